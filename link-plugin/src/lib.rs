@@ -1,0 +1,3 @@
+//! The contract between Link and a harness plugin.
+
+pub mod manifest;

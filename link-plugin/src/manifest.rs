@@ -1,0 +1,107 @@
+//! What `lnk-<name> manifest` prints: plain data about the harnesses that a plugin offers.
+
+use std::collections::BTreeMap;
+
+use semver::Version;
+use serde::{Deserialize, Serialize};
+
+/// The version of the plugin contract. It moves apart from Link's own version.
+pub const PROTOCOL: u32 = 1;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Manifest {
+    pub protocol: u32,
+    pub version: Version,
+    pub harnesses: Vec<HarnessManifest>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct HarnessManifest {
+    /// What users type after `--harness`.
+    pub name: String,
+    /// The name as its makers write it.
+    pub title: String,
+    pub release: String,
+    pub install: Install,
+    #[serde(default)]
+    pub grants: Grants,
+    pub model: ModelNeeds,
+}
+
+/// Everything that makes up a release, pinned by hash.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Install {
+    /// By platform, as `<os>-<arch>` in Rust's names: `linux-x86_64`, `macos-aarch64`.
+    /// Empty for a harness that needs no runtime. Lands in the release's `runtime/`.
+    #[serde(default)]
+    pub runtime: BTreeMap<String, Runtime>,
+    /// Lands in the release's `app/`.
+    #[serde(default)]
+    pub packages: Option<Packages>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Runtime {
+    /// Packages from conda-forge, with every dependency listed.
+    Conda(Vec<CondaPackage>),
+    /// A `.tar.gz` from the runtime's makers, holding one top folder.
+    Archive { url: String, sha256: String },
+}
+
+/// A conda package record, without an address, so that a mirror can serve it.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct CondaPackage {
+    pub name: String,
+    pub version: String,
+    pub build: String,
+    pub build_number: u64,
+    pub subdir: String,
+    #[serde(rename = "fn")]
+    pub file_name: String,
+    pub sha256: String,
+    pub size: u64,
+    pub depends: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub noarch: Option<String>,
+}
+
+/// A package manager's lock. No package's own script runs while it is installed.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum Packages {
+    Npm { package_json: String, lock: String },
+}
+
+/// What a harness needs of the sandbox, beyond its home and the agent's Home.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Grants {
+    /// Whether it listens on one loopback port. Link picks the port.
+    #[serde(default)]
+    pub port: bool,
+    /// A folder directly under `/tmp` that it cannot be told to move; `{uid}` is the user's id.
+    #[serde(default)]
+    pub tmp_folder: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ModelNeeds {
+    /// The model APIs that it speaks, the preferred one first.
+    pub dialects: Vec<Dialect>,
+    /// The context window, in tokens, below which it cannot work.
+    pub min_window: u32,
+}
+
+/// A model API.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Dialect {
+    AnthropicMessages,
+    OpenaiChat,
+    OpenaiResponses,
+}

@@ -1,0 +1,3 @@
+//! The `lnk` command.
+
+fn main() {}
