@@ -73,7 +73,10 @@ pub struct CondaPackage {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum Packages {
+    /// The texts of `package.json` and `package-lock.json`.
     Npm { package_json: String, lock: String },
+    /// The text of a `requirements.txt` in which every package has a hash. Only wheels install.
+    Python { requirements: String },
 }
 
 /// What a harness needs of the sandbox, beyond its home and the agent's Home.
