@@ -1,0 +1,89 @@
+//! A runtime made of conda packages. They are all listed, so nothing is solved here.
+
+use std::path::Path;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use link_plugin::manifest::CondaPackage;
+use rattler::install::{ExternalSymlinkPolicy, Installer};
+use rattler::package_cache::PackageCache;
+use rattler_conda_types::{Channel, ChannelConfig, RepoDataRecord};
+use url::Url;
+
+use super::InstallError;
+use super::download::{Downloader, parse_web_url};
+use super::pins::plain_name;
+use super::progress::Progress;
+use super::staging::Staging;
+use super::user_env::UserEnv;
+
+const PARALLEL_DOWNLOADS: usize = 6;
+
+pub(super) async fn install(
+    packages: &[CondaPackage],
+    staging: &Staging,
+    user: &UserEnv,
+    progress: &Progress,
+) -> Result<(), InstallError> {
+    let scratch = staging.scratch();
+    let downloads = scratch.join("downloads");
+    fs_err::create_dir(&downloads)?;
+
+    // Rattler would unpack as it downloads; fetching here checks each hash first.
+    let channel = channel(user, &scratch)?;
+    let downloader = Downloader::new(progress)?;
+    let fetches: Vec<_> = packages
+        .iter()
+        .map(|package| fetch(package, &channel, &downloader, &downloads))
+        .collect();
+    let records: Vec<_> = stream::iter(fetches)
+        .buffer_unordered(PARALLEL_DOWNLOADS)
+        .try_collect()
+        .await?;
+
+    Installer::new()
+        .with_package_cache(PackageCache::new(scratch.join("conda")))
+        .with_alternative_target_prefix(staging.final_runtime())
+        .with_execute_link_scripts(false)
+        .with_external_symlink_policy(ExternalSymlinkPolicy::Deny)
+        .install(staging.runtime(), records)
+        .await
+        .map_err(|error| InstallError::Unpack(error.into()))?;
+    Ok(())
+}
+
+fn channel(user: &UserEnv, scratch: &Path) -> Result<Channel, InstallError> {
+    match user.text("LNK_CONDA_CHANNEL") {
+        Some(mirror) => parse_web_url(mirror)
+            .map(Channel::from_url)
+            .ok_or(InstallError::InvalidChannel),
+        None => {
+            let config = ChannelConfig::default_with_root_dir(scratch.to_owned());
+            Ok(Channel::from_name("conda-forge", &config))
+        }
+    }
+}
+
+/// Downloads a package, and returns a record that points at the checked file.
+async fn fetch(
+    package: &CondaPackage,
+    channel: &Channel,
+    downloader: &Downloader<'_>,
+    downloads: &Path,
+) -> Result<RepoDataRecord, InstallError> {
+    let subdir = plain_name(&package.subdir)?;
+    let file_name = plain_name(&package.file_name)?;
+    let invalid = |reason: String| InstallError::InvalidPins(format!("{file_name}: {reason}"));
+
+    let path = downloads.join(file_name);
+    let mut record = serde_json::json!(package);
+    record["url"] = serde_json::json!(Url::from_file_path(&path).ok());
+    let record = serde_json::from_value(record).map_err(|error| invalid(error.to_string()))?;
+
+    let url = channel
+        .base_url
+        .url()
+        .join(&format!("{subdir}/{file_name}"));
+    let url = url.map_err(|error| invalid(error.to_string()))?;
+    downloader.fetch(&url, &package.sha256, &path).await?;
+    Ok(record)
+}

@@ -1,0 +1,110 @@
+//! Why an install failed, and what helps.
+
+use std::error::Error;
+use std::path::{Path, PathBuf};
+use std::{io, iter};
+
+type Cause = Box<dyn Error + Send + Sync>;
+
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+pub enum InstallError {
+    #[error("the plugin's pins are not valid: {0}")]
+    #[diagnostic(help("update the plugin, or report this to its authors"))]
+    InvalidPins(String),
+
+    #[error("{harness} has no runtime for {platform}")]
+    #[diagnostic(help("it can be installed on {supported}"))]
+    UnsupportedPlatform {
+        harness: String,
+        platform: String,
+        supported: String,
+    },
+
+    #[error("LNK_CONDA_CHANNEL is not an http or https URL")]
+    #[diagnostic(help("set it to your mirror's URL for conda-forge, or unset it"))]
+    InvalidChannel,
+
+    #[error("cannot read the settings in {}", path.display())]
+    #[diagnostic(help("Link takes your mirror and proxy from that file; correct it"))]
+    UserSettings { path: PathBuf, source: Cause },
+
+    #[error("cannot set up secure downloads")]
+    #[diagnostic(help("install your system's CA certificates, or set SSL_CERT_FILE"))]
+    Tls(#[source] reqwest::Error),
+
+    #[error("cannot download {what}")]
+    #[diagnostic(help("check your network, and any proxy or mirror settings, then try again"))]
+    Download { what: String, source: Cause },
+
+    #[error("{what} does not match its pinned hash")]
+    #[diagnostic(help("it was damaged or changed on its way; check any mirror or proxy"))]
+    WrongHash { what: String, source: Cause },
+
+    #[error("the disk that holds {} is full", store.display())]
+    #[diagnostic(help("free some space, or set LNK_STORE to a folder on another disk"))]
+    DiskFull { store: PathBuf },
+
+    #[error("cannot unpack the runtime")]
+    Unpack(#[source] Cause),
+
+    #[error("{tool} could not install the packages")]
+    Tool { tool: &'static str, source: Cause },
+
+    #[error("npm left out {}", .0.join(", "))]
+    #[diagnostic(help(
+        "npm skips an optional package that it cannot download or save; \
+         check your network, mirror and free space, then try again"
+    ))]
+    Incomplete(Vec<String>),
+
+    #[error("the harness could not finish its install")]
+    Finish(#[source] Cause),
+
+    #[error("cannot use the Store")]
+    #[diagnostic(help("check the folder's permissions, or set LNK_STORE to another"))]
+    Io(#[from] io::Error),
+}
+
+impl InstallError {
+    /// Any step can meet a full disk, and each reports it in its own way.
+    pub(super) fn name_full_disk(self, store: &Path) -> Self {
+        let mut causes = iter::successors(Some(&self as &dyn Error), |&error| error.source());
+        if causes.any(|cause| tells_of_full_disk(&cause.to_string())) {
+            let store = store.to_owned();
+            return Self::DiskFull { store };
+        }
+        self
+    }
+}
+
+/// Goes by the text, because that is all that a child process leaves of its error.
+fn tells_of_full_disk(message: &str) -> bool {
+    let message = message.to_lowercase();
+    ["no space left on device", "quota exceeded"]
+        .iter()
+        .any(|sign| message.contains(sign))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn is_named_full_disk(error: InstallError) -> bool {
+        let named = error.name_full_disk(Path::new("/store"));
+        matches!(named, InstallError::DiskFull { .. })
+    }
+
+    #[test]
+    fn a_full_disk_is_named_whichever_step_meets_it() {
+        let full = || io::Error::from(nix::errno::Errno::ENOSPC);
+        assert!(is_named_full_disk(full().into()));
+        assert!(is_named_full_disk(InstallError::Unpack(full().into())));
+        assert!(is_named_full_disk(InstallError::Tool {
+            tool: "npm",
+            source: "ENOSPC: no space left on device, write".into(),
+        }));
+
+        let denied = io::Error::from(nix::errno::Errno::EACCES);
+        assert!(!is_named_full_disk(denied.into()));
+    }
+}

@@ -1,0 +1,52 @@
+//! Packages from an npm lock, installed by the release's own npm.
+
+mod lock;
+mod settings;
+
+use self::lock::{Lock, Platform};
+use super::staging::Staging;
+use super::user_env::UserEnv;
+use super::{InstallError, tool};
+
+/// Run through the release's `node`, so that no shebang gets to choose another.
+const NPM_CLI: &str = "lib/node_modules/npm/bin/npm-cli.js";
+
+pub(super) async fn install(
+    package_json: &str,
+    lock_json: &str,
+    staging: &Staging,
+    user: &UserEnv,
+) -> Result<(), InstallError> {
+    let lock = Lock::parse(lock_json)?;
+    let (app, runtime) = (staging.app(), staging.runtime());
+    fs_err::create_dir(&app)?;
+    fs_err::write(app.join("package.json"), package_json)?;
+    fs_err::write(app.join("package-lock.json"), lock_json)?;
+    // npm reads this as the user's file, because scratch is its home.
+    fs_err::write(staging.scratch().join(".npmrc"), settings::npmrc(user)?)?;
+
+    let mut npm = tool::command(&runtime.join("bin/node"), staging, user);
+    npm.arg(runtime.join(NPM_CLI))
+        .args(["ci", "--ignore-scripts", "--loglevel=warn"])
+        .args(["--no-audit", "--no-fund", "--no-update-notifier"])
+        .envs(user.select(settings::is_network_variable))
+        .env("NODE_USE_SYSTEM_CA", "1")
+        .current_dir(&app);
+    let output = tool::run("npm", npm, staging).await?;
+
+    // npm reports success after failing to write a file, or to fetch an optional package.
+    if String::from_utf8_lossy(&output.stderr).contains("TAR_ENTRY_ERROR") {
+        return Err(tool::failure("npm", &output));
+    }
+    let missing: Vec<_> = lock
+        .folders_for(&Platform::current())
+        .into_iter()
+        .filter(|folder| !app.join(folder).join("package.json").is_file())
+        .map(str::to_owned)
+        .collect();
+    if missing.is_empty() {
+        Ok(())
+    } else {
+        Err(InstallError::Incomplete(missing))
+    }
+}

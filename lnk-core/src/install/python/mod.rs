@@ -1,0 +1,152 @@
+//! Wheels from a hash-locked `requirements.txt`, installed by the release's own uv or pip.
+
+mod settings;
+
+use std::io;
+use std::path::Path;
+use std::sync::LazyLock;
+
+use regex::Regex;
+use tokio::process::Command;
+
+use self::settings::PipSettings;
+use super::staging::Staging;
+use super::user_env::UserEnv;
+use super::{InstallError, tool};
+
+const PYTHON: &str = "bin/python3";
+const UV: &str = "bin/uv";
+
+/// `name==version`, an optional marker, then hashes.
+static PINNED: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"^\w[\w.\[\],-]*==[\w.!+]+(\s*;[^-]+)?(\s+--hash=sha256:[0-9a-f]{64})+$")
+        .expect("the pattern is valid")
+});
+
+pub(super) async fn install(
+    requirements: &str,
+    staging: &Staging,
+    user: &UserEnv,
+) -> Result<(), InstallError> {
+    check_pinned(requirements)?;
+    // A bare name, because uv splits some path arguments at spaces.
+    let file_name = "requirements.txt";
+    fs_err::write(staging.scratch().join(file_name), requirements)?;
+
+    let settings = PipSettings::read(staging, user).await?;
+    let (name, mut command) = if staging.runtime().join(UV).is_file() {
+        ("uv", uv_install(&settings, staging, user)?)
+    } else {
+        ("pip", pip_install(&settings, staging, user))
+    };
+    let netrc = user.path("NETRC").or_else(|| user.in_home(".netrc"));
+    command
+        .args(["--require-hashes", "--only-binary=:all:", "--no-deps"])
+        .args(["-r", file_name, "--target"])
+        .arg(staging.app())
+        .envs(netrc.map(|path| ("NETRC", path)));
+    tool::run(name, command, staging).await?;
+
+    // uv leaves its lock behind, writable by everyone.
+    let uv_lock = staging.app().join(".lock");
+    if uv_lock.exists() {
+        fs_err::remove_file(uv_lock)?;
+    }
+    let launchers = staging.app().join("bin");
+    Ok(repoint_launchers(
+        &launchers,
+        &staging.runtime(),
+        &staging.final_runtime(),
+    )?)
+}
+
+/// A requirements file can also hold options and addresses, which could bring in a source build.
+fn check_pinned(requirements: &str) -> Result<(), InstallError> {
+    let joined = requirements.replace("\\\n", " ");
+    let loose = joined
+        .lines()
+        .map(str::trim)
+        .find(|line| !(line.is_empty() || line.starts_with('#') || PINNED.is_match(line)));
+    match loose {
+        None => Ok(()),
+        Some(line) => Err(InstallError::InvalidPins(format!(
+            "{line:?} is not an exact version with hashes"
+        ))),
+    }
+}
+
+fn uv_install(
+    settings: &PipSettings,
+    staging: &Staging,
+    user: &UserEnv,
+) -> Result<Command, InstallError> {
+    let config = staging.scratch().join("uv.toml");
+    fs_err::write(&config, settings::uv_toml(settings, user)?)?;
+
+    let mut uv = tool::command(&staging.runtime().join(UV), staging, user);
+    // The release is read-only when it runs, so this is Python's one chance to save bytecode.
+    uv.args(["pip", "install", "--compile-bytecode", "--system-certs"])
+        .arg("--config-file")
+        .arg(config)
+        .arg("--python")
+        .arg(staging.runtime().join(PYTHON))
+        .envs(settings.uv_variables())
+        .envs(user.select(settings::is_uv_network_variable));
+    Ok(uv)
+}
+
+fn pip_install(settings: &PipSettings, staging: &Staging, user: &UserEnv) -> Command {
+    let mut pip = pip(staging, user);
+    pip.args(["install", "--compile", "--no-input", "--no-cache-dir"])
+        .args(["--disable-pip-version-check", "--root-user-action=ignore"])
+        // This value turns off every settings file, the machine's too.
+        .env("PIP_CONFIG_FILE", "/dev/null")
+        .envs(settings.pip_variables());
+    pip
+}
+
+fn pip(staging: &Staging, user: &UserEnv) -> Command {
+    let mut pip = tool::command(&staging.runtime().join(PYTHON), staging, user);
+    pip.args(["-I", "-X", "utf8", "-m", "pip"]);
+    pip
+}
+
+/// Launcher scripts name the Python that installed them, which is about to move.
+fn repoint_launchers(launchers: &Path, from: &Path, to: &Path) -> io::Result<()> {
+    if !launchers.is_dir() {
+        return Ok(());
+    }
+    let (from, to) = (from.to_string_lossy(), to.to_string_lossy());
+    for entry in fs_err::read_dir(launchers)? {
+        let entry = entry?;
+        if entry.file_type()?.is_file()
+            && let Ok(script) = String::from_utf8(fs_err::read(entry.path())?)
+        {
+            fs_err::write(entry.path(), script.replace(&*from, &to))?;
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn accepts_only_exact_versions_with_hashes() {
+        let hash = format!("--hash=sha256:{}", "a".repeat(64));
+        let locked =
+            format!("a-b==1.0 ; os_name != 'nt' \\\n    {hash} \\\n    {hash}\n    # via c\n");
+        assert!(check_pinned(&locked).is_ok());
+
+        for loose in [
+            "a==1.0".to_owned(),
+            "--no-binary :all:".to_owned(),
+            format!("a>=1.0 {hash}"),
+            format!("a @ file:///a.tar.gz {hash}"),
+            format!("a==1.0 ; os_name != 'nt' --no-binary=a {hash}"),
+        ] {
+            assert!(check_pinned(&loose).is_err(), "{loose}");
+        }
+    }
+}
