@@ -1,1 +1,45 @@
+//! Runs a command so that it can reach only what a [`Policy`] grants.
+//!
+//! [`Sandbox::probe`] finds the best [`Tier`] that this machine can enforce, and
+//! [`Sandbox::spawn`] starts commands in it. Confining a process takes steps that are not sound
+//! between `fork` and `exec` in a threaded program, so they run in a *launcher*: a fresh process
+//! that calls [`launcher_main`] and takes its orders over a private socket.
+//!
+//! ```text
+//! caller ──socket── launcher ── (full tier: pid 1 of new namespaces) ── command
+//! ```
+//!
+//! The socket stays open as the [`Lifeline`]. When it closes, everything inside is killed.
 
+#![allow(unsafe_code, reason = "the one crate that makes raw system calls")]
+#![warn(missing_docs)]
+
+mod error;
+mod grants;
+#[cfg(all(feature = "imitate", target_os = "linux"))]
+pub mod imitate;
+mod launcher;
+mod lifeline;
+#[cfg(target_os = "linux")]
+mod linux;
+#[cfg(target_os = "macos")]
+mod macos;
+mod policy;
+mod route;
+mod sandbox;
+#[cfg(any(target_os = "macos", test))]
+mod seatbelt;
+mod tier;
+mod wire;
+
+#[cfg(target_os = "linux")]
+use linux as platform;
+#[cfg(target_os = "macos")]
+use macos as platform;
+
+pub use error::{Error, Failure, Step};
+pub use launcher::launcher_main;
+pub use lifeline::Lifeline;
+pub use policy::Policy;
+pub use sandbox::{Command, Confined, Sandbox};
+pub use tier::Tier;

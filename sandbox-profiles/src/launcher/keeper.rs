@@ -1,0 +1,65 @@
+//! Watches over the running command: reaps orphans, forwards signals, and ends what is left.
+
+use std::io::Read;
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+
+use nix::errno::Errno;
+use nix::sys::select::{FdSet, pselect};
+use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, kill, killpg, sigaction};
+use nix::unistd::Pid;
+
+use super::process::{self, Reaped};
+use crate::platform;
+
+/// Blocks every signal: one that ended the keeper would leave nobody to clean up.
+pub(super) fn prepare_signals() -> nix::Result<()> {
+    extern "C" fn interrupt(_: libc::c_int) {}
+
+    SigSet::all().thread_set_mask()?;
+    let handler = SigHandler::Handler(interrupt);
+    let action = SigAction::new(handler, SaFlags::SA_NOCLDSTOP, SigSet::empty());
+    // SAFETY: the handler does nothing. It exists so that `SIGCHLD` interrupts `pselect`.
+    unsafe { sigaction(Signal::SIGCHLD, &action) }.map(drop)
+}
+
+/// Returns the command's status, once it and all of its descendants are gone.
+pub(super) fn keep(command: Pid, lifeline: &UnixStream) -> i32 {
+    let status = watch(command, lifeline).unwrap_or_else(|| {
+        let _ = killpg(command, Signal::SIGKILL);
+        process::wait_for(command)
+    });
+    platform::end_descendants(command);
+    status
+}
+
+/// Returns the command's status, or nothing if the lifeline breaks first.
+fn watch(command: Pid, mut lifeline: &UnixStream) -> Option<i32> {
+    loop {
+        match process::reap() {
+            Reaped::Child { pid, status } if pid == command => return Some(status),
+            Reaped::Child { .. } => continue,
+            Reaped::StillRunning | Reaped::NoChildren => {}
+        }
+        match await_caller_or_child(lifeline) {
+            Err(Errno::EINTR) => continue,
+            readable => readable.ok()?,
+        }
+        let mut number = [0];
+        lifeline.read_exact(&mut number).ok()?;
+        // The command is not reaped yet, so its pid is still its own, even if it has just ended.
+        let _ = match Signal::try_from(i32::from(number[0])).ok()? {
+            Signal::SIGTERM => kill(command, Signal::SIGTERM),
+            signal => killpg(command, signal),
+        };
+    }
+}
+
+/// `SIGCHLD` is let in only during this call, so none can slip between reaping and waiting.
+fn await_caller_or_child(lifeline: &UnixStream) -> nix::Result<()> {
+    let mut blocked = SigSet::all();
+    blocked.remove(Signal::SIGCHLD);
+    let mut readable = FdSet::new();
+    readable.insert(lifeline.as_fd());
+    pselect(None, &mut readable, None, None, None, &blocked).map(drop)
+}

@@ -1,0 +1,96 @@
+//! The launcher: a single-threaded process that confines one command and stays to clean up.
+
+mod inheritance;
+mod keeper;
+pub(crate) mod process;
+
+use std::io;
+use std::net::TcpListener;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::process::exit;
+
+use nix::sys::signal::SigSet;
+use nix::unistd::{ForkResult, Pid, setsid};
+
+use crate::error::During;
+use crate::wire::{self, Reply, Request};
+use crate::{Failure, Step, platform};
+
+/// The status when no command ran, as `env` and `timeout` use it.
+pub(crate) const LAUNCH_FAILED: i32 = 125;
+
+/// Serves the [`Sandbox`](crate::Sandbox) that started this process, then exits.
+///
+/// Call it first thing in a fresh, single-threaded process: it closes descriptors and forks.
+pub fn launcher_main() -> ! {
+    let control = inheritance::keep_only_control().unwrap_or_else(|error| {
+        eprintln!("error: this is the sandbox's launcher, which cannot be run by hand: {error}");
+        exit(LAUNCH_FAILED)
+    });
+    // A send fails only if the caller has gone. The keeper notices that, so it is ignored here.
+    match launch(&control) {
+        Ok((command, listeners)) => {
+            let _ = announce(&control, listeners);
+            exit(keeper::keep(command, &control))
+        }
+        Err(failure) => {
+            let _ = wire::send(&control, &Reply::Err(failure));
+            exit(LAUNCH_FAILED)
+        }
+    }
+}
+
+fn launch(control: &UnixStream) -> Result<(Pid, Vec<TcpListener>), Failure> {
+    let request = wire::receive(control).during(Step::ReadRequest)?;
+    inheritance::reset_signals();
+    keeper::prepare_signals().during(Step::ResetSignals)?;
+    let listeners = platform::isolate(&request)?;
+    Ok((start_command(&request)?, listeners))
+}
+
+fn announce(control: &UnixStream, listeners: Vec<TcpListener>) -> io::Result<()> {
+    wire::send(control, &Reply::Ok(()))?;
+    listeners
+        .into_iter()
+        .try_for_each(|listener| wire::send_listener(control, listener))
+}
+
+/// Forks the command, which reports a failure over a socket that a successful `exec` closes.
+fn start_command(request: &Request) -> Result<Pid, Failure> {
+    let (outcome, report) = UnixStream::pair().during(Step::Fork)?;
+    let ForkResult::Parent { child } = process::fork_handing_over_streams()? else {
+        let Err(failure) = become_command(request) else {
+            exit(0)
+        };
+        let _ = wire::send(&report, &failure);
+        exit(LAUNCH_FAILED)
+    };
+    drop(report);
+    match wire::receive(&outcome) {
+        Ok(failure) => {
+            process::wait_for(child);
+            Err(failure)
+        }
+        Err(_closed) => Ok(child),
+    }
+}
+
+/// Returns only on failure, or from a probe that had nothing to execute.
+fn become_command(request: &Request) -> Result<(), Failure> {
+    setsid().during(Step::NewSession)?;
+    let unblocked = SigSet::empty().thread_set_mask();
+    unblocked.during(Step::ResetSignals)?;
+    let Some(invocation) = &request.invocation else {
+        return platform::rehearse(request);
+    };
+
+    let cwd = &invocation.cwd;
+    std::env::set_current_dir(cwd).during(Step::EnterFolder(cwd.display().to_string()))?;
+    let error = platform::confine(request, invocation)?
+        .args(&invocation.args)
+        .env_clear()
+        .envs(invocation.env.iter().cloned())
+        .exec();
+    Err(Step::Execute(invocation.program.display().to_string()).failed(error))
+}

@@ -1,0 +1,58 @@
+//! Confinement on Linux, in the order in which it happens.
+
+mod capabilities;
+mod choice;
+mod landlock;
+mod mount;
+mod namespaces;
+mod orphans;
+mod root;
+pub(crate) mod seccomp;
+mod system;
+
+use std::net::TcpListener;
+use std::process::Command;
+
+use nix::sys::prctl;
+use nix::sys::signal::Signal;
+
+pub(crate) use self::choice::best_mode;
+pub(crate) use self::orphans::end_descendants;
+pub(crate) use self::system::system_paths;
+use crate::error::During;
+use crate::wire::{Invocation, Request};
+use crate::{Failure, Step, Tier};
+
+/// Prepares the process that will keep the command, and returns the listeners for the caller.
+///
+/// In the full tier that is a new process, pid 1 of the sandbox; the one that calls never returns.
+pub(crate) fn isolate(request: &Request) -> Result<Vec<TcpListener>, Failure> {
+    let listeners = if request.mode.tier == Tier::Full {
+        namespaces::enter()?;
+        root::switch_to(&request.grants)?;
+        namespaces::listen_on_loopback(&request.service_ports)?
+    } else {
+        prctl::set_child_subreaper(true).during(Step::AdoptOrphans)?;
+        Vec::new()
+    };
+    // Landlock also keeps the command out of this process's memory and descriptors.
+    prctl::set_dumpable(false).during(Step::ShieldLauncher)?;
+    Ok(listeners)
+}
+
+/// Restricts this process for good, and returns what it should execute.
+pub(crate) fn confine(request: &Request, invocation: &Invocation) -> Result<Command, Failure> {
+    restrict(request)?;
+    Ok(Command::new(&invocation.program))
+}
+
+pub(crate) fn rehearse(request: &Request) -> Result<(), Failure> {
+    restrict(request)
+}
+
+fn restrict(request: &Request) -> Result<(), Failure> {
+    prctl::set_pdeathsig(Signal::SIGKILL).during(Step::Fork)?;
+    capabilities::drop_all().during(Step::DropCapabilities)?;
+    landlock::restrict(request)?;
+    seccomp::restrict(request.mode).during(Step::Seccomp)
+}

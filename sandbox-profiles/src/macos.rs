@@ -1,0 +1,112 @@
+//! Confinement on macOS, by `sandbox-exec`. This is type-checked, but has never been run.
+
+use std::env;
+use std::net::TcpListener;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use nix::errno::Errno;
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::{AccessFlags, Pid, access};
+
+use crate::grants::Access;
+use crate::tier::Mode;
+use crate::wire::{Invocation, Request};
+use crate::{Error, Failure, Step, Tier, seatbelt};
+
+/// By absolute path, so that no `PATH` can put another program in its place.
+const SANDBOX_EXEC: &str = "/usr/bin/sandbox-exec";
+
+/// Not all of `/System`, under which the user's data is mounted a second time.
+const SYSTEM: &[&str] = &[
+    "/usr",
+    "/bin",
+    "/sbin",
+    "/System/Library",
+    "/System/Cryptexes",
+    "/System/Volumes/Preboot/Cryptexes",
+    "/Library/Apple",
+    "/Library/Developer/CommandLineTools",
+    "/Applications/Xcode.app",
+    "/etc/bashrc",
+    "/etc/gitconfig",
+    "/etc/group",
+    "/etc/hosts",
+    "/etc/localtime",
+    "/etc/passwd",
+    "/etc/paths",
+    "/etc/paths.d",
+    "/etc/profile",
+    "/etc/protocols",
+    "/etc/services",
+    "/etc/ssl/cert.pem",
+    "/etc/ssl/openssl.cnf",
+    "/etc/zprofile",
+    "/etc/zshrc",
+    "/var/db/dyld",
+    "/var/db/timezone",
+    "/var/select",
+];
+
+pub(crate) fn system_paths(_: Tier) -> impl Iterator<Item = (&'static str, Access)> {
+    SYSTEM.iter().map(|&path| (path, Access::Read))
+}
+
+pub(crate) fn best_mode(
+    rehearse: impl Fn(Mode) -> Result<(), Error>,
+) -> Result<(Mode, Option<Failure>), Error> {
+    let mode = Mode {
+        tier: Tier::Seatbelt,
+        abi: 0,
+    };
+    match rehearse(mode) {
+        Ok(()) => Ok((mode, None)),
+        Err(Error::Setup(failure)) => Err(Error::CannotConfine(failure)),
+        Err(other) => Err(other),
+    }
+}
+
+/// There are no namespaces to enter, so the caller keeps its own listeners.
+pub(crate) fn isolate(_: &Request) -> Result<Vec<TcpListener>, Failure> {
+    Ok(Vec::new())
+}
+
+/// Returns the command that confines itself and then executes the program.
+pub(crate) fn confine(request: &Request, invocation: &Invocation) -> Result<Command, Failure> {
+    // `sandbox-exec` would report a missing program only as an exit status.
+    let program = find_program(invocation).ok_or_else(|| {
+        Step::Execute(invocation.program.display().to_string()).failed(Errno::ENOENT)
+    })?;
+    Ok(sandbox_exec(request, &program))
+}
+
+pub(crate) fn rehearse(request: &Request) -> Result<(), Failure> {
+    let mut trial = sandbox_exec(request, Path::new("/usr/bin/true"));
+    let error = trial.current_dir("/").exec();
+    Err(Step::Execute(SANDBOX_EXEC.to_owned()).failed(error))
+}
+
+/// macOS has no subreaper, so a process that has left the group is out of reach.
+pub(crate) fn end_descendants(command: Pid) {
+    let _ = killpg(command, Signal::SIGKILL);
+}
+
+fn sandbox_exec(request: &Request, program: &Path) -> Command {
+    let mut command = Command::new(SANDBOX_EXEC);
+    command.args(seatbelt::arguments(request));
+    command.arg("--").arg(program);
+    command
+}
+
+fn find_program(invocation: &Invocation) -> Option<PathBuf> {
+    let program = Path::new(&invocation.program);
+    if invocation.program.as_encoded_bytes().contains(&b'/') {
+        return program.exists().then(|| program.to_owned());
+    }
+    let path = invocation.env.iter().rfind(|(name, _)| name == "PATH");
+    let path = path.map_or("/usr/bin:/bin".as_ref(), |(_, value)| value.as_os_str());
+    env::split_paths(path)
+        .map(|folder| folder.join(program))
+        .find(|candidate| candidate.is_file() && access(candidate, AccessFlags::X_OK).is_ok())
+}
