@@ -1,9 +1,9 @@
 //! Checks a policy's paths and turns them, with the system's own, into real ones.
 
 use std::collections::BTreeSet;
-use std::fs::{self, DirBuilder};
+use std::fs::{self, DirBuilder, Permissions};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use nix::unistd::geteuid;
@@ -144,7 +144,8 @@ fn tmp_path(name: &str) -> Result<PathBuf, Error> {
 
 /// Anyone can create names in `/tmp`; its sticky bit protects only those that are ours.
 fn claim_folder(path: &Path) -> Result<(), Error> {
-    match DirBuilder::new().mode(0o700).create(path) {
+    const OWNER_ONLY: u32 = 0o700;
+    match DirBuilder::new().mode(OWNER_ONLY).create(path) {
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
         created => created.map_err(unreachable_grant(path))?,
     }
@@ -152,7 +153,8 @@ fn claim_folder(path: &Path) -> Result<(), Error> {
     if !metadata.is_dir() || metadata.uid() != geteuid().as_raw() {
         return Err(Error::ForeignTmpFolder(path.to_owned()));
     }
-    Ok(())
+    // It may be left over from a program that was less careful.
+    fs::set_permissions(path, Permissions::from_mode(OWNER_ONLY)).map_err(unreachable_grant(path))
 }
 
 fn unreachable_grant(path: &Path) -> impl FnOnce(io::Error) -> Error {
@@ -251,6 +253,7 @@ mod tests {
         let (_scratch, root) = scratch();
         let folder = root.join("new");
         claim_folder(&folder).unwrap();
+        fs::set_permissions(&folder, Permissions::from_mode(0o777)).unwrap();
         claim_folder(&folder).unwrap();
         assert_eq!(folder.metadata().unwrap().mode() & 0o777, 0o700);
 

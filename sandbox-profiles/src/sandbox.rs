@@ -42,7 +42,7 @@ pub struct Command {
 #[derive(Debug)]
 pub struct Confined {
     /// The launcher. It exits once every descendant is gone, with the command's status, or with
-    /// 128 plus the number of the signal that ended it.
+    /// 128 plus the number of the signal that ended it. It ignores signals: use `lifeline`.
     pub child: Child,
     /// The listeners to accept on, with the order and ports of [`Command::services`]. In the full
     /// tier they are new sockets, bound inside, so set options such as non-blocking on these.

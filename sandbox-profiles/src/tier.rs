@@ -66,7 +66,7 @@ impl Mode {
             ),
             (
                 basic,
-                "A command can listen on a port that the kernel picks, and be reached there.",
+                "A command can accept connections from other hosts, on its own ports or one that the kernel picks.",
             ),
             (
                 basic,
