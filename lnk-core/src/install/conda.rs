@@ -1,5 +1,8 @@
 //! A runtime made of conda packages. They are all listed, so nothing is solved here.
 
+use std::fs::Permissions;
+use std::io;
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use futures::{StreamExt, TryStreamExt, stream};
@@ -9,12 +12,12 @@ use rattler::package_cache::PackageCache;
 use rattler_conda_types::{Channel, ChannelConfig, RepoDataRecord};
 use url::Url;
 
-use super::InstallError;
 use super::download::{Downloader, parse_web_url};
 use super::pins::plain_name;
 use super::progress::Progress;
 use super::staging::Staging;
 use super::user_env::UserEnv;
+use super::{InstallError, unblock};
 
 const PARALLEL_DOWNLOADS: usize = 6;
 
@@ -48,6 +51,29 @@ pub(super) async fn install(
         .install(staging.runtime(), records)
         .await
         .map_err(|error| InstallError::Unpack(error.into()))?;
+
+    let runtime = staging.runtime();
+    unblock(move || {
+        // Rattler's records are private, name the staging folder, and serve only to update.
+        fs_err::remove_dir_all(runtime.join("conda-meta"))?;
+        deny_shared_writes(&runtime)
+    })
+    .await?;
+    Ok(())
+}
+
+/// Conda packages mark their files group-writable, whatever the umask.
+fn deny_shared_writes(dir: &Path) -> io::Result<()> {
+    for entry in fs_err::read_dir(dir)? {
+        let entry = entry?;
+        let metadata = entry.metadata()?;
+        if metadata.is_dir() {
+            deny_shared_writes(&entry.path())?;
+        } else if metadata.is_file() {
+            let mode = metadata.permissions().mode() & 0o755;
+            fs_err::set_permissions(entry.path(), Permissions::from_mode(mode))?;
+        }
+    }
     Ok(())
 }
 

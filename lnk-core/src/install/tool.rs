@@ -12,6 +12,8 @@ use super::user_env::UserEnv;
 
 const PROXY_VARIABLES: [&str; 4] = ["ALL_PROXY", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"];
 const REPORTED_LINES: usize = 15;
+/// npm's stack frames, and its pointer to a log that goes with the staging folder.
+const NOISE: [&str; 2] = ["npm error     at ", "A complete log"];
 
 /// Lower-case text by which npm, uv and pip tell of a cause.
 const WRONG_HASH_SIGNS: [&str; 3] = ["eintegrity", "hash mismatch", "do not match the hashes"];
@@ -38,7 +40,9 @@ pub(super) fn command(program: &Path, staging: &Staging, user: &UserEnv) -> Comm
         .envs(user.select(|name| PROXY_VARIABLES.contains(&name.to_uppercase().as_str())))
         .current_dir(staging.scratch());
     // A runtime brings its own list of authorities, which lacks any that this machine added.
-    if let Some(bundle) = openssl_probe::probe().cert_file {
+    let system = openssl_probe::probe();
+    command.envs(system.cert_dir.first().map(|dir| ("SSL_CERT_DIR", dir)));
+    if let Some(bundle) = system.cert_file {
         command
             .env("SSL_CERT_FILE", &bundle)
             .env("NODE_EXTRA_CA_CERTS", bundle);
@@ -94,10 +98,9 @@ fn spawn_tether() -> io::Result<Child> {
 /// Names the cause where the tool's words give it away, and keeps the last of those words.
 pub(super) fn failure(tool: &'static str, output: &Output) -> InstallError {
     let stderr = String::from_utf8_lossy(&output.stderr);
-    // npm's log is removed with the staging folder, so the line that points to it would mislead.
     let lines: Vec<_> = stderr
         .lines()
-        .filter(|line| !line.trim().is_empty() && !line.contains("A complete log"))
+        .filter(|line| !line.trim().is_empty() && !NOISE.iter().any(|noise| line.contains(noise)))
         .collect();
     let report = match &lines[lines.len().saturating_sub(REPORTED_LINES)..] {
         [] => output.status.to_string(),
