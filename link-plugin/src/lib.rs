@@ -1,3 +1,33 @@
 //! The contract between Link and a harness plugin.
+//!
+//! A plugin implements [`Harness`] and calls [`run`] from its `main`. The core uses the same
+//! types from the other side. `docs/plugins.md` specifies what goes over the wire.
 
+pub mod acp;
+mod agent;
+pub mod asp;
+pub mod block;
+mod command;
+pub mod files;
+mod harness;
 pub mod manifest;
+pub mod process;
+mod serve;
+pub mod setup;
+
+pub use agent::{Agent, AgentError};
+pub use command::run;
+pub use harness::Harness;
+
+/// An error and all of its causes, on one line.
+pub fn describe(error: &dyn std::error::Error) -> String {
+    let mut line = error.to_string();
+    for cause in std::iter::successors(error.source(), |cause| cause.source()) {
+        let cause = cause.to_string();
+        // Some libraries repeat their cause in their own message.
+        if !line.contains(&cause) {
+            line = format!("{line}: {cause}");
+        }
+    }
+    line
+}

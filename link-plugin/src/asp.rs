@@ -1,0 +1,260 @@
+//! The Agent State Protocol: how an agent's state enters and leaves a harness.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use serde_json::Value;
+
+crate::acp::methods! {
+    "_asp/state/describe": Describe => Described,
+    "_asp/state/export": Export => Exported,
+    "_asp/state/import": Import => Imported,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Kind {
+    Sessions,
+    Persona,
+    Instructions,
+    Skills,
+    Memory,
+    Tools,
+}
+
+/// `agentCapabilities._meta.asp.agentState` in the reply to `initialize`.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Capabilities {
+    pub export: Vec<Kind>,
+    pub import: Vec<Kind>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Describe {}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Described {
+    pub kinds: BTreeMap<Kind, usize>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Export {
+    pub kinds: Vec<Kind>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Exported {
+    pub state: State,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Import {
+    pub state: State,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Imported {
+    pub taken: Vec<Kind>,
+    pub not_taken: Vec<Omission>,
+    /// Each imported session's id, and the harness's id for it.
+    pub sessions: BTreeMap<String, String>,
+}
+
+/// A kind that is absent is left as it is. One that is present replaces what Link put in before.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct State {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sessions: Option<Vec<Session>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub persona: Option<Vec<Document>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub instructions: Option<Vec<Document>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub skills: Option<Skills>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub memory: Option<Memory>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tools: Option<Vec<Tool>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub omissions: Vec<Omission>,
+}
+
+impl State {
+    /// How many items there are of each kind that is present.
+    pub fn counts(&self) -> BTreeMap<Kind, usize> {
+        [
+            (Kind::Sessions, self.sessions.as_ref().map(Vec::len)),
+            (Kind::Persona, self.persona.as_ref().map(Vec::len)),
+            (Kind::Instructions, self.instructions.as_ref().map(Vec::len)),
+            (Kind::Skills, self.skills.as_ref().map(|skills| skills.own.len())),
+            (Kind::Memory, self.memory.as_ref().map(|memory| memory.notes.len())),
+            (Kind::Tools, self.tools.as_ref().map(Vec::len)),
+        ]
+        .into_iter()
+        .filter_map(|(kind, count)| Some((kind, count?)))
+        .collect()
+    }
+}
+
+/// One conversation, as the `update` objects of ACP's `session/update`.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Session {
+    /// The thread that it belongs to.
+    pub id: String,
+    pub updates: Vec<Value>,
+}
+
+/// A Markdown file.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Document {
+    /// The harness that wrote it, or [`Document::LINK`].
+    pub source: String,
+    pub name: RelativeName,
+    pub text: String,
+    /// The harness suspects that it holds injected text, and keeps it from the model.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub untrusted: bool,
+}
+
+impl Document {
+    /// The source of what the user keeps in the agent's folder.
+    pub const LINK: &str = "link";
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Memory {
+    pub notes: Vec<Document>,
+    /// In an import, entries to remove from the harness's own memory. In an export, entries that
+    /// the agent removed from what Link gave it.
+    pub forget: Vec<String>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Skills {
+    /// In an export: the skills that were made inside the harness.
+    pub own: Vec<Skill>,
+    /// In an import: a read-only folder of skills to offer to the model.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub folder: Option<PathBuf>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Skill {
+    pub name: RelativeName,
+    pub files: BTreeMap<RelativeName, SkillFile>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SkillFile {
+    #[serde(rename = "base64", serialize_with = "to_base64", deserialize_with = "from_base64")]
+    pub contents: Vec<u8>,
+    #[serde(default)]
+    pub executable: bool,
+}
+
+/// An MCP server that the user added to the harness. Its settings may hold secrets, so they stay.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Tool {
+    pub name: String,
+}
+
+/// Something that was not given or not taken.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Omission {
+    pub kind: Kind,
+    pub reason: String,
+}
+
+/// A `/`-separated name that cannot leave the folder that it is joined to.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct RelativeName(String);
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0:?} is not a plain relative name")]
+pub struct BadName(String);
+
+impl RelativeName {
+    const MAX_DEPTH: usize = 16;
+    const MAX_PART_BYTES: usize = 200;
+
+    pub fn new(name: impl Into<String>) -> Result<Self, BadName> {
+        let name = name.into();
+        let is_plain = |part: &str| {
+            !matches!(part, "" | "." | "..")
+                && part.len() <= Self::MAX_PART_BYTES
+                && !part.contains(char::is_control)
+        };
+        if name.split('/').all(is_plain) && name.split('/').count() <= Self::MAX_DEPTH {
+            Ok(Self(name))
+        } else {
+            Err(BadName(name))
+        }
+    }
+
+    /// For a name that is written in the program.
+    ///
+    /// # Panics
+    /// If it is not a plain relative name.
+    pub fn literal(name: &'static str) -> Self {
+        Self::new(name).expect("a name written in the program is plain")
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl TryFrom<String> for RelativeName {
+    type Error = BadName;
+
+    fn try_from(name: String) -> Result<Self, BadName> {
+        Self::new(name)
+    }
+}
+
+impl AsRef<Path> for RelativeName {
+    fn as_ref(&self) -> &Path {
+        self.0.as_ref()
+    }
+}
+
+impl fmt::Display for RelativeName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+fn to_base64<S: Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(&BASE64.encode(bytes))
+}
+
+fn from_base64<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<u8>, D::Error> {
+    BASE64.decode(String::deserialize(deserializer)?).map_err(de::Error::custom)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_cannot_leave_its_folder() {
+        for name in ["", "/etc/passwd", "../x", "a/../../x", "a//b", "a/", ".", "a\nb", "a\0"] {
+            let parsed = serde_json::from_value::<RelativeName>(name.into());
+            assert!(parsed.is_err(), "{name:?}");
+        }
+        for name in ["MEMORY.md", "memory/2026-01-01.md", "日記/..md", ".hidden"] {
+            assert_eq!(RelativeName::new(name).unwrap().as_str(), name);
+        }
+    }
+}

@@ -1,0 +1,50 @@
+//! What a plugin implements.
+
+use std::path::Path;
+
+use tokio::process::Child;
+
+use crate::acp::schema::SessionId;
+use crate::agent::{Agent, AgentError};
+use crate::asp::{Capabilities, Imported, Kind, State};
+use crate::manifest::HarnessManifest;
+use crate::setup::{Configure, Place, Thread};
+
+/// One third-party harness. Everything here runs inside the sandbox, on one thread.
+#[expect(async_fn_in_trait, reason = "the futures never leave their thread")]
+pub trait Harness: Sized + 'static {
+    type Error: std::error::Error + From<AgentError>;
+
+    fn manifests() -> Result<Vec<HarnessManifest>, Self::Error>;
+
+    /// Runs once per install, with the release writable and no network. The folder is renamed
+    /// afterwards.
+    async fn finish_install(release: &Path) -> Result<(), Self::Error>;
+
+    /// Must not need the harness's program, so that a broken one can still give up its state.
+    fn new(place: Place) -> Result<Self, Self::Error>;
+
+    fn capabilities(&self) -> Capabilities;
+
+    async fn configure(&self, setup: Configure) -> Result<(), Self::Error>;
+
+    /// Gives what the harness holds of its own, never what Link put in.
+    async fn export(&self, kinds: &[Kind], agent: &Agent) -> Result<State, Self::Error>;
+
+    async fn import(&self, state: State) -> Result<Imported, Self::Error>;
+
+    /// Starts the harness's ACP server, with stdin and stdout piped, once it can take prompts.
+    /// Called again if that server fails to greet.
+    async fn launch(&self) -> Result<Child, Self::Error>;
+
+    /// Opens the session that continues `thread`, or begins it.
+    async fn open(&self, thread: &Thread, agent: &Agent) -> Result<SessionId, Self::Error>;
+
+    /// Completes when a part of the harness other than its ACP server has failed.
+    async fn broken(&self) -> Self::Error {
+        std::future::pending().await
+    }
+
+    /// Ends the parts other than the ACP server. Link kills whatever takes too long.
+    async fn stop(&self) {}
+}

@@ -1,0 +1,109 @@
+//! `serve`: an ACP agent on stdio that answers ASP itself and passes the rest to the harness.
+
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
+use serde_json::{Value, json};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::mpsc;
+
+use crate::acp::schema::{InitializeRequest, NewSessionRequest, NewSessionResponse};
+use crate::acp::{self, Incoming, Method, Peer};
+use crate::asp::{Describe, Described, Export, Exported, Import, Kind};
+use crate::setup::{Configure, Configured, Thread};
+use crate::{Agent, AgentError, Harness};
+
+/// Returns when Link hangs up or asks to stop; fails when the harness does.
+pub(crate) async fn serve<H: Harness>(harness: H) -> Result<(), H::Error> {
+    let (sender, mut messages) = mpsc::unbounded_channel();
+    let link = Peer::connect(tokio::io::stdin(), tokio::io::stdout(), move |message| {
+        sender.send(message).ok();
+    });
+    let link = link.await.map_err(AgentError::from)?;
+    let mut terminate = signal(SignalKind::terminate()).map_err(AgentError::from)?;
+    let agent = Agent::new(link.clone());
+
+    let mut requests = FuturesUnordered::new();
+    let outcome = loop {
+        tokio::select! {
+            // Requests come first, so that a prompt is on its way before its cancel is read.
+            biased;
+            error = harness.broken() => break Err(error),
+            error = agent.exited() => break Err(error.into()),
+            _ = terminate.recv() => break Ok(()),
+            Some(()) = requests.next() => {}
+            message = messages.recv() => match message {
+                Some(message) => requests.push(handle(&harness, &agent, message)),
+                None => break Ok(()),
+            },
+        }
+    };
+    // After a failure Link must hear at once; it then ends what is left.
+    if outcome.is_ok() {
+        agent.stop().await;
+        harness.stop().await;
+    }
+    // Unanswered until now, so that Link sees a harness that ended, not one that refused.
+    std::mem::forget(requests);
+    outcome
+}
+
+async fn handle<H: Harness>(harness: &H, agent: &Agent, message: Incoming) {
+    let Incoming { method, params, responder } = message;
+    match (responder, agent.running()) {
+        (Some(responder), _) => responder.respond(answer(harness, agent, method, params).await),
+        (None, Some(peer)) => peer.notify(&method, params),
+        (None, None) => {}
+    }
+}
+
+async fn answer<H: Harness>(
+    harness: &H,
+    agent: &Agent,
+    method: String,
+    params: Value,
+) -> Result<Value, H::Error> {
+    Ok(match method.as_str() {
+        InitializeRequest::NAME => json!({
+            "protocolVersion": 1,
+            "agentCapabilities": {
+                "promptCapabilities": {"image": true, "embeddedContext": true},
+                "_meta": {"asp": {"agentState": harness.capabilities()}},
+            },
+        }),
+        Configure::NAME => {
+            harness.configure(parse(params)?).await?;
+            json!(Configured {})
+        }
+        Describe::NAME => {
+            let mut kinds = harness.capabilities().export;
+            // Counting is not worth starting the harness for.
+            kinds.retain(|kind| *kind != Kind::Sessions || agent.running().is_some());
+            json!(Described { kinds: harness.export(&kinds, agent).await?.counts() })
+        }
+        Export::NAME => {
+            let Export { kinds } = parse(params)?;
+            json!(Exported { state: harness.export(&kinds, agent).await? })
+        }
+        Import::NAME => {
+            let Import { state } = parse(params)?;
+            json!(harness.import(state).await?)
+        }
+        NewSessionRequest::NAME => {
+            let thread = Thread::from_request(&params).map_err(malformed)?;
+            json!(NewSessionResponse::new(harness.open(&thread, agent).await?))
+        }
+        _ => match agent.peer(harness).await?.forward(method, params).await {
+            // The harness is going, and `serve` with it.
+            Err(acp::Error::Closed) => std::future::pending().await,
+            reply => reply.map_err(AgentError::from)?,
+        },
+    })
+}
+
+fn parse<M: Method>(params: Value) -> Result<M, AgentError> {
+    serde_json::from_value(params).map_err(malformed)
+}
+
+fn malformed(error: serde_json::Error) -> AgentError {
+    acp::Error::from(error).into()
+}

@@ -1,0 +1,109 @@
+//! What Link tells a plugin beyond ASP: where it runs, which model it has, which chat a session is.
+
+use std::env;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::acp::schema::NewSessionRequest;
+use crate::manifest::Dialect;
+
+crate::acp::methods! {
+    "_lnk/configure": Configure => Configured,
+}
+
+/// The variables that Link sets for `serve`. What changes at each start is a variable, so that a
+/// harness's settings can refer to it and stay the same.
+pub mod var {
+    /// The installed release, holding `runtime/` and `app/`.
+    pub const RELEASE: &str = "LNK_RELEASE";
+    /// The agent's Home: the user's files, where the agent works.
+    pub const FILES: &str = "LNK_FILES";
+    /// The base address of the model's API, at the relay.
+    pub const MODEL_URL: &str = "LNK_MODEL_URL";
+    /// What the relay takes for a key during this start.
+    pub const TOKEN: &str = "LNK_TOKEN";
+    /// The loopback port that the harness may listen on, if its manifest asks for one.
+    pub const PORT: &str = "LNK_PORT";
+}
+
+/// Where a plugin runs.
+#[derive(Debug, Clone)]
+pub struct Place {
+    /// The harness's name, for a plugin that offers several.
+    pub harness: String,
+    pub home: PathBuf,
+    pub release: PathBuf,
+    pub files: PathBuf,
+    pub port: Option<u16>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0} is not set; `serve` is for `lnk` to run")]
+pub struct MissingVariable(&'static str);
+
+impl Place {
+    pub(crate) fn from_env(harness: String) -> Result<Self, MissingVariable> {
+        let path = |name| env::var_os(name).map(PathBuf::from).ok_or(MissingVariable(name));
+        Ok(Self {
+            harness,
+            release: path(var::RELEASE)?,
+            home: path("HOME")?,
+            files: path(var::FILES)?,
+            port: env::var(var::PORT).ok().and_then(|port| port.parse().ok()),
+        })
+    }
+
+    /// Where the plugin keeps its own records, inside the harness's home.
+    pub fn records(&self) -> PathBuf {
+        self.home.join(".lnk")
+    }
+}
+
+/// Sent at each start, before the import: make the home fit this release and this model.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Configure {
+    pub agent: String,
+    pub model: Model,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Configured {}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Model {
+    /// `anthropic`, `openai`, `openrouter` or `echo`.
+    pub provider: String,
+    /// The only model id that the relay lets through.
+    pub id: String,
+    pub dialect: Dialect,
+    /// The context window, in tokens.
+    pub window: u32,
+    /// The longest answer to ask for, in tokens.
+    pub max_output: u32,
+    pub vision: bool,
+}
+
+/// Which conversation a `session/new` opens, in its `_meta.lnk`.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Thread {
+    /// The same name continues the same conversation, across restarts.
+    #[serde(rename = "thread")]
+    pub name: String,
+    /// The dry turn's thread: it starts empty each time, and is never exported.
+    #[serde(default)]
+    pub scratch: bool,
+}
+
+impl Thread {
+    pub fn request(&self, cwd: PathBuf) -> NewSessionRequest {
+        let meta = [("lnk".to_owned(), serde_json::json!(self))];
+        NewSessionRequest::new(cwd).meta(serde_json::Map::from_iter(meta))
+    }
+
+    pub(crate) fn from_request(params: &Value) -> Result<Self, serde_json::Error> {
+        Self::deserialize(&params["_meta"]["lnk"])
+    }
+}
