@@ -4,8 +4,8 @@
 use std::io;
 
 use agent_client_protocol::{
-    ConnectionTo, Dispatch, ErrorCode, Lines, UntypedMessage, UntypedRole, is_connection_terminated,
-    is_incoming_transport_closed, on_receive_dispatch,
+    ConnectionTo, Dispatch, ErrorCode, Lines, UntypedMessage, UntypedRole,
+    is_connection_terminated, is_incoming_transport_closed, on_receive_dispatch,
 };
 use futures::{SinkExt, TryStreamExt};
 use serde::Serialize;
@@ -129,7 +129,11 @@ impl Peer {
                 Dispatch::Response(result, router) => return router.route_with_result(result),
             };
             let (method, params) = message.into_parts();
-            receive(Incoming { method, params, responder });
+            receive(Incoming {
+                method,
+                params,
+                responder,
+            });
             Ok(())
         };
         tokio::spawn(
@@ -167,7 +171,9 @@ impl Peer {
     /// A notification to a closed connection is dropped; [`closed`](Self::closed) reports that.
     pub fn notify(&self, method: &str, params: Value) {
         let method = method.to_owned();
-        self.0.send_notification(UntypedMessage { method, params }).ok();
+        self.0
+            .send_notification(UntypedMessage { method, params })
+            .ok();
     }
 
     pub async fn closed(&self) {

@@ -85,7 +85,10 @@ impl Agent {
     }
 
     pub(crate) async fn exited(&self) -> AgentError {
-        self.process.exited().await.map_or_else(AgentError::Watch, AgentError::Exited)
+        self.process
+            .exited()
+            .await
+            .map_or_else(AgentError::Watch, AgentError::Exited)
     }
 
     pub(crate) async fn stop(&self) {
@@ -93,12 +96,21 @@ impl Agent {
     }
 
     async fn greet(&self, mut child: Child) -> Result<Peer, AgentError> {
-        let (stdout, stdin) = child.stdout.take().zip(child.stdin.take()).ok_or(AgentError::NoPipes)?;
+        let (stdout, stdin) = child
+            .stdout
+            .take()
+            .zip(child.stdin.take())
+            .ok_or(AgentError::NoPipes)?;
         let (link, replays) = (self.link.clone(), self.replays.clone());
-        let peer =
-            Peer::connect(stdout, stdin, move |message| pass_up(message, &link, &replays)).await?;
+        let peer = Peer::connect(stdout, stdin, move |message| {
+            pass_up(message, &link, &replays)
+        })
+        .await?;
         // No `fs` or `terminal`: Link would carry those out outside the sandbox.
-        match peer.call(&InitializeRequest::new(ProtocolVersion::V1)).await {
+        match peer
+            .call(&InitializeRequest::new(ProtocolVersion::V1))
+            .await
+        {
             Ok(_) => {
                 self.process.watch(child);
                 Ok(peer)
@@ -111,14 +123,20 @@ impl Agent {
 
 /// Hands a message from the harness on to Link.
 fn pass_up(message: Incoming, link: &Peer, replays: &Replays) {
-    let Incoming { method, mut params, responder } = message;
+    let Incoming {
+        method,
+        mut params,
+        responder,
+    } = message;
     if let Some(responder) = responder {
         let reply = link.forward(method, params);
         tokio::spawn(async move { responder.respond(reply.await) });
         return;
     }
     let mut replays = replays.lock();
-    let replay = params["sessionId"].as_str().and_then(|session| replays.get_mut(session));
+    let replay = params["sessionId"]
+        .as_str()
+        .and_then(|session| replays.get_mut(session));
     match (replay, params.get_mut("update")) {
         (Some(replay), Some(update)) if method == SESSION_UPDATE => replay.push(update.take()),
         _ => link.notify(&method, params),

@@ -15,8 +15,9 @@ crate::acp::methods! {
     "_asp/state/import": Import => Imported,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[derive(strum::Display)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display,
+)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Kind {
@@ -94,8 +95,14 @@ impl State {
             (Kind::Sessions, self.sessions.as_ref().map(Vec::len)),
             (Kind::Persona, self.persona.as_ref().map(Vec::len)),
             (Kind::Instructions, self.instructions.as_ref().map(Vec::len)),
-            (Kind::Skills, self.skills.as_ref().map(|skills| skills.own.len())),
-            (Kind::Memory, self.memory.as_ref().map(|memory| memory.notes.len())),
+            (
+                Kind::Skills,
+                self.skills.as_ref().map(|skills| skills.own.len()),
+            ),
+            (
+                Kind::Memory,
+                self.memory.as_ref().map(|memory| memory.notes.len()),
+            ),
             (Kind::Tools, self.tools.as_ref().map(Vec::len)),
         ]
         .into_iter()
@@ -156,7 +163,11 @@ pub struct Skill {
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SkillFile {
-    #[serde(rename = "base64", serialize_with = "to_base64", deserialize_with = "from_base64")]
+    #[serde(
+        rename = "base64",
+        serialize_with = "to_base64",
+        deserialize_with = "from_base64"
+    )]
     pub contents: Vec<u8>,
     #[serde(default)]
     pub executable: bool,
@@ -240,7 +251,9 @@ fn to_base64<S: Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Err
 }
 
 fn from_base64<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<u8>, D::Error> {
-    BASE64.decode(String::deserialize(deserializer)?).map_err(de::Error::custom)
+    BASE64
+        .decode(String::deserialize(deserializer)?)
+        .map_err(de::Error::custom)
 }
 
 #[cfg(test)]
@@ -249,7 +262,17 @@ mod tests {
 
     #[test]
     fn a_name_cannot_leave_its_folder() {
-        for name in ["", "/etc/passwd", "../x", "a/../../x", "a//b", "a/", ".", "a\nb", "a\0"] {
+        for name in [
+            "",
+            "/etc/passwd",
+            "../x",
+            "a/../../x",
+            "a//b",
+            "a/",
+            ".",
+            "a\nb",
+            "a\0",
+        ] {
             let parsed = serde_json::from_value::<RelativeName>(name.into());
             assert!(parsed.is_err(), "{name:?}");
         }

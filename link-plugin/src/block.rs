@@ -37,7 +37,10 @@ pub struct Parts {
 impl BlockFile {
     pub fn read(&self) -> io::Result<Parts> {
         let file = files::read(&self.path)?.unwrap_or_default();
-        Ok(split(&file, &files::read_text(&self.record)?.unwrap_or_default()))
+        Ok(split(
+            &file,
+            &files::read_text(&self.record)?.unwrap_or_default(),
+        ))
     }
 
     /// Makes `text` the block, keeping the rest. Empty text removes the block.
@@ -48,7 +51,11 @@ impl BlockFile {
     /// The file's contents with `text` as the block, which comes first: a harness that cuts a
     /// long file keeps its beginning.
     pub fn contents(own: &[u8], text: &str) -> Vec<u8> {
-        let mark = if own.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK } else { b"" };
+        let mark = if own.starts_with(BYTE_ORDER_MARK) {
+            BYTE_ORDER_MARK
+        } else {
+            b""
+        };
         [mark, render(text).as_bytes(), &own[mark.len()..]].concat()
     }
 
@@ -72,7 +79,11 @@ fn render(text: &str) -> String {
 }
 
 fn split(file: &[u8], record: &str) -> Parts {
-    let mark = if file.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK } else { b"" };
+    let mark = if file.starts_with(BYTE_ORDER_MARK) {
+        BYTE_ORDER_MARK
+    } else {
+        b""
+    };
     let (file, record) = (lines(&file[mark.len()..]), lines(record.as_bytes()));
     let text = |lines: &[&[u8]]| String::from_utf8_lossy(&lines.concat()).into_owned();
     let recorded_tag = record.first().and_then(|line| tag(line, BEGIN));
@@ -83,12 +94,20 @@ fn split(file: &[u8], record: &str) -> Parts {
 
     let Some((begin, end)) = find(&file, recorded_tag) else {
         let own = [mark, &without_remains(&file, &record)].concat();
-        return Parts { own, block: None, written };
+        return Parts {
+            own,
+            block: None,
+            written,
+        };
     };
     let block = text(&file[begin + 1..end]);
     Parts {
         own: [mark, &file[..begin].concat(), &file[end + 1..].concat()].concat(),
-        written: if tag(file[begin], BEGIN) == recorded_tag { written } else { block.clone() },
+        written: if tag(file[begin], BEGIN) == recorded_tag {
+            written
+        } else {
+            block.clone()
+        },
         block: Some(block),
     }
 }
@@ -97,8 +116,12 @@ fn split(file: &[u8], record: &str) -> Parts {
 /// whose digest is right.
 fn find(file: &[&[u8]], recorded_tag: Option<&[u8]>) -> Option<(usize, usize)> {
     let pair = |wanted: &[u8]| {
-        let begin = file.iter().position(|line| tag(line, BEGIN) == Some(wanted))?;
-        let length = file[begin..].iter().position(|line| tag(line, END) == Some(wanted))?;
+        let begin = file
+            .iter()
+            .position(|line| tag(line, BEGIN) == Some(wanted))?;
+        let length = file[begin..]
+            .iter()
+            .position(|line| tag(line, END) == Some(wanted))?;
         Some((begin, begin + length))
     };
     let unedited = || {
@@ -112,7 +135,11 @@ fn find(file: &[&[u8]], recorded_tag: Option<&[u8]>) -> Option<(usize, usize)> {
 /// only shares a few lines with the block, is kept whole.
 fn without_remains(file: &[&[u8]], record: &[&[u8]]) -> Vec<u8> {
     let mut unseen = HashMap::<&[u8], usize>::new();
-    for line in record.iter().map(|line| line.trim_ascii()).filter(|line| !line.is_empty()) {
+    for line in record
+        .iter()
+        .map(|line| line.trim_ascii())
+        .filter(|line| !line.is_empty())
+    {
         *unseen.entry(line).or_default() += 1;
     }
     let recorded: usize = unseen.values().sum();
@@ -123,7 +150,11 @@ fn without_remains(file: &[&[u8]], record: &[&[u8]]) -> Vec<u8> {
             Some(count @ 1..) => {
                 *count -= 1;
                 found += 1;
-                marker_found |= record.first().into_iter().chain(record.last()).any(|marker| marker.trim_ascii() == line.trim_ascii());
+                marker_found |= record
+                    .first()
+                    .into_iter()
+                    .chain(record.last())
+                    .any(|marker| marker.trim_ascii() == line.trim_ascii());
                 inside = tag(line, END).is_none();
             }
             _ if inside && line.trim_ascii().is_empty() => {}
@@ -133,7 +164,11 @@ fn without_remains(file: &[&[u8]], record: &[&[u8]]) -> Vec<u8> {
             }
         }
     }
-    if marker_found || found * 2 >= recorded { own } else { file.concat() }
+    if marker_found || found * 2 >= recorded {
+        own
+    } else {
+        file.concat()
+    }
 }
 
 fn lines(text: &[u8]) -> Vec<&[u8]> {
@@ -141,7 +176,9 @@ fn lines(text: &[u8]) -> Vec<&[u8]> {
 }
 
 fn tag<'a>(line: &'a [u8], marker: &str) -> Option<&'a [u8]> {
-    line.trim_ascii().strip_prefix(marker.as_bytes())?.strip_suffix(CLOSE.as_bytes())
+    line.trim_ascii()
+        .strip_prefix(marker.as_bytes())?
+        .strip_suffix(CLOSE.as_bytes())
 }
 
 /// Ignores line endings, which an editor may change.
@@ -165,8 +202,15 @@ mod tests {
 
     fn awkward_text() -> impl Strategy<Value = String> {
         let pieces = [
-            "\n", "\r\n", "fact", "猫 👩‍👩‍👧", " ", "\u{feff}", "<!-- lnk:begin 000000000000 -->\n",
-            "<!-- lnk:end 000000000000 -->\n", "<!-- lnk:begin",
+            "\n",
+            "\r\n",
+            "fact",
+            "猫 👩‍👩‍👧",
+            " ",
+            "\u{feff}",
+            "<!-- lnk:begin 000000000000 -->\n",
+            "<!-- lnk:end 000000000000 -->\n",
+            "<!-- lnk:begin",
         ];
         prop::collection::vec(prop::sample::select(pieces.to_vec()), 0..12).prop_map(|p| p.concat())
     }

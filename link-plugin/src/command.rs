@@ -52,7 +52,9 @@ fn execute<H: Harness>(command: Command, version: &str) -> Result<(), Box<dyn Er
 }
 
 fn block_on<T>(future: impl Future<Output = T>) -> io::Result<T> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
     let output = runtime.block_on(future);
     // A read of stdin cannot be cancelled, and must not hold up the exit.
     runtime.shutdown_background();

@@ -10,9 +10,10 @@ pub fn read(path: &Path) -> io::Result<Option<Vec<u8>>> {
     match fs::metadata(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
         // Opening a pipe would wait for ever.
-        Ok(metadata) if !metadata.is_file() => {
-            Err(io::Error::other(format!("{} is not a regular file", path.display())))
-        }
+        Ok(metadata) if !metadata.is_file() => Err(io::Error::other(format!(
+            "{} is not a regular file",
+            path.display()
+        ))),
         _ => fs::read(path).map(Some),
     }
 }
@@ -24,10 +25,13 @@ pub fn read_text(path: &Path) -> io::Result<Option<String>> {
 
 /// The text that `bytes`, read from `path`, hold, without a byte-order mark.
 pub fn decode(bytes: Vec<u8>, path: &Path) -> io::Result<String> {
-    let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0')).ok_or_else(|| {
-        let cause = format!("{} is not UTF-8 text; save it as UTF-8", path.display());
-        io::Error::new(io::ErrorKind::InvalidData, cause)
-    })?;
+    let text = String::from_utf8(bytes)
+        .ok()
+        .filter(|text| !text.contains('\0'))
+        .ok_or_else(|| {
+            let cause = format!("{} is not UTF-8 text; save it as UTF-8", path.display());
+            io::Error::new(io::ErrorKind::InvalidData, cause)
+        })?;
     Ok(text.trim_start_matches('\u{feff}').to_owned())
 }
 

@@ -11,14 +11,25 @@ use tokio::sync::watch;
 #[derive(Debug, thiserror::Error)]
 pub enum RunError {
     #[error("cannot run {what}")]
-    Spawn { what: &'static str, source: io::Error },
+    Spawn {
+        what: &'static str,
+        source: io::Error,
+    },
     #[error("{what} failed ({status})")]
-    Failed { what: &'static str, status: ExitStatus },
+    Failed {
+        what: &'static str,
+        status: ExitStatus,
+    },
 }
 
 /// Runs a command to its end. Its output goes to the log, since stdout carries ACP.
 pub async fn run(what: &'static str, command: &mut Command) -> Result<(), RunError> {
-    let status = command.stdin(Stdio::null()).stdout(io::stderr()).kill_on_drop(true).status().await;
+    let status = command
+        .stdin(Stdio::null())
+        .stdout(io::stderr())
+        .kill_on_drop(true)
+        .status()
+        .await;
     match status.map_err(|source| RunError::Spawn { what, source })? {
         status if status.success() => Ok(()),
         status => Err(RunError::Failed { what, status }),
@@ -40,7 +51,8 @@ pub struct Watched(watch::Sender<Life>);
 impl Watched {
     pub fn watch(&self, mut child: Child) {
         if let Some(pid) = child.id() {
-            self.0.send_replace(Life::Running(Pid::from_raw(pid.cast_signed())));
+            self.0
+                .send_replace(Life::Running(Pid::from_raw(pid.cast_signed())));
         }
         let life = self.0.clone();
         tokio::spawn(async move {
@@ -65,7 +77,10 @@ impl Watched {
 
     /// Asks the child to end, and waits until it has.
     pub async fn terminate(&self) {
-        if self.pid().is_some_and(|pid| kill(pid, Signal::SIGTERM).is_ok()) {
+        if self
+            .pid()
+            .is_some_and(|pid| kill(pid, Signal::SIGTERM).is_ok())
+        {
             self.exited().await.ok();
         }
     }

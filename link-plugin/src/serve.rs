@@ -48,7 +48,11 @@ pub(crate) async fn serve<H: Harness>(harness: H) -> Result<(), H::Error> {
 }
 
 async fn handle<H: Harness>(harness: &H, agent: &Agent, message: Incoming) {
-    let Incoming { method, params, responder } = message;
+    let Incoming {
+        method,
+        params,
+        responder,
+    } = message;
     match (responder, agent.running()) {
         (Some(responder), _) => responder.respond(answer(harness, agent, method, params).await),
         (None, Some(peer)) => peer.notify(&method, params),
@@ -78,11 +82,15 @@ async fn answer<H: Harness>(
             let mut kinds = harness.capabilities().export;
             // Counting is not worth starting the harness for.
             kinds.retain(|kind| *kind != Kind::Sessions || agent.running().is_some());
-            json!(Described { kinds: harness.export(&kinds, agent).await?.counts() })
+            json!(Described {
+                kinds: harness.export(&kinds, agent).await?.counts()
+            })
         }
         Export::NAME => {
             let Export { kinds } = parse(params)?;
-            json!(Exported { state: harness.export(&kinds, agent).await? })
+            json!(Exported {
+                state: harness.export(&kinds, agent).await?
+            })
         }
         Import::NAME => {
             let Import { state } = parse(params)?;

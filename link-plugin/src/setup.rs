@@ -45,7 +45,11 @@ pub struct MissingVariable(&'static str);
 
 impl Place {
     pub(crate) fn from_env(harness: String) -> Result<Self, MissingVariable> {
-        let path = |name| env::var_os(name).map(PathBuf::from).ok_or(MissingVariable(name));
+        let path = |name| {
+            env::var_os(name)
+                .map(PathBuf::from)
+                .ok_or(MissingVariable(name))
+        };
         Ok(Self {
             harness,
             release: path(var::RELEASE)?,
@@ -71,7 +75,7 @@ pub struct Configure {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Configured {}
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Model {
     /// `anthropic`, `openai`, `openrouter` or `echo`.

@@ -1,1 +1,23 @@
+//! Link's core: the commands, the agent's folder, and the supervisor that stands between a
+//! harness and the world. It knows no harness; `ARCHITECTURE.md` has the map.
+
+mod agent;
+mod cli;
+mod confine;
+mod context;
+mod doctor;
+mod egress;
+mod http;
 pub mod install;
+mod journal;
+mod keys;
+mod layout;
+mod model;
+mod plugin;
+mod relay;
+mod report;
+mod supervisor;
+mod sync;
+mod text;
+
+pub use cli::main;

@@ -1,1 +1,162 @@
+//! Link's plugin for OpenClaw.
 
+mod doctor;
+mod gateway;
+mod jsonc;
+mod manifest;
+mod program;
+mod sessions;
+mod settings;
+mod workspace;
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::process::{ExitCode, ExitStatus, Stdio};
+
+use link_plugin::acp::schema::SessionId;
+use link_plugin::asp::{Capabilities, Imported, Kind, State};
+use link_plugin::manifest::HarnessManifest;
+use link_plugin::process::{self, RunError};
+use link_plugin::setup::{Configure, Place, Thread};
+use link_plugin::{Agent, AgentError, Harness};
+use tokio::process::Child;
+
+use crate::gateway::Gateway;
+use crate::program::Program;
+use crate::settings::Settings;
+use crate::workspace::Workspace;
+
+pub fn main() -> ExitCode {
+    link_plugin::run::<OpenClaw>(env!("CARGO_PKG_VERSION"))
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Error {
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error(transparent)]
+    Agent(#[from] AgentError),
+    #[error(transparent)]
+    Run(#[from] RunError),
+    #[error("the plugin's pins are damaged")]
+    Pins(#[source] serde_json::Error),
+    #[error("cannot read {}", path.display())]
+    Settings { path: PathBuf, source: jsonc::Error },
+    #[error("Link gave OpenClaw's gateway no port")]
+    NoPort,
+    #[error("another program is listening on port {0}, which was meant for OpenClaw's gateway")]
+    Stranger(u16),
+    #[error("OpenClaw's gateway ended ({status}): {last_words}")]
+    GatewayExited {
+        status: ExitStatus,
+        last_words: String,
+    },
+    #[error("OpenClaw's gateway was not ready after five minutes")]
+    GatewayTimeout,
+}
+
+struct OpenClaw {
+    place: Place,
+    program: Program,
+    gateway: Gateway,
+    settings: Settings,
+    workspace: Workspace,
+}
+
+impl Harness for OpenClaw {
+    type Error = Error;
+
+    fn manifests() -> Result<Vec<HarnessManifest>, Error> {
+        Ok(vec![manifest::manifest().map_err(Error::Pins)?])
+    }
+
+    async fn finish_install(release: &Path) -> Result<(), Error> {
+        // The first run completes OpenClaw's own post-install step, without which a read-only
+        // release does not start.
+        Ok(process::run("OpenClaw", program::bare(release).arg("--version")).await?)
+    }
+
+    fn new(place: Place) -> Result<Self, Error> {
+        Ok(Self {
+            program: Program::new(&place),
+            gateway: Gateway::new(place.port.ok_or(Error::NoPort)?),
+            settings: Settings::new(&place),
+            workspace: Workspace::new(&place),
+            place,
+        })
+    }
+
+    fn capabilities(&self) -> Capabilities {
+        Capabilities {
+            export: Vec::new(),
+            import: vec![Kind::Persona, Kind::Instructions, Kind::Skills],
+        }
+    }
+
+    async fn configure(&self, setup: Configure) -> Result<(), Error> {
+        doctor::note_new_home(&self.place)?;
+        self.settings.apply(&setup.model)?;
+        self.workspace.seed(&setup.agent)?;
+        if doctor::run_if_due(&self.place, &self.program).await? {
+            self.settings.apply(&setup.model)?;
+        }
+        Ok(())
+    }
+
+    async fn export(&self, _: &[Kind], _: &Agent) -> Result<State, Error> {
+        Ok(State::default())
+    }
+
+    async fn import(&self, state: State) -> Result<Imported, Error> {
+        let mut imported = Imported::default();
+        if let Some(persona) = &state.persona {
+            self.workspace.set_persona(persona)?;
+            imported.taken.push(Kind::Persona);
+        }
+        if let Some(instructions) = &state.instructions {
+            self.workspace.set_instructions(instructions)?;
+            imported.taken.push(Kind::Instructions);
+        }
+        if let Some(skills) = &state.skills {
+            self.settings.set_skills_folder(skills.folder.as_deref())?;
+            imported.taken.push(Kind::Skills);
+        }
+        Ok(imported)
+    }
+
+    async fn launch(&self) -> Result<Child, Error> {
+        let mut bridge = self.program.command();
+        bridge
+            .args(["acp", "--no-prefix-cwd"])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped());
+        let mut gateway = self.program.command();
+        gateway.args(["gateway", "run"]);
+        self.gateway.start(&mut gateway, &mut bridge).await
+    }
+
+    async fn open(&self, thread: &Thread, agent: &Agent) -> Result<SessionId, Error> {
+        let request = sessions::request(thread, self.place.files.clone());
+        let opened = agent.peer(self).await?.call(&request).await;
+        Ok(opened.map_err(AgentError::from)?.session_id)
+    }
+
+    async fn broken(&self) -> Error {
+        self.gateway.exited().await
+    }
+
+    async fn stop(&self) {
+        self.gateway.stop().await;
+    }
+}
+
+#[cfg(test)]
+fn scratch_place(root: &Path) -> Place {
+    Place {
+        harness: manifest::NAME.into(),
+        home: root.join("home"),
+        release: root.join("release"),
+        files: root.join("files"),
+        port: Some(1),
+    }
+}

@@ -1,3 +1,3 @@
-//! The `lnk` command.
-
-fn main() {}
+fn main() -> std::process::ExitCode {
+    lnk_core::main()
+}

@@ -1,0 +1,74 @@
+//! The command line's grammar.
+
+use clap::{Parser, Subcommand};
+
+use super::{chat, config, create, exec, harness, logs, start};
+use crate::agent::Name;
+
+/// Run a personal AI agent in a sandbox, with its keys outside and its memory yours
+#[derive(Parser)]
+#[command(name = "lnk", version)]
+pub struct Args {
+    /// Which agent
+    #[arg(
+        long,
+        global = true,
+        value_name = "NAME",
+        default_value = "main",
+        help_heading = "Global options"
+    )]
+    pub agent: Name,
+    /// Print the result as JSON
+    #[arg(long, global = true, help_heading = "Global options")]
+    pub json: bool,
+    /// Answer yes to every question
+    #[arg(long, short, global = true, help_heading = "Global options")]
+    pub yes: bool,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Start, talk to and manage an agent
+    #[command(subcommand)]
+    Agent(AgentCommand),
+    /// Try the sandbox's guarantees on this machine
+    Doctor,
+}
+
+#[derive(Subcommand)]
+pub enum AgentCommand {
+    /// Start the agent, making it and installing its harness if need be
+    Start(start::Args),
+    /// Stop the agent and everything that it runs
+    Stop,
+    /// Stop the agent and start it again
+    Restart,
+    /// Show how the agent is; exits with 3 unless it can answer
+    Status,
+    /// List the agents
+    List,
+    /// Show the agent's log
+    Logs(logs::Args),
+    /// Talk to the agent
+    Chat(chat::Args),
+    /// Show what the model really receives
+    Context {
+        /// Print the system prompt itself
+        #[arg(long)]
+        full: bool,
+    },
+    /// Run a command in the agent's sandbox, in its Home
+    Exec(exec::Args),
+    /// Read or change the agent's settings
+    #[command(subcommand)]
+    Config(config::Command),
+    /// Make an agent's folder, starting nothing
+    Create(create::Args),
+    /// Delete the agent with its files, chats and memory
+    Delete,
+    /// Manage the programs that run agents
+    #[command(subcommand)]
+    Harness(harness::Command),
+}

@@ -1,0 +1,230 @@
+//! `lnk agent chat`.
+
+use std::io::{self, Read};
+use std::path::Path;
+use std::process::ExitCode;
+
+use rustyline::DefaultEditor;
+use rustyline::error::ReadlineError;
+use serde_json::json;
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::console::table;
+use super::{Invocation, Outcome};
+use crate::agent::Agent;
+use crate::journal::{self, ChatKey, Journal, Turn};
+use crate::report::Report;
+use crate::supervisor::client::{Client, ClientError};
+use crate::supervisor::protocol::{Progress, Reply, Request};
+use crate::supervisor::{Lock, MAX_MESSAGE_BYTES, MessageError};
+use crate::text::local_time;
+
+/// As a shell reports Ctrl-C.
+const INTERRUPTED: u8 = 130;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Which chat; each is its own conversation
+    #[arg(long, global = true, value_name = "KEY", default_value_t = ChatKey::main())]
+    chat: ChatKey,
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Send one message, and print the answer
+    Send {
+        /// The message, or `-` to read it from stdin
+        #[arg(required = true)]
+        text: Vec<String>,
+    },
+    /// List the chats
+    List,
+    /// Print a chat's latest turns
+    Show {
+        key: Option<ChatKey>,
+        /// How many turns
+        #[arg(long, default_value_t = 100)]
+        last: u32,
+    },
+}
+
+pub async fn run(call: &Invocation, args: Args) -> Outcome {
+    let agent = call.agent()?;
+    match args.command {
+        None => converse(call, &agent, &args.chat).await,
+        Some(Command::Send { text }) => {
+            let text = if text == ["-"] {
+                read_stdin()?
+            } else {
+                text.join(" ")
+            };
+            send(call, &agent, &args.chat, text).await
+        }
+        Some(Command::List) => list(call, &agent),
+        Some(Command::Show { key, last }) => show(call, &agent, &key.unwrap_or(args.chat), last),
+    }
+}
+
+async fn send(call: &Invocation, agent: &Agent, chat: &ChatKey, text: String) -> Outcome {
+    let mut steps = call.console.steps();
+    let (outcome, interrupted) = take_turn(agent, chat, text, move |progress| {
+        if let Progress::Step(step) = progress {
+            steps(&step);
+        }
+        Ok(())
+    })
+    .await?;
+    match outcome.error {
+        None => call.console.result(
+            &json!({"chat": chat, "answer": outcome.answer}),
+            &outcome.answer,
+        ),
+        Some(error) => {
+            call.console.error(&error);
+            Ok(if interrupted {
+                INTERRUPTED.into()
+            } else {
+                ExitCode::FAILURE
+            })
+        }
+    }
+}
+
+async fn converse(call: &Invocation, agent: &Agent, chat: &ChatKey) -> Outcome {
+    let console = &call.console;
+    if !Lock::is_held(agent).map_err(Report::plain)? {
+        return Err(ClientError::NotRunning.into());
+    }
+    if console.can_ask() {
+        console.note(&format!(
+            "Talking to {} in {chat}. Ctrl-C cancels a turn; Ctrl-D leaves.",
+            agent.name()
+        ));
+    }
+    let mut editor = DefaultEditor::new().map_err(Report::plain)?;
+    let mut exit = ExitCode::SUCCESS;
+    loop {
+        let line = match editor.readline(if console.can_ask() { "> " } else { "" }) {
+            Ok(line) if line.trim().is_empty() => continue,
+            Ok(line) => line,
+            Err(ReadlineError::Eof | ReadlineError::Interrupted) => return Ok(exit),
+            Err(error) => return Err(Report::plain(error)),
+        };
+        editor.add_history_entry(&line).ok();
+        let mut mid_line = false;
+        let (outcome, interrupted) = take_turn(agent, chat, line, |progress| {
+            let aside = match progress {
+                _ if console.json => return console.print(&format!("{}\n", json!(progress))),
+                Progress::Text(text) => {
+                    let text = if mid_line {
+                        &text
+                    } else {
+                        text.trim_start_matches('\n')
+                    };
+                    mid_line = true;
+                    return console.print(text);
+                }
+                Progress::Tool(title) => format!("[{title}]"),
+                Progress::Step(step) => format!("{step}..."),
+            };
+            console.print(if std::mem::take(&mut mid_line) {
+                "\n"
+            } else {
+                ""
+            })?;
+            console.note(&aside);
+            Ok(())
+        })
+        .await?;
+        console.print(if mid_line { "\n" } else { "" })?;
+        if let Some(error) = outcome.error {
+            console.error(&error);
+            exit = if interrupted { exit } else { ExitCode::FAILURE };
+        }
+    }
+}
+
+/// Returns the outcome, and whether Ctrl-C asked for it. A second Ctrl-C stops waiting.
+async fn take_turn(
+    agent: &Agent,
+    chat: &ChatKey,
+    text: String,
+    mut show: impl FnMut(Progress) -> Result<(), Report>,
+) -> Result<(journal::Outcome, bool), Report> {
+    let mut interrupts = signal(SignalKind::interrupt()).map_err(Report::plain)?;
+    let mut client = Client::ask(
+        agent,
+        Request::Send {
+            chat: chat.clone(),
+            text,
+        },
+    )
+    .await?;
+    let mut interrupted = false;
+    loop {
+        tokio::select! {
+            reply = client.next() => match reply {
+                Ok(Reply::Progress(progress)) => show(progress)?,
+                Ok(Reply::Outcome(outcome)) => return Ok((outcome, interrupted)),
+                Ok(_) => return Err(ClientError::Unexpected.into()),
+                Err(error) => return Ok((journal::Outcome::failed(error), interrupted)),
+            },
+            _ = interrupts.recv() => {
+                if std::mem::replace(&mut interrupted, true) {
+                    return Ok((journal::Outcome::cancelled(), true));
+                }
+                client.send(Request::Cancel).await;
+            }
+        }
+    }
+}
+
+fn read_stdin() -> Result<String, Report> {
+    let mut bytes = Vec::new();
+    io::stdin()
+        .take(MAX_MESSAGE_BYTES as u64 + 1)
+        .read_to_end(&mut bytes)
+        .map_err(Report::plain)?;
+    if bytes.len() > MAX_MESSAGE_BYTES {
+        return Err(MessageError::TooLarge.into());
+    }
+    let text =
+        link_plugin::files::decode(bytes, Path::new("the message")).map_err(Report::plain)?;
+    Ok(text.trim_end().to_owned())
+}
+
+fn list(call: &Invocation, agent: &Agent) -> Outcome {
+    let chats = Journal::open(agent)?.chats()?;
+    let rows = chats.iter().map(|chat| {
+        [
+            chat.key.to_string(),
+            chat.turns.to_string(),
+            local_time(chat.last_at),
+        ]
+    });
+    let heading = ["CHAT", "TURNS", "LAST"].map(String::from);
+    call.console
+        .result(&chats, table([heading].into_iter().chain(rows)))
+}
+
+fn show(call: &Invocation, agent: &Agent, chat: &ChatKey, last: u32) -> Outcome {
+    let mut turns = Journal::open(agent)?.latest(chat, last.saturating_add(1))?;
+    if turns.is_empty() {
+        return Err(Report::new(format!("there is no chat {chat}"))
+            .hint("`lnk agent chat list` shows the chats"));
+    }
+    if turns.len() > last as usize {
+        turns.remove(0);
+        let file = agent.conversations().join(chat.file_name());
+        call.console.note(&format!(
+            "These are the last {last} turns; {} has them all.",
+            file.display()
+        ));
+    }
+    call.console.result(
+        &turns,
+        turns.iter().map(Turn::to_markdown).collect::<String>(),
+    )
+}

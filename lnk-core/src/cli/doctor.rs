@@ -1,0 +1,41 @@
+//! `lnk doctor`.
+
+use std::process::ExitCode;
+
+use serde_json::json;
+
+use super::{Invocation, Outcome};
+use crate::confine::Confiner;
+use crate::doctor;
+
+pub async fn run(call: &Invocation) -> Outcome {
+    let confiner = Confiner::probe(&call.layout)?;
+    let checks = doctor::try_guarantees(&call.layout, &confiner).await?;
+    let sandbox = &confiner.sandbox;
+
+    let mut lines = vec![format!("Sandbox tier: {}", sandbox.tier())];
+    lines.extend(
+        sandbox
+            .why_not_full()
+            .map(|why| format!("The full tier is not available: {why}")),
+    );
+    lines.push("Tried just now, a command in the sandbox:".into());
+    lines.extend(checks.iter().map(|check| {
+        format!(
+            "  {:<7}{}",
+            if check.holds { "ok" } else { "FAILED" },
+            check.guarantee
+        )
+    }));
+    if !sandbox.gaps().is_empty() {
+        lines.push("What this tier leaves open:".into());
+        lines.extend(sandbox.gaps().iter().map(|gap| format!("  - {gap}")));
+    }
+    let report = json!({"tier": sandbox.tier(), "why_not_full": sandbox.why_not_full(), "checks": checks, "gaps": sandbox.gaps()});
+    call.console.result(&report, lines.join("\n"))?;
+    Ok(if checks.iter().all(|check| check.holds) {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    })
+}

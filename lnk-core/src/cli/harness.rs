@@ -1,0 +1,77 @@
+//! `lnk agent harness`.
+
+use serde_json::json;
+
+use super::console::table;
+use super::{Invocation, Outcome};
+use crate::agent::Name;
+use crate::confine::Confiner;
+use crate::plugin::Harness;
+use crate::report::Report;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// List the harnesses, and whether each is installed
+    List,
+    /// Install a harness ahead of its first start
+    Install(Which),
+}
+
+#[derive(clap::Args)]
+pub struct Which {
+    /// By default, the agent's
+    #[arg(long)]
+    harness: Option<Name>,
+}
+
+impl Which {
+    async fn find(self, call: &Invocation, confiner: &Confiner) -> Result<Harness, Report> {
+        let name = match (self.harness, call.agent()) {
+            (Some(name), _) => name,
+            (None, Ok(agent)) => agent.config()?.harness,
+            (None, Err(_)) => Name::default_harness(),
+        };
+        Ok(Harness::find(&call.layout, confiner, &name).await?)
+    }
+}
+
+pub async fn run(call: &Invocation, command: Command) -> Outcome {
+    let confiner = Confiner::probe(&call.layout)?;
+    match command {
+        Command::List => list(call, &confiner).await,
+        Command::Install(which) => {
+            let harness = which.find(call, &confiner).await?;
+            let path = harness.install(&call.layout, &confiner).await?;
+            call.console.result(
+                &json!({"harness": harness.name(), "release": harness.manifest.release, "path": path}),
+                format!("{} is installed in {}", harness.label(), path.display()),
+            )
+        }
+    }
+}
+
+async fn list(call: &Invocation, confiner: &Confiner) -> Outcome {
+    let mut rows = vec![["HARNESS", "RELEASE", "INSTALLED"].map(String::from)];
+    let mut listed = Vec::new();
+    for offered in Harness::all(&call.layout, confiner)
+        .await
+        .map_err(Report::plain)?
+    {
+        let offered = offered.inspect_err(|error| {
+            call.console
+                .note(&format!("warning: {}", link_plugin::describe(error)))
+        });
+        for harness in offered.unwrap_or_default() {
+            // One with no pins for this platform is simply not installed.
+            let path = harness.installed(&call.layout).unwrap_or_default();
+            let (name, release) = (harness.name(), &harness.manifest.release);
+            listed.push(json!({"harness": name, "release": release, "installed": path.is_some(), "path": path}));
+            rows.push([
+                name.into(),
+                release.clone(),
+                if path.is_some() { "yes" } else { "no" }.into(),
+            ]);
+        }
+    }
+    call.console.result(&listed, table(rows))
+}

@@ -1,0 +1,115 @@
+//! The `lnk` command: a file for each subcommand, which asks, calls and prints.
+
+mod args;
+mod chat;
+mod config;
+mod console;
+mod context;
+mod create;
+mod delete;
+mod detached;
+mod doctor;
+mod exec;
+mod harness;
+mod logs;
+mod model;
+mod start;
+mod status;
+
+use std::env;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use self::args::{AgentCommand, Args, Command};
+use self::console::Console;
+use crate::agent::{Agent, AgentError, Name};
+use crate::layout::Layout;
+use crate::report::Report;
+
+type Outcome = Result<ExitCode, Report>;
+
+/// What every command is given.
+struct Invocation {
+    layout: Layout,
+    name: Name,
+    console: Console,
+}
+
+impl Invocation {
+    fn agent(&self) -> Result<Agent, AgentError> {
+        Agent::open(&self.layout, &self.name)
+    }
+}
+
+pub fn main() -> ExitCode {
+    // `lnk` runs itself in these roles, each of which needs a process that has done nothing yet.
+    let mut words = env::args_os().skip(1);
+    match words.next().as_deref().and_then(|word| word.to_str()) {
+        Some(crate::confine::LAUNCHER) => sandbox_profiles::launcher_main(),
+        Some(crate::doctor::PRISONER) => return crate::doctor::prisoner(words.next()),
+        Some(crate::supervisor::DETACHED) => return detached::run(words.next()),
+        _ => {}
+    }
+
+    let Args {
+        agent: name,
+        json,
+        yes,
+        command,
+    } = Args::parse();
+    let console = Console {
+        json,
+        yes,
+        agent: name.clone(),
+    };
+    let outcome = block_on(async {
+        let layout = Layout::from_env()?;
+        dispatch(
+            &Invocation {
+                layout,
+                name,
+                console: console.clone(),
+            },
+            command,
+        )
+        .await
+    });
+    outcome.unwrap_or_else(|report| {
+        console.error(&report);
+        ExitCode::FAILURE
+    })
+}
+
+async fn dispatch(call: &Invocation, command: Command) -> Outcome {
+    let command = match command {
+        Command::Doctor => return doctor::run(call).await,
+        Command::Agent(command) => command,
+    };
+    match command {
+        AgentCommand::Start(args) => start::start(call, args).await,
+        AgentCommand::Stop => start::stop(call).await,
+        AgentCommand::Restart => start::restart(call).await,
+        AgentCommand::Status => status::status(call).await,
+        AgentCommand::List => status::list(call).await,
+        AgentCommand::Logs(args) => logs::run(call, args).await,
+        AgentCommand::Chat(args) => chat::run(call, args).await,
+        AgentCommand::Context { full } => context::run(call, full).await,
+        AgentCommand::Exec(args) => exec::run(call, args).await,
+        AgentCommand::Config(command) => config::run(call, command).await,
+        AgentCommand::Create(args) => create::run(call, args).await,
+        AgentCommand::Delete => delete::run(call).await,
+        AgentCommand::Harness(command) => harness::run(call, command).await,
+    }
+}
+
+fn block_on(command: impl Future<Output = Outcome>) -> Outcome {
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .map_err(Report::plain)?;
+    let outcome = runtime.block_on(command);
+    // A thread may still be reading the terminal, or waiting for a sandbox that ends with `lnk`.
+    runtime.shutdown_background();
+    outcome
+}

@@ -1,0 +1,77 @@
+//! Settling which model an agent uses, and with which key.
+
+use strum::IntoEnumIterator;
+
+use super::Invocation;
+use crate::keys::{Credential, KeyError, Keys};
+use crate::model::{ModelName, Provider};
+use crate::relay::Upstream;
+use crate::report::Report;
+
+const TRIES: usize = 3;
+
+/// The default model of the first provider whose key is set, or else saved.
+pub fn by_keys(keys: &Keys) -> Result<Option<ModelName>, KeyError> {
+    let saved = |provider| keys.get(provider);
+    for find in [&Credential::from_env as &dyn Fn(_) -> _, &saved] {
+        for provider in Provider::iter() {
+            if find(provider)?.is_some() {
+                return Ok(Some(provider.default_model()));
+            }
+        }
+    }
+    Ok(None)
+}
+
+/// Saves the model's key if the environment has it, and returns whether the agent has one now.
+pub fn adopt_key(keys: &Keys, model: &ModelName) -> Result<bool, KeyError> {
+    let &ModelName::Hosted { provider, .. } = model else {
+        return Ok(true);
+    };
+    if let Some(given) = Credential::from_env(provider)? {
+        keys.save(provider, &given)?;
+    } else if let Some(saved) = keys.get(provider)? {
+        saved.check_address(provider)?;
+        keys.keep(provider, &saved)?;
+    } else {
+        return Ok(false);
+    }
+    Ok(true)
+}
+
+/// Makes sure that the agent has a key for `model`, asking for one if need be.
+pub async fn require_key(call: &Invocation, keys: &Keys, model: &ModelName) -> Result<(), Report> {
+    match *model {
+        ModelName::Hosted { provider, .. } if !adopt_key(keys, model)? => {
+            Ok(keys.save(provider, &ask_for_key(call, provider).await?)?)
+        }
+        _ => Ok(()),
+    }
+}
+
+async fn ask_for_key(call: &Invocation, provider: Provider) -> Result<Credential, Report> {
+    if !call.console.can_ask() {
+        return Err(KeyError::Missing(provider).into());
+    }
+    let profile = provider.profile();
+    call.console.note(&format!(
+        "The agent needs a key from {}. Link keeps it outside the sandbox.\n\
+         To try Link without one, press Ctrl-C and add --model echo.",
+        profile.key_page
+    ));
+    let attempt = async || {
+        let prompt = dialoguer::Password::new().with_prompt(format!("{} API key", profile.title));
+        let credential = Credential::new(provider, &prompt.interact().map_err(Report::plain)?)?;
+        Upstream::new(provider, credential.clone())?
+            .check_key()
+            .await?;
+        Ok::<_, Report>(credential)
+    };
+    for _ in 1..TRIES {
+        match attempt().await {
+            Ok(credential) => return Ok(credential),
+            Err(report) => call.console.note(&report.message),
+        }
+    }
+    attempt().await
+}

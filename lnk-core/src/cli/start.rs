@@ -1,0 +1,121 @@
+//! `lnk agent start`, `stop` and `restart`.
+
+use std::process::ExitCode;
+
+use serde_json::json;
+
+use super::{Invocation, Outcome, model};
+use crate::agent::{Agent, Name};
+use crate::confine::Confiner;
+use crate::context::{self, Context};
+use crate::keys::Keys;
+use crate::model::{ModelName, Provider};
+use crate::plugin::Harness;
+use crate::report::Report;
+use crate::supervisor::client::{self, Client};
+use crate::supervisor::protocol::{Request, Status};
+use crate::supervisor::{self, Lock, Mode};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// anthropic/ID, openai/ID, openrouter/VENDOR/ID, or echo, which needs no key
+    #[arg(long)]
+    model: Option<ModelName>,
+    /// Stay in the foreground, for a service manager or a container
+    #[arg(long)]
+    foreground: bool,
+}
+
+pub async fn start(call: &Invocation, args: Args) -> Outcome {
+    let agent = prepare(call, args.model).await?;
+    if args.foreground {
+        supervisor::supervise(call.layout.clone(), agent, Mode::Foreground, || {}).await?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    launch(call, &agent).await
+}
+
+pub async fn stop(call: &Invocation) -> Outcome {
+    let was_running = client::stop(&call.agent()?).await?;
+    let text = format!(
+        "{} {}.",
+        call.name,
+        if was_running {
+            "is stopped"
+        } else {
+            "was not running"
+        }
+    );
+    call.console
+        .result(&json!({"agent": call.name, "state": "stopped"}), text)
+}
+
+pub async fn restart(call: &Invocation) -> Outcome {
+    call.agent()?;
+    // What can be refused is refused while the agent still runs.
+    let agent = prepare(call, None).await?;
+    client::stop(&agent).await?;
+    launch(call, &agent).await
+}
+
+/// Everything that may need the user or the network: the model, its key, the folder, the install.
+async fn prepare(call: &Invocation, chosen: Option<ModelName>) -> Result<Agent, Report> {
+    let confiner = Confiner::probe(&call.layout)?;
+    let agent = Agent::named(&call.layout, &call.name);
+    let config = agent.exists().then(|| agent.config()).transpose()?;
+    let (harness, kept) = config.map_or((Name::default_harness(), None), |config| {
+        (config.harness, config.model)
+    });
+
+    let keys = Keys::of(&call.layout, &agent);
+    let model = match chosen.or_else(|| kept.clone()) {
+        Some(model) => model,
+        None => model::by_keys(&keys)?.unwrap_or_else(|| Provider::Anthropic.default_model()),
+    };
+    model::require_key(call, &keys, &model).await?;
+    Harness::find(&call.layout, &confiner, &harness)
+        .await?
+        .install(&call.layout, &confiner)
+        .await?;
+
+    if !agent.exists() {
+        agent.create(&harness, Some(&model))?;
+        call.console.note(&format!(
+            "Made the agent {} in {}",
+            agent.name(),
+            agent.folder().display()
+        ));
+    } else if kept.as_ref() != Some(&model) {
+        agent.config_file().set("model", &model.to_string())?;
+    }
+    Ok(agent)
+}
+
+async fn launch(call: &Invocation, agent: &Agent) -> Outcome {
+    if !Lock::is_held(agent).map_err(Report::plain)? {
+        client::detach(&call.layout, agent).await?;
+    }
+    let status = Client::ask(agent, Request::Ready)
+        .await?
+        .status(call.console.steps())
+        .await?;
+    if let Some(prompt) = context::saved(agent).map_err(Report::plain)? {
+        for shortfall in Context::of(agent, prompt)?.shortfalls() {
+            call.console.note(
+                &call
+                    .console
+                    .for_agent(&format!("warning: {shortfall}; see `lnk agent context`")),
+            );
+        }
+    }
+    call.console
+        .result(&status, call.console.for_agent(&ready_line(&status)))
+}
+
+fn ready_line(status: &Status) -> String {
+    let [harness, model, sandbox] = super::status::summary(status);
+    format!(
+        "{} is ready: {harness}, model {model}, {sandbox} sandbox.\nTalk to it with `lnk agent chat`.",
+        status.agent
+    )
+}

@@ -1,0 +1,227 @@
+//! Trying the sandbox's guarantees for real, on a scratch agent and servers of Link's own.
+
+use std::ffi::OsString;
+use std::io::{self, Read, Write};
+use std::net::{Ipv4Addr, TcpListener, TcpStream};
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::{env, fs};
+
+use base64::Engine;
+use link_plugin::manifest::{HarnessManifest, ModelNeeds};
+use serde::{Deserialize, Serialize};
+use tokio::io::AsyncReadExt;
+
+use crate::agent::{Agent, Name, Network};
+use crate::confine::{Cell, ConfineError, Confiner, Streams};
+use crate::layout::Layout;
+use crate::plugin::Harness;
+
+/// The hidden first argument that makes `lnk` the prisoner of a trial.
+pub const PRISONER: &str = "__trial";
+
+#[derive(Debug, Serialize)]
+pub struct Check {
+    pub guarantee: &'static str,
+    pub holds: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+enum Attempt {
+    Read(PathBuf),
+    List(PathBuf),
+    Write(PathBuf),
+    Connect(u16),
+    ConnectSocket(PathBuf),
+    ReachProxy,
+    /// Asks the proxy for a loopback port.
+    Tunnel(u16),
+    /// Looks for a variable that holds this value.
+    FindVariable(String),
+}
+
+pub async fn try_guarantees(
+    layout: &Layout,
+    confiner: &Confiner,
+) -> Result<Vec<Check>, ConfineError> {
+    let scratch = tempfile::tempdir()?;
+    let root = scratch.path().canonicalize()?;
+    let agent = Agent::named(
+        &Layout {
+            root: root.clone(),
+            ..layout.clone()
+        },
+        &Name::default_agent(),
+    );
+    agent.make_folders()?;
+    let (key, settings, skill) = (
+        root.join("key"),
+        agent.folder().join("agent.toml"),
+        agent.skills().join("skill"),
+    );
+    for file in [&key, &settings, &skill] {
+        fs::write(file, "made up")?;
+    }
+    let server = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+    let port = server.local_addr()?.port();
+    let _socket = UnixListener::bind(root.join("socket"))?;
+    let user_home = env::var("HOME").unwrap_or_default();
+
+    // Each guarantee, the attempt that tries it, and whether that attempt should succeed.
+    let trials = [
+        (
+            "can write the agent's Home",
+            Attempt::Write(agent.files().join("file")),
+            true,
+        ),
+        (
+            "can read the agent's skills",
+            Attempt::Read(skill.clone()),
+            true,
+        ),
+        ("can reach Link's proxy", Attempt::ReachProxy, true),
+        (
+            "cannot change the agent's skills",
+            Attempt::Write(skill),
+            false,
+        ),
+        (
+            "cannot change the agent's settings",
+            Attempt::Write(settings),
+            false,
+        ),
+        (
+            "cannot write outside its folders",
+            Attempt::Write(key.clone()),
+            false,
+        ),
+        ("cannot read outside its folders", Attempt::Read(key), false),
+        (
+            "cannot list your home folder",
+            Attempt::List(layout.user_home.clone()),
+            false,
+        ),
+        (
+            "cannot reach a server on this machine",
+            Attempt::Connect(port),
+            false,
+        ),
+        (
+            "cannot reach one through the proxy",
+            Attempt::Tunnel(port),
+            false,
+        ),
+        (
+            "cannot reach another program's socket",
+            Attempt::ConnectSocket(root.join("socket")),
+            false,
+        ),
+        (
+            "inherits none of your variables",
+            Attempt::FindVariable(user_home),
+            false,
+        ),
+    ];
+    let attempts = serde_json::to_string(&trials.each_ref().map(|(_, attempt, _)| attempt))
+        .map_err(io::Error::from)?;
+    let harness = stand_in(layout);
+    let cell = Cell {
+        confiner,
+        agent: &agent,
+        harness: &harness,
+        release: None,
+        network: Network::Public,
+    };
+    let mut inmate = cell.spawn(
+        harness.plugin.clone().into(),
+        vec![PRISONER.into(), attempts.into()],
+        Streams::Piped,
+        None,
+    )?;
+    let mut printed = Vec::new();
+    if let Some(mut stdout) = inmate.process.stdout.take() {
+        stdout.read_to_end(&mut printed).await?;
+    }
+    inmate.process.exited().await?;
+
+    let succeeded: Vec<bool> = serde_json::from_slice(&printed).map_err(io::Error::from)?;
+    let checks = trials
+        .iter()
+        .enumerate()
+        .map(|(index, (guarantee, _, should))| Check {
+            guarantee,
+            holds: succeeded.get(index) == Some(should),
+        });
+    Ok(checks.collect())
+}
+
+/// A harness whose plugin is `lnk` itself, so that the trial runs under the real policy.
+fn stand_in(layout: &Layout) -> Harness {
+    let manifest = HarnessManifest {
+        name: "trial".into(),
+        title: String::new(),
+        release: String::new(),
+        install: Default::default(),
+        grants: Default::default(),
+        model: ModelNeeds {
+            dialects: Vec::new(),
+            min_window: 0,
+        },
+    };
+    Harness {
+        plugin: layout.executable.clone(),
+        manifest,
+    }
+}
+
+/// Runs inside the sandbox: makes each attempt, and prints which succeeded.
+pub fn prisoner(attempts: Option<OsString>) -> ExitCode {
+    let Ok(attempts) =
+        serde_json::from_slice::<Vec<Attempt>>(attempts.unwrap_or_default().as_encoded_bytes())
+    else {
+        return ExitCode::FAILURE;
+    };
+    println!(
+        "{}",
+        serde_json::json!(Vec::from_iter(attempts.iter().map(Attempt::succeeds)))
+    );
+    ExitCode::SUCCESS
+}
+
+impl Attempt {
+    fn succeeds(&self) -> bool {
+        match self {
+            Self::Read(path) => fs::read(path).is_ok(),
+            Self::List(path) => {
+                fs::read_dir(path).is_ok_and(|mut entries| entries.next().is_some())
+            }
+            Self::Write(path) => fs::write(path, "changed").is_ok(),
+            Self::Connect(port) => TcpStream::connect((Ipv4Addr::LOCALHOST, *port)).is_ok(),
+            Self::ConnectSocket(path) => UnixStream::connect(path).is_ok(),
+            Self::ReachProxy => ask_proxy("GET /").is_some(),
+            Self::Tunnel(port) => ask_proxy(&format!("CONNECT 127.0.0.1:{port}"))
+                .is_none_or(|status| &status != b"403"),
+            Self::FindVariable(value) => env::vars_os().any(|(_, found)| found == value.as_str()),
+        }
+    }
+}
+
+/// The status with which the proxy answers.
+fn ask_proxy(request: &str) -> Option<[u8; 3]> {
+    let proxy = url::Url::parse(&env::var("HTTP_PROXY").ok()?).ok()?;
+    let pair = base64::engine::general_purpose::STANDARD.encode(format!(
+        "{}:{}",
+        proxy.username(),
+        proxy.password()?
+    ));
+    let mut stream = TcpStream::connect((Ipv4Addr::LOCALHOST, proxy.port()?)).ok()?;
+    write!(
+        stream,
+        "{request} HTTP/1.1\r\nProxy-Authorization: Basic {pair}\r\n\r\n"
+    )
+    .ok()?;
+    let mut line = [0; "HTTP/1.1 200".len()];
+    stream.read_exact(&mut line).ok()?;
+    line.last_chunk().copied()
+}

@@ -1,0 +1,184 @@
+//! Finding the plugin that offers a harness, and installing that harness.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use fs_err as fs;
+use link_plugin::manifest::{HarnessManifest, Manifest, PROTOCOL};
+use sandbox_profiles::Policy;
+
+use crate::agent::Name;
+use crate::confine::{ConfineError, Confiner};
+use crate::install::{InstallError, Store};
+use crate::layout::Layout;
+
+const PREFIX: &str = "lnk-";
+const MANIFEST_TIME: Duration = Duration::from_secs(30);
+const FINISH_TIME: Duration = Duration::from_secs(900);
+
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+pub enum PluginError {
+    #[error("no plugin offers a harness named {0}")]
+    #[diagnostic(help(
+        "`lnk agent harness list` shows the harnesses; their plugins must lie beside lnk"
+    ))]
+    NoSuchHarness(Name),
+    #[error("{} printed no valid manifest", path.display())]
+    BadManifest {
+        path: PathBuf,
+        source: serde_json::Error,
+    },
+    #[error("{} speaks version {protocol} of the plugin contract, and this lnk speaks {PROTOCOL}", path.display())]
+    #[diagnostic(help("install lnk and its plugins from the same release"))]
+    OtherProtocol { path: PathBuf, protocol: u32 },
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Confine(#[from] ConfineError),
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Install(#[from] InstallError),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+/// A harness, and the plugin that offers it.
+#[derive(Debug, Clone)]
+pub struct Harness {
+    pub plugin: PathBuf,
+    pub manifest: HarnessManifest,
+}
+
+impl Harness {
+    pub async fn find(
+        layout: &Layout,
+        confiner: &Confiner,
+        name: &Name,
+    ) -> Result<Self, PluginError> {
+        let (namesakes, others): (Vec<_>, _) = plugins(layout)?
+            .into_iter()
+            .partition(|plugin| plugin.ends_with(format!("{PREFIX}{name}")));
+        for plugin in namesakes.iter().chain(&others) {
+            let offered = match offered_by(plugin, confiner).await {
+                // Another harness's broken plugin is no reason for this one not to run.
+                Err(_) if others.contains(plugin) => continue,
+                offered => offered?,
+            };
+            if let Some(harness) = offered
+                .into_iter()
+                .find(|harness| harness.name() == name.as_str())
+            {
+                return Ok(harness);
+            }
+        }
+        Err(PluginError::NoSuchHarness(name.clone()))
+    }
+
+    /// What each plugin offers.
+    pub async fn all(
+        layout: &Layout,
+        confiner: &Confiner,
+    ) -> io::Result<Vec<Result<Vec<Self>, PluginError>>> {
+        let plugins = plugins(layout)?;
+        Ok(
+            futures::future::join_all(plugins.iter().map(|plugin| offered_by(plugin, confiner)))
+                .await,
+        )
+    }
+
+    pub fn name(&self) -> &str {
+        &self.manifest.name
+    }
+
+    /// As a person would say it: its title and release.
+    pub fn label(&self) -> String {
+        format!("{} {}", self.manifest.title, self.manifest.release)
+    }
+
+    /// The release's folder in the Store, if it is there.
+    pub fn installed(&self, layout: &Layout) -> Result<Option<PathBuf>, PluginError> {
+        let release = Store::new(layout.store.clone()).release_dir(&self.manifest)?;
+        Ok(Some(release).filter(|release| release.exists()))
+    }
+
+    pub async fn install(
+        &self,
+        layout: &Layout,
+        confiner: &Confiner,
+    ) -> Result<PathBuf, PluginError> {
+        let finish = async |staged: &Path| {
+            // The harness's own code runs here, so it gets a home that goes with the install.
+            let home = tempfile::Builder::new()
+                .prefix(".home")
+                .tempdir_in(staged)?;
+            let policy = Policy {
+                read: vec![self.plugin.clone()],
+                write: vec![staged.into()],
+                ..Policy::default()
+            };
+            let args = ["finish".as_ref(), staged.as_os_str()];
+            confiner
+                .output(policy, &self.plugin, &args, home.path(), FINISH_TIME)
+                .await?;
+            Ok::<_, ConfineError>(())
+        };
+        Ok(Store::new(layout.store.clone())
+            .install(&self.manifest, finish)
+            .await?)
+    }
+}
+
+fn plugins(layout: &Layout) -> io::Result<Vec<PathBuf>> {
+    let mut plugins = Vec::new();
+    for entry in fs::read_dir(layout.executable.parent().unwrap_or(Path::new("/")))? {
+        let entry = entry?;
+        let name = entry.file_name();
+        let is_plugin = name
+            .to_string_lossy()
+            .strip_prefix(PREFIX)
+            .is_some_and(|name| name.parse::<Name>().is_ok());
+        if is_plugin && let Ok(executable) = which::which(entry.path()) {
+            plugins.push(fs::canonicalize(executable)?);
+        }
+    }
+    plugins.sort();
+    Ok(plugins)
+}
+
+async fn offered_by(plugin: &Path, confiner: &Confiner) -> Result<Vec<Harness>, PluginError> {
+    let policy = Policy {
+        read: vec![plugin.into()],
+        ..Policy::default()
+    };
+    let printed = confiner
+        .output(
+            policy,
+            plugin,
+            &["manifest".as_ref()],
+            Path::new("/"),
+            MANIFEST_TIME,
+        )
+        .await?;
+    let manifest: Manifest =
+        serde_json::from_slice(&printed).map_err(|source| PluginError::BadManifest {
+            path: plugin.into(),
+            source,
+        })?;
+    if manifest.protocol != PROTOCOL {
+        return Err(PluginError::OtherProtocol {
+            path: plugin.into(),
+            protocol: manifest.protocol,
+        });
+    }
+    // A harness's name becomes a folder.
+    let named = manifest
+        .harnesses
+        .into_iter()
+        .filter(|harness| harness.name.parse::<Name>().is_ok());
+    Ok(named
+        .map(|manifest| Harness {
+            plugin: plugin.into(),
+            manifest,
+        })
+        .collect())
+}

@@ -1,0 +1,69 @@
+//! Anthropic's Messages API.
+
+use serde_json::{Value, json};
+
+use super::{Api, fresh_id, named_events};
+
+pub struct Messages;
+
+impl Api for Messages {
+    /// Some harnesses only take a loopback address for this API if it ends so.
+    fn base_path(&self) -> &'static str {
+        "/anthropic"
+    }
+
+    fn api_path(&self) -> &'static str {
+        "/anthropic/v1"
+    }
+
+    fn endpoints(&self) -> &'static [&'static str] {
+        &["/messages", "/messages/count_tokens"]
+    }
+
+    fn authorize(&self, request: reqwest::RequestBuilder, key: &str) -> reqwest::RequestBuilder {
+        request.header("x-api-key", key)
+    }
+
+    fn system_key(&self) -> Option<&'static str> {
+        Some("system")
+    }
+
+    fn answer(&self, model: &str, text: &str) -> Value {
+        json!({
+            "id": fresh_id("msg_"), "type": "message", "role": "assistant", "model": model,
+            "content": [{"type": "text", "text": text}],
+            "stop_reason": "end_turn", "stop_sequence": null,
+            "usage": {"input_tokens": 0, "output_tokens": 0},
+        })
+    }
+
+    fn answer_stream(&self, model: &str, text: &str) -> String {
+        let mut opening = self.answer(model, "");
+        opening["content"] = json!([]);
+        opening["stop_reason"] = Value::Null;
+        named_events([
+            json!({"type": "message_start", "message": opening}),
+            json!({"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": ""}}),
+            json!({"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": text}}),
+            json!({"type": "content_block_stop", "index": 0}),
+            json!({
+                "type": "message_delta",
+                "delta": {"stop_reason": "end_turn", "stop_sequence": null},
+                "usage": {"output_tokens": 0},
+            }),
+            json!({"type": "message_stop"}),
+        ])
+    }
+
+    fn error(&self, message: &str) -> Value {
+        json!({"type": "error", "error": {"type": "invalid_request_error", "message": message}})
+    }
+
+    fn error_event(&self, message: &str) -> String {
+        named_events([self.error(message)])
+    }
+
+    fn is_last(&self, event: &Value) -> bool {
+        event["type"] == "message_stop" || event["delta"]["stop_reason"].is_string()
+    }
+}

@@ -1,0 +1,39 @@
+//! OpenAI's Chat Completions API, which OpenRouter and most local servers also speak.
+
+use serde_json::{Value, json};
+
+use super::{Api, fresh_id};
+
+pub struct Completions;
+
+impl Api for Completions {
+    fn endpoints(&self) -> &'static [&'static str] {
+        &["/chat/completions"]
+    }
+
+    fn answer(&self, model: &str, text: &str) -> Value {
+        completion("chat.completion", model, "message", text)
+    }
+
+    fn answer_stream(&self, model: &str, text: &str) -> String {
+        let chunk = completion("chat.completion.chunk", model, "delta", text);
+        format!("data: {chunk}\n\ndata: [DONE]\n\n")
+    }
+
+    fn error_event(&self, message: &str) -> String {
+        format!("data: {}\n\n", self.error(message))
+    }
+
+    fn is_last(&self, event: &Value) -> bool {
+        event["choices"][0]["finish_reason"].is_string()
+    }
+}
+
+fn completion(object: &str, model: &str, part: &str, text: &str) -> Value {
+    json!({
+        "id": fresh_id("chatcmpl-"), "object": object, "model": model,
+        "created": jiff::Timestamp::now().as_second(),
+        "choices": [{"index": 0, part: {"role": "assistant", "content": text}, "finish_reason": "stop"}],
+        "usage": {"prompt_tokens": 0, "completion_tokens": 0, "total_tokens": 0},
+    })
+}

@@ -1,0 +1,130 @@
+//! One call on its way to the provider and back.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures::stream;
+use http_body_util::{BodyExt, Limited, StreamBody};
+use hyper::StatusCode;
+use hyper::body::Frame;
+use hyper::header::{CONTENT_TYPE, HeaderMap};
+use serde_json::Value;
+
+use super::api::{self, Api};
+use super::stream::Scanner;
+use super::upstream::{Refusal, Upstream};
+use super::witness::{Failure, Witness};
+use super::{EVENT_STREAM, JSON, MAX_BODY_BYTES, NEUTRAL, refuse};
+use crate::http::{self, Response};
+
+pub struct Call {
+    pub api: &'static dyn Api,
+    pub upstream: Arc<Upstream>,
+    /// The turn that it works for. A background call has a witness of its own that nobody asks.
+    pub witness: Arc<Witness>,
+}
+
+impl Call {
+    pub async fn make(self, endpoint: &str, headers: &HeaderMap, body: &Value) -> Response {
+        let (cut, api) = (self.witness.cut.clone(), self.api);
+        let answered = async {
+            self.witness.set_failure(None);
+            match self
+                .upstream
+                .post(endpoint, headers, body.to_string().into())
+                .await
+            {
+                Ok(response) if is_stream(&response, body) => self.pass_stream(response),
+                Ok(response) => self.pass_whole(response).await,
+                Err(refusal) => refuse(api, StatusCode::BAD_REQUEST, self.fail(&refusal)),
+            }
+        };
+        let response = cut.run_until_cancelled(answered).await;
+        response.unwrap_or_else(|| refuse(api, StatusCode::BAD_REQUEST, NEUTRAL))
+    }
+
+    /// Records the real reason for the user, and returns what the harness may know of it.
+    fn fail<'a>(&self, refusal: &'a Refusal) -> &'a str {
+        let (report, recoverable) = (self.upstream.report(refusal), refusal.is_overflow());
+        tracing::warn!("model: {}", report.message);
+        self.witness.set_failure(Some(Failure {
+            report,
+            recoverable,
+        }));
+        if recoverable {
+            &refusal.reason
+        } else {
+            NEUTRAL
+        }
+    }
+
+    fn broken(&self, reason: &str) -> Refusal {
+        Refusal::broken(self.upstream.clean(reason))
+    }
+
+    async fn pass_whole(&self, response: reqwest::Response) -> Response {
+        let reason = match Limited::new(reqwest::Body::from(response), MAX_BODY_BYTES)
+            .collect()
+            .await
+        {
+            Ok(body) => {
+                let body = body.to_bytes();
+                match serde_json::from_slice(&body).map(|reply| api::error_in(&reply)) {
+                    Ok(None) => return http::respond(StatusCode::OK, JSON, body),
+                    Ok(Some(reason)) => reason,
+                    Err(_) => format!("its reply is not JSON: {}", String::from_utf8_lossy(&body)),
+                }
+            }
+            Err(error) => link_plugin::describe(&*error),
+        };
+        refuse(
+            self.api,
+            StatusCode::BAD_REQUEST,
+            self.fail(&self.broken(&reason)),
+        )
+    }
+
+    fn pass_stream(self, response: reqwest::Response) -> Response {
+        let scanner = Scanner::new(self.api);
+        let frames = stream::unfold(Some((self, response, scanner)), |state| async {
+            let (call, mut response, mut scanner) = state?;
+            let (bytes, goes_on) = call.next_bytes(&mut response, &mut scanner).await?;
+            Some((
+                Ok(Frame::data(bytes)),
+                goes_on.then_some((call, response, scanner)),
+            ))
+        });
+        http::respond(StatusCode::OK, EVENT_STREAM, "")
+            .map(|_| StreamBody::new(frames).boxed_unsync())
+    }
+
+    /// The next bytes for the harness, and whether more follow. `None` if the turn was cut short.
+    async fn next_bytes(
+        &self,
+        response: &mut reqwest::Response,
+        scanner: &mut Scanner,
+    ) -> Option<(Bytes, bool)> {
+        let (bytes, goes_on) = match self
+            .witness
+            .cut
+            .run_until_cancelled(response.chunk())
+            .await?
+        {
+            Ok(Some(chunk)) => (scanner.push(&chunk), true),
+            Ok(None) | Err(_) => (scanner.finish(), false),
+        };
+        self.witness.alive.notify_one();
+        let Some(reason) = scanner.failure() else {
+            return Some((bytes, goes_on));
+        };
+        let event = self.api.error_event(self.fail(&self.broken(reason)));
+        Some(([&bytes[..], event.as_bytes()].concat().into(), false))
+    }
+}
+
+fn is_stream(response: &reqwest::Response, request: &Value) -> bool {
+    match response.headers().get(CONTENT_TYPE) {
+        Some(kind) => kind.as_bytes().starts_with(EVENT_STREAM.as_bytes()),
+        None => request["stream"] == true,
+    }
+}

@@ -1,0 +1,206 @@
+//! The model relay: it holds the real key, and is the witness of every model call.
+
+mod api;
+mod call;
+mod stream;
+mod upstream;
+mod witness;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use http_body_util::{BodyExt, Limited};
+use hyper::body::Incoming;
+use hyper::header::{AUTHORIZATION, HeaderMap};
+use hyper::{Method, Request, StatusCode};
+use link_plugin::setup::Model;
+use serde_json::Value;
+use tokio::net::TcpListener;
+
+use self::api::Api;
+pub use self::api::Prompt;
+use self::call::Call;
+pub use self::upstream::Upstream;
+pub use self::witness::{Witness, Witnesses, mark};
+use crate::http::{self, Response, Token};
+use crate::journal::{Journal, TurnTag};
+use crate::report::Report;
+
+const JSON: &str = "application/json";
+const EVENT_STREAM: &str = "text/event-stream";
+const MAX_BODY_BYTES: usize = 64 << 20;
+/// All that a harness learns of a failure. Words such as "key", "billing" or "limit" would make
+/// it stop calling for minutes.
+const NEUTRAL: &str = "Link did not complete this request.";
+const ECHO_NOTE: &str = "(echo is no real model: it only repeats your message.)";
+
+pub struct Relay {
+    pub token: Token,
+    pub model: Model,
+    /// `None` for `echo`.
+    pub upstream: Option<Arc<Upstream>>,
+    pub witnesses: Witnesses,
+    pub journal: Arc<Journal>,
+    /// Every call other than a dry turn's, whether or not a turn made it.
+    pub calls: Arc<AtomicU64>,
+}
+
+/// Whose work a call is.
+enum Caller {
+    Dry(Option<Arc<Witness>>),
+    Turn(Arc<Witness>),
+    /// A harness may take up an interrupted turn again, unasked.
+    CutOff,
+    Background,
+}
+
+impl Relay {
+    /// The base address that a harness is given.
+    pub fn url(&self, port: u16) -> String {
+        format!("http://127.0.0.1:{port}{}", self.api().base_path())
+    }
+
+    pub async fn serve(self, listener: TcpListener) {
+        let relay = Arc::new(self);
+        http::serve(listener, move |request| Arc::clone(&relay).answer(request)).await;
+    }
+
+    fn api(&self) -> &'static (dyn Api + 'static) {
+        api::of(self.model.dialect)
+    }
+
+    async fn answer(self: Arc<Self>, request: Request<Incoming>) -> Response {
+        let api = self.api();
+        let (head, body) = request.into_parts();
+        let endpoint = head.uri.path().strip_prefix(api.api_path());
+        let Some(endpoint) =
+            endpoint.filter(|path| head.method == Method::POST && api.endpoints().contains(path))
+        else {
+            return refuse(api, StatusCode::NOT_FOUND, "Link relays inference only.");
+        };
+        if !self.is_authorized(&head.headers) {
+            return refuse(
+                api,
+                StatusCode::UNAUTHORIZED,
+                "This is not this start's token.",
+            );
+        }
+        let Ok(body) = Limited::new(body, MAX_BODY_BYTES).collect().await else {
+            return refuse(
+                api,
+                StatusCode::PAYLOAD_TOO_LARGE,
+                "The request is larger than 64 MiB.",
+            );
+        };
+        // What goes on is written from this value, so the provider reads what was checked.
+        match serde_json::from_slice(&body.to_bytes()) {
+            Ok(body @ Value::Object(_)) => self.route(endpoint, &head.headers, body).await,
+            _ => refuse(
+                api,
+                StatusCode::BAD_REQUEST,
+                "The request is not a JSON object.",
+            ),
+        }
+    }
+
+    fn is_authorized(&self, headers: &HeaderMap) -> bool {
+        let bearer = headers
+            .get(AUTHORIZATION)
+            .and_then(|value| value.as_bytes().strip_prefix(b"Bearer "));
+        let key = headers.get("x-api-key").map(|value| value.as_bytes());
+        bearer
+            .into_iter()
+            .chain(key)
+            .any(|offered| self.token.is(offered))
+    }
+
+    async fn route(&self, endpoint: &str, headers: &HeaderMap, mut body: Value) -> Response {
+        let api = self.api();
+        let is_answer = api.endpoints().first() == Some(&endpoint);
+        let has_tools = body["tools"]
+            .as_array()
+            .is_some_and(|tools| !tools.is_empty());
+        let caller = self.caller(&mut body);
+        let own_work =
+            |turn: &Arc<Witness>| is_answer && turn.note_call(has_tools, || api.prompt(&body));
+        let (witness, is_dry) = match caller {
+            Caller::CutOff => {
+                tracing::info!("model: refused a call for a turn that was cut off");
+                return refuse(api, StatusCode::BAD_REQUEST, NEUTRAL);
+            }
+            Caller::Dry(turn) => (turn.filter(own_work), true),
+            Caller::Turn(turn) => (Some(turn).filter(own_work), false),
+            Caller::Background => (None, false),
+        };
+        let witness = witness.unwrap_or_default();
+
+        // OpenRouter takes a list of other models to fall back on.
+        if body["model"] != self.model.id || body.get("models").is_some() {
+            let asked = crate::text::excerpt(&body["model"].to_string(), 80);
+            let report = Report::new(format!(
+                "the harness asked for the model {asked}, but this agent's is {}",
+                self.model.id
+            ));
+            tracing::info!("model: {}", report.message);
+            let report = report.hint("choose the model with `lnk agent start --model MODEL`");
+            witness.set_failure(Some(witness::Failure {
+                report,
+                recoverable: true,
+            }));
+            return refuse(api, StatusCode::BAD_REQUEST, NEUTRAL);
+        }
+        if witness
+            .failure()
+            .is_some_and(|failure| !failure.recoverable)
+        {
+            return refuse(api, StatusCode::BAD_REQUEST, NEUTRAL);
+        }
+        self.calls.fetch_add(u64::from(!is_dry), Ordering::Relaxed);
+        match self.upstream.clone().filter(|_| !is_dry) {
+            Some(upstream) => {
+                Call {
+                    api,
+                    upstream,
+                    witness,
+                }
+                .make(endpoint, headers, &body)
+                .await
+            }
+            None if is_answer => self.echo(&witness, body["stream"] == true),
+            None => refuse(api, StatusCode::NOT_FOUND, "echo only answers."),
+        }
+    }
+
+    /// A request carries the whole conversation, so older turns' tags are in it too.
+    fn caller(&self, body: &mut Value) -> Caller {
+        let texts = self.api().texts_by(body, &["user"]);
+        let tags = Vec::from_iter(texts.into_iter().flat_map(witness::unmark));
+        let running = tags
+            .iter()
+            .rev()
+            .filter(|tag| **tag != TurnTag::DRY)
+            .find_map(|tag| self.witnesses.get(*tag));
+        match (running, tags.last()) {
+            (Some(turn), _) if turn.cut.is_cancelled() => Caller::CutOff,
+            (Some(turn), _) => Caller::Turn(turn),
+            (None, Some(&TurnTag::DRY)) => Caller::Dry(self.witnesses.get(TurnTag::DRY)),
+            (None, Some(tag)) if self.journal.was_cut_short(*tag).unwrap_or(true) => Caller::CutOff,
+            (None, _) => Caller::Background,
+        }
+    }
+
+    fn echo(&self, witness: &Witness, streamed: bool) -> Response {
+        witness.set_failure(None);
+        let text = format!("{}\n\n{ECHO_NOTE}", witness.message);
+        let (api, model, text) = (self.api(), &self.model.id, text.trim_start());
+        if streamed {
+            http::respond(StatusCode::OK, EVENT_STREAM, api.answer_stream(model, text))
+        } else {
+            http::respond(StatusCode::OK, JSON, api.answer(model, text).to_string())
+        }
+    }
+}
+
+fn refuse(api: &dyn Api, status: StatusCode, message: &str) -> Response {
+    http::respond(status, JSON, api.error(message).to_string())
+}

@@ -1,0 +1,85 @@
+//! What a harness sends unasked, sorted by session.
+
+use std::collections::{HashMap, HashSet};
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use link_plugin::acp::schema::{
+    RequestPermissionOutcome, RequestPermissionRequest, RequestPermissionResponse,
+};
+use link_plugin::acp::{Incoming, Method, SESSION_UPDATE};
+use serde_json::Value;
+use tokio::sync::mpsc;
+
+use crate::sync::Shared;
+
+/// One thing that happened in a turn.
+pub enum Update {
+    Text(String),
+    /// The title of a tool call that has begun.
+    Tool(String),
+    /// Anything else, which still shows that the turn is alive.
+    Other,
+}
+
+#[derive(Default, Clone)]
+pub struct Inbox(Arc<Shared<Routes>>);
+
+#[derive(Default)]
+struct Routes {
+    turns: HashMap<String, mpsc::UnboundedSender<Update>>,
+    commands: HashSet<String>,
+}
+
+impl Inbox {
+    /// The session's updates from now on, until the receiver is dropped.
+    pub fn listen(&self, session: String) -> mpsc::UnboundedReceiver<Update> {
+        let (sender, receiver) = mpsc::unbounded_channel();
+        self.0.lock().turns.insert(session, sender);
+        receiver
+    }
+
+    /// Whether `text` calls one of the commands that the harness has announced, such as `/status`.
+    pub fn is_command(&self, text: &str) -> bool {
+        let name = text
+            .strip_prefix('/')
+            .and_then(|rest| rest.split(char::is_whitespace).next());
+        name.is_some_and(|name| self.0.lock().commands.contains(name))
+    }
+
+    pub fn receive(&self, message: Incoming) {
+        match (message.method.as_str(), message.responder) {
+            (SESSION_UPDATE, None) => self.route(&message.params),
+            // Work inside the sandbox needs no approval, so this is for something else.
+            (RequestPermissionRequest::NAME, Some(responder)) => {
+                tracing::info!("refused the harness a permission");
+                responder.respond(Ok::<_, Infallible>(RequestPermissionResponse::new(
+                    RequestPermissionOutcome::Cancelled,
+                )));
+            }
+            (_, Some(responder)) => responder.method_not_found(),
+            (_, None) => {}
+        }
+    }
+
+    fn route(&self, params: &Value) {
+        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+        let (update, mut routes) = (&params["update"], self.0.lock());
+        let update = match update["sessionUpdate"].as_str() {
+            Some("agent_message_chunk") => Update::Text(text(&update["content"]["text"])),
+            Some("tool_call") => Update::Tool(text(&update["title"])),
+            Some("available_commands_update") => {
+                let commands = update["availableCommands"].as_array().into_iter().flatten();
+                routes.commands = commands.map(|command| text(&command["name"])).collect();
+                Update::Other
+            }
+            _ => Update::Other,
+        };
+        if let Some(turn) = params["sessionId"]
+            .as_str()
+            .and_then(|session| routes.turns.get(session))
+        {
+            turn.send(update).ok();
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! The agent's log: bounded, and free of secrets and terminal commands.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::sync::{LazyLock, Mutex};
+
+use file_rotate::compression::Compression;
+use file_rotate::suffix::AppendCount;
+use file_rotate::{ContentLimit, FileRotate};
+use regex::Regex;
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+use crate::agent::Agent;
+use crate::text::printable;
+
+/// There are two files of this size at most.
+const FILE_BYTES: usize = 2 << 20;
+
+/// Link's tokens, and keys of the usual shape that a user may have pasted into a chat.
+static SECRET: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"lnk-[0-9a-f]{8,}|(?-u:\b)sk-[A-Za-z0-9_-]{16,}").expect("the pattern is valid")
+});
+
+pub fn path(agent: &Agent) -> PathBuf {
+    agent.private().join("logs/agent.log")
+}
+
+pub fn older_path(agent: &Agent) -> PathBuf {
+    path(agent).with_extension("log.1")
+}
+
+pub fn redact(text: &str) -> String {
+    SECRET
+        .replace_all(&printable(text), "[secret]")
+        .into_owned()
+}
+
+pub fn init(agent: &Agent, also_stderr: bool) -> io::Result<()> {
+    fs_err::create_dir_all(agent.private().join("logs"))?;
+    let limit = ContentLimit::BytesSurpassed(FILE_BYTES);
+    let file = FileRotate::new(
+        path(agent),
+        AppendCount::new(1),
+        limit,
+        Compression::None,
+        None,
+    );
+    let lines = tracing_subscriber::fmt::layer()
+        .with_target(false)
+        .with_writer(Mutex::new(Sink { file, also_stderr }));
+    let own = Targets::new().with_target(env!("CARGO_CRATE_NAME"), Level::INFO);
+    tracing_subscriber::registry()
+        .with(lines.with_filter(own))
+        .try_init()
+        .map_err(io::Error::other)?;
+    std::panic::set_hook(Box::new(|panic| tracing::error!("{panic}")));
+    Ok(())
+}
+
+struct Sink {
+    file: FileRotate<AppendCount>,
+    also_stderr: bool,
+}
+
+impl Write for Sink {
+    /// Gets one whole event at a time. A full disk loses the line, not the agent.
+    fn write(&mut self, event: &[u8]) -> io::Result<usize> {
+        let line = redact(&String::from_utf8_lossy(event));
+        self.file.write_all(line.as_bytes()).ok();
+        if self.also_stderr {
+            io::stderr().write_all(line.as_bytes()).ok();
+        }
+        Ok(event.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.file.flush()
+    }
+}

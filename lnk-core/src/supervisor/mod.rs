@@ -1,0 +1,210 @@
+//! The supervisor: one process for each running agent, between its harness and the world.
+
+pub mod client;
+mod inbox;
+mod keeper;
+mod lock;
+pub mod log;
+mod plan;
+pub mod protocol;
+mod queue;
+mod run;
+mod server;
+mod turn;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::time::Duration;
+
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::{RwLock, mpsc, oneshot, watch};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use self::keeper::{Keeper, Order, OrderKind};
+pub use self::lock::Lock;
+use self::queue::Queues;
+pub use self::queue::{MAX_MESSAGE_BYTES, MessageError};
+use self::run::Run;
+use crate::agent::Agent;
+use crate::confine::Confiner;
+use crate::journal::{ChatKey, Journal};
+use crate::layout::Layout;
+use crate::report::Report;
+use crate::sync::Shared;
+
+/// The hidden first argument that makes `lnk` a detached supervisor.
+pub const DETACHED: &str = "__supervise";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Mode {
+    Detached,
+    /// Logs to stderr too, and exits if the agent fails.
+    Foreground,
+}
+
+#[derive(Clone)]
+enum Phase {
+    /// With what it is doing.
+    Starting(String),
+    Ready(Arc<Run>),
+    Restarting(Report),
+    Failed(Report),
+    Stopping,
+}
+
+impl Phase {
+    fn is_settled(&self) -> bool {
+        !matches!(self, Self::Starting(_) | Self::Restarting(_))
+    }
+
+    fn run(self) -> Result<Arc<Run>, Report> {
+        match self {
+            Self::Ready(run) => Ok(run),
+            Self::Restarting(error) | Self::Failed(error) => Err(error),
+            Self::Starting(step) => {
+                Err(Report::new(format!("the agent is {step}")).hint("try again in a moment"))
+            }
+            Self::Stopping => Err(stopping()),
+        }
+    }
+}
+
+struct Supervisor {
+    layout: Layout,
+    agent: Agent,
+    confiner: Confiner,
+    journal: Arc<Journal>,
+    phase: watch::Sender<Phase>,
+    orders: mpsc::UnboundedSender<Order>,
+    /// Each running turn holds it shared; whoever replaces the harness holds it alone.
+    gate: RwLock<()>,
+    queues: Shared<Queues>,
+    stopping: CancellationToken,
+    /// The chats' tasks, and the callers': each gets to finish before the process exits.
+    tasks: TaskTracker,
+    callers: TaskTracker,
+    restarts: AtomicU32,
+    model_calls: Arc<AtomicU64>,
+}
+
+/// Runs the agent until it is stopped. `listening` is called once the command line can reach it.
+pub async fn supervise(
+    layout: Layout,
+    agent: Agent,
+    mode: Mode,
+    listening: impl FnOnce(),
+) -> Result<(), Report> {
+    let lock = Lock::take(&agent).await.map_err(Report::plain)?;
+    let lock = lock.ok_or_else(|| {
+        Report::new("the agent is already running").hint("stop it first with `lnk agent stop`")
+    })?;
+    log::init(&agent, mode == Mode::Foreground).map_err(Report::plain)?;
+    let (orders, order_queue) = mpsc::unbounded_channel();
+    let supervisor = Arc::new(Supervisor {
+        confiner: Confiner::probe(&layout)?,
+        journal: Arc::new(Journal::open(&agent)?),
+        phase: watch::Sender::new(Phase::Starting("starting".into())),
+        gate: RwLock::default(),
+        queues: Shared::default(),
+        stopping: CancellationToken::new(),
+        tasks: TaskTracker::new(),
+        callers: TaskTracker::new(),
+        restarts: AtomicU32::default(),
+        model_calls: Arc::default(),
+        layout,
+        agent,
+        orders,
+    });
+    supervisor.stop_on_signals().map_err(Report::plain)?;
+    for chat in supervisor.journal.waiting_chats()? {
+        supervisor.work_through(chat);
+    }
+    let listener = server::listen(&supervisor.agent).map_err(Report::plain)?;
+    tokio::spawn(Arc::clone(&supervisor).serve(listener));
+    listening();
+
+    let keeper = Keeper {
+        supervisor: Arc::clone(&supervisor),
+        orders: order_queue,
+        exit_on_failure: mode == Mode::Foreground,
+    };
+    let outcome = keeper.keep().await;
+    supervisor.wind_down().await;
+    // Released by the exit itself, so that a free lock means that no process is left.
+    std::mem::forget(lock);
+    outcome
+}
+
+fn stopping() -> Report {
+    Report::new("the agent is stopping").hint("start it again with `lnk agent start`")
+}
+
+impl Supervisor {
+    fn phase(&self) -> Phase {
+        self.phase.borrow().clone()
+    }
+
+    fn enter(&self, phase: Phase) {
+        self.phase.send_replace(phase);
+    }
+
+    /// Waits out a start or restart, showing its steps.
+    async fn settled(&self, mut show: impl FnMut(&str)) -> Phase {
+        let mut phases = self.phase.subscribe();
+        loop {
+            let phase = phases.borrow_and_update().clone();
+            match phase {
+                Phase::Starting(step) => show(&step),
+                Phase::Restarting(error) => show(&format!("restarting after: {}", error.message)),
+                settled => return settled,
+            }
+            phases.changed().await.ok();
+        }
+    }
+
+    async fn order(&self, kind: OrderKind) -> Result<(), Report> {
+        let (taken, answer) = oneshot::channel();
+        self.orders.send(Order { kind, taken }).ok();
+        answer.await.unwrap_or_else(|_| Err(stopping()))
+    }
+
+    async fn restart(&self) {
+        tracing::warn!("the harness ignored a cancel, so it is restarted");
+        self.order(OrderKind::Restart).await.ok();
+    }
+
+    fn notify_owner(&self, text: &str) {
+        if let Err(error) = self.journal.notice(&ChatKey::main(), text) {
+            tracing::error!("{}", link_plugin::describe(&error));
+        }
+    }
+
+    fn stop_on_signals(&self) -> std::io::Result<()> {
+        for kind in [
+            SignalKind::terminate(),
+            SignalKind::interrupt(),
+            SignalKind::hangup(),
+        ] {
+            let (mut signals, stopping) = (signal(kind)?, self.stopping.clone());
+            tokio::spawn(async move {
+                signals.recv().await;
+                stopping.cancel();
+            });
+        }
+        Ok(())
+    }
+
+    async fn wind_down(&self) {
+        self.stopping.cancel();
+        self.enter(Phase::Stopping);
+        self.tasks.close();
+        self.tasks.wait().await;
+        self.dismiss_waiters();
+        self.callers.close();
+        tokio::time::timeout(Duration::from_secs(1), self.callers.wait())
+            .await
+            .ok();
+        tracing::info!("stopped");
+    }
+}

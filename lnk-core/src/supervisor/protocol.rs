@@ -1,0 +1,160 @@
+//! What the command line and a supervisor say to each other: one JSON value to a line, and one
+//! request to a connection.
+
+use std::io;
+use std::marker::PhantomData;
+use std::os::fd::AsRawFd;
+use std::path::PathBuf;
+
+use futures::{SinkExt, StreamExt};
+use sandbox_profiles::Tier;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use tokio::net::UnixStream;
+use tokio_util::codec::{Framed, LinesCodec};
+
+use crate::agent::{Agent, Name, Network};
+use crate::confine::Ports;
+use crate::journal::{ChatKey, Outcome};
+use crate::model::ModelName;
+use crate::relay::Prompt;
+use crate::report::Report;
+
+const SOCKET: &str = "control.sock";
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Request {
+    Status,
+    /// Answers once the agent can, after bringing the harness in line with the agent's settings
+    /// and keys. A failed agent is tried again.
+    Ready,
+    Stop,
+    /// Runs a dry turn.
+    Prompt,
+    Send {
+        chat: ChatKey,
+        text: String,
+    },
+    /// Follows `Send` on its connection.
+    Cancel,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reply {
+    /// More follows.
+    Progress(Progress),
+    Status(Status),
+    Prompt(Prompt),
+    Outcome(Outcome),
+    Failed(Report),
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Progress {
+    /// What is being waited for.
+    Step(String),
+    /// The next piece of the answer.
+    Text(String),
+    /// The title of a tool call.
+    Tool(String),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum State {
+    Stopped,
+    Starting,
+    Running,
+    Restarting,
+    Failed,
+    Stopping,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Status {
+    pub agent: Name,
+    pub state: State,
+    pub harness: Option<Name>,
+    pub model: Option<ModelName>,
+    pub network: Option<Network>,
+    pub error: Option<Report>,
+    #[serde(flatten)]
+    pub live: Option<Live>,
+}
+
+/// What only a supervisor knows.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Live {
+    pub pid: u32,
+    pub sandbox: Tier,
+    pub sandbox_gaps: Vec<String>,
+    pub release: Option<String>,
+    pub ports: Option<Ports>,
+    pub restarts: u32,
+    pub model_calls: u64,
+}
+
+impl Status {
+    /// What the agent's settings say, as far as they can be read.
+    pub fn at_rest(agent: &Agent) -> Self {
+        let config = agent.config();
+        let known = config.as_ref().ok();
+        Self {
+            agent: agent.name().clone(),
+            state: State::Stopped,
+            harness: known.map(|config| config.harness.clone()),
+            model: known.and_then(|config| config.model.clone()),
+            network: known.map(|config| config.network),
+            error: config.err().map(Report::from),
+            live: None,
+        }
+    }
+}
+
+/// Calls `open` with the path of the agent's socket, whose folder only the user can enter.
+pub fn with_socket_path<T>(
+    agent: &Agent,
+    open: impl FnOnce(PathBuf) -> io::Result<T>,
+) -> io::Result<T> {
+    if cfg!(target_os = "linux") {
+        // A socket's path may be only about 100 bytes long, and this one is short wherever it leads.
+        let folder = std::fs::File::open(agent.private())?;
+        open(format!("/proc/self/fd/{}/{SOCKET}", folder.as_raw_fd()).into())
+    } else {
+        open(agent.private().join(SOCKET))
+    }
+}
+
+pub struct Wire<Sent, Received> {
+    lines: Framed<UnixStream, LinesCodec>,
+    messages: PhantomData<fn(Sent) -> Received>,
+}
+
+impl<Sent: Serialize, Received: DeserializeOwned> Wire<Sent, Received> {
+    pub fn new(stream: UnixStream) -> Self {
+        let codec = LinesCodec::new_with_max_length(link_plugin::acp::MAX_LINE_BYTES);
+        Self {
+            lines: Framed::new(stream, codec),
+            messages: PhantomData,
+        }
+    }
+
+    pub async fn send(&mut self, message: Sent) -> io::Result<()> {
+        self.lines
+            .send(serde_json::to_string(&message)?)
+            .await
+            .map_err(io::Error::other)
+    }
+
+    /// `None` once the other end has gone.
+    pub async fn receive(&mut self) -> io::Result<Option<Received>> {
+        match self.lines.next().await {
+            Some(Ok(line)) => Ok(Some(serde_json::from_str(&line)?)),
+            Some(Err(_)) | None => Ok(None),
+        }
+    }
+}

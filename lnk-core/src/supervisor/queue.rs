@@ -1,0 +1,226 @@
+//! The one path of every message: into the journal, behind its chat's running turn, to the
+//! harness, and its answer back into the journal.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use link_plugin::setup::Thread;
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+
+use super::protocol::{Progress, Reply};
+use super::turn::{Ask, Ended};
+use super::{Phase, Supervisor};
+use crate::journal::{ChatKey, JournalError, Outcome, Turn, TurnState};
+use crate::report::Report;
+
+pub const MAX_MESSAGE_BYTES: usize = 1 << 20;
+/// How long to wait for a journal that cannot be written, as on a full disk.
+const JOURNAL_RETRY: Duration = Duration::from_secs(2);
+
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+pub enum MessageError {
+    #[error("the message is empty")]
+    Empty,
+    #[error("the message is larger than the limit of 1 MiB")]
+    #[diagnostic(help("put it in a file in the agent's Home, and ask the agent to read that"))]
+    TooLarge,
+}
+
+#[derive(Default)]
+pub struct Queues {
+    /// The chats that a task is working through.
+    busy: HashSet<ChatKey>,
+    tickets: HashMap<i64, Ticket>,
+}
+
+/// The link between a turn and whoever waits for it.
+#[derive(Clone, Default)]
+struct Ticket {
+    replies: Option<mpsc::UnboundedSender<Reply>>,
+    cancel: CancellationToken,
+}
+
+impl Ticket {
+    fn tell(&self, reply: Reply) {
+        if let Some(replies) = &self.replies {
+            replies.send(reply).ok();
+        }
+    }
+}
+
+impl Supervisor {
+    /// Stores a message, and returns its turn's id and what comes of it.
+    pub fn accept(
+        self: &Arc<Self>,
+        chat: &ChatKey,
+        text: &str,
+    ) -> Result<(i64, mpsc::UnboundedReceiver<Reply>), Report> {
+        if text.trim().is_empty() {
+            return Err(MessageError::Empty.into());
+        }
+        if text.len() > MAX_MESSAGE_BYTES {
+            return Err(MessageError::TooLarge.into());
+        }
+        let (replies, receiver) = mpsc::unbounded_channel();
+        let id = {
+            // Held across the write, so that the turn cannot run before its ticket exists.
+            let mut queues = self.queues.lock();
+            let id = self.journal.accept(chat, text)?;
+            queues.tickets.insert(
+                id,
+                Ticket {
+                    replies: Some(replies),
+                    ..Ticket::default()
+                },
+            );
+            id
+        };
+        self.work_through(chat.clone());
+        Ok((id, receiver))
+    }
+
+    pub fn cancel(&self, id: i64) -> Result<(), JournalError> {
+        if !self.conclude(id, TurnState::Queued, &Outcome::cancelled())?
+            && let Some(ticket) = self.queues.lock().tickets.get(&id)
+        {
+            ticket.cancel.cancel();
+        }
+        Ok(())
+    }
+
+    /// Makes sure that a task is running the chat's waiting messages, in order.
+    pub fn work_through(self: &Arc<Self>, chat: ChatKey) {
+        if !self.queues.lock().busy.insert(chat.clone()) {
+            return;
+        }
+        let supervisor = Arc::clone(self);
+        self.tasks.spawn(async move {
+            while !supervisor.stopping.is_cancelled() {
+                match supervisor.take_next(&chat).await {
+                    Ok(true) => {}
+                    Ok(false) => break,
+                    Err(error) => supervisor.wait_for_journal(&error).await,
+                }
+            }
+        });
+    }
+
+    /// Tells whoever still waits that their message is kept for the next start.
+    pub fn dismiss_waiters(&self) {
+        let report = Report::new(
+            "the agent stopped before the message's turn came; it runs at the next start",
+        );
+        let report =
+            report.hint("run `lnk agent start`, and read the answer with `lnk agent chat show`");
+        for (_, ticket) in self.queues.lock().tickets.drain() {
+            ticket.tell(Reply::Failed(report.clone()));
+        }
+    }
+
+    /// Deals with the chat's next message, and returns whether there was one.
+    async fn take_next(&self, chat: &ChatKey) -> Result<bool, JournalError> {
+        let (turn, ticket) = {
+            let mut queues = self.queues.lock();
+            let Some(turn) = self.journal.next_waiting(chat)? else {
+                queues.busy.remove(chat);
+                return Ok(false);
+            };
+            let ticket = queues.tickets.entry(turn.id).or_default().clone();
+            (turn, ticket)
+        };
+        if turn.outcome.state == TurnState::Running {
+            self.conclude(
+                turn.id,
+                TurnState::Running,
+                &Outcome::cut_off("Link itself was stopped"),
+            )?;
+        } else if self.run_when_ready(&turn, &ticket).await? {
+            self.restart().await;
+        }
+        Ok(true)
+    }
+
+    /// Returns whether the turn left the harness wedged.
+    async fn run_when_ready(&self, turn: &Turn, ticket: &Ticket) -> Result<bool, JournalError> {
+        self.settled(|step| ticket.tell(Reply::Progress(Progress::Step(step.into()))))
+            .await;
+        let _running = self.gate.read().await;
+        let run = match self.phase() {
+            Phase::Ready(run) if !run.has_ended() && !self.stopping.is_cancelled() => run,
+            Phase::Failed(error) => {
+                return self
+                    .conclude(turn.id, TurnState::Queued, &Outcome::failed(error))
+                    .map(|_| false);
+            }
+            // It changed while this turn waited at the gate, or is about to.
+            _ => {
+                tokio::time::sleep(Duration::from_millis(20)).await;
+                return Ok(false);
+            }
+        };
+        if !self.journal.begin(turn.id, run.plan.harness.name())? {
+            return Ok(false);
+        }
+        let ask = Ask {
+            thread: Thread {
+                name: turn.chat.to_string(),
+                scratch: false,
+            },
+            tag: turn.tag,
+            text: turn.message.as_deref().unwrap_or_default(),
+            timeout: self
+                .agent
+                .config()
+                .as_ref()
+                .unwrap_or(&run.plan.config)
+                .turn_timeout,
+        };
+        let interrupted = async {
+            tokio::select! {
+                () = ticket.cancel.cancelled() => Outcome::cancelled(),
+                () = self.stopping.cancelled() => Outcome::cut_off("the agent was stopped"),
+            }
+        };
+        let Ended {
+            outcome, wedged, ..
+        } = run
+            .turn(ask, interrupted, |progress| {
+                ticket.tell(Reply::Progress(progress))
+            })
+            .await;
+        // An answer that has been paid for is held until it can be stored.
+        while let Err(error) = self.conclude(turn.id, TurnState::Running, &outcome) {
+            if self.stopping.is_cancelled() {
+                return Err(error);
+            }
+            self.wait_for_journal(&error).await;
+        }
+        Ok(wedged)
+    }
+
+    /// Ends a turn that is in state `from`, and returns whether it was.
+    fn conclude(&self, id: i64, from: TurnState, outcome: &Outcome) -> Result<bool, JournalError> {
+        if !self.journal.finish(id, from, outcome)? {
+            return Ok(false);
+        }
+        if let Some(error) = &outcome.error {
+            tracing::warn!("turn {id}: {}", error.message);
+        }
+        if let Err(error) = self.journal.transcribe() {
+            tracing::warn!("{}", link_plugin::describe(&error));
+        }
+        if let Some(ticket) = self.queues.lock().tickets.remove(&id) {
+            ticket.tell(Reply::Outcome(outcome.clone()));
+        }
+        Ok(true)
+    }
+
+    async fn wait_for_journal(&self, error: &JournalError) {
+        tracing::error!("{}", link_plugin::describe(error));
+        self.stopping
+            .run_until_cancelled(tokio::time::sleep(JOURNAL_RETRY))
+            .await;
+    }
+}

@@ -1,0 +1,145 @@
+//! Answering the command line.
+
+use std::io;
+use std::os::unix::fs::PermissionsExt;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use tokio::net::{UnixListener, UnixStream};
+
+use super::keeper::OrderKind;
+use super::protocol::{Live, Progress, Reply, Request, State, Status, Wire, with_socket_path};
+use super::{Phase, Supervisor};
+use crate::agent::Agent;
+use crate::journal::ChatKey;
+use crate::report::Report;
+
+type Connection = Wire<Reply, Request>;
+
+/// Only the holder of the agent's lock may call this, as it replaces the socket.
+pub fn listen(agent: &Agent) -> io::Result<UnixListener> {
+    fs_err::set_permissions(agent.private(), PermissionsExt::from_mode(0o700))?;
+    with_socket_path(agent, |path| {
+        link_plugin::files::remove(&path)?;
+        UnixListener::bind(path)
+    })
+}
+
+impl Supervisor {
+    pub async fn serve(self: Arc<Self>, listener: UnixListener) {
+        loop {
+            match listener.accept().await {
+                Ok((stream, _)) => drop(self.callers.spawn(Arc::clone(&self).converse(stream))),
+                Err(_) => tokio::time::sleep(std::time::Duration::from_millis(100)).await,
+            }
+        }
+    }
+
+    async fn converse(self: Arc<Self>, stream: UnixStream) -> io::Result<()> {
+        let mut connection = Connection::new(stream);
+        let reply = match connection.receive().await? {
+            None | Some(Request::Cancel) => return Ok(()),
+            Some(Request::Stop) => {
+                self.stopping.cancel();
+                // Closed only by this process's exit, which is what the caller waits for.
+                std::mem::forget(connection);
+                return Ok(());
+            }
+            Some(Request::Status) => Ok(Reply::Status(self.status())),
+            Some(Request::Ready) => self.answer_ready(&mut connection).await,
+            Some(Request::Prompt) => self.answer_prompt().await,
+            Some(Request::Send { chat, text }) => {
+                self.answer_send(&mut connection, &chat, &text).await
+            }
+        };
+        connection.send(reply.unwrap_or_else(Reply::Failed)).await
+    }
+
+    async fn answer_ready(&self, connection: &mut Connection) -> Result<Reply, Report> {
+        let (steps, mut shown) = tokio::sync::mpsc::unbounded_channel();
+        let ready = async move {
+            let mut show = |step: &str| drop(steps.send(step.to_owned()));
+            // A start that is under way may have read the settings before they changed.
+            if !self.phase().is_settled() {
+                self.settled(&mut show).await.run()?;
+            }
+            self.order(OrderKind::Refresh).await?;
+            self.settled(show).await.run()
+        };
+        let relay_steps = async {
+            while let Some(step) = shown.recv().await {
+                connection
+                    .send(Reply::Progress(Progress::Step(step)))
+                    .await
+                    .ok();
+            }
+        };
+        tokio::join!(ready, relay_steps).0?;
+        Ok(Reply::Status(self.status()))
+    }
+
+    async fn answer_prompt(&self) -> Result<Reply, Report> {
+        self.settled(|_| {}).await;
+        let _running = self.gate.read().await;
+        let run = self.phase().run()?;
+        let prompt = self.stopping.run_until_cancelled(run.dry_turn()).await;
+        Ok(Reply::Prompt(prompt.ok_or_else(super::stopping)??))
+    }
+
+    /// A caller that only hangs up leaves its turn running, and the answer in the journal.
+    async fn answer_send(
+        self: &Arc<Self>,
+        connection: &mut Connection,
+        chat: &ChatKey,
+        text: &str,
+    ) -> Result<Reply, Report> {
+        let (id, mut replies) = self.accept(chat, text)?;
+        let mut listening = true;
+        loop {
+            tokio::select! {
+                reply = replies.recv() => match reply.ok_or_else(super::stopping)? {
+                    progress @ Reply::Progress(_) => drop(connection.send(progress).await),
+                    last => return Ok(last),
+                },
+                request = connection.receive(), if listening => match request {
+                    Ok(Some(Request::Cancel)) => self.cancel(id)?,
+                    _ => listening = false,
+                },
+            }
+        }
+    }
+
+    fn status(&self) -> Status {
+        let mut status = Status::at_rest(&self.agent);
+        let (state, run, error) = match self.phase() {
+            Phase::Starting(_) => (State::Starting, None, None),
+            Phase::Ready(run) => (State::Running, Some(run), None),
+            Phase::Restarting(error) => (State::Restarting, None, Some(error)),
+            Phase::Failed(error) => (State::Failed, None, Some(error)),
+            Phase::Stopping => (State::Stopping, None, None),
+        };
+        if let Some(run) = &run {
+            let config = run.plan.config.clone();
+            (status.harness, status.model, status.network) =
+                (Some(config.harness), config.model, Some(config.network));
+        }
+        let sandbox = &self.confiner.sandbox;
+        let live = Live {
+            pid: std::process::id(),
+            sandbox: sandbox.tier(),
+            sandbox_gaps: sandbox.gaps().into_iter().map(String::from).collect(),
+            release: run
+                .as_ref()
+                .map(|run| run.plan.harness.manifest.release.clone()),
+            ports: run.as_ref().map(|run| run.inmate.ports),
+            restarts: self.restarts.load(Ordering::Relaxed),
+            model_calls: self.model_calls.load(Ordering::Relaxed),
+        };
+        Status {
+            state,
+            error: error.or(status.error),
+            live: Some(live),
+            ..status
+        }
+    }
+}

@@ -1,0 +1,238 @@
+//! One prompt, from sending it to knowing what came of it.
+
+use std::time::Duration;
+
+use link_plugin::acp::schema::{PromptRequest, PromptResponse, SessionId, StopReason};
+use link_plugin::acp::{self, SESSION_CANCEL};
+use link_plugin::setup::Thread;
+use serde_json::json;
+use tokio::time::{sleep, timeout};
+
+use super::inbox::Update;
+use super::protocol::Progress;
+use super::run::Run;
+use crate::agent::Span;
+use crate::journal::{Outcome, TurnState, TurnTag};
+use crate::relay::{self, Prompt, Witness};
+use crate::report::Report;
+use crate::text::excerpt;
+
+const MAX_ANSWER_BYTES: usize = 4 << 20;
+/// How long a harness has to act on a cancel.
+const CANCEL_TIME: Duration = Duration::from_secs(5);
+/// A first turn loads much of a harness.
+const DRY_TURN_TIMEOUT: Span = Span(Duration::from_secs(300));
+
+pub struct Ask<'a> {
+    pub thread: Thread,
+    pub tag: TurnTag,
+    pub text: &'a str,
+    /// How long the turn may show no sign of life.
+    pub timeout: Span,
+}
+
+pub struct Ended {
+    pub outcome: Outcome,
+    /// What the turn's first model call was told.
+    pub prompt: Option<Prompt>,
+    /// The harness ignored a cancel, so its session cannot be used again.
+    pub wedged: bool,
+}
+
+impl From<Outcome> for Ended {
+    fn from(outcome: Outcome) -> Self {
+        Self {
+            outcome,
+            prompt: None,
+            wedged: false,
+        }
+    }
+}
+
+impl Run {
+    /// Runs a turn, unless `interrupted` first gives it another outcome.
+    pub async fn turn(
+        &self,
+        ask: Ask<'_>,
+        interrupted: impl Future<Output = Outcome>,
+        show: impl FnMut(Progress),
+    ) -> Ended {
+        tokio::pin!(interrupted);
+        let session = tokio::select! {
+            biased;
+            outcome = &mut interrupted => return outcome.into(),
+            session = self.session(&ask.thread) => match session {
+                Ok(session) => session,
+                Err(report) => return Outcome::failed(report).into(),
+            },
+        };
+        let witness = self.witnesses.begin(ask.tag, ask.text);
+        let mut updates = self.inbox.listen(session.to_string());
+        let mut answer = Answer {
+            text: String::new(),
+            after_tool: false,
+            witness: &witness,
+            show,
+        };
+        // A marker would be taken for the command's argument.
+        let text = if self.inbox.is_command(ask.text) {
+            ask.text.into()
+        } else {
+            relay::mark(ask.text, ask.tag)
+        };
+        let reply = self
+            .peer
+            .call(&PromptRequest::new(session.clone(), vec![text.into()]));
+        tokio::pin!(reply);
+
+        let ending = loop {
+            if answer.text.len() > MAX_ANSWER_BYTES {
+                break Err(cancelled_because("its answer passed the limit of 4 MiB"));
+            }
+            tokio::select! {
+                // Updates that came before the reply belong to the answer.
+                biased;
+                outcome = &mut interrupted => break Err(outcome),
+                Some(update) = updates.recv() => answer.take(update),
+                reply = &mut reply => break Ok(reply),
+                () = witness.alive.notified() => {}
+                () = sleep(ask.timeout.0) => {
+                    break Err(cancelled_because(&format!("nothing happened for {}", String::from(ask.timeout))));
+                }
+            }
+        };
+        let (outcome, wedged) = match ending {
+            Ok(reply) => {
+                std::iter::from_fn(|| updates.try_recv().ok())
+                    .for_each(|update| answer.take(update));
+                (self.judge(reply, &witness, &answer.text).await, false)
+            }
+            Err(outcome) => (outcome, !self.cancel(&session, &witness, reply).await),
+        };
+        if outcome.state == TurnState::CutOff {
+            witness.cut.cancel();
+        }
+        let answer = answer.text.trim_end().to_owned();
+        Ended {
+            outcome: Outcome { answer, ..outcome },
+            prompt: witness.prompt(),
+            wedged,
+        }
+    }
+
+    /// A prompt that the relay answers itself. Returns what the model would have been told.
+    pub async fn dry_turn(&self) -> Result<Prompt, Report> {
+        let _only = self.dry_turn.lock().await;
+        let thread = Thread {
+            name: "dry".into(),
+            scratch: true,
+        };
+        let ask = Ask {
+            thread,
+            tag: TurnTag::DRY,
+            text: "ping",
+            timeout: DRY_TURN_TIMEOUT,
+        };
+        let ended = self.turn(ask, std::future::pending(), drop).await;
+        if let Some(error) = ended.outcome.error {
+            return Err(error);
+        }
+        let prompt = ended
+            .prompt
+            .ok_or_else(|| self.complaint("it answered without calling the model"))?;
+        crate::context::save(&self.agent, &prompt).map_err(Report::plain)?;
+        Ok(prompt)
+    }
+
+    /// Harnesses report a failed model call as a normal end, so the relay's word comes first.
+    async fn judge(
+        &self,
+        reply: Result<PromptResponse, acp::Error>,
+        witness: &Witness,
+        answer: &str,
+    ) -> Outcome {
+        let stop = match (reply, witness.failure()) {
+            (Err(acp::Error::Closed), _) => {
+                return Outcome::cut_off(&format!(
+                    "the harness stopped ({})",
+                    self.death().await.message
+                ));
+            }
+            (_, Some(failure)) => return Outcome::failed(failure.report),
+            (Err(error), None) => {
+                let reason = self.complaint(&link_plugin::describe(&error)).message;
+                return Outcome::cut_off(&format!("the harness failed ({reason})"));
+            }
+            (Ok(response), None) => response.stop_reason,
+        };
+        match stop {
+            StopReason::Cancelled => Outcome::cancelled(),
+            _ if answer.trim().is_empty() => {
+                Outcome::failed(self.complaint("the turn ended, but no answer came"))
+            }
+            _ => Outcome::answered(String::new()),
+        }
+    }
+
+    /// Returns whether the harness ended the turn.
+    async fn cancel(&self, session: &SessionId, witness: &Witness, reply: impl Future) -> bool {
+        self.peer
+            .notify(SESSION_CANCEL, json!({"sessionId": session}));
+        // The harness goes first, lest it take a refused call for an error of the model's.
+        let ended = timeout(CANCEL_TIME, reply).await.is_ok();
+        witness.cut.cancel();
+        ended
+    }
+}
+
+fn cancelled_because(cause: &str) -> Outcome {
+    let error = Report::new(format!(
+        "no answer came: the turn was cancelled because {cause}"
+    ));
+    Outcome {
+        error: Some(error.hint("`lnk agent logs` may say more")),
+        ..Outcome::cancelled()
+    }
+}
+
+/// An answer as it grows.
+struct Answer<'a, Show> {
+    text: String,
+    after_tool: bool,
+    witness: &'a Witness,
+    show: Show,
+}
+
+impl<Show: FnMut(Progress)> Answer<'_, Show> {
+    fn take(&mut self, update: Update) {
+        match update {
+            // After a failed call, text is only the harness's account of the relay's refusal.
+            Update::Text(chunk) if self.witness.failure().is_none() => self.push(&chunk),
+            Update::Tool(title) => {
+                self.after_tool = true;
+                (self.show)(Progress::Tool(excerpt(&title, 200)));
+            }
+            Update::Text(_) | Update::Other => {}
+        }
+    }
+
+    fn push(&mut self, chunk: &str) {
+        let begins_part = self.text.is_empty() || self.after_tool;
+        let chunk = if begins_part {
+            chunk.trim_start_matches('\n')
+        } else {
+            chunk
+        };
+        if chunk.is_empty() {
+            return;
+        }
+        let gap = if begins_part && !self.text.is_empty() {
+            "\n\n"
+        } else {
+            ""
+        };
+        self.after_tool = false;
+        self.text.extend([gap, chunk]);
+        (self.show)(Progress::Text(format!("{gap}{chunk}")));
+    }
+}

@@ -1,0 +1,72 @@
+//! How the `openclaw` program is run.
+
+use std::env;
+use std::path::{Path, PathBuf};
+
+use link_plugin::setup::Place;
+use tokio::process::Command;
+
+/// What Link replaces, and what would fork outside its supervision or phone home.
+const SWITCHES: [(&str, &str); 10] = [
+    ("DO_NOT_TRACK", "1"),
+    ("OPENCLAW_CHILD_OOM_SCORE_ADJ", "0"),
+    (READ_ONLY_SETTINGS, "1"),
+    ("OPENCLAW_DISABLE_BONJOUR", "1"),
+    ("OPENCLAW_EXEC_SHELL_SNAPSHOT", "0"),
+    ("OPENCLAW_NO_AUTO_UPDATE", "1"),
+    ("OPENCLAW_NO_RESPAWN", "1"),
+    ("OPENCLAW_OFFLINE", "1"),
+    ("OPENCLAW_PACKAGED_COMPILE_CACHE_RESPAWNED", "1"),
+    ("OPENCLAW_SKIP_CHANNELS", "1"),
+];
+pub const READ_ONLY_SETTINGS: &str = "OPENCLAW_CONFIG_READONLY";
+
+pub fn package(release: &Path) -> PathBuf {
+    release.join("app/node_modules/openclaw")
+}
+
+pub fn state_folder(place: &Place) -> PathBuf {
+    place.home.join(".openclaw")
+}
+
+/// The program, with no agent behind it.
+pub fn bare(release: &Path) -> Command {
+    let mut command = Command::new(release.join("runtime/bin/node"));
+    command
+        .arg(package(release).join("openclaw.mjs"))
+        .envs(SWITCHES)
+        .kill_on_drop(true);
+    command
+}
+
+pub struct Program {
+    place: Place,
+    gateway_token: String,
+}
+
+impl Program {
+    pub fn new(place: &Place) -> Self {
+        // Shaped like the tokens that Link keeps out of its log.
+        let gateway_token = format!("lnk-{}", hex::encode(rand::random::<[u8; 20]>()));
+        Self {
+            place: place.clone(),
+            gateway_token,
+        }
+    }
+
+    pub fn command(&self) -> Command {
+        let mut command = bare(&self.place.release);
+        command
+            // Not the agent's Home, where a project's `.env` would configure OpenClaw.
+            .current_dir(&self.place.home)
+            .env("NODE_COMPILE_CACHE", self.place.home.join(".cache/node"))
+            .env("OPENCLAW_GATEWAY_TOKEN", &self.gateway_token)
+            .envs(
+                self.place
+                    .port
+                    .map(|port| ("OPENCLAW_GATEWAY_PORT", port.to_string())),
+            )
+            .envs(env::var_os("HTTP_PROXY").map(|proxy| ("OPENCLAW_PROXY_URL", proxy)));
+        command
+    }
+}

@@ -1,0 +1,274 @@
+//! Link's keys in `openclaw.json`.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use link_plugin::files;
+use link_plugin::manifest::Dialect;
+use link_plugin::setup::{Model, Place, var};
+use serde_json::{Value, json};
+
+use crate::jsonc::{Jsonc, leaves};
+use crate::{Error, program};
+
+/// Tools whose job Link does, or that need what the sandbox does not have.
+const DENIED_TOOLS: [&str; 9] = [
+    "cron", "gateway", "message", "openclaw", "computer", "nodes", "browser", "canvas", "tts",
+];
+const PLUGINS: [&str; 3] = ["memory-core", "web-readability", "document-extract"];
+/// Providers that OpenClaw serves through a plugin of the same name.
+const BUILT_IN_PROVIDERS: [&str; 3] = ["anthropic", "openai", "openrouter"];
+const SKILL_FOLDERS: [&str; 3] = ["skills", "load", "extraDirs"];
+
+/// The providers that Link added, each with the user's entry of that name that it stands in for.
+type AddedProviders = BTreeMap<String, Option<Value>>;
+
+pub struct Settings {
+    path: PathBuf,
+    providers: PathBuf,
+    skills_folder: PathBuf,
+}
+
+impl Settings {
+    pub fn new(place: &Place) -> Self {
+        let state = program::state_folder(place);
+        Self {
+            path: state.join("openclaw.json"),
+            providers: state.join(".lnk-providers.json"),
+            skills_folder: place.records().join("openclaw-skills-folder"),
+        }
+    }
+
+    pub fn apply(&self, model: &Model) -> Result<(), Error> {
+        let settings = self.read()?;
+        leaves(&required(model), &mut Vec::new(), &mut |path, value| {
+            settings.set(path, value)
+        });
+        leaves(&defaults(), &mut Vec::new(), &mut |path, value| {
+            if settings.get(path).is_none() {
+                settings.set(path, value);
+            }
+        });
+        settings.update_list(&["tools", "deny"], &DENIED_TOOLS, &[]);
+        settings.update_list(&["plugins", "allow"], &PLUGINS, &[]);
+
+        let id = model.provider.as_str();
+        let recorded = files::read(&self.providers)?.unwrap_or_default();
+        let mut added: AddedProviders = serde_json::from_slice(&recorded).unwrap_or_default();
+        added
+            .entry(id.into())
+            .or_insert_with(|| settings.get(&provider_path(id)));
+        // Recorded before it is written, and forgotten after it is removed, in case of a kill.
+        let both = format!("{:#}\n", json!(added));
+        for (old, displaced) in added.extract_if(.., |old, _| old != id) {
+            match displaced {
+                Some(users_own) => settings.set(&provider_path(&old), &users_own),
+                None => {
+                    settings.remove(&provider_path(&old));
+                    settings.update_list(&["plugins", "allow"], &[], &[&old]);
+                }
+            }
+        }
+        settings.set(&provider_path(id), &provider(model));
+        if BUILT_IN_PROVIDERS.contains(&id) {
+            settings.update_list(&["plugins", "allow"], &[id], &[]);
+        }
+
+        files::write(&self.providers, both)?;
+        files::write(&self.path, settings.text())?;
+        files::write(&self.providers, format!("{:#}\n", json!(added)))?;
+        Ok(())
+    }
+
+    pub fn set_skills_folder(&self, folder: Option<&Path>) -> Result<(), Error> {
+        let folder = folder.map(|folder| literal(&folder.to_string_lossy()));
+        let previous = files::read_text(&self.skills_folder)?;
+        let settings = self.read()?;
+        settings.update_list(
+            &SKILL_FOLDERS,
+            folder.as_deref().as_slice(),
+            previous.as_deref().as_slice(),
+        );
+        files::write(&self.path, settings.text())?;
+        files::write(&self.skills_folder, folder.unwrap_or_default())?;
+        Ok(())
+    }
+
+    fn read(&self) -> Result<Jsonc, Error> {
+        let text = files::read_text(&self.path)?.unwrap_or_default();
+        Jsonc::parse(&text).map_err(|source| Error::Settings {
+            path: self.path.clone(),
+            source,
+        })
+    }
+}
+
+/// What must hold for Link to run OpenClaw, and for an idle agent to spend and send nothing.
+fn required(model: &Model) -> Value {
+    let file_cap = file_cap(model);
+    json!({
+        "gateway": {
+            "mode": "local",
+            "bind": "loopback",
+            "auth": {"mode": "token", "token": variable("OPENCLAW_GATEWAY_TOKEN")},
+            "controlUi": {"enabled": false},
+            "reload": {"mode": "off"},
+        },
+        "agents": {"defaults": {
+            "model": {"primary": format!("{}/{}", model.provider, literal(&model.id))},
+            "cwd": variable(var::FILES),
+            "skipBootstrap": true,
+            "bootstrapMaxChars": file_cap,
+            "bootstrapTotalMaxChars": file_cap * 3,
+            // Otherwise each turn is followed by a paid recap.
+            "utilityModel": "",
+            "heartbeat": {"every": "0m"},
+        }},
+        "models": {"catalogRefresh": {"enabled": false}},
+        "update": {"checkOnStart": false},
+        "telemetry": {"enabled": false},
+        "discovery": {"mdns": {"mode": "off"}},
+        "cron": {"enabled": false},
+        "browser": {"enabled": false},
+        "commands": {"restart": false},
+        // The gateway's "listening" line is how Link knows that the port is its own.
+        "logging": {"file": "~/.openclaw/logs/openclaw.log", "consoleLevel": "info"},
+        "memory": {"search": {"provider": "none"}},
+    })
+}
+
+/// Set once; the user may change them.
+fn defaults() -> Value {
+    json!({
+        "logging": {"maxFileBytes": 2_000_000},
+        // The sandbox has no DNS: the proxy looks names up, and checks the addresses.
+        "tools": {"exec": {"notifyOnExit": false}, "web": {"fetch": {"useTrustedEnvProxy": true}}},
+        "skills": {"workshop": {"autonomous": {"mode": "off"}}},
+        "plugins": {"entries": {"memory-core": {"config": {"dreaming": {"enabled": false}}}}},
+    })
+}
+
+/// How many characters of one file reach the model: about a sixth of the window, at four
+/// characters a token, and never less than OpenClaw's own default.
+pub fn file_cap(model: &Model) -> usize {
+    (model.window as usize * 2 / 3).max(20_000)
+}
+
+fn provider_path(id: &str) -> [&str; 3] {
+    ["models", "providers", id]
+}
+
+fn provider(model: &Model) -> Value {
+    let mut provider = json!({
+        "baseUrl": variable(var::MODEL_URL),
+        "apiKey": variable(var::TOKEN),
+        "api": match model.dialect {
+            Dialect::AnthropicMessages => "anthropic-messages",
+            Dialect::OpenaiChat => "openai-completions",
+            Dialect::OpenaiResponses => "openai-responses",
+        },
+    });
+    match model.provider.as_str() {
+        // OpenClaw knows these models better than Link does.
+        "anthropic" => {}
+        "openai" => provider["agentRuntime"] = json!({"id": "openclaw"}),
+        _ => {
+            provider["models"] = json!([{
+                "id": literal(&model.id),
+                "name": literal(&model.id),
+                "input": if model.vision { &["text", "image"][..] } else { &["text"] },
+                "contextWindow": model.window,
+                "maxTokens": model.max_output,
+            }]);
+        }
+    }
+    provider
+}
+
+fn variable(name: &str) -> String {
+    format!("${{{name}}}")
+}
+
+/// OpenClaw expands `${NAME}` in every string.
+fn literal(text: &str) -> String {
+    text.replace("${", "$${")
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::MetadataExt;
+
+    use fs_err as fs;
+
+    use super::*;
+
+    fn model(provider: &str) -> Model {
+        Model {
+            provider: provider.into(),
+            id: "some-model".into(),
+            dialect: Dialect::OpenaiChat,
+            window: 128_000,
+            max_output: 8192,
+            vision: false,
+        }
+    }
+
+    fn settings_holding(text: &str) -> (tempfile::TempDir, Settings) {
+        let scratch = tempfile::tempdir().unwrap();
+        let settings = Settings::new(&crate::scratch_place(scratch.path()));
+        files::write(&settings.path, text).unwrap();
+        (scratch, settings)
+    }
+
+    #[test]
+    fn a_model_change_removes_only_links_provider() {
+        let (_scratch, settings) = settings_holding(
+            "\u{feff}{\r\n  // mine\r\n  models: {providers: {mine: {api: 'ollama'}, openai: {apiKey: 'k'}}},\r\n  tools: {deny: ['x'],},\r\n}",
+        );
+        for provider in ["openai", "anthropic", "echo"] {
+            settings.apply(&model(provider)).unwrap();
+        }
+        let read = settings.read().unwrap();
+        let providers = read.get(&["models", "providers"]).unwrap();
+        assert_eq!(
+            Vec::from_iter(providers.as_object().unwrap().keys()),
+            ["mine", "openai", "echo"]
+        );
+        assert_eq!(providers["openai"], json!({"apiKey": "k"}));
+        assert_eq!(read.get(&["tools", "deny"]).unwrap()[0], "x");
+        assert!(read.text().contains("// mine\r\n"));
+        assert!(!read.text().contains("anthropic"));
+    }
+
+    #[test]
+    fn an_unchanged_start_rewrites_nothing() {
+        let (_scratch, settings) = settings_holding("");
+        let start = || {
+            settings.apply(&model("openrouter")).unwrap();
+            settings
+                .set_skills_folder(Some(Path::new("/a/${HOME}/Skills")))
+                .unwrap();
+            [&settings.path, &settings.providers].map(|path| {
+                let file = fs::metadata(path).unwrap();
+                (file.ino(), file.mtime(), file.mtime_nsec())
+            })
+        };
+        assert_eq!(start(), start());
+        assert_eq!(
+            settings.read().unwrap().get(&SKILL_FOLDERS),
+            Some(json!(["/a/$${HOME}/Skills"]))
+        );
+    }
+
+    #[test]
+    fn settings_with_a_mistake_are_named_and_left_alone() {
+        let broken = "{\n  gateway: {\n";
+        let (_scratch, settings) = settings_holding(broken);
+        let error = link_plugin::describe(&settings.apply(&model("echo")).unwrap_err());
+        assert!(
+            error.contains("openclaw.json") && error.contains("line 2"),
+            "{error}"
+        );
+        assert_eq!(fs::read_to_string(&settings.path).unwrap(), broken);
+    }
+}

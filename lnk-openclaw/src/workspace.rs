@@ -1,0 +1,112 @@
+//! The Markdown files in OpenClaw's workspace that make up its prompt.
+
+use std::io;
+use std::path::PathBuf;
+
+use fs_err as fs;
+use link_plugin::asp::Document;
+use link_plugin::block::BlockFile;
+use link_plugin::files;
+use link_plugin::setup::Place;
+
+use crate::program;
+
+const SOUL: &str = "SOUL.md";
+const AGENTS: &str = "AGENTS.md";
+const IDENTITY: &str = "IDENTITY.md";
+
+/// Sections of the stock AGENTS.md that need what Link switches off.
+const DROPPED_SECTIONS: [&str; 4] = [
+    "First Run",
+    "Memory Maintenance",
+    "Automations",
+    "React Like a Human",
+];
+
+/// A relative path would land in the agent's Home, which never reaches the prompt.
+const WHERE_MEMORY_GOES: &str = "Your memory files are MEMORY.md, USER.md and memory/YYYY-MM-DD.md, \
+    all under `~/.openclaw/workspace/`. Name them by that full path, and change them with the edit \
+    or write tool.";
+
+pub struct Workspace {
+    folder: PathBuf,
+    templates: PathBuf,
+    records: PathBuf,
+}
+
+impl Workspace {
+    pub fn new(place: &Place) -> Self {
+        Self {
+            folder: program::state_folder(place).join("workspace"),
+            templates: program::package(&place.release).join("docs/reference/templates"),
+            records: place.records(),
+        }
+    }
+
+    /// Gives a new home the files that stock OpenClaw starts with, but not its first-run ritual.
+    /// A file is seeded once, so one that the user deletes stays deleted.
+    pub fn seed(&self, agent: &str) -> io::Result<()> {
+        for name in [SOUL, AGENTS, IDENTITY] {
+            let record = self.records.join("seeds").join(name);
+            if record.exists() {
+                continue;
+            }
+            let template = || fs::read_to_string(self.templates.join(name));
+            let seed = match name {
+                IDENTITY => format!(
+                    "- Name: {}\n",
+                    if agent == "main" { "Assistant" } else { agent }
+                ),
+                AGENTS => without_dropped_sections(without_front_matter(&template()?)),
+                _ => without_front_matter(&template()?).to_owned(),
+            };
+            if !self.folder.join(name).exists() {
+                files::write(&self.folder.join(name), &seed)?;
+            }
+            files::write(&record, seed)?;
+        }
+        Ok(())
+    }
+
+    pub fn set_persona(&self, persona: &[Document]) -> io::Result<()> {
+        self.file(SOUL).set(&join(persona, None))
+    }
+
+    pub fn set_instructions(&self, instructions: &[Document]) -> io::Result<()> {
+        self.file(AGENTS)
+            .set(&join(instructions, Some(WHERE_MEMORY_GOES)))
+    }
+
+    fn file(&self, name: &str) -> BlockFile {
+        BlockFile {
+            path: self.folder.join(name),
+            record: self.records.join("blocks").join(name),
+        }
+    }
+}
+
+fn join(documents: &[Document], lead: Option<&str>) -> String {
+    let texts = documents.iter().map(|document| document.text.trim_end());
+    Vec::from_iter(lead.into_iter().chain(texts)).join("\n\n")
+}
+
+fn without_front_matter(template: &str) -> &str {
+    let body = template
+        .strip_prefix("---\n")
+        .and_then(|rest| rest.split_once("\n---\n"));
+    body.map_or(template, |(_, body)| body.trim_start())
+}
+
+fn without_dropped_sections(template: &str) -> String {
+    let mut dropping = false;
+    let kept = template.split_inclusive('\n').filter(|line| {
+        if line.starts_with('#') {
+            let title = line.trim_start_matches(['#', ' ']);
+            dropping = DROPPED_SECTIONS
+                .iter()
+                .any(|dropped| title.starts_with(dropped));
+        }
+        !dropping
+    });
+    kept.collect()
+}
