@@ -119,7 +119,55 @@ pub struct Session {
     pub updates: Vec<Value>,
 }
 
-/// A Markdown file.
+impl Session {
+    /// Adds one message and its answer. `turn` grows from each exchange to the next, so that a
+    /// plugin can skip those that it has already taken.
+    pub fn push(&mut self, exchange: &Exchange) {
+        for (kind, text) in [
+            ("user_message_chunk", &exchange.message),
+            ("agent_message_chunk", &exchange.answer),
+        ] {
+            self.updates.push(serde_json::json!({
+                "sessionUpdate": kind,
+                "content": {"type": "text", "text": text},
+                "_meta": {"lnk": {"turn": exchange.turn, "at": exchange.at}},
+            }));
+        }
+    }
+
+    /// The reverse of [`push`](Self::push).
+    pub fn exchanges(&self) -> Vec<Exchange> {
+        let text = |update: &Value| Some(update["content"]["text"].as_str()?.to_owned());
+        let exchange = |[message, answer]: &[Value; 2]| {
+            let mark = &message["_meta"]["lnk"];
+            Some(Exchange {
+                turn: mark["turn"].as_i64()?,
+                at: mark["at"].as_i64()?,
+                message: text(message)?,
+                answer: text(answer)?,
+            })
+        };
+        self.updates
+            .as_chunks()
+            .0
+            .iter()
+            .filter_map(exchange)
+            .collect()
+    }
+}
+
+/// A message and its answer.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Exchange {
+    pub turn: i64,
+    /// In seconds since 1970.
+    pub at: i64,
+    pub message: String,
+    pub answer: String,
+}
+
+/// A Markdown file. In an import, one whose source is the harness itself replaces the harness's
+/// own text of that name: that is how an entry is forgotten, restored or released.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Document {
     /// The harness that wrote it, or [`Document::LINK`].
@@ -139,10 +187,13 @@ impl Document {
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Memory {
+    /// In an import, those that matter most come first.
     pub notes: Vec<Document>,
-    /// In an import, entries to remove from the harness's own memory. In an export, entries that
-    /// the agent removed from what Link gave it.
+    /// In an export: the entries that the agent removed from what Link gave it.
     pub forget: Vec<String>,
+    /// In an import: a read-only folder that holds every note, for what does not fit the prompt.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub folder: Option<PathBuf>,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]

@@ -13,7 +13,7 @@ use crate::setup::{Configure, Place, Thread};
 /// One third-party harness. Everything here runs inside the sandbox, on one thread.
 #[expect(async_fn_in_trait, reason = "the futures never leave their thread")]
 pub trait Harness: Sized + 'static {
-    type Error: std::error::Error + From<AgentError>;
+    type Error: std::error::Error + From<AgentError> + From<std::io::Error>;
 
     fn manifests() -> Result<Vec<HarnessManifest>, Self::Error>;
 
@@ -24,6 +24,8 @@ pub trait Harness: Sized + 'static {
     /// Must not need the harness's program, so that a broken one can still give up its state.
     fn new(place: Place) -> Result<Self, Self::Error>;
 
+    fn place(&self) -> &Place;
+
     fn capabilities(&self) -> Capabilities;
 
     async fn configure(&self, setup: Configure) -> Result<(), Self::Error>;
@@ -31,6 +33,8 @@ pub trait Harness: Sized + 'static {
     /// Gives what the harness holds of its own, never what Link put in.
     async fn export(&self, kinds: &[Kind], agent: &Agent) -> Result<State, Self::Error>;
 
+    /// Comes between turns, and takes effect in every session from its next turn. Importing the
+    /// same state again changes no file.
     async fn import(&self, state: State) -> Result<Imported, Self::Error>;
 
     /// Starts the harness's ACP server, with stdin and stdout piped, once it can take prompts.

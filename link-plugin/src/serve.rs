@@ -19,7 +19,7 @@ pub(crate) async fn serve<H: Harness>(harness: H) -> Result<(), H::Error> {
         sender.send(message).ok();
     });
     let link = link.await.map_err(AgentError::from)?;
-    let mut terminate = signal(SignalKind::terminate()).map_err(AgentError::from)?;
+    let mut terminate = signal(SignalKind::terminate())?;
     let agent = Agent::new(link.clone());
 
     let mut requests = FuturesUnordered::new();
@@ -75,7 +75,9 @@ async fn answer<H: Harness>(
             },
         }),
         Configure::NAME => {
-            harness.configure(parse(params)?).await?;
+            let setup: Configure = parse(params)?;
+            harness.place().save_model(&setup.model)?;
+            harness.configure(setup).await?;
             json!(Configured {})
         }
         Describe::NAME => {

@@ -1,12 +1,13 @@
 //! What Link tells a plugin beyond ASP: where it runs, which model it has, which chat a session is.
 
-use std::env;
 use std::path::PathBuf;
+use std::{env, io};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::acp::schema::NewSessionRequest;
+use crate::files;
 use crate::manifest::Dialect;
 
 crate::acp::methods! {
@@ -62,6 +63,20 @@ impl Place {
     /// Where the plugin keeps its own records, inside the harness's home.
     pub fn records(&self) -> PathBuf {
         self.home.join(".lnk")
+    }
+
+    /// The model of the last start. Link also imports between starts, without configuring.
+    pub fn model(&self) -> io::Result<Option<Model>> {
+        let saved = files::read(&self.records().join("model.json"))?;
+        Ok(saved.and_then(|saved| serde_json::from_slice(&saved).ok()))
+    }
+
+    pub(crate) fn save_model(&self, model: &Model) -> io::Result<()> {
+        files::write(
+            &self.records().join("model.json"),
+            serde_json::to_vec(model)?,
+        )
+        .map(drop)
     }
 }
 

@@ -86,6 +86,10 @@ impl Harness for OpenClaw {
         })
     }
 
+    fn place(&self) -> &Place {
+        &self.place
+    }
+
     fn capabilities(&self) -> Capabilities {
         Capabilities {
             export: Vec::new(),

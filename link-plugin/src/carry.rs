@@ -1,0 +1,244 @@
+//! What every plugin does alike with the state that it gives and takes.
+
+use std::io;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use fs_err as fs;
+
+use crate::asp::{Document, Kind, Memory, Omission, RelativeName, Skill, SkillFile};
+use crate::{describe, markdown};
+
+/// The most that one export holds of skills, and of memory.
+pub const MAX_KIND_BYTES: u64 = 24 << 20;
+/// Folders that are made again from what is beside them.
+const DERIVED: [&str; 4] = [".git", "node_modules", "__pycache__", ".venv"];
+const MAX_DEPTH: usize = 12;
+
+/// The texts that come from elsewhere than `harness`, one after another.
+pub fn join(documents: &[Document], harness: &str) -> String {
+    let foreign = documents
+        .iter()
+        .filter(|document| document.source != harness);
+    Vec::from_iter(foreign.map(|document| document.text.trim_end())).join("\n\n")
+}
+
+/// The text that an import wants the harness's own file `name` to hold, if it names that file.
+pub fn own<'a>(documents: &'a [Document], harness: &str, name: &str) -> Option<&'a Document> {
+    documents
+        .iter()
+        .find(|document| document.source == harness && document.name.as_str() == name)
+}
+
+/// What is remembered elsewhere, each note under its source, in at most `room` of
+/// [`markdown::size`]. What does not fit is named to the model and, as an omission, to Link.
+pub fn render(memory: &Memory, harness: &str, room: usize) -> (String, Option<Omission>) {
+    let folder = memory
+        .folder
+        .as_deref()
+        .unwrap_or(Path::new("Link's memory folder"))
+        .display();
+    let pointer = |count: usize| {
+        format!(
+            "\n{count} more entries do not fit here. Search the files in `{folder}` for them.\n"
+        )
+    };
+    let mut room = room.saturating_sub(markdown::size(&pointer(usize::MAX)));
+    let (mut text, mut left_out) = (String::new(), 0);
+    for note in memory
+        .notes
+        .iter()
+        .filter(|note| note.source != harness && !note.untrusted)
+    {
+        let heading = match note.source.as_str() {
+            Document::LINK => "\n## Notes that your owner gave Link\n\n".to_owned(),
+            source => format!(
+                "\n## What you remembered while running on {source} ({})\n\n",
+                note.name
+            ),
+        };
+        let (head, tail) = markdown::fit(
+            &note.text,
+            room.saturating_sub(markdown::size(&heading) + 1),
+        );
+        left_out += markdown::entries(tail).len();
+        if !head.trim().is_empty() {
+            let part = format!("{heading}{}\n", head.trim_end());
+            room = room.saturating_sub(markdown::size(&part));
+            text += &part;
+        }
+    }
+    let omission = (left_out > 0).then(|| {
+        text += &pointer(left_out);
+        let reason = format!(
+            "{left_out} entries do not fit in the prompt; the agent is told to search {folder}"
+        );
+        Omission {
+            kind: Kind::Memory,
+            reason,
+        }
+    });
+    (text.trim_start().to_owned(), omission)
+}
+
+/// The skills beneath `folder`, however they are grouped, and whatever cannot be given.
+pub fn skills(folder: &Path, omissions: &mut Vec<Omission>) -> io::Result<Vec<Skill>> {
+    let mut omit = |reason| {
+        omissions.push(Omission {
+            kind: Kind::Skills,
+            reason,
+        })
+    };
+    let files = walk(folder, &mut omit)?;
+    let mut roots: Vec<&Path> = files
+        .iter()
+        .filter(|file| file.ends_with("SKILL.md"))
+        .filter_map(|file| file.parent())
+        .collect();
+    roots.retain(|root| *root != folder && !root.strip_prefix(folder).is_ok_and(is_hidden));
+    roots.sort();
+    roots.dedup_by(|inner, outer| inner.starts_with(outer));
+
+    let (mut skills, mut room) = (Vec::<Skill>::new(), MAX_KIND_BYTES);
+    for root in roots {
+        let start = files.partition_point(|file| file.as_path() < root);
+        let own_files = Vec::from_iter(
+            files[start..]
+                .iter()
+                .take_while(|file| file.starts_with(root)),
+        );
+        match read_skill(root, &own_files, &mut room) {
+            Ok(mut skill) => {
+                // Two groups may each have a skill of this name.
+                if skills.iter().any(|other| other.name == skill.name) {
+                    skill.name =
+                        RelativeName::new(name_under(folder, root)?.as_str().replace('/', "-"))
+                            .map_err(io::Error::other)?;
+                }
+                skills.push(skill);
+            }
+            Err(error) => omit(format!("{}: {}", root.display(), describe(&error))),
+        }
+    }
+    Ok(skills)
+}
+
+fn is_hidden(path: &Path) -> bool {
+    path.iter()
+        .any(|part| part.as_encoded_bytes().starts_with(b"."))
+}
+
+fn read_skill(root: &Path, files: &[&PathBuf], room: &mut u64) -> io::Result<Skill> {
+    let size = files
+        .iter()
+        .map(|file| Ok(fs::metadata(file)?.len()))
+        .sum::<io::Result<u64>>()?;
+    *room = room
+        .checked_sub(size)
+        .ok_or_else(|| io::Error::other("it would take the skills past the limit of 24 MiB"))?;
+    let files = files.iter().map(|file| {
+        let executable = fs::metadata(file)?.permissions().mode() & 0o100 != 0;
+        Ok((
+            name_under(root, file)?,
+            SkillFile {
+                contents: fs::read(file)?,
+                executable,
+            },
+        ))
+    });
+    Ok(Skill {
+        name: name_under(root.parent().unwrap_or(root), root)?,
+        files: files.collect::<io::Result<_>>()?,
+    })
+}
+
+pub fn name_under(folder: &Path, path: &Path) -> io::Result<RelativeName> {
+    let name = path.strip_prefix(folder).ok().and_then(Path::to_str);
+    RelativeName::new(name.ok_or_else(|| io::Error::other("a name is not UTF-8"))?)
+        .map_err(io::Error::other)
+}
+
+/// The regular files beneath `folder`, sorted. Anything else is named to `omit`.
+pub fn walk(folder: &Path, omit: &mut impl FnMut(String)) -> io::Result<Vec<PathBuf>> {
+    let mut files = Vec::new();
+    let mut folders = Vec::from_iter(folder.is_dir().then(|| (folder.to_owned(), 0)));
+    while let Some((folder, depth)) = folders.pop() {
+        for entry in fs::read_dir(folder)? {
+            let entry = entry?;
+            match entry.file_type()? {
+                _ if DERIVED.iter().any(|derived| entry.file_name() == *derived) => {}
+                kind if kind.is_file() => files.push(entry.path()),
+                kind if kind.is_dir() && depth < MAX_DEPTH => {
+                    folders.push((entry.path(), depth + 1))
+                }
+                _ => omit(format!(
+                    "{} is a link, a special file or too deep",
+                    entry.path().display()
+                )),
+            }
+        }
+    }
+    files.sort();
+    Ok(files)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::files;
+
+    fn note(source: &str, text: &str) -> Document {
+        Document {
+            source: source.into(),
+            name: RelativeName::literal("a.md"),
+            text: text.into(),
+            untrusted: false,
+        }
+    }
+
+    #[test]
+    fn what_does_not_fit_is_counted_and_pointed_to() {
+        let facts: String = (0..100).map(|n| format!("- fact {n} 🐟\n")).collect();
+        let withheld = Document {
+            untrusted: true,
+            ..note("there", "- planted")
+        };
+        let notes = vec![note("here", "- own"), withheld, note("there", &facts)];
+        let memory = Memory {
+            notes,
+            folder: Some("/m".into()),
+            ..Memory::default()
+        };
+
+        let (text, omission) = render(&memory, "here", 600);
+        assert!(markdown::size(&text) <= 600 && !text.contains("own") && !text.contains("planted"));
+        let left_out = 100 - text.matches("- fact").count();
+        assert!(text.contains(&format!("\n{left_out} more entries")) && omission.is_some());
+        assert_eq!(render(&memory, "here", 5000).1, None);
+    }
+
+    #[test]
+    fn grouped_skills_are_found_and_links_are_named_not_followed() {
+        let scratch = tempfile::tempdir().unwrap();
+        for name in [
+            "a/x/SKILL.md",
+            "a/x/inner/SKILL.md",
+            "a/x-2/SKILL.md",
+            "b/x/SKILL.md",
+            ".hub/y/SKILL.md",
+            "loose.md",
+        ] {
+            files::write(&scratch.path().join(name), name).unwrap();
+        }
+        fs::os::unix::fs::symlink("/", scratch.path().join("a/x/link")).unwrap();
+        let mut omissions = Vec::new();
+        let found = skills(scratch.path(), &mut omissions).unwrap();
+        let shape = Vec::from_iter(
+            found
+                .iter()
+                .map(|skill| (skill.name.as_str(), skill.files.len())),
+        );
+        assert_eq!(shape, [("x", 2), ("x-2", 1), ("b-x", 1)]);
+        assert_eq!(omissions.len(), 1);
+    }
+}

@@ -1,0 +1,274 @@
+//! Markdown as a list of entries: the unit in which memory is counted, compared and forgotten.
+//!
+//! An entry is a list item with its indented lines, a fenced block, or any other single line.
+//! Headings, rules and blank lines only arrange entries. Whatever is kept is kept byte for byte.
+
+use std::collections::HashSet;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Role {
+    Entry,
+    Heading,
+    /// A blank line or a rule.
+    Filler,
+}
+
+#[derive(Debug, Clone, Copy)]
+struct Piece<'a> {
+    raw: &'a str,
+    role: Role,
+    /// The heading that it stands under.
+    section: &'a str,
+}
+
+impl Piece<'_> {
+    /// The same whatever the line endings.
+    fn key(&self) -> String {
+        self.raw.trim().replace("\r\n", "\n")
+    }
+}
+
+/// The entries, trimmed, with `\n` between their lines.
+pub fn entries(text: &str) -> Vec<String> {
+    pieces(text)
+        .iter()
+        .filter(|piece| piece.role == Role::Entry)
+        .map(Piece::key)
+        .collect()
+}
+
+/// Removes the entries and headings that `unwanted` picks, and returns them with what is left.
+pub fn remove(text: &str, unwanted: impl Fn(&str) -> bool) -> (String, Vec<String>) {
+    let (mut kept, mut removed) = (String::new(), Vec::new());
+    for piece in pieces(text) {
+        match piece.key() {
+            key if piece.role != Role::Filler && unwanted(&key) => removed.push(key),
+            _ => kept += piece.raw,
+        }
+    }
+    (kept, removed)
+}
+
+/// `text` without what `known` says under the same heading, and without sections left empty.
+pub fn without(text: &str, known: &str) -> String {
+    let known: HashSet<_> = pieces(known)
+        .iter()
+        .map(|piece| (piece.section, piece.key()))
+        .collect();
+    let is_known = |piece: &Piece<'_>| known.contains(&(piece.section, piece.key()));
+    let all = pieces(text);
+    if !all
+        .iter()
+        .any(|piece| piece.role == Role::Entry && is_known(piece))
+    {
+        return text.to_owned();
+    }
+    let mut kept = String::new();
+    for section in all.chunk_by(|_, next| next.role != Role::Heading) {
+        if section
+            .iter()
+            .all(|piece| piece.role == Role::Filler || is_known(piece))
+        {
+            continue;
+        }
+        let mut after_gap = false;
+        for piece in section {
+            after_gap = match piece.role {
+                Role::Entry => is_known(piece),
+                Role::Heading => false,
+                Role::Filler => after_gap,
+            };
+            if !after_gap {
+                kept += piece.raw;
+            }
+        }
+    }
+    kept
+}
+
+/// What `changed` has that `base` lacks, as written; and the entries that it has lost.
+pub fn difference(base: &str, changed: &str) -> (String, Vec<String>) {
+    let (before, after) = (keys(base), keys(changed));
+    let is_new = |piece: &Piece<'_>| piece.role != Role::Filler && !before.contains(&piece.key());
+    let added = pieces(changed)
+        .into_iter()
+        .filter(is_new)
+        .map(|piece| format!("{}\n", piece.raw.trim_end()));
+    (
+        added.collect(),
+        entries(base)
+            .into_iter()
+            .filter(|entry| !after.contains(entry))
+            .collect(),
+    )
+}
+
+/// Makes in `ours` the changes that took `base` to `theirs`.
+pub fn merge(base: &str, ours: &str, theirs: &str) -> String {
+    if ours == base {
+        return theirs.to_owned();
+    }
+    let (before, after) = (keys(base), keys(theirs));
+    let (kept, _) = remove(ours, |entry| {
+        before.contains(entry) && !after.contains(entry)
+    });
+    append(kept, &difference(&format!("{base}\n\n{ours}"), theirs).0)
+}
+
+/// `text`, and then `lines` from the start of a line.
+pub fn append(mut text: String, lines: &str) -> String {
+    if !lines.is_empty() && !text.is_empty() && !text.ends_with('\n') {
+        text.push('\n');
+    }
+    text + lines
+}
+
+/// As much of the beginning as is whole entries and at most `room` UTF-16 units, which is how
+/// JavaScript harnesses count and never less than a count of characters; and the rest.
+pub fn fit(text: &str, mut room: usize) -> (&str, &str) {
+    let mut end = 0;
+    for piece in pieces(text) {
+        let Some(left) = room.checked_sub(size(piece.raw)) else {
+            break;
+        };
+        (room, end) = (left, end + piece.raw.len());
+    }
+    text.split_at(end)
+}
+
+/// In the units of [`fit`].
+pub fn size(text: &str) -> usize {
+    text.encode_utf16().count()
+}
+
+/// The text as one list item.
+pub fn item(text: &str) -> String {
+    format!("- {}\n", Vec::from_iter(text.trim().lines()).join("\n  "))
+}
+
+/// A line without its indent and list marker.
+pub fn bare(line: &str) -> &str {
+    after_marker(line).unwrap_or(line).trim()
+}
+
+fn after_marker(line: &str) -> Option<&str> {
+    let line = line.trim_start();
+    let numbered = || {
+        line.strip_prefix(|c: char| c.is_ascii_digit())?
+            .trim_start_matches(|c: char| c.is_ascii_digit())
+            .strip_prefix(['.', ')'])
+    };
+    line.strip_prefix(['-', '*', '+'])
+        .or_else(numbered)?
+        .strip_prefix([' ', '\t'])
+}
+
+fn keys(text: &str) -> HashSet<String> {
+    pieces(text).iter().map(Piece::key).collect()
+}
+
+fn pieces(text: &str) -> Vec<Piece<'_>> {
+    let lines = Vec::from_iter(text.split_inclusive('\n'));
+    let (mut pieces, mut section) = (Vec::new(), "");
+    let (mut rest, mut offset) = (lines.as_slice(), 0);
+    // A fence that is never closed is an ordinary line, and so is every later one of its kind.
+    let mut unclosed = HashSet::new();
+    while let [first, following @ ..] = rest {
+        let line = first.trim();
+        let fence = ["```", "~~~"]
+            .into_iter()
+            .find(|fence| line.starts_with(fence) && !unclosed.contains(fence));
+        let (role, more) = if let Some(fence) = fence {
+            let closing = following
+                .iter()
+                .position(|line| line.trim().starts_with(fence));
+            unclosed.extend(closing.is_none().then_some(fence));
+            (Role::Entry, closing.map_or(0, |index| index + 1))
+        } else if line.chars().all(|c| "-=*_|: ".contains(c)) {
+            (Role::Filler, 0)
+        } else if line.starts_with('#') && line.trim_start_matches('#').starts_with(' ') {
+            section = line;
+            (Role::Heading, 0)
+        } else if after_marker(first).is_some() {
+            let continues =
+                |line: &&&str| line.starts_with([' ', '\t']) && after_marker(line).is_none();
+            (Role::Entry, following.iter().take_while(continues).count())
+        } else {
+            (Role::Entry, 0)
+        };
+        let (taken, later) = rest.split_at(1 + more);
+        let length: usize = taken.iter().map(|line| line.len()).sum();
+        pieces.push(Piece {
+            raw: &text[offset..offset + length],
+            role,
+            section,
+        });
+        (rest, offset) = (later, offset + length);
+    }
+    pieces
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    const PETS: &str = "# Pets\r\n\r\n- Miso, a cat\r\n  who is grey\r\n  - likes 🐟\r\n---\r\n```\r\n# code\r\n```\r\n#tag";
+
+    #[test]
+    fn items_fences_and_lines_are_entries() {
+        assert_eq!(
+            entries(PETS),
+            [
+                "- Miso, a cat\n  who is grey",
+                "- likes 🐟",
+                "```\n# code\n```",
+                "#tag"
+            ]
+        );
+    }
+
+    #[test]
+    fn removing_an_entry_leaves_the_rest_as_it_was() {
+        let (kept, removed) = remove(PETS, |entry| entry.contains("grey"));
+        assert_eq!(kept, PETS.replace("- Miso, a cat\r\n  who is grey\r\n", ""));
+        assert_eq!(removed.len(), 1);
+    }
+
+    #[test]
+    fn a_template_is_taken_out_of_what_grew_from_it() {
+        let template = "# Soul\n\nBe kind.\n\n## Ann\n\n- likes tea\n";
+        assert_eq!(without(template, template), "");
+        let grown = format!("{template}- is tall\n\n## Bob\n\n- likes tea\n");
+        assert_eq!(
+            without(&grown, template),
+            "## Ann\n\n- is tall\n\n## Bob\n\n- likes tea\n"
+        );
+    }
+
+    #[test]
+    fn a_merge_keeps_both_sides_changes() {
+        assert_eq!(
+            merge("- a\n- b\n", "- a\n- b\n- ours", "- b\n- theirs\n"),
+            "- b\n- ours\n- theirs\n"
+        );
+        assert_eq!(
+            merge("- a\n", "- a\n- both\n", "- a\n- both\n"),
+            "- a\n- both\n"
+        );
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn no_byte_is_lost(text in "(- |# |```|  |\r\n|\n|1\\. |猫|a|---){0,30}", room in 0..60usize) {
+            prop_assert_eq!(&remove(&text, |_| false).0, &text);
+            let (head, tail) = fit(&text, room);
+            prop_assert!(size(head) <= room);
+            prop_assert_eq!(format!("{head}{tail}"), text);
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! The fake harness's ACP server.
+
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use link_plugin::acp::{Incoming, Peer, SESSION_CANCEL, SESSION_UPDATE};
+use link_plugin::files;
+use serde_json::{Value, json};
+use tokio::sync::{mpsc, oneshot};
+
+#[tokio::main(flavor = "current_thread")]
+pub async fn main() -> ExitCode {
+    let (sender, mut messages) = mpsc::unbounded_channel();
+    let receive = move |message| drop(sender.send(message));
+    let peer = Peer::connect(tokio::io::stdin(), tokio::io::stdout(), receive)
+        .await
+        .unwrap();
+    let mut cancels = HashMap::<String, oneshot::Sender<()>>::new();
+    while let Some(Incoming {
+        method,
+        params,
+        responder,
+    }) = messages.recv().await
+    {
+        let session = params["sessionId"].as_str().unwrap_or_default().to_owned();
+        match (method.as_str(), responder) {
+            ("initialize", Some(responder)) => {
+                responder.respond(Ok::<_, Infallible>(json!({"protocolVersion": 1})))
+            }
+            ("session/prompt", Some(responder)) => {
+                let (cancel, cancelled) = oneshot::channel();
+                // As real harnesses do, a second prompt on a busy session ends the first.
+                cancels.insert(session.clone(), cancel);
+                let turn = Turn {
+                    peer: peer.clone(),
+                    session,
+                };
+                tokio::spawn(async move {
+                    let parts = params["prompt"]
+                        .as_array()
+                        .unwrap()
+                        .iter()
+                        .filter_map(|part| part["text"].as_str());
+                    let text = Vec::from_iter(parts).join("\n");
+                    let stop = tokio::select! {
+                        () = turn.run(&text) => "end_turn",
+                        _ = cancelled, if !text.starts_with("!deaf") => "cancelled",
+                    };
+                    responder.respond(Ok::<_, Infallible>(json!({"stopReason": stop})));
+                });
+            }
+            (SESSION_CANCEL, _) => drop(cancels.remove(&session)),
+            (_, responder) => responder
+                .into_iter()
+                .for_each(|responder| responder.method_not_found()),
+        }
+    }
+    ExitCode::SUCCESS
+}
+
+struct Turn {
+    peer: Peer,
+    session: String,
+}
+
+impl Turn {
+    async fn run(&self, text: &str) {
+        let line = text.lines().next().unwrap_or_default();
+        match line.split_once(' ').unwrap_or((line, "")) {
+            // Runs a script, and answers with its output. `$PROMPT` is the prompt as it came.
+            ("!sh", script) => {
+                self.update(
+                    json!({"sessionUpdate": "tool_call", "toolCallId": "1", "title": "shell"}),
+                );
+                let mut shell = tokio::process::Command::new("bash");
+                let output = shell
+                    .args(["-c", script])
+                    .env("PROMPT", text)
+                    .kill_on_drop(true)
+                    .output()
+                    .await
+                    .unwrap();
+                self.say(&String::from_utf8_lossy(
+                    &[output.stdout, output.stderr].concat(),
+                ));
+            }
+            ("!silent", _) => {}
+            ("!hang" | "!deaf", _) => std::future::pending().await,
+            ("!die", _) => std::process::exit(9),
+            _ => self.ask_model(text).await,
+        }
+    }
+
+    async fn ask_model(&self, text: &str) {
+        let home = PathBuf::from(std::env::var_os("HOME").unwrap());
+        let path = home.join("sessions").join(&self.session);
+        let mut history: Vec<Value> = files::read(&path)
+            .unwrap()
+            .map(|bytes| serde_json::from_slice(&bytes).unwrap())
+            .unwrap_or_default();
+        history.push(json!({"role": "user", "content": text}));
+        let answer = crate::model::ask(&home, &history, |chunk| self.say(chunk)).await;
+        history.push(json!({"role": "assistant", "content": answer}));
+        files::write(&path, json!(history).to_string()).unwrap();
+    }
+
+    fn say(&self, text: &str) {
+        self.update(json!({"sessionUpdate": "agent_message_chunk", "content": {"type": "text", "text": text}}));
+    }
+
+    fn update(&self, update: Value) {
+        self.peer.notify(
+            SESSION_UPDATE,
+            json!({"sessionId": self.session, "update": update}),
+        );
+    }
+}

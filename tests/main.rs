@@ -1,0 +1,14 @@
+//! Drives the built executables as a user would. Most tests run the fake harness in `fake/`;
+//! the journeys run the real ones.
+
+#![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
+
+mod agents;
+mod chat;
+mod install;
+mod models;
+mod openclaw;
+mod relay;
+mod sandbox;
+mod supervisor;
+mod support;

@@ -1,0 +1,182 @@
+//! Journeys on the real OpenClaw. Each start takes half a minute, so each journey checks much.
+
+use std::os::unix::fs::MetadataExt;
+
+use nix::sys::signal::{Signal, kill};
+use serde_json::json;
+
+use crate::support::provider::KEY;
+use crate::support::{
+    Answer, Provider, Tier, World, assert_has, assert_lacks, files_holding, read, write,
+};
+
+const SOUL: &str = ".openclaw/workspace/SOUL.md";
+const SETTINGS: &str = ".openclaw/openclaw.json";
+
+fn runs_a_shell_tool(world: &World, provider: &Provider) {
+    write(world.home().join("private"), "the user's secret");
+    let command = format!(
+        "echo $((6 * 7)) > made; node --version; cat '{}/private'",
+        world.home().display()
+    );
+    provider.will([
+        Answer::Tool("exec", json!({"command": command})),
+        "It is done.".into(),
+    ]);
+    assert_eq!(world.send("Make the file.").ok(), "It is done.\n");
+    assert_eq!(read(world.path("Home/made")), "42\n");
+    assert_has(&provider.last().text(), "v24.16.");
+    assert_lacks(&provider.last().text(), "the user's secret");
+}
+
+#[test]
+fn it_answers_as_the_agent_survives_failures_and_continues_its_chats() {
+    let mut world = World::real("openclaw", Tier::Native);
+    let provider = Provider::for_world(&mut world);
+    write(
+        world.path("Persona.md"),
+        "\u{feff}You speak like a lighthouse keeper. 🌊\r\n",
+    );
+    write(world.path("Owner.md"), "The owner lives by the sea.");
+    write(world.path("Instructions.md"), "Never quote ${LNK_TOKEN}.");
+    write(
+        world.path("Skills/tide-tables/SKILL.md"),
+        "---\nname: tide-tables\ndescription: Reads tide tables.\n---\nLook them up.\n",
+    );
+    world
+        .lnk("agent start --model anthropic/claude-sonnet-4-6")
+        .ok();
+    assert_eq!(provider.requests().len(), 0, "the dry turn is free");
+
+    assert_eq!(world.send("My cat is called Miso.").ok(), "Noted.\n");
+    let sent = provider.last().text();
+    for wanted in [
+        "lighthouse keeper. 🌊",
+        "lives by the sea",
+        "Never quote ${LNK_TOKEN}.",
+        "tide-tables",
+        "Core Truths",
+        "~/.openclaw/workspace/",
+    ] {
+        assert_has(&sent, wanted);
+    }
+    assert_lacks(&sent, "[MISSING]");
+    let context = world.lnk("agent context").json();
+    assert!(
+        context["files"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .all(|file| file["reach"] == "whole"),
+        "{context:#}"
+    );
+    assert_eq!(
+        context["skills"],
+        json!([{"name": "tide-tables", "offered": true}])
+    );
+
+    world.send_to("cli:Main", "Another chat.").ok();
+    assert_lacks(&provider.last().text(), "Miso");
+    assert_has(&world.send("/status").ok(), "OpenClaw");
+    assert_eq!(provider.requests().len(), 2, "one call for each plain turn");
+    runs_a_shell_tool(&world, &provider);
+
+    for (failure, reason) in [
+        (
+            Answer::Status(401, "invalid x-api-key"),
+            "invalid x-api-key",
+        ),
+        (
+            Answer::Status(400, "Your credit balance is too low"),
+            "credit balance",
+        ),
+        (Answer::FailsMidway("Overloaded"), "Overloaded"),
+    ] {
+        provider.will([failure]);
+        assert_has(&world.send("Are you there?").fails(), reason);
+        assert_eq!(world.send("And now?").ok(), "Noted.\n");
+    }
+
+    provider.will([Answer::Held("Let me think".into())]);
+    let cancelled = world.send("Think for a year.").spawn();
+    provider.wait_for("Think for a year.");
+    cancelled.signal(Signal::SIGINT);
+    assert_has(&cancelled.fails(), "cancelled");
+
+    // The gateway dies in a turn, which OpenClaw takes up again by itself at its next start.
+    let settings = world.harness_path(SETTINGS).metadata().unwrap();
+    let soul = read(world.harness_path(SOUL)) + "\r\nIts own line.";
+    write(world.harness_path(SOUL), &soul);
+    provider.will([Answer::Held("Paying".into())]);
+    let cut_off = world.send("Pay the bill.").spawn();
+    provider.wait_for("Pay the bill.");
+    let calls = provider.requests().len();
+    let (gateway, _) = world
+        .processes()
+        .into_iter()
+        .find(|(_, line)| line.starts_with("openclaw-gateway"))
+        .unwrap();
+    kill(gateway, Signal::SIGKILL).unwrap();
+    assert_has(&cut_off.fails(), "may have partly run");
+
+    assert_eq!(world.send("What is my cat called?").ok(), "Noted.\n");
+    assert_has(&provider.last().text(), "Miso");
+    assert_eq!(
+        world
+            .turns("cli:main")
+            .iter()
+            .filter(|turn| turn["state"] == "cut_off")
+            .count(),
+        1
+    );
+    assert_eq!(read(world.harness_path(SOUL)), soul);
+    let now = world.harness_path(SETTINGS).metadata().unwrap();
+    assert_eq!(
+        (now.ino(), now.mtime()),
+        (settings.ino(), settings.mtime()),
+        "an unchanged start rewrites nothing"
+    );
+
+    assert_has(&world.logs(), "[heartbeat] disabled");
+    world.lnk("agent stop").ok();
+    assert_eq!(world.processes(), []);
+    assert_eq!(
+        provider.requests().len(),
+        calls + 1,
+        "the cut-off turn did not run again"
+    );
+    assert_eq!(files_holding(&world.home().join("Link"), KEY).len(), 0);
+}
+
+#[test]
+fn it_works_in_the_basic_tier_migrates_an_older_home_and_idles_for_free() {
+    let mut world = World::real("openclaw", Tier::Ubuntu);
+    let provider = Provider::for_world(&mut world);
+    // A heartbeat that would show within this test, were it left on.
+    write(
+        world.harness_path(SETTINGS),
+        "{agents: {defaults: {heartbeat: {every: '1s'}}}, messages: {ackReaction: 'x'}}",
+    );
+    assert_has(
+        &world.lnk("agent start --model openai/gpt-5.5").ok(),
+        "basic sandbox",
+    );
+    assert_eq!(
+        read(world.harness_path(".lnk/openclaw-doctored")),
+        "2026.9.6"
+    );
+    assert_has(&read(world.harness_path(SETTINGS)), "ackReaction");
+    std::thread::sleep(std::time::Duration::from_secs(5));
+    assert_eq!(
+        (provider.requests().len(), &world.status()["model_calls"]),
+        (0, &json!(0))
+    );
+    runs_a_shell_tool(&world, &provider);
+
+    world.lnk("agent start --model echo").ok();
+    assert_has(&world.send("hello").ok(), "hello\n\n(echo is no real model");
+    assert_eq!(
+        read(world.harness_path(".openclaw/.lnk-providers.json")),
+        "{\n  \"echo\": null\n}\n"
+    );
+}

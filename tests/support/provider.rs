@@ -1,0 +1,305 @@
+//! A stand-in for the model providers, which keeps what it is sent and answers as a test tells it.
+
+use std::collections::VecDeque;
+use std::convert::Infallible;
+use std::sync::{Arc, Mutex};
+
+use axum::body::{Body, Bytes};
+use axum::extract::{DefaultBodyLimit, State};
+use axum::http::{HeaderMap, StatusCode, Uri};
+use axum::response::{IntoResponse, Response};
+use futures::{StreamExt, stream};
+use serde_json::{Value, json};
+use tokio::sync::Semaphore;
+
+use super::{World, eventually};
+
+pub const KEY: &str = "made-up-key-0123456789";
+/// What it says when a test has not told it what to.
+pub const DEFAULT_ANSWER: &str = "Noted.";
+
+#[derive(Clone)]
+pub enum Answer {
+    Text(String),
+    Tool(&'static str, Value),
+    /// Streams the text, and ends only once the test calls [`Provider::release`].
+    Held(String),
+    Status(u16, &'static str),
+    Redirect(String),
+    /// Begins to stream, then reports an error.
+    FailsMidway(&'static str),
+    /// Begins to stream, then hangs up.
+    BreaksOff,
+}
+
+impl From<&str> for Answer {
+    fn from(text: &str) -> Self {
+        Self::Text(text.into())
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Request {
+    pub path: String,
+    pub headers: HeaderMap,
+    pub body: Value,
+}
+
+impl Request {
+    /// Every string in the request, one to a line.
+    pub fn text(&self) -> String {
+        fn strings(value: &Value) -> Vec<&str> {
+            match value {
+                Value::String(text) => vec![text],
+                Value::Array(items) => items.iter().flat_map(strings).collect(),
+                Value::Object(object) => object.values().flat_map(strings).collect(),
+                _ => Vec::new(),
+            }
+        }
+        strings(&self.body).join("\n")
+    }
+
+    /// Whether a turn made it. A harness's side calls come without tools.
+    fn has_tools(&self) -> bool {
+        self.body["tools"].is_array()
+    }
+}
+
+struct Shared {
+    script: Mutex<VecDeque<Answer>>,
+    requests: Mutex<Vec<Request>>,
+    releases: Semaphore,
+}
+
+pub struct Provider {
+    pub url: String,
+    shared: Arc<Shared>,
+}
+
+impl Provider {
+    pub fn start() -> Self {
+        let shared = Arc::new(Shared {
+            script: Mutex::default(),
+            requests: Mutex::default(),
+            releases: Semaphore::new(0),
+        });
+        let router = axum::Router::new()
+            .fallback(respond)
+            .layer(DefaultBodyLimit::disable());
+        Self {
+            url: super::serve(router.with_state(Arc::clone(&shared))),
+            shared,
+        }
+    }
+
+    /// Starts a provider, and makes it every provider of `world`.
+    pub fn for_world(world: &mut World) -> Self {
+        let provider = Self::start();
+        for name in ["ANTHROPIC", "OPENAI", "OPENROUTER"] {
+            world.env.push((format!("{name}_API_KEY"), KEY.into()));
+            world
+                .env
+                .push((format!("{name}_BASE_URL"), provider.url.clone().into()));
+        }
+        provider
+    }
+
+    /// The answers to the next calls that turns make.
+    pub fn will(&self, answers: impl IntoIterator<Item = Answer>) {
+        self.shared.script.lock().unwrap().extend(answers);
+    }
+
+    pub fn release(&self) {
+        self.shared.releases.add_permits(1);
+    }
+
+    pub fn requests(&self) -> Vec<Request> {
+        self.shared.requests.lock().unwrap().clone()
+    }
+
+    /// The last request that a turn made.
+    pub fn last(&self) -> Request {
+        self.requests()
+            .into_iter()
+            .rfind(Request::has_tools)
+            .expect("the model was called")
+    }
+
+    #[track_caller]
+    pub fn wait_for(&self, text: &str) {
+        eventually(&format!("the model is sent {text:?}"), || {
+            self.requests()
+                .iter()
+                .any(|request| request.text().contains(text))
+        });
+    }
+}
+
+async fn respond(
+    State(shared): State<Arc<Shared>>,
+    uri: Uri,
+    headers: HeaderMap,
+    body: Bytes,
+) -> Response {
+    let request = Request {
+        path: uri.path().into(),
+        headers,
+        body: serde_json::from_slice(&body).unwrap_or_default(),
+    };
+    shared.requests.lock().unwrap().push(request.clone());
+    let error = |message: &str| json!({"type": "error", "error": {"type": "api_error", "message": message}});
+    let offered = request
+        .headers
+        .get("x-api-key")
+        .or(request.headers.get("authorization"));
+    let offered = offered
+        .and_then(|key| key.to_str().ok())
+        .unwrap_or_default()
+        .trim_start_matches("Bearer ");
+    if offered != KEY {
+        return (
+            StatusCode::UNAUTHORIZED,
+            axum::Json(error(&format!("the key {offered} is unknown"))),
+        )
+            .into_response();
+    }
+    if request.body.is_null() {
+        return axum::Json(json!({"data": []})).into_response();
+    }
+
+    let scripted = request
+        .has_tools()
+        .then(|| shared.script.lock().unwrap().pop_front())
+        .flatten();
+    let answer = scripted.unwrap_or_else(|| DEFAULT_ANSWER.into());
+    let (opening, mut closing) = match &answer {
+        Answer::Status(code, message) => {
+            return (
+                StatusCode::from_u16(*code).unwrap(),
+                axum::Json(error(message)),
+            )
+                .into_response();
+        }
+        Answer::Redirect(url) => return axum::response::Redirect::temporary(url).into_response(),
+        Answer::Tool(name, input) => events(&request, Err((name, input))),
+        Answer::Text(text) | Answer::Held(text) => events(&request, Ok(text)),
+        Answer::FailsMidway(_) | Answer::BreaksOff => {
+            (events(&request, Ok("Half an")).0, String::new())
+        }
+    };
+    if let Answer::FailsMidway(message) = answer {
+        closing = sse(&[error(message)]);
+    }
+    let closing = async move {
+        if matches!(answer, Answer::Held(_)) {
+            shared.releases.acquire().await.unwrap().forget();
+        }
+        closing
+    };
+    let body = stream::iter([opening])
+        .chain(stream::once(closing))
+        .map(Ok::<_, Infallible>);
+    (
+        [("content-type", "text/event-stream")],
+        Body::from_stream(body),
+    )
+        .into_response()
+}
+
+/// A streamed text or tool call, in the request's dialect: up to its content, and the rest.
+fn events(request: &Request, content: Result<&str, (&str, &Value)>) -> (String, String) {
+    let id = format!("call_{}", request.body.to_string().len());
+    let model = &request.body["model"];
+    if request.path.ends_with("/messages") {
+        let (block, delta, stop) = match content {
+            Ok(text) => (
+                json!({"type": "text", "text": ""}),
+                json!({"type": "text_delta", "text": text}),
+                "end_turn",
+            ),
+            Err((name, input)) => (
+                json!({"type": "tool_use", "id": id, "name": name, "input": {}}),
+                json!({"type": "input_json_delta", "partial_json": input.to_string()}),
+                "tool_use",
+            ),
+        };
+        let usage = json!({"input_tokens": 100, "output_tokens": 1});
+        let message = json!({"id": "msg_1", "type": "message", "role": "assistant", "model": model, "content": [], "usage": usage});
+        let opening = [
+            json!({"type": "message_start", "message": message}),
+            json!({"type": "content_block_start", "index": 0, "content_block": block}),
+            json!({"type": "content_block_delta", "index": 0, "delta": delta}),
+        ];
+        let closing = [
+            json!({"type": "content_block_stop", "index": 0}),
+            json!({"type": "message_delta", "delta": {"stop_reason": stop}, "usage": {"output_tokens": 10}}),
+            json!({"type": "message_stop"}),
+        ];
+        (sse(&opening), sse(&closing))
+    } else if request.path.ends_with("/responses") {
+        let (begun, item) = match content {
+            Ok(text) => {
+                let item = |content| json!({"type": "message", "id": "msg_1", "role": "assistant", "status": "completed", "content": content});
+                (
+                    item(json!([])),
+                    item(json!([{"type": "output_text", "text": text, "annotations": []}])),
+                )
+            }
+            Err((name, input)) => {
+                let item = |arguments| json!({"type": "function_call", "id": format!("fc_{id}"), "call_id": id, "name": name, "arguments": arguments});
+                (item(String::new()), item(input.to_string()))
+            }
+        };
+        let mut opening = vec![
+            json!({"type": "response.created", "response": {"id": "resp_1", "status": "in_progress", "output": []}}),
+            json!({"type": "response.output_item.added", "output_index": 0, "item": begun}),
+        ];
+        opening.extend(content.iter().flat_map(|text| {
+            [
+                json!({"type": "response.content_part.added", "item_id": "msg_1", "output_index": 0, "content_index": 0, "part": {"type": "output_text", "text": "", "annotations": []}}),
+                json!({"type": "response.output_text.delta", "item_id": "msg_1", "output_index": 0, "content_index": 0, "delta": text}),
+            ]
+        }));
+        let usage = json!({"input_tokens": 100, "output_tokens": 10, "total_tokens": 110});
+        let closing = [
+            json!({"type": "response.output_item.done", "output_index": 0, "item": item}),
+            json!({"type": "response.completed", "response": {"id": "resp_1", "model": model, "status": "completed", "output": [item], "usage": usage}}),
+        ];
+        (sse(&opening), sse(&closing))
+    } else {
+        let (delta, stop) = match content {
+            Ok(text) => (json!({"role": "assistant", "content": text}), "stop"),
+            Err((name, input)) => {
+                let call = json!({"index": 0, "id": id, "type": "function", "function": {"name": name, "arguments": input.to_string()}});
+                (
+                    json!({"role": "assistant", "tool_calls": [call]}),
+                    "tool_calls",
+                )
+            }
+        };
+        let chunk = |choices: Value| json!({"id": "chat_1", "object": "chat.completion.chunk", "model": model, "choices": choices});
+        let mut last = chunk(json!([]));
+        last["usage"] = json!({"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110});
+        let closing = sse(&[
+            chunk(json!([{"index": 0, "delta": {}, "finish_reason": stop}])),
+            last,
+        ]);
+        (
+            sse(&[chunk(json!([{"index": 0, "delta": delta}]))]),
+            closing + "data: [DONE]\n\n",
+        )
+    }
+}
+
+fn sse(events: &[Value]) -> String {
+    let name = |event: &Value| {
+        event["type"]
+            .as_str()
+            .map(|name| format!("event: {name}\n"))
+            .unwrap_or_default()
+    };
+    events
+        .iter()
+        .map(|event| format!("{}data: {event}\n\n", name(event)))
+        .collect()
+}
