@@ -5,6 +5,7 @@
 
 mod agents;
 mod chat;
+mod hermes;
 mod install;
 mod models;
 mod openclaw;

@@ -1,0 +1,42 @@
+"""What Link has given Hermes, in the files that the plugin writes at each import."""
+
+import os
+from pathlib import Path
+
+STATE = Path(os.environ["HERMES_HOME"])
+FOLDER = Path(os.environ["HERMES_MANAGED_DIR"])
+SKILLS = FOLDER / "skills"
+
+PARTS = {
+    "persona.md": "# Who you are\n\nThis comes before the general description of you above.",
+    "instructions.md": "# Your standing instructions",
+    "memory.md": (
+        "# What you also remember\n\n"
+        "Link keeps these notes for you, so do not copy them into your own memory. The memory "
+        "tool cannot change them: if one is out of date, save the correction, which then counts."
+    ),
+}
+OWN_FILES = ("SOUL.md", "memories/MEMORY.md", "memories/USER.md")
+
+
+def prompt() -> str:
+    """Link's part of the system prompt, exactly as it was written."""
+    texts = ((heading, _read(FOLDER / name)) for name, heading in PARTS.items())
+    parts = [f"{heading}\n\n{text}" for heading, text in texts if text]
+    if _skills():
+        parts.append(f"The skills in {SKILLS} are read-only. Save a better one under a new name.")
+    return "\n\n".join(parts)
+
+
+def fingerprint() -> object:
+    """Differs whenever an import or another chat has outdated a session's system prompt."""
+    skills = [(index, index.stat().st_mtime_ns) for index in _skills()]
+    return prompt(), [_read(STATE / name) for name in OWN_FILES], skills
+
+
+def _skills() -> list[Path]:
+    return sorted(index for index in SKILLS.glob("*/SKILL.md") if index.exists())
+
+
+def _read(path: Path) -> str:
+    return path.read_bytes().decode(errors="replace") if path.is_file() else ""

@@ -1,0 +1,171 @@
+"""Hermes's ACP server, fitted to an agent that outlives its process, its model and its memory."""
+
+import logging
+import os
+import socket
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from acp.schema import NewSessionResponse
+from acp_adapter import edit_approval, entry, server
+from acp_adapter.session import SessionManager, SessionState
+
+from . import given
+from .threads import Message, Threads, closing, session_of
+
+SCRATCH = "scratch"
+# Hermes runs four turns at once, and a turn that waits for its place cannot be cancelled.
+MAX_TURNS = 64
+
+
+class Turns:
+    """Stands around each turn of one session's agent."""
+
+    def __init__(self, agent: Any, threads: Threads) -> None:
+        self.agent, self.threads = agent, threads
+        self.fingerprint: object = None
+        self.last_taken = threads.last_taken(agent.session_id)
+        self.run, self.build = agent.run_conversation, agent._build_system_prompt
+        agent.run_conversation, agent._build_system_prompt = self.turn, self.system_prompt
+
+    def system_prompt(self, system_message: str | None = None) -> str:
+        return "\n\n".join(filter(None, [self.build(system_message), given.prompt()]))
+
+    def turn(self, *, conversation_history: list[Message], **arguments: Any) -> Any:
+        self.catch_up(conversation_history)
+        self.thaw(is_new=not conversation_history)
+        result = self.run(conversation_history=conversation_history, **arguments)
+        # After a cancel this is None, on which the server trips and stays busy for ever.
+        return result | {"final_response": result.get("final_response") or ""}
+
+    def catch_up(self, history: list[Message]) -> None:
+        session = self.agent.session_id
+        if (taken := self.threads.last_taken(session)) != self.last_taken:
+            self.last_taken = taken
+            history[:] = self.threads.get_messages_as_conversation(session, repair_alternation=True)
+        for message in closing(history):
+            history.append(message)
+            if session != SCRATCH:
+                self.threads.append_message(session, **message)
+
+    def thaw(self, is_new: bool) -> None:
+        """Hermes freezes a session's prompt. It stays so, for the cache, until it is outdated."""
+        from agent.prompt_builder import clear_skills_system_prompt_cache
+
+        if (fingerprint := given.fingerprint()) != self.fingerprint:
+            self.fingerprint = fingerprint
+            clear_skills_system_prompt_cache()
+            self.agent._invalidate_system_prompt()
+        # With a history, Hermes would look for a stored prompt instead.
+        if self.agent._cached_system_prompt is None and not is_new:
+            self.agent._cached_system_prompt = self.system_prompt()
+
+
+class Sessions(SessionManager):  # type: ignore[misc]
+    def __init__(self) -> None:
+        self.threads = Threads()
+        super().__init__(db=self.threads)
+
+    def open(self, session: str, cwd: str) -> SessionState:
+        """Unlike Hermes's own restore, it fails aloud, and takes today's model and address."""
+        if session not in self._sessions:
+            agent = self._make_agent(session_id=session, cwd=cwd)
+            state = SessionState(session, agent, cwd, agent.model, cancel_event=threading.Event())
+            if session == SCRATCH:
+                agent._session_db, agent._persist_disabled = None, True
+                agent._memory_nudge_interval = agent._skill_nudge_interval = 0
+            else:
+                self.threads.ensure(session)
+                state.history = self.threads.get_messages_as_conversation(
+                    session, repair_alternation=True
+                )
+            with self._lock:
+                self._sessions[session] = state
+        state = self._sessions[session]
+        if session == SCRATCH:
+            state.history = []
+        return state
+
+    def _make_agent(self, *, session_id: str, cwd: str, **_stored: Any) -> Any:
+        from hermes_cli.config import load_config
+
+        agent = super()._make_agent(session_id=session_id, cwd=cwd)
+        if load_config().get("lnk", {}).get("cache_markers"):
+            agent._use_prompt_caching = True
+        # Each failed call would leave a copy of its whole request, for good.
+        agent._dump_api_request_debug = lambda *_, **__: None
+        Turns(agent, self.threads)
+        return agent
+
+    def _persist(self, state: SessionState) -> None:
+        if state.session_id != SCRATCH:
+            super()._persist(state)
+
+
+class Server(server.HermesACPAgent):  # type: ignore[misc]
+    def __init__(self) -> None:
+        fit_hermes()
+        super().__init__(Sessions())
+
+    async def new_session(self, cwd: str, lnk: dict[str, Any], **_rest: Any) -> Any:
+        session = SCRATCH if lnk["scratch"] else session_of(lnk["thread"])
+        self.session_manager.open(session, cwd)
+        await self._send_available_commands_update(session)
+        return NewSessionResponse(session_id=session)
+
+    async def prompt(self, prompt: list[Any], session_id: str, **rest: Any) -> Any:
+        state = self.session_manager.get_session(session_id)
+        if state is None or state.is_running:
+            return await super().prompt(prompt, session_id, **rest)
+        # A cancel that came too late for its own turn would end this one.
+        state.agent.clear_interrupt()
+        state.interrupted_prompt_text = ""
+        try:
+            return await super().prompt(prompt, session_id, **rest)
+        finally:
+            state.is_running = False
+
+    def _cmd_model(self, args: str, state: SessionState) -> str:
+        return f"The model is {state.model}. Choose another with `lnk agent start --model MODEL`."
+
+    def _cmd_reset(self, args: str, state: SessionState) -> Any:
+        # Otherwise the history is back after a restart.
+        self.session_manager.threads.replace_messages(state.session_id, [], active_only=True)
+        return super()._cmd_reset(args, state)
+
+
+def fit_hermes() -> None:
+    """What no setting does. It must come after Hermes has read its `.env`, and before an agent."""
+    from agent import model_metadata, models_dev, skill_utils
+    from hermes_cli import runtime_provider
+
+    logging.getLogger().handlers[0].setLevel(logging.WARNING)
+    logging.getLogger("tools.registry").setLevel(logging.ERROR)
+    server._executor = ThreadPoolExecutor(MAX_TURNS, thread_name_prefix="acp-agent")
+    # The sandbox decides what may be edited.
+    edit_approval.make_acp_edit_approval_requester = lambda *_, **__: None
+    # Two catalogs, each of which stalls a session when the network is silent.
+    models_dev.fetch_models_dev = model_metadata.fetch_model_metadata = lambda *_, **__: {}
+    # Hermes speaks the Responses API only to addresses that it knows.
+    runtime_provider._resolve_plain_custom_api_mode = lambda model, _url: model["api_mode"]
+    users_own = skill_utils.get_external_skills_dirs
+    skill_utils.get_external_skills_dirs = lambda: [*users_own(), given.SKILLS]
+
+    try:
+        socket.socket(socket.AF_UNIX).close()
+    except OSError:
+        # The basic sandbox has no Unix sockets, which this tool needs. `terminal` does its work.
+        from model_tools import registry
+
+        registry.deregister("execute_code")
+
+
+def main() -> None:
+    os.chdir(os.environ["TERMINAL_CWD"])
+    server.HermesACPAgent = Server
+    entry.main([])
+
+
+if __name__ == "__main__":
+    main()

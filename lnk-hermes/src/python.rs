@@ -1,0 +1,82 @@
+//! Running the plugin's own Python modules, with Hermes's Python and beside its packages.
+
+use std::io;
+use std::path::Path;
+use std::process::Stdio;
+
+use link_plugin::files;
+use link_plugin::process::RunError;
+use link_plugin::setup::Place;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokio::io::AsyncWriteExt;
+use tokio::process::{Child, Command};
+
+use crate::{Error, layout};
+
+const WHAT: &str = "Hermes's Python";
+
+macro_rules! sources {
+    ($($name:literal),*) => {
+        [$(($name, include_str!(concat!("../python/lnk_hermes/", $name)))),*]
+    };
+}
+const SOURCES: [(&str, &str); 6] = sources![
+    "__init__.py",
+    "given.py",
+    "scan.py",
+    "server.py",
+    "sessions.py",
+    "threads.py"
+];
+
+/// Python, deaf to the working folder and to packages that the agent has installed for itself.
+pub fn bare(release: &Path) -> Command {
+    let mut command = Command::new(release.join("runtime/bin/python3"));
+    command.args(["-P", "-s", "-X", "utf8"]).kill_on_drop(true);
+    command
+}
+
+pub fn module(place: &Place, name: &str) -> io::Result<Command> {
+    let folder = layout::given(place).join("python");
+    for (file, source) in SOURCES {
+        files::write(&folder.join("lnk_hermes").join(file), source)?;
+    }
+    let mut command = bare(&place.release);
+    command
+        .args(["-B", "-m", &format!("lnk_hermes.{name}")])
+        // Relative, because PYTHONPATH cannot hold a path with a colon.
+        .current_dir(folder)
+        .env("PYTHONPATH", ".")
+        .env("HERMES_HOME", layout::state(place))
+        .env("HERMES_MANAGED_DIR", layout::given(place))
+        .env("TERMINAL_CWD", &place.files);
+    Ok(command)
+}
+
+pub fn spawn(command: &mut Command) -> Result<Child, RunError> {
+    command
+        .spawn()
+        .map_err(|source| RunError::Spawn { what: WHAT, source })
+}
+
+/// Runs a module that reads one JSON value and prints another.
+pub async fn ask<T: DeserializeOwned>(
+    place: &Place,
+    name: &str,
+    question: impl Serialize,
+) -> Result<T, Error> {
+    let mut command = module(place, name)?;
+    let mut child = spawn(command.stdin(Stdio::piped()).stdout(Stdio::piped()))?;
+    let question = serde_json::to_vec(&question)?;
+    if let Some(mut stdin) = child.stdin.take() {
+        // If it does not read, its exit status says more than a broken pipe.
+        stdin.write_all(&question).await.ok();
+    }
+    let output = child.wait_with_output().await?;
+    if !output.status.success() {
+        let status = output.status;
+        return Err(RunError::Failed { what: WHAT, status }.into());
+    }
+    Ok(serde_json::from_slice(&output.stdout)?)
+}
