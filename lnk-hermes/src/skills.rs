@@ -98,7 +98,8 @@ mod tests {
         let omissions = offer(&place, Some(&folder)).unwrap();
         assert!(matches!(&omissions[..], [only] if only.reason.contains("named changed")));
         let links = layout::given(&place).join("skills");
-        let offered = ["copied", "changed", "archived", "new"].map(|name| links.join(name).exists());
+        let offered =
+            ["copied", "changed", "archived", "new"].map(|name| links.join(name).exists());
         assert_eq!(offered, [false, false, true, true]);
     }
 }

@@ -57,7 +57,10 @@ mod tests {
     fn only_what_was_added_to_the_stock_text_is_its_own() {
         assert_eq!(own(&format!("{STOCK}\n")), "");
         assert_eq!(own(&format!("{STOCK} Be brief.\n")), "Be brief.\n");
-        assert_eq!(own(&format!("{}\n{}\n", OLD_TEMPLATE.0, OLD_TEMPLATE.1)), "");
+        assert_eq!(
+            own(&format!("{}\n{}\n", OLD_TEMPLATE.0, OLD_TEMPLATE.1)),
+            ""
+        );
         assert_eq!(own("You are Ada.\r\n"), "You are Ada.\r\n");
     }
 }

@@ -52,7 +52,8 @@ async fn give(place: &Place, kind: Kind, state: &mut State) -> Result<(), Error>
         Kind::Memory => {
             let mut own = Memory::default();
             for name in memory::FILES {
-                own.notes.extend(document(name, memory::read(place, name)?)?);
+                own.notes
+                    .extend(document(name, memory::read(place, name)?)?);
             }
             state.memory = Some(own);
         }
@@ -138,9 +139,9 @@ pub async fn import(place: &Place, state: State) -> Result<Imported, Error> {
 
 /// Notes that `kind` was taken, but for documents that claim to be files that Hermes has not got.
 fn take(imported: &mut Imported, kind: Kind, documents: &[Document], own_files: &[&str]) {
-    let unknown = documents.iter().filter(|document| {
-        document.source == NAME && !own_files.contains(&document.name.as_str())
-    });
+    let unknown = documents
+        .iter()
+        .filter(|document| document.source == NAME && !own_files.contains(&document.name.as_str()));
     imported.not_taken.extend(unknown.map(|document| Omission {
         kind,
         reason: format!("Hermes keeps no {kind} in {}", document.name),
@@ -171,7 +172,10 @@ async fn withheld(place: &Place, room: usize) -> Result<Vec<Omission>, Error> {
 
     let persona = soul::whole(place)?;
     let entries = memory::FILES.map(|name| memory::entries(place, name));
-    let entries = entries.into_iter().collect::<io::Result<Vec<_>>>()?.concat();
+    let entries = entries
+        .into_iter()
+        .collect::<io::Result<Vec<_>>>()?
+        .concat();
     if entries.is_empty() && soul::read(place)?.is_empty() {
         return Ok(Vec::new());
     }
