@@ -144,7 +144,7 @@ fn context_says_what_reached_the_model_whole_or_cut() {
     let started = world.lnk("agent start").output();
     assert_has(
         &String::from_utf8_lossy(&started.stderr),
-        "of the 9000 lines of Instructions.md",
+        "of the 9000 entries of Instructions.md",
     );
 
     let context = world.lnk("agent context").json();

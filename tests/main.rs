@@ -5,11 +5,15 @@
 
 mod agents;
 mod chat;
+mod contract;
 mod hermes;
 mod install;
+mod journeys;
+mod memory;
 mod models;
 mod openclaw;
 mod relay;
 mod sandbox;
 mod supervisor;
 mod support;
+mod switch;

@@ -23,6 +23,15 @@ pub fn read_text(path: &Path) -> io::Result<Option<String>> {
     read(path)?.map(|bytes| decode(bytes, path)).transpose()
 }
 
+/// A record that Link wrote, or the default if there is no such file.
+pub fn read_json<T: serde::de::DeserializeOwned + Default>(path: &Path) -> io::Result<T> {
+    let parse = |bytes: Vec<u8>| {
+        serde_json::from_slice(&bytes)
+            .map_err(|error| io::Error::other(format!("{} is damaged: {error}", path.display())))
+    };
+    read(path)?.map_or_else(|| Ok(T::default()), parse)
+}
+
 /// The text that `bytes`, read from `path`, hold, without a byte-order mark.
 pub fn decode(bytes: Vec<u8>, path: &Path) -> io::Result<String> {
     let text = String::from_utf8(bytes)

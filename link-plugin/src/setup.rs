@@ -53,7 +53,8 @@ impl Place {
         };
         Ok(Self {
             harness,
-            release: path(var::RELEASE)?,
+            // State can still be read from a home whose release is gone.
+            release: path(var::RELEASE).unwrap_or_else(|_| "/nonexistent".into()),
             home: path("HOME")?,
             files: path(var::FILES)?,
             port: env::var(var::PORT).ok().and_then(|port| port.parse().ok()),

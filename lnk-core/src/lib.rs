@@ -12,11 +12,13 @@ pub mod install;
 mod journal;
 mod keys;
 mod layout;
+mod memory;
 mod model;
 mod plugin;
 mod relay;
 mod report;
 mod supervisor;
+mod switch;
 mod sync;
 mod text;
 

@@ -1,6 +1,21 @@
 //! Text from models, harnesses and providers, made safe to show.
 
 use std::borrow::Cow;
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+/// Link's tokens, and keys of the usual shape that a user may have pasted into a chat.
+static SECRET: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"lnk-[0-9a-f]{8,}|(?-u:\b)sk-[A-Za-z0-9_-]{16,}").expect("the pattern is valid")
+});
+
+/// What a harness printed, fit for the log.
+pub fn redact(text: &str) -> String {
+    SECRET
+        .replace_all(&printable(text), "[secret]")
+        .into_owned()
+}
 
 /// Spells out control characters, so that text cannot command a terminal.
 pub fn printable(text: &str) -> Cow<'_, str> {

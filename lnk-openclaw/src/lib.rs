@@ -2,8 +2,10 @@
 
 mod doctor;
 mod gateway;
+mod guard;
 mod jsonc;
 mod manifest;
+mod memory;
 mod program;
 mod sessions;
 mod settings;
@@ -14,11 +16,11 @@ use std::path::{Path, PathBuf};
 use std::process::{ExitCode, ExitStatus, Stdio};
 
 use link_plugin::acp::schema::SessionId;
-use link_plugin::asp::{Capabilities, Imported, Kind, State};
+use link_plugin::asp::{Capabilities, Imported, Kind, Omission, Skills, State};
 use link_plugin::manifest::HarnessManifest;
 use link_plugin::process::{self, RunError};
 use link_plugin::setup::{Configure, Place, Thread};
-use link_plugin::{Agent, AgentError, Harness};
+use link_plugin::{Agent, AgentError, Harness, carry};
 use tokio::process::Child;
 
 use crate::gateway::Gateway;
@@ -42,6 +44,8 @@ enum Error {
     Pins(#[source] serde_json::Error),
     #[error("cannot read {}", path.display())]
     Settings { path: PathBuf, source: jsonc::Error },
+    #[error("cannot use OpenClaw's record of where its memory came from")]
+    Guard(#[from] rusqlite::Error),
     #[error("Link gave OpenClaw's gateway no port")]
     NoPort,
     #[error("another program is listening on port {0}, which was meant for OpenClaw's gateway")]
@@ -92,8 +96,20 @@ impl Harness for OpenClaw {
 
     fn capabilities(&self) -> Capabilities {
         Capabilities {
-            export: Vec::new(),
-            import: vec![Kind::Persona, Kind::Instructions, Kind::Skills],
+            export: vec![
+                Kind::Sessions,
+                Kind::Persona,
+                Kind::Instructions,
+                Kind::Skills,
+                Kind::Memory,
+                Kind::Tools,
+            ],
+            import: vec![
+                Kind::Persona,
+                Kind::Instructions,
+                Kind::Skills,
+                Kind::Memory,
+            ],
         }
     }
 
@@ -107,18 +123,65 @@ impl Harness for OpenClaw {
         Ok(())
     }
 
-    async fn export(&self, _: &[Kind], _: &Agent) -> Result<State, Error> {
-        Ok(State::default())
+    async fn export(&self, kinds: &[Kind], agent: &Agent) -> Result<State, Error> {
+        let mut state = State::default();
+        let omissions = &mut state.omissions;
+        for kind in kinds {
+            match kind {
+                Kind::Sessions => {
+                    state.sessions = Some(sessions::export(self, agent, omissions).await?)
+                }
+                Kind::Persona => state.persona = Some(self.workspace.persona()?),
+                Kind::Instructions => state.instructions = Some(self.workspace.instructions()?),
+                Kind::Memory => state.memory = Some(memory::export(&self.workspace, omissions)?),
+                Kind::Skills => {
+                    let mut own = Vec::new();
+                    for folder in self.workspace.skill_folders() {
+                        own.extend(carry::skills(&folder, omissions)?);
+                    }
+                    state.skills = Some(Skills { own, folder: None });
+                }
+                Kind::Tools => match self.settings.users_tools() {
+                    Ok(tools) => state.tools = Some(tools),
+                    Err(error) => omissions.push(Omission {
+                        kind: *kind,
+                        reason: link_plugin::describe(&error),
+                    }),
+                },
+            }
+        }
+        Ok(state)
     }
 
     async fn import(&self, state: State) -> Result<Imported, Error> {
         let mut imported = Imported::default();
+        if state.sessions.is_some() {
+            let reason = "OpenClaw has no way to take a conversation in".into();
+            imported.not_taken.push(Omission {
+                kind: Kind::Sessions,
+                reason,
+            });
+        }
+        // A home that OpenClaw has not made yet must stay new, or it would be taken for an old one.
+        let Some(model) = self.place.model()? else {
+            return Ok(imported);
+        };
+        let mut displaced = String::new();
+        if let Some(carried) = &state.memory {
+            displaced = memory::import(
+                &self.workspace,
+                carried,
+                settings::file_cap(&model),
+                &mut imported.not_taken,
+            )?;
+            imported.taken.push(Kind::Memory);
+        }
         if let Some(persona) = &state.persona {
             self.workspace.set_persona(persona)?;
             imported.taken.push(Kind::Persona);
         }
         if let Some(instructions) = &state.instructions {
-            self.workspace.set_instructions(instructions)?;
+            self.workspace.set_instructions(instructions, &displaced)?;
             imported.taken.push(Kind::Instructions);
         }
         if let Some(skills) = &state.skills {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use link_plugin::asp::Tool;
 use link_plugin::files;
 use link_plugin::manifest::Dialect;
 use link_plugin::setup::{Model, Place, var};
@@ -92,6 +93,17 @@ impl Settings {
         files::write(&self.path, settings.text())?;
         files::write(&self.skills_folder, folder.unwrap_or_default())?;
         Ok(())
+    }
+
+    /// The MCP servers that the user added.
+    pub fn users_tools(&self) -> Result<Vec<Tool>, Error> {
+        let servers = self.read()?.get(&["mcp", "servers"]).unwrap_or_default();
+        Ok(servers
+            .as_object()
+            .into_iter()
+            .flatten()
+            .map(|(name, _)| Tool { name: name.clone() })
+            .collect())
     }
 
     fn read(&self) -> Result<Jsonc, Error> {

@@ -4,13 +4,16 @@ use std::io;
 use std::path::PathBuf;
 
 use fs_err as fs;
-use link_plugin::asp::Document;
+use link_plugin::asp::{Document, RelativeName};
 use link_plugin::block::BlockFile;
-use link_plugin::files;
+use link_plugin::own::OwnFile;
 use link_plugin::setup::Place;
+use link_plugin::{carry, files};
 
+use crate::manifest::NAME;
 use crate::program;
 
+pub const MEMORY: &str = "MEMORY.md";
 const SOUL: &str = "SOUL.md";
 const AGENTS: &str = "AGENTS.md";
 const IDENTITY: &str = "IDENTITY.md";
@@ -29,7 +32,7 @@ const WHERE_MEMORY_GOES: &str = "Your memory files are MEMORY.md, USER.md and me
     or write tool.";
 
 pub struct Workspace {
-    folder: PathBuf,
+    pub folder: PathBuf,
     templates: PathBuf,
     records: PathBuf,
 }
@@ -68,26 +71,58 @@ impl Workspace {
         Ok(())
     }
 
+    pub fn persona(&self) -> io::Result<Vec<Document>> {
+        Ok(vec![self.document(SOUL)?, self.document(IDENTITY)?])
+    }
+
+    pub fn instructions(&self) -> io::Result<Vec<Document>> {
+        Ok(vec![self.document(AGENTS)?])
+    }
+
+    pub fn skill_folders(&self) -> [PathBuf; 2] {
+        [
+            self.folder.join("skills"),
+            self.folder.with_file_name("skills"),
+        ]
+    }
+
     pub fn set_persona(&self, persona: &[Document]) -> io::Result<()> {
-        self.file(SOUL).set(&join(persona, None))
+        self.set(SOUL, persona, &carry::join(persona, NAME))?;
+        self.set(IDENTITY, persona, "")
     }
 
-    pub fn set_instructions(&self, instructions: &[Document]) -> io::Result<()> {
-        self.file(AGENTS)
-            .set(&join(instructions, Some(WHERE_MEMORY_GOES)))
+    /// `memory` is what could not go into MEMORY.md. OpenClaw never withholds AGENTS.md.
+    pub fn set_instructions(&self, instructions: &[Document], memory: &str) -> io::Result<()> {
+        let block = [WHERE_MEMORY_GOES, &carry::join(instructions, NAME), memory].join("\n\n");
+        self.set(AGENTS, instructions, block.trim_end())
     }
 
-    fn file(&self, name: &str) -> BlockFile {
-        BlockFile {
-            path: self.folder.join(name),
-            record: self.records.join("blocks").join(name),
-        }
+    pub fn file(&self, name: &str) -> io::Result<OwnFile> {
+        Ok(OwnFile {
+            file: BlockFile {
+                path: self.folder.join(name),
+                record: self.records.join("blocks").join(name),
+            },
+            seed: files::read_text(&self.records.join("seeds").join(name))?.unwrap_or_default(),
+            keeps_corrections: name == MEMORY,
+        })
     }
-}
 
-fn join(documents: &[Document], lead: Option<&str>) -> String {
-    let texts = documents.iter().map(|document| document.text.trim_end());
-    Vec::from_iter(lead.into_iter().chain(texts)).join("\n\n")
+    fn document(&self, name: &'static str) -> io::Result<Document> {
+        let text = self.file(name)?.read()?.text;
+        Ok(Document {
+            source: NAME.into(),
+            name: RelativeName::literal(name),
+            text,
+            untrusted: false,
+        })
+    }
+
+    fn set(&self, name: &str, documents: &[Document], block: &str) -> io::Result<()> {
+        let file = self.file(name)?;
+        let wanted = carry::own(documents, NAME, name).map(|document| document.text.as_str());
+        file.file.write(&file.read()?.into_bytes(wanted), block)
+    }
 }
 
 fn without_front_matter(template: &str) -> &str {

@@ -1,5 +1,8 @@
 //! A small harness that starts at once and misbehaves on request, with its plugin.
 //!
+//! The plugin offers it twice: as `fake`, which takes no conversations in, and as `other`, which
+//! does.
+//!
 //! Files in its home steer a start: `on-start` is a script that must succeed, and `stubborn`
 //! makes it ignore SIGTERM. Messages that begin with `!` steer a turn; see `agent.rs`.
 
@@ -8,6 +11,7 @@
 mod agent;
 mod model;
 mod plugin;
+mod state;
 
 use std::process::ExitCode;
 

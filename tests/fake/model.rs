@@ -14,8 +14,7 @@ const MAX_PROMPT_CHARS: usize = 50_000;
 pub async fn ask(home: &Path, history: &[Value], mut say: impl FnMut(&str)) -> String {
     let model: Model =
         serde_json::from_slice(&fs::read(home.join(".lnk/model.json")).unwrap()).unwrap();
-    let system: String = fs::read_to_string(home.join("PROMPT.md"))
-        .unwrap()
+    let system: String = crate::state::prompt(home)
         .chars()
         .take(MAX_PROMPT_CHARS)
         .collect();

@@ -30,9 +30,9 @@ impl Harness for Fake {
             Dialect::AnthropicMessages,
             Dialect::OpenaiResponses,
         ];
-        Ok(vec![HarnessManifest {
-            name: "fake".into(),
-            title: "Fake".into(),
+        let manifest = |name: &str, title: &str, min_window| HarnessManifest {
+            name: name.into(),
+            title: title.into(),
             release: "1.0".into(),
             install: Install::default(),
             grants: Grants {
@@ -40,10 +40,14 @@ impl Harness for Fake {
                 ..Grants::default()
             },
             model: ModelNeeds {
-                dialects,
-                min_window: 1000,
+                dialects: dialects.clone(),
+                min_window,
             },
-        }])
+        };
+        Ok(vec![
+            manifest("fake", "Fake", 1000),
+            manifest("other", "Other", 64_000),
+        ])
     }
 
     async fn finish_install(release: &Path) -> Result<(), Error> {
@@ -59,30 +63,30 @@ impl Harness for Fake {
     }
 
     fn capabilities(&self) -> Capabilities {
-        Capabilities {
-            export: Vec::new(),
-            import: vec![Kind::Persona, Kind::Instructions, Kind::Skills],
-        }
+        let mut import = vec![
+            Kind::Persona,
+            Kind::Instructions,
+            Kind::Skills,
+            Kind::Memory,
+        ];
+        let export = [&import[..], &[Kind::Sessions, Kind::Tools]].concat();
+        import.extend((self.0.harness == "other").then_some(Kind::Sessions));
+        Capabilities { export, import }
     }
 
     async fn configure(&self, _: Configure) -> Result<(), Error> {
         Ok(())
     }
 
-    async fn export(&self, _: &[Kind], _: &Agent) -> Result<State, Error> {
-        Ok(State::default())
+    async fn export(&self, kinds: &[Kind], agent: &Agent) -> Result<State, Error> {
+        if kinds.contains(&Kind::Sessions) {
+            agent.peer(self).await?;
+        }
+        Ok(crate::state::export(&self.0, kinds)?)
     }
 
     async fn import(&self, state: State) -> Result<Imported, Error> {
-        let documents = [state.persona, state.instructions]
-            .into_iter()
-            .flatten()
-            .flatten();
-        files::write(
-            &self.0.home.join("PROMPT.md"),
-            Vec::from_iter(documents.map(|document| document.text)).join("\n"),
-        )?;
-        Ok(Imported::default())
+        Ok(crate::state::import(&self.0, state)?)
     }
 
     async fn launch(&self) -> Result<Child, Error> {

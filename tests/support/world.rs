@@ -88,7 +88,7 @@ impl World {
     pub fn empty_on(machine: Machine) -> Self {
         println!("on {machine:?}");
         let scratch = tempfile::Builder::new()
-            .prefix("lnk-test-")
+            .prefix("link-test-")
             .tempdir()
             .unwrap();
         fs::set_permissions(scratch.path(), fs::Permissions::from_mode(0o755)).unwrap();
@@ -282,7 +282,15 @@ impl World {
 
     /// A path in the home of the harness that the world began with.
     pub fn harness_path(&self, relative: &str) -> PathBuf {
-        self.path(&format!("Harnesses/{}/home/{relative}", self.harness))
+        self.home_of(&self.harness).join(relative)
+    }
+
+    pub fn home_of(&self, harness: &str) -> PathBuf {
+        self.path(&format!("Harnesses/{harness}/home"))
+    }
+
+    pub fn switch(&self, harness: &str) -> Invocation {
+        self.lnk("agent use --harness").arg(harness)
     }
 
     /// Gives a file that a test made to the world's user.

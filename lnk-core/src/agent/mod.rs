@@ -12,7 +12,6 @@ use std::path::{Path, PathBuf};
 use fs_err as fs;
 
 pub use self::config::{Config, ConfigError, ConfigFile, Network, Span};
-pub use self::documents::{INSTRUCTIONS, PERSONA};
 pub use self::name::Name;
 use crate::layout::Layout;
 use crate::model::ModelName;
@@ -79,7 +78,7 @@ impl Agent {
         }
         self.make_folders()?;
         fs::set_permissions(&self.folder, std::fs::Permissions::from_mode(0o700))?;
-        for name in PERSONA.iter().chain(&INSTRUCTIONS) {
+        for name in documents::STARTERS {
             fs::OpenOptions::new()
                 .append(true)
                 .create(true)
@@ -93,6 +92,7 @@ impl Agent {
         [
             self.files(),
             self.skills(),
+            self.memory(),
             self.conversations(),
             self.private(),
         ]
@@ -135,6 +135,14 @@ impl Agent {
         self.folder.join("Skills")
     }
 
+    pub fn memory(&self) -> PathBuf {
+        self.folder.join("Memory")
+    }
+
+    pub fn harnesses(&self) -> PathBuf {
+        self.folder.join("Harnesses")
+    }
+
     pub fn conversations(&self) -> PathBuf {
         self.folder.join("Conversations")
     }
@@ -163,6 +171,6 @@ impl Agent {
     }
 
     fn harness_folder(&self, harness: &str) -> PathBuf {
-        self.folder.join("Harnesses").join(harness)
+        self.harnesses().join(harness)
     }
 }

@@ -2,7 +2,7 @@
 
 use clap::{Parser, Subcommand};
 
-use super::{chat, config, create, exec, harness, logs, start};
+use super::{chat, config, create, exec, harness, logs, memory, start, switch};
 use crate::agent::Name;
 
 /// Run a personal AI agent in a sandbox, with its keys outside and its memory yours
@@ -59,6 +59,11 @@ pub enum AgentCommand {
         #[arg(long)]
         full: bool,
     },
+    /// Move the agent, whole, to another harness
+    Use(switch::Args),
+    /// Add to, read, prune or restore what the agent remembers
+    #[command(subcommand)]
+    Memory(memory::Command),
     /// Run a command in the agent's sandbox, in its Home
     Exec(exec::Args),
     /// Read or change the agent's settings

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Invocation, Outcome};
+use crate::report::Report;
 use crate::supervisor::client::Client;
 use crate::supervisor::protocol::Request;
 
@@ -21,6 +22,13 @@ pub async fn run(call: &Invocation, command: Command) -> Outcome {
         Command::Get { key } => {
             let value = file.get(key.as_deref())?;
             call.console.result(&value, show("", &value))
+        }
+        Command::Set { key, value } if key == "harness" => {
+            let hint = format!("run `lnk agent use --harness {value}`");
+            Err(
+                Report::new("another harness is a switch, which is checked before it is saved")
+                    .hint(hint),
+            )
         }
         Command::Set { key, value } => {
             file.set(&key, &value)?;

@@ -2,21 +2,20 @@
 
 use super::console::table;
 use super::{Invocation, Outcome};
-use crate::context::{self, Context, Reach};
+use crate::context::{Captured, Context};
 use crate::report::Report;
 use crate::supervisor::client::{Client, ClientError};
 use crate::supervisor::protocol::{Reply, Request};
-use crate::text::count;
 
 pub async fn run(call: &Invocation, full: bool) -> Outcome {
     let agent = call.agent()?;
-    let prompt = match Client::try_ask(&agent, Request::Prompt).await? {
+    let captured = match Client::try_ask(&agent, Request::Prompt).await? {
         Some(client) => match client.finish(call.console.steps()).await? {
-            Reply::Prompt(prompt) => prompt,
+            Reply::Prompt(captured) => captured,
             _ => return Err(ClientError::Unexpected.into()),
         },
         None => {
-            let saved = context::saved(&agent)
+            let saved = Captured::saved(&agent)
                 .map_err(Report::plain)?
                 .ok_or(ClientError::NotRunning)?;
             call.console
@@ -24,19 +23,17 @@ pub async fn run(call: &Invocation, full: bool) -> Outcome {
             saved
         }
     };
-    let context = Context::of(&agent, prompt)?;
+    let context = Context::of(&agent, captured).map_err(Report::plain)?;
     if full {
         return call.console.result(&context, &context.system_prompt);
     }
 
-    let files = context.files.iter().map(|file| {
+    let files = context.files.iter().chain(&context.memory).map(|file| {
         [
             file.name.clone(),
             format!(
-                "{}, {} of {}",
-                file.reach,
-                file.lines_seen,
-                count(file.lines, "line")
+                "{}: {} of {} entries",
+                file.reach, file.entries_seen, file.entries
             ),
         ]
     });
@@ -58,15 +55,26 @@ pub async fn run(call: &Invocation, full: bool) -> Outcome {
         context.system_prompt.chars().count()
     );
     let rest = [
+        [
+            "memory".into(),
+            format!(
+                "{} of {} entries",
+                context.memory_entries_seen, context.memory_entries
+            ),
+        ],
         ["tools".into(), context.tools.join(", ")],
         ["request".into(), size],
     ];
     let outcome = call
         .console
         .result(&context, table(files.chain(skills).chain(rest)));
-    if context.files.iter().any(|file| file.reach != Reach::Whole) {
-        let advice = "hint: an edit arrives after `lnk agent restart`; a file that is still cut then is too long for the harness";
-        call.console.note(&call.console.for_agent(advice));
-    }
+    warn_of_shortfalls(call, &context);
     outcome
+}
+
+pub fn warn_of_shortfalls(call: &Invocation, context: &Context) {
+    for shortfall in context.shortfalls() {
+        call.console
+            .note(&call.console.for_agent(&format!("warning: {shortfall}")));
+    }
 }

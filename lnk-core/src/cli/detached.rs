@@ -9,9 +9,10 @@ use nix::unistd;
 
 use crate::agent::{Agent, Name};
 use crate::layout::Layout;
+use crate::report::Report;
 use crate::supervisor::{self, Mode};
 
-pub fn run(name: Option<OsString>) -> ExitCode {
+pub fn run(name: Option<OsString>, mode: Option<OsString>) -> ExitCode {
     unistd::setsid().ok();
     close_inherited();
     let outcome = super::block_on(async {
@@ -20,9 +21,14 @@ pub fn run(name: Option<OsString>) -> ExitCode {
             &layout,
             &name.unwrap_or_default().to_string_lossy().parse::<Name>()?,
         )?;
+        let mode: Mode = mode
+            .unwrap_or_default()
+            .to_string_lossy()
+            .parse()
+            .map_err(Report::plain)?;
         // `start` reads stdout to its end: nothing means that all is well.
         let listening = || drop(File::create("/dev/null").map(unistd::dup2_stdout));
-        supervisor::supervise(layout, agent, Mode::Detached, listening).await?;
+        supervisor::supervise(layout, agent, mode, listening).await?;
         Ok(ExitCode::SUCCESS)
     });
     outcome.unwrap_or_else(|report| {

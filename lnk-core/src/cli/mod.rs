@@ -12,9 +12,11 @@ mod doctor;
 mod exec;
 mod harness;
 mod logs;
+mod memory;
 mod model;
 mod start;
 mod status;
+mod switch;
 
 use std::env;
 use std::process::ExitCode;
@@ -48,7 +50,7 @@ pub fn main() -> ExitCode {
     match words.next().as_deref().and_then(|word| word.to_str()) {
         Some(crate::confine::LAUNCHER) => sandbox_profiles::launcher_main(),
         Some(crate::doctor::PRISONER) => return crate::doctor::prisoner(words.next()),
-        Some(crate::supervisor::DETACHED) => return detached::run(words.next()),
+        Some(crate::supervisor::DETACHED) => return detached::run(words.next(), words.next()),
         _ => {}
     }
 
@@ -95,6 +97,8 @@ async fn dispatch(call: &Invocation, command: Command) -> Outcome {
         AgentCommand::Logs(args) => logs::run(call, args).await,
         AgentCommand::Chat(args) => chat::run(call, args).await,
         AgentCommand::Context { full } => context::run(call, full).await,
+        AgentCommand::Use(args) => switch::run(call, args).await,
+        AgentCommand::Memory(command) => memory::run(call, command).await,
         AgentCommand::Exec(args) => exec::run(call, args).await,
         AgentCommand::Config(command) => config::run(call, command).await,
         AgentCommand::Create(args) => create::run(call, args).await,

@@ -7,7 +7,7 @@ use serde_json::json;
 use super::{Invocation, Outcome, model};
 use crate::agent::{Agent, Name};
 use crate::confine::Confiner;
-use crate::context::{self, Context};
+use crate::context::{Captured, Context};
 use crate::keys::Keys;
 use crate::model::{ModelName, Provider};
 use crate::plugin::Harness;
@@ -27,7 +27,7 @@ pub struct Args {
 }
 
 pub async fn start(call: &Invocation, args: Args) -> Outcome {
-    let agent = prepare(call, args.model).await?;
+    let agent = prepare(call, args.model, None).await?;
     if args.foreground {
         supervisor::supervise(call.layout.clone(), agent, Mode::Foreground, || {}).await?;
         return Ok(ExitCode::SUCCESS);
@@ -53,13 +53,18 @@ pub async fn stop(call: &Invocation) -> Outcome {
 pub async fn restart(call: &Invocation) -> Outcome {
     call.agent()?;
     // What can be refused is refused while the agent still runs.
-    let agent = prepare(call, None).await?;
+    let agent = prepare(call, None, None).await?;
     client::stop(&agent).await?;
     launch(call, &agent).await
 }
 
 /// Everything that may need the user or the network: the model, its key, the folder, the install.
-async fn prepare(call: &Invocation, chosen: Option<ModelName>) -> Result<Agent, Report> {
+/// `next` is the harness to install, if not the agent's own.
+pub async fn prepare(
+    call: &Invocation,
+    chosen: Option<ModelName>,
+    next: Option<&Name>,
+) -> Result<Agent, Report> {
     let confiner = Confiner::probe(&call.layout)?;
     let agent = Agent::named(&call.layout, &call.name);
     let config = agent.exists().then(|| agent.config()).transpose()?;
@@ -73,7 +78,7 @@ async fn prepare(call: &Invocation, chosen: Option<ModelName>) -> Result<Agent, 
         None => model::by_keys(&keys)?.unwrap_or_else(|| Provider::Anthropic.default_model()),
     };
     model::require_key(call, &keys, &model).await?;
-    Harness::find(&call.layout, &confiner, &harness)
+    Harness::find(&call.layout, &confiner, next.unwrap_or(&harness))
         .await?
         .install(&call.layout, &confiner)
         .await?;
@@ -91,22 +96,19 @@ async fn prepare(call: &Invocation, chosen: Option<ModelName>) -> Result<Agent, 
     Ok(agent)
 }
 
-async fn launch(call: &Invocation, agent: &Agent) -> Outcome {
+pub async fn launch(call: &Invocation, agent: &Agent) -> Outcome {
     if !Lock::is_held(agent).map_err(Report::plain)? {
-        client::detach(&call.layout, agent).await?;
+        client::detach(&call.layout, agent, Mode::Detached).await?;
     }
     let status = Client::ask(agent, Request::Ready)
         .await?
         .status(call.console.steps())
         .await?;
-    if let Some(prompt) = context::saved(agent).map_err(Report::plain)? {
-        for shortfall in Context::of(agent, prompt)?.shortfalls() {
-            call.console.note(
-                &call
-                    .console
-                    .for_agent(&format!("warning: {shortfall}; see `lnk agent context`")),
-            );
-        }
+    if let Some(captured) = Captured::saved(agent).map_err(Report::plain)? {
+        super::context::warn_of_shortfalls(
+            call,
+            &Context::of(agent, captured).map_err(Report::plain)?,
+        );
     }
     call.console
         .result(&status, call.console.for_agent(&ready_line(&status)))

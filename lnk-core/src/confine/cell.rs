@@ -148,10 +148,15 @@ impl Cell<'_> {
     fn policy(&self, ports: Ports) -> Policy {
         let uid = nix::unistd::getuid().to_string();
         Policy {
-            read: [self.harness.plugin.clone(), self.agent.skills()]
-                .into_iter()
-                .chain(self.release.clone())
-                .collect(),
+            read: [
+                self.harness.plugin.clone(),
+                self.agent.skills(),
+                self.agent.memory(),
+                self.agent.conversations(),
+            ]
+            .into_iter()
+            .chain(self.release.clone())
+            .collect(),
             write: vec![self.home(), self.agent.files()],
             tmp_folder: self
                 .harness

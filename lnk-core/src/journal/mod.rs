@@ -1,6 +1,7 @@
 //! The journal: every message is written here before it runs, and every answer before it is sent.
 
 mod key;
+mod seen;
 mod turn;
 
 use std::io::{self, Write};

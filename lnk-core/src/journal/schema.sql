@@ -28,3 +28,11 @@ CREATE TRIGGER count_turn AFTER INSERT ON turns BEGIN
     INSERT INTO chats VALUES (new.chat, 1, new.at_ms)
     ON CONFLICT DO UPDATE SET turns = turns + 1, last_at_ms = new.at_ms;
 END;
+
+-- The last turn of each chat that each harness knows, having run it or been given it.
+CREATE TABLE seen (
+    harness TEXT    NOT NULL,
+    chat    TEXT    NOT NULL,
+    turn    INTEGER NOT NULL,
+    PRIMARY KEY (harness, chat)
+) STRICT;

@@ -9,6 +9,7 @@ use tokio::net::UnixStream;
 use tokio::process::Command;
 use tokio::time::{Instant, sleep};
 
+use super::Mode;
 use super::lock::Lock;
 use super::protocol::{Progress, Reply, Request, Status, Wire, with_socket_path};
 use crate::agent::Agent;
@@ -117,10 +118,10 @@ pub async fn stop(agent: &Agent) -> Result<bool, ClientError> {
 }
 
 /// Starts a supervisor that outlives this command, and returns once it can be asked things.
-pub async fn detach(layout: &Layout, agent: &Agent) -> Result<(), Report> {
+pub async fn detach(layout: &Layout, agent: &Agent, mode: Mode) -> Result<(), Report> {
     let mut command = Command::new(&layout.executable);
     command
-        .args([super::DETACHED, agent.name().as_str()])
+        .args([super::DETACHED, agent.name().as_str(), &mode.to_string()])
         .current_dir("/");
     command
         .env("LNK_HOME", &layout.root)

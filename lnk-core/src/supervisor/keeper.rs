@@ -4,15 +4,15 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use link_plugin::asp::{Import, Skills, State};
 use tokio::sync::{mpsc, oneshot};
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::plan::Plan;
 use super::run::Run;
-use super::{Phase, Supervisor};
-use crate::agent::{INSTRUCTIONS, PERSONA};
+use super::{Mode, Phase, Supervisor};
+use crate::agent::Name;
 use crate::report::Report;
+use crate::switch::Switched;
 
 /// The waits before each restart. After the last, the agent has failed.
 const DELAYS: [Duration; 4] = [
@@ -25,196 +25,267 @@ const DELAYS: [Duration; 4] = [
 const STEADY: Duration = Duration::from_secs(300);
 /// A start that takes this long to fail is not tried again.
 const SLOW_START: Duration = Duration::from_secs(240);
+/// How long a supervisor that was started for a switch waits to be told of it.
+const ORDER_TIME: Duration = Duration::from_secs(20);
 
-pub struct Order {
-    pub kind: OrderKind,
-    /// Answered once the phase shows the order's effect.
-    pub taken: oneshot::Sender<Result<(), Report>>,
-}
+pub type Answer<T> = oneshot::Sender<Result<T, Report>>;
 
-pub enum OrderKind {
+/// Each is answered once the phase shows its effect.
+pub enum Order {
     /// Restart if the settings or keys have changed, or the agent has failed.
-    Refresh,
-    Restart,
+    Refresh(Answer<()>),
+    Restart(Answer<()>),
+    Switch(Name, Answer<Switched>),
 }
 
-/// Why a run is over.
-enum End {
-    Stop,
-    Order,
-    Crash(Report),
+/// What the keeper does next.
+enum Next {
+    Start,
+    Attend(Arc<Run>),
+    Retry(Report),
     /// Trying again would change nothing.
-    Fault(Report),
+    Fail(Report),
+    /// Nothing runs until an order comes.
+    Wait,
+    Exit(Result<(), Report>),
 }
 
 pub struct Keeper {
-    pub supervisor: Arc<Supervisor>,
-    pub orders: mpsc::UnboundedReceiver<Order>,
-    /// Whether to return on failure, for a service manager to see, rather than wait for an order.
-    pub exit_on_failure: bool,
+    supervisor: Arc<Supervisor>,
+    orders: mpsc::UnboundedReceiver<Order>,
+    mode: Mode,
+    /// How many times in a row the harness has crashed.
+    crashes: usize,
 }
 
 impl Keeper {
-    pub async fn keep(mut self) -> Result<(), Report> {
-        let supervisor = Arc::clone(&self.supervisor);
-        let mut delays = DELAYS.iter();
-        loop {
-            let (end, answered_for) = self.live_once().await;
-            if answered_for >= STEADY || matches!(end, End::Order) {
-                delays = DELAYS.iter();
-            }
-            let error = match (end, delays.as_slice().first()) {
-                (End::Stop, _) => return Ok(()),
-                (End::Order, _) => continue,
-                (End::Crash(error), Some(delay)) => {
-                    delays.next();
-                    tracing::warn!("{}; restarting in {delay:?}", error.message);
-                    supervisor.restarts.fetch_add(1, Ordering::Relaxed);
-                    supervisor.enter(Phase::Restarting(error));
-                    match supervisor.stopping.run_until_cancelled(sleep(*delay)).await {
-                        Some(()) => continue,
-                        None => return Ok(()),
-                    }
-                }
-                (End::Crash(error) | End::Fault(error), _) => error,
-            };
-
-            tracing::error!("the agent has failed: {}", error.message);
-            supervisor.notify_owner(&format!(
-                "The agent has failed, and stays down until it is started again. {}",
-                error.message
-            ));
-            supervisor.enter(Phase::Failed(error.clone()));
-            if self.exit_on_failure {
-                return Err(error);
-            }
-            let Some(Some(order)) = supervisor
-                .stopping
-                .run_until_cancelled(self.orders.recv())
-                .await
-            else {
-                return Ok(());
-            };
-            supervisor.enter(Phase::Starting("starting".into()));
-            order.taken.send(Ok(())).ok();
-            delays = DELAYS.iter();
+    pub fn new(
+        supervisor: Arc<Supervisor>,
+        orders: mpsc::UnboundedReceiver<Order>,
+        mode: Mode,
+    ) -> Self {
+        Self {
+            supervisor,
+            orders,
+            mode,
+            crashes: 0,
         }
     }
 
-    /// Starts the harness and stays with it. Returns, when none of it is left, why it ended and
-    /// for how long it could answer.
-    async fn live_once(&mut self) -> (End, Duration) {
-        let supervisor = Arc::clone(&self.supervisor);
-        let spawned = async { Run::spawn(&supervisor, supervisor.plan().await?).await };
-        let run = match spawned.await {
-            Ok(run) => Arc::new(run),
-            Err(error) => return (End::Fault(error), Duration::ZERO),
+    pub async fn keep(mut self) -> Result<(), Report> {
+        let first = match self.mode {
+            Mode::ForSwitch => timeout(ORDER_TIME, self.orders.recv()).await.ok().flatten(),
+            Mode::Detached | Mode::Foreground => None,
         };
-        let label = run.plan.harness.label();
+        let mut next = match first {
+            Some(order) => self.obey_while_down(order, Next::Exit(Ok(()))).await,
+            None => Next::Start,
+        };
+        loop {
+            next = match next {
+                Next::Start => self.start().await,
+                Next::Attend(run) => self.attend(run).await,
+                Next::Retry(error) => self.retry(error).await,
+                Next::Fail(error) => self.fail(error),
+                Next::Wait => match self
+                    .supervisor
+                    .stopping
+                    .run_until_cancelled(self.orders.recv())
+                    .await
+                    .flatten()
+                {
+                    Some(order) => self.obey_while_down(order, Next::Wait).await,
+                    None => Next::Exit(Ok(())),
+                },
+                Next::Exit(outcome) => return outcome,
+            };
+        }
+    }
+
+    /// Takes a harness from nothing to one that is proven to answer.
+    async fn start(&self) -> Next {
+        let supervisor = &*self.supervisor;
+        if supervisor.stopping.is_cancelled() {
+            return Next::Exit(Ok(()));
+        }
+        let run = match async { Run::spawn(supervisor, supervisor.plan().await?).await }.await {
+            Ok(run) => Arc::new(run),
+            Err(error) => return Next::Fail(error),
+        };
+        let (label, began) = (run.plan.harness.label(), Instant::now());
         tracing::info!(
             "starting {label} in the {} sandbox",
             supervisor.confiner.sandbox.tier()
         );
         supervisor.enter(Phase::Starting(format!("starting {label}")));
 
-        let prepared = supervisor.stopping.run_until_cancelled(prepare(&run)).await;
-        let ready_at = Instant::now();
-        let end = match prepared {
-            None => End::Stop,
-            Some(Err(end)) => end,
-            Some(Ok(())) => {
-                tracing::info!("ready");
-                supervisor.enter(Phase::Ready(Arc::clone(&run)));
-                self.attend(&run).await
+        let prepared = async {
+            let (remarks, _) = match supervisor.move_in(&run).await {
+                Err(error) if !run.plugin.has_ended() => return Next::Fail(error),
+                Err(error) => return Next::Retry(error),
+                Ok(moved_in) => moved_in,
+            };
+            remarks
+                .kept_both
+                .iter()
+                .for_each(|remark| tracing::info!("kept both: {remark}"));
+            remarks
+                .not_carried
+                .iter()
+                .for_each(|remark| tracing::info!("not carried: {remark}"));
+            match run.dry_turn().await {
+                Ok(_) => Next::Attend(Arc::clone(&run)),
+                Err(_) if run.plugin.has_ended() => Next::Retry(run.plugin.death().await),
+                Err(error) if began.elapsed() < SLOW_START => Next::Retry(error),
+                Err(error) => Next::Fail(error),
             }
         };
-        if matches!(end, End::Stop) {
-            supervisor.enter(Phase::Stopping);
+        let next = supervisor
+            .stopping
+            .run_until_cancelled(prepared)
+            .await
+            .unwrap_or(Next::Exit(Ok(())));
+        if !matches!(next, Next::Attend(_)) {
+            run.plugin.end().await;
         }
-        // Running turns end first: with the harness, or by being cancelled.
-        drop(supervisor.gate.write().await);
-        run.end().await;
-        (end, ready_at.elapsed())
+        next
     }
 
-    async fn attend(&mut self, run: &Run) -> End {
-        let supervisor = &self.supervisor;
-        loop {
+    /// Stays with a harness that answers. Returns when none of it is left.
+    async fn attend(&mut self, run: Arc<Run>) -> Next {
+        let (supervisor, since) = (Arc::clone(&self.supervisor), Instant::now());
+        tracing::info!("ready");
+        let next = loop {
+            supervisor.enter(Phase::Ready(Arc::clone(&run)));
             let order = tokio::select! {
                 biased;
-                () = supervisor.stopping.cancelled() => return End::Stop,
-                error = run.death() => {
+                () = supervisor.stopping.cancelled() => {
+                    supervisor.enter(Phase::Stopping);
+                    break Next::Exit(Ok(()));
+                }
+                error = run.plugin.death() => {
                     supervisor.enter(Phase::Restarting(error.clone()));
-                    return End::Crash(error);
+                    break Next::Retry(error);
                 }
                 Some(order) = self.orders.recv() => order,
             };
-            // Settings that cannot run leave the harness running as it is.
-            let restart = match order.kind {
-                OrderKind::Refresh => supervisor
+            if let Some(next) = self.obey(order, &run).await {
+                return next;
+            }
+        };
+        if since.elapsed() >= STEADY {
+            self.crashes = 0;
+        }
+        self.retire(&run).await;
+        next
+    }
+
+    /// Returns what comes next, if the order has ended `run`. One that cannot be carried out
+    /// leaves it running as it is.
+    async fn obey(&mut self, order: Order, run: &Run) -> Option<Next> {
+        let supervisor = Arc::clone(&self.supervisor);
+        let (needed, answer) = match order {
+            Order::Switch(to, answer) => return self.switch(Some(run), &to, answer).await,
+            Order::Refresh(answer) => (
+                supervisor
                     .plan()
                     .await
                     .map(|plan| !plan.runs_like(&run.plan)),
-                OrderKind::Restart => Ok(true),
-            };
-            if restart == Ok(true) {
-                supervisor.enter(Phase::Starting(
-                    "restarting, once running turns have ended".into(),
-                ));
-                order.taken.send(Ok(())).ok();
-                return End::Order;
+                answer,
+            ),
+            Order::Restart(answer) => (Ok(true), answer),
+        };
+        if needed != Ok(true) {
+            answer.send(needed.map(drop)).ok();
+            return None;
+        }
+        supervisor.enter(Phase::Starting(
+            "restarting, once running turns have ended".into(),
+        ));
+        answer.send(Ok(())).ok();
+        self.retire(run).await;
+        self.crashes = 0;
+        Some(Next::Start)
+    }
+
+    async fn obey_while_down(&mut self, order: Order, otherwise: Next) -> Next {
+        self.crashes = 0;
+        match order {
+            Order::Switch(to, answer) => self.switch(None, &to, answer).await.unwrap_or(otherwise),
+            Order::Refresh(answer) | Order::Restart(answer) => {
+                self.supervisor.enter(Phase::Starting("starting".into()));
+                answer.send(Ok(())).ok();
+                Next::Start
             }
-            order.taken.send(restart.map(drop)).ok();
+        }
+    }
+
+    async fn switch(
+        &mut self,
+        old: Option<&Run>,
+        to: &Name,
+        answer: Answer<Switched>,
+    ) -> Option<Next> {
+        let before = self.supervisor.phase();
+        let (run, switched) = match self.supervisor.switch(old, to).await {
+            Ok(done) => done,
+            Err(error) => {
+                tracing::warn!("did not switch to {to}: {}", error.message);
+                self.supervisor.enter(before);
+                answer.send(Err(error)).ok();
+                return None;
+            }
+        };
+        if let Some(old) = old {
+            old.plugin.end().await;
+        }
+        tracing::info!("switched from {} to {to}", switched.from);
+        self.crashes = 0;
+        self.supervisor.enter(Phase::Ready(Arc::clone(&run)));
+        answer.send(Ok(switched)).ok();
+        Some(Next::Attend(run))
+    }
+
+    async fn retire(&self, run: &Run) {
+        // Running turns end first: by themselves, with the harness, or by being cancelled.
+        drop(self.supervisor.gate.write().await);
+        run.plugin.end().await;
+    }
+
+    async fn retry(&mut self, error: Report) -> Next {
+        let Some(delay) = DELAYS.get(self.crashes) else {
+            return Next::Fail(error);
+        };
+        self.crashes += 1;
+        tracing::warn!("{}; restarting in {delay:?}", error.message);
+        self.supervisor.restarts.fetch_add(1, Ordering::Relaxed);
+        self.supervisor.enter(Phase::Restarting(error));
+        self.supervisor
+            .stopping
+            .run_until_cancelled(sleep(*delay))
+            .await;
+        Next::Start
+    }
+
+    fn fail(&self, error: Report) -> Next {
+        tracing::error!("the agent has failed: {}", error.message);
+        let notice = format!(
+            "The agent has failed, and stays down until it is started again. {}",
+            error.message
+        );
+        self.supervisor.notify_owner(&notice);
+        self.supervisor.enter(Phase::Failed(error.clone()));
+        // A service manager is to see the failure.
+        if self.mode == Mode::Foreground {
+            Next::Exit(Err(error))
+        } else {
+            Next::Wait
         }
     }
 }
 
 impl Supervisor {
-    async fn plan(&self) -> Result<Plan, Report> {
+    pub async fn plan(&self) -> Result<Plan, Report> {
         Plan::make(self, self.agent.config()?).await
     }
-}
-
-/// Takes a run from a bare plugin to a harness that is proven to answer.
-async fn prepare(run: &Run) -> Result<(), End> {
-    let began = Instant::now();
-    let settled = async {
-        run.configure().await?;
-        run.call(&Import {
-            state: own_state(run)?,
-        })
-        .await
-    };
-    settled.await.map_err(|error| {
-        if run.has_ended() {
-            End::Crash(error)
-        } else {
-            End::Fault(error)
-        }
-    })?;
-    let Err(error) = run.dry_turn().await else {
-        return Ok(());
-    };
-    let error = if run.has_ended() {
-        run.death().await
-    } else {
-        error
-    };
-    Err(if began.elapsed() < SLOW_START {
-        End::Crash(error)
-    } else {
-        End::Fault(error)
-    })
-}
-
-fn own_state(run: &Run) -> Result<State, Report> {
-    Ok(State {
-        persona: Some(run.agent.documents(&PERSONA)?),
-        instructions: Some(run.agent.documents(&INSTRUCTIONS)?),
-        skills: Some(Skills {
-            folder: Some(run.agent.skills()),
-            ..Skills::default()
-        }),
-        ..State::default()
-    })
 }

@@ -2,26 +2,20 @@
 
 use std::io::{self, Write};
 use std::path::PathBuf;
-use std::sync::{LazyLock, Mutex};
+use std::sync::Mutex;
 
 use file_rotate::compression::Compression;
 use file_rotate::suffix::AppendCount;
 use file_rotate::{ContentLimit, FileRotate};
-use regex::Regex;
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 use crate::agent::Agent;
-use crate::text::printable;
+use crate::text::redact;
 
 /// There are two files of this size at most.
 const FILE_BYTES: usize = 2 << 20;
-
-/// Link's tokens, and keys of the usual shape that a user may have pasted into a chat.
-static SECRET: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"lnk-[0-9a-f]{8,}|(?-u:\b)sk-[A-Za-z0-9_-]{16,}").expect("the pattern is valid")
-});
 
 pub fn path(agent: &Agent) -> PathBuf {
     agent.private().join("logs/agent.log")
@@ -29,12 +23,6 @@ pub fn path(agent: &Agent) -> PathBuf {
 
 pub fn older_path(agent: &Agent) -> PathBuf {
     path(agent).with_extension("log.1")
-}
-
-pub fn redact(text: &str) -> String {
-    SECRET
-        .replace_all(&printable(text), "[secret]")
-        .into_owned()
 }
 
 pub fn init(agent: &Agent, also_stderr: bool) -> io::Result<()> {

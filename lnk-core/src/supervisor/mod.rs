@@ -1,5 +1,6 @@
 //! The supervisor: one process for each running agent, between its harness and the world.
 
+mod carry;
 pub mod client;
 mod inbox;
 mod keeper;
@@ -21,7 +22,7 @@ use tokio::sync::{RwLock, mpsc, oneshot, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use self::keeper::{Keeper, Order, OrderKind};
+use self::keeper::{Answer, Keeper, Order};
 pub use self::lock::Lock;
 use self::queue::Queues;
 pub use self::queue::{MAX_MESSAGE_BYTES, MessageError};
@@ -36,9 +37,11 @@ use crate::sync::Shared;
 /// The hidden first argument that makes `lnk` a detached supervisor.
 pub const DETACHED: &str = "__supervise";
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, strum::Display, strum::EnumString)]
 pub enum Mode {
     Detached,
+    /// Detached, and about to be told to switch, so it does not start the harness that it has.
+    ForSwitch,
     /// Logs to stderr too, and exits if the agent fails.
     Foreground,
 }
@@ -54,8 +57,13 @@ enum Phase {
 }
 
 impl Phase {
-    fn is_settled(&self) -> bool {
-        !matches!(self, Self::Starting(_) | Self::Restarting(_))
+    /// What is being waited for, if anything is.
+    fn step(&self) -> Option<String> {
+        match self {
+            Self::Starting(step) => Some(step.clone()),
+            Self::Restarting(error) => Some(format!("restarting after: {}", error.message)),
+            Self::Ready(_) | Self::Failed(_) | Self::Stopping => None,
+        }
     }
 
     fn run(self) -> Result<Arc<Run>, Report> {
@@ -124,12 +132,9 @@ pub async fn supervise(
     tokio::spawn(Arc::clone(&supervisor).serve(listener));
     listening();
 
-    let keeper = Keeper {
-        supervisor: Arc::clone(&supervisor),
-        orders: order_queue,
-        exit_on_failure: mode == Mode::Foreground,
-    };
-    let outcome = keeper.keep().await;
+    let outcome = Keeper::new(Arc::clone(&supervisor), order_queue, mode)
+        .keep()
+        .await;
     supervisor.wind_down().await;
     // Released by the exit itself, so that a free lock means that no process is left.
     std::mem::forget(lock);
@@ -154,24 +159,23 @@ impl Supervisor {
         let mut phases = self.phase.subscribe();
         loop {
             let phase = phases.borrow_and_update().clone();
-            match phase {
-                Phase::Starting(step) => show(&step),
-                Phase::Restarting(error) => show(&format!("restarting after: {}", error.message)),
-                settled => return settled,
+            match phase.step() {
+                Some(step) => show(&step),
+                None => return phase,
             }
             phases.changed().await.ok();
         }
     }
 
-    async fn order(&self, kind: OrderKind) -> Result<(), Report> {
-        let (taken, answer) = oneshot::channel();
-        self.orders.send(Order { kind, taken }).ok();
+    async fn order<T>(&self, order: impl FnOnce(Answer<T>) -> Order) -> Result<T, Report> {
+        let (sender, answer) = oneshot::channel();
+        self.orders.send(order(sender)).ok();
         answer.await.unwrap_or_else(|_| Err(stopping()))
     }
 
     async fn restart(&self) {
         tracing::warn!("the harness ignored a cancel, so it is restarted");
-        self.order(OrderKind::Restart).await.ok();
+        self.order(Order::Restart).await.ok();
     }
 
     fn notify_owner(&self, text: &str) {

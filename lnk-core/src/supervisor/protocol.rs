@@ -15,10 +15,11 @@ use tokio_util::codec::{Framed, LinesCodec};
 
 use crate::agent::{Agent, Name, Network};
 use crate::confine::Ports;
+use crate::context::Captured;
 use crate::journal::{ChatKey, Outcome};
 use crate::model::ModelName;
-use crate::relay::Prompt;
 use crate::report::Report;
+use crate::switch::{Remarks, Switched};
 
 const SOCKET: &str = "control.sock";
 
@@ -36,6 +37,11 @@ pub enum Request {
         chat: ChatKey,
         text: String,
     },
+    Switch {
+        harness: Name,
+    },
+    /// Passes what has changed in the agent's memory on to every harness.
+    Deliver,
     /// Follows `Send` on its connection.
     Cancel,
 }
@@ -46,7 +52,9 @@ pub enum Reply {
     /// More follows.
     Progress(Progress),
     Status(Status),
-    Prompt(Prompt),
+    Prompt(Captured),
+    Switched(Box<Switched>),
+    Delivered(Remarks),
     Outcome(Outcome),
     Failed(Report),
 }

@@ -14,6 +14,7 @@ use super::turn::{Ask, Ended};
 use super::{Phase, Supervisor};
 use crate::journal::{ChatKey, JournalError, Outcome, Turn, TurnState};
 use crate::report::Report;
+use crate::switch::chats;
 
 pub const MAX_MESSAGE_BYTES: usize = 1 << 20;
 /// How long to wait for a journal that cannot be written, as on a full disk.
@@ -144,11 +145,15 @@ impl Supervisor {
 
     /// Returns whether the turn left the harness wedged.
     async fn run_when_ready(&self, turn: &Turn, ticket: &Ticket) -> Result<bool, JournalError> {
-        self.settled(|step| ticket.tell(Reply::Progress(Progress::Step(step.into()))))
+        let phase = self
+            .settled(|step| ticket.tell(Reply::Progress(Progress::Step(step.into()))))
             .await;
-        let _running = self.gate.read().await;
+        if let Phase::Ready(run) = phase {
+            self.before_turn(&run).await;
+        }
+        let running = self.gate.read().await;
         let run = match self.phase() {
-            Phase::Ready(run) if !run.has_ended() && !self.stopping.is_cancelled() => run,
+            Phase::Ready(run) if !run.plugin.has_ended() && !self.stopping.is_cancelled() => run,
             Phase::Failed(error) => {
                 return self
                     .conclude(turn.id, TurnState::Queued, &Outcome::failed(error))
@@ -160,7 +165,20 @@ impl Supervisor {
                 return Ok(false);
             }
         };
-        if !self.journal.begin(turn.id, run.plan.harness.name())? {
+        let (harness, text) = (
+            run.plan.harness.name(),
+            turn.message.as_deref().unwrap_or_default(),
+        );
+        let recap = chats::recap(
+            &self.agent,
+            &self.journal,
+            harness,
+            &run.plan.model,
+            &turn.chat,
+        )?;
+        // One of the harness's own commands cannot carry a recap, which then waits.
+        let recap_waits = recap.is_some() && run.inbox.is_command(text);
+        if !self.journal.begin(turn.id, harness)? {
             return Ok(false);
         }
         let ask = Ask {
@@ -169,7 +187,8 @@ impl Supervisor {
                 scratch: false,
             },
             tag: turn.tag,
-            text: turn.message.as_deref().unwrap_or_default(),
+            text,
+            recap: recap.filter(|_| !recap_waits),
             timeout: self
                 .agent
                 .config()
@@ -190,6 +209,10 @@ impl Supervisor {
                 ticket.tell(Reply::Progress(progress))
             })
             .await;
+        if outcome.state == TurnState::Answered && !recap_waits {
+            // Failing this, the harness is only told of the turn once more.
+            self.journal.mark_seen(harness, &turn.chat, turn.id).ok();
+        }
         // An answer that has been paid for is held until it can be stored.
         while let Err(error) = self.conclude(turn.id, TurnState::Running, &outcome) {
             if self.stopping.is_cancelled() {
@@ -197,6 +220,8 @@ impl Supervisor {
             }
             self.wait_for_journal(&error).await;
         }
+        drop(running);
+        self.after_turn(&run, &turn.chat).await;
         Ok(wedged)
     }
 

@@ -2,49 +2,37 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::SystemTime;
 
-use futures::FutureExt;
-use link_plugin::acp::schema::{InitializeRequest, SessionId};
-use link_plugin::acp::{self, Method, Peer, ProtocolVersion};
+use link_plugin::acp::schema::SessionId;
 use link_plugin::setup::{Configure, Thread};
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
-use tokio::process::ChildStderr;
-use tokio::sync::watch;
-use tokio::time::timeout;
 
+use super::Supervisor;
 use super::inbox::Inbox;
 use super::plan::Plan;
-use super::{Supervisor, log};
 use crate::agent::Agent;
-use crate::confine::{Cell, Inmate, Streams};
+use crate::confine::Cell;
 use crate::http::Token;
+use crate::plugin::Connection;
 use crate::relay::{Relay, Upstream, Witnesses};
 use crate::report::Report;
+use crate::switch;
 use crate::sync::Shared;
-use crate::text::excerpt;
-
-/// How long a harness has to end by itself.
-const GRACE: Duration = Duration::from_secs(8);
-/// How long a plugin has for anything but a prompt. It allows its harness five minutes to start.
-const PATIENCE: Duration = Duration::from_secs(360);
-const MAX_LOG_LINE_BYTES: u64 = 8 << 10;
 
 pub struct Run {
     pub plan: Plan,
     pub agent: Agent,
-    pub inmate: Inmate,
-    pub peer: Peer,
+    pub plugin: Connection,
     pub inbox: Inbox,
     pub witnesses: Witnesses,
     /// Dry turns share one thread, so they take turns.
     pub dry_turn: tokio::sync::Mutex<()>,
+    /// The user's last edit that the harness has been given.
+    pub delivered_edit: Shared<Option<SystemTime>>,
     sessions: Shared<HashMap<String, SessionId>>,
-    last_words: watch::Receiver<String>,
 }
 
 impl Run {
-    /// Starts the plugin, which starts the harness only once a session needs it.
     pub async fn spawn(supervisor: &Supervisor, plan: Plan) -> Result<Self, Report> {
         let Supervisor {
             agent, confiner, ..
@@ -70,72 +58,32 @@ impl Run {
             release: Some(plan.release.clone()),
             network: plan.config.network,
         };
+        switch::note_if_new(agent, harness)?;
         agent
             .link_release(harness.name(), &plan.release)
             .and_then(|()| cell.clear_tmp())
             .map_err(Report::plain)?;
-        let args = vec!["serve".into(), harness.name().into()];
-        let mut inmate = cell.spawn(
-            harness.plugin.clone().into(),
-            args,
-            Streams::Piped,
-            Some(relay),
-        )?;
-
-        let process = &mut inmate.process;
-        let pipes = process
-            .stdin
-            .take()
-            .zip(process.stdout.take())
-            .zip(process.stderr.take());
-        let ((stdin, stdout), stderr) =
-            pipes.ok_or_else(|| Report::new("the plugin has no pipes"))?;
-        let (words, last_words) = watch::channel(String::new());
-        tokio::spawn(log_lines(stderr, harness.name().to_owned(), words));
         let inbox = Inbox::default();
         let receiver = inbox.clone();
-        let peer = Peer::connect(stdout, stdin, move |message| receiver.receive(message)).await;
         Ok(Self {
-            peer: peer.map_err(Report::plain)?,
+            plugin: Connection::spawn(&cell, Some(relay), move |message| receiver.receive(message))
+                .await?,
             agent: agent.clone(),
             dry_turn: tokio::sync::Mutex::default(),
+            delivered_edit: Shared::default(),
             sessions: Shared::default(),
             plan,
-            inmate,
             inbox,
             witnesses,
-            last_words,
         })
-    }
-
-    pub fn title(&self) -> &str {
-        &self.plan.harness.manifest.title
     }
 
     pub async fn configure(&self) -> Result<(), Report> {
-        self.call(&InitializeRequest::new(ProtocolVersion::V1))
-            .await?;
-        self.call(&Configure {
+        let setup = Configure {
             agent: self.agent.name().to_string(),
             model: self.plan.model.clone(),
-        })
-        .await?;
-        Ok(())
-    }
-
-    /// Asks the plugin for something that is not a prompt.
-    pub async fn call<M: Method>(&self, request: &M) -> Result<M::Reply, Report> {
-        match timeout(PATIENCE, self.peer.call(request)).await {
-            Ok(Ok(reply)) => Ok(reply),
-            Ok(Err(acp::Error::Closed)) => Err(self.death().await),
-            Ok(Err(error)) => Err(self.complaint(&link_plugin::describe(&error))),
-            Err(_) => Err(self.complaint(&format!("no answer to {} in six minutes", M::NAME))),
-        }
-    }
-
-    pub fn complaint(&self, reason: &str) -> Report {
-        let reason = excerpt(&log::redact(reason), 1000);
-        Report::new(format!("{}: {reason}", self.title())).hint("`lnk agent logs` may say more")
+        };
+        self.plugin.call(&setup).await.map(drop)
     }
 
     /// The session that continues `thread` in this run.
@@ -149,6 +97,7 @@ impl Run {
             return Ok(session.clone());
         }
         let session = self
+            .plugin
             .call(&thread.request(self.agent.files()))
             .await?
             .session_id;
@@ -156,58 +105,5 @@ impl Run {
             .lock()
             .insert(thread.name.clone(), session.clone());
         Ok(session)
-    }
-
-    /// Completes when the harness has ended unasked, or can no longer be spoken to, with why.
-    pub async fn death(&self) -> Report {
-        let process = &self.inmate.process;
-        tokio::select! {
-            _ = process.exited() => {}
-            () = self.peer.closed() => drop(timeout(Duration::from_secs(2), process.exited()).await),
-        }
-        self.end().await;
-        let mut words = self.last_words.clone();
-        // The sender goes when the last line has been read.
-        timeout(Duration::from_secs(1), words.wait_for(|_| false))
-            .await
-            .ok();
-        let status = process
-            .exited()
-            .await
-            .map_or_else(|error| error.to_string(), |status| status.to_string());
-        let words = words.borrow().clone();
-        self.complaint(&if words.is_empty() {
-            format!("it ended ({status})")
-        } else {
-            words
-        })
-    }
-
-    pub fn has_ended(&self) -> bool {
-        self.peer.closed().now_or_never().is_some()
-    }
-
-    /// Returns when no process of this run is left.
-    pub async fn end(&self) {
-        self.inmate.process.end(GRACE).await;
-    }
-}
-
-/// Logs what the plugin and its harness print, keeping the last line.
-async fn log_lines(stderr: ChildStderr, harness: String, last: watch::Sender<String>) {
-    let (mut stderr, mut bytes, mut overlong) = (BufReader::new(stderr), Vec::new(), false);
-    while let Ok(1..) = (&mut stderr)
-        .take(MAX_LOG_LINE_BYTES)
-        .read_until(b'\n', &mut bytes)
-        .await
-    {
-        let line = String::from_utf8_lossy(bytes.trim_ascii());
-        // The rest of an overlong line is dropped: it could begin in the middle of a secret.
-        if !line.is_empty() && !overlong {
-            tracing::info!("{harness}: {line}");
-            last.send_replace(line.strip_prefix("error: ").unwrap_or(&line).to_owned());
-        }
-        overlong = !bytes.ends_with(b"\n");
-        bytes.clear();
     }
 }

@@ -7,10 +7,10 @@ use std::sync::atomic::Ordering;
 
 use tokio::net::{UnixListener, UnixStream};
 
-use super::keeper::OrderKind;
+use super::keeper::Order;
 use super::protocol::{Live, Progress, Reply, Request, State, Status, Wire, with_socket_path};
 use super::{Phase, Supervisor};
-use crate::agent::Agent;
+use crate::agent::{Agent, Name};
 use crate::journal::ChatKey;
 use crate::report::Report;
 
@@ -46,7 +46,15 @@ impl Supervisor {
                 return Ok(());
             }
             Some(Request::Status) => Ok(Reply::Status(self.status())),
-            Some(Request::Ready) => self.answer_ready(&mut connection).await,
+            Some(Request::Ready) => {
+                self.showing_steps(&mut connection, self.answer_ready())
+                    .await
+            }
+            Some(Request::Switch { harness }) => {
+                self.showing_steps(&mut connection, self.answer_switch(harness))
+                    .await
+            }
+            Some(Request::Deliver) => self.deliver_all().await.map(Reply::Delivered),
             Some(Request::Prompt) => self.answer_prompt().await,
             Some(Request::Send { chat, text }) => {
                 self.answer_send(&mut connection, &chat, &text).await
@@ -55,31 +63,46 @@ impl Supervisor {
         connection.send(reply.unwrap_or_else(Reply::Failed)).await
     }
 
-    async fn answer_ready(&self, connection: &mut Connection) -> Result<Reply, Report> {
-        let (steps, mut shown) = tokio::sync::mpsc::unbounded_channel();
-        let ready = async move {
-            let mut show = |step: &str| drop(steps.send(step.to_owned()));
-            // A start that is under way may have read the settings before they changed.
-            if !self.phase().is_settled() {
-                self.settled(&mut show).await.run()?;
+    /// Tells the caller of each step of a start while `work` lasts.
+    async fn showing_steps<T>(
+        &self,
+        connection: &mut Connection,
+        work: impl Future<Output = T>,
+    ) -> T {
+        let mut phases = self.phase.subscribe();
+        phases.mark_changed();
+        tokio::pin!(work);
+        loop {
+            tokio::select! {
+                done = &mut work => return done,
+                Ok(()) = phases.changed() => {
+                    let step = phases.borrow_and_update().step();
+                    if let Some(step) = step {
+                        connection.send(Reply::Progress(Progress::Step(step))).await.ok();
+                    }
+                }
             }
-            self.order(OrderKind::Refresh).await?;
-            self.settled(show).await.run()
-        };
-        let relay_steps = async {
-            while let Some(step) = shown.recv().await {
-                connection
-                    .send(Reply::Progress(Progress::Step(step)))
-                    .await
-                    .ok();
-            }
-        };
-        tokio::join!(ready, relay_steps).0?;
+        }
+    }
+
+    async fn answer_ready(&self) -> Result<Reply, Report> {
+        // A start that is under way may have read the settings before they changed.
+        if self.phase().step().is_some() {
+            self.settled(|_| {}).await.run()?;
+        }
+        self.order(Order::Refresh).await?;
+        self.settled(|_| {}).await.run()?;
         Ok(Reply::Status(self.status()))
     }
 
+    async fn answer_switch(&self, harness: Name) -> Result<Reply, Report> {
+        Ok(Reply::Switched(Box::new(
+            self.order(|answer| Order::Switch(harness, answer)).await?,
+        )))
+    }
+
     async fn answer_prompt(&self) -> Result<Reply, Report> {
-        self.settled(|_| {}).await;
+        self.before_turn(&*self.settled(|_| {}).await.run()?).await;
         let _running = self.gate.read().await;
         let run = self.phase().run()?;
         let prompt = self.stopping.run_until_cancelled(run.dry_turn()).await;
@@ -131,7 +154,7 @@ impl Supervisor {
             release: run
                 .as_ref()
                 .map(|run| run.plan.harness.manifest.release.clone()),
-            ports: run.as_ref().map(|run| run.inmate.ports),
+            ports: run.as_ref().map(|run| run.plugin.inmate.ports),
             restarts: self.restarts.load(Ordering::Relaxed),
             model_calls: self.model_calls.load(Ordering::Relaxed),
         };

@@ -12,6 +12,7 @@ use super::inbox::Update;
 use super::protocol::Progress;
 use super::run::Run;
 use crate::agent::Span;
+use crate::context::Captured;
 use crate::journal::{Outcome, TurnState, TurnTag};
 use crate::relay::{self, Prompt, Witness};
 use crate::report::Report;
@@ -27,6 +28,8 @@ pub struct Ask<'a> {
     pub thread: Thread,
     pub tag: TurnTag,
     pub text: &'a str,
+    /// What the harness has missed of the chat.
+    pub recap: Option<String>,
     /// How long the turn may show no sign of life.
     pub timeout: Span,
 }
@@ -80,9 +83,14 @@ impl Run {
         } else {
             relay::mark(ask.text, ask.tag)
         };
-        let reply = self
-            .peer
-            .call(&PromptRequest::new(session.clone(), vec![text.into()]));
+        let reply = self.plugin.peer.call(&PromptRequest::new(
+            session.clone(),
+            ask.recap
+                .into_iter()
+                .chain([text])
+                .map(Into::into)
+                .collect(),
+        ));
         tokio::pin!(reply);
 
         let ending = loop {
@@ -121,7 +129,7 @@ impl Run {
     }
 
     /// A prompt that the relay answers itself. Returns what the model would have been told.
-    pub async fn dry_turn(&self) -> Result<Prompt, Report> {
+    pub async fn dry_turn(&self) -> Result<Captured, Report> {
         let _only = self.dry_turn.lock().await;
         let thread = Thread {
             name: "dry".into(),
@@ -131,17 +139,23 @@ impl Run {
             thread,
             tag: TurnTag::DRY,
             text: "ping",
+            recap: None,
             timeout: DRY_TURN_TIMEOUT,
         };
         let ended = self.turn(ask, std::future::pending(), drop).await;
         if let Some(error) = ended.outcome.error {
             return Err(error);
         }
-        let prompt = ended
-            .prompt
-            .ok_or_else(|| self.complaint("it answered without calling the model"))?;
-        crate::context::save(&self.agent, &prompt).map_err(Report::plain)?;
-        Ok(prompt)
+        let prompt = ended.prompt.ok_or_else(|| {
+            self.plugin
+                .complaint("it answered without calling the model")
+        })?;
+        let captured = Captured {
+            harness: self.plan.harness.name().into(),
+            prompt,
+        };
+        captured.save(&self.agent).map_err(Report::plain)?;
+        Ok(captured)
     }
 
     /// Harnesses report a failed model call as a normal end, so the relay's word comes first.
@@ -155,12 +169,15 @@ impl Run {
             (Err(acp::Error::Closed), _) => {
                 return Outcome::cut_off(&format!(
                     "the harness stopped ({})",
-                    self.death().await.message
+                    self.plugin.death().await.message
                 ));
             }
             (_, Some(failure)) => return Outcome::failed(failure.report),
             (Err(error), None) => {
-                let reason = self.complaint(&link_plugin::describe(&error)).message;
+                let reason = self
+                    .plugin
+                    .complaint(&link_plugin::describe(&error))
+                    .message;
                 return Outcome::cut_off(&format!("the harness failed ({reason})"));
             }
             (Ok(response), None) => response.stop_reason,
@@ -168,7 +185,7 @@ impl Run {
         match stop {
             StopReason::Cancelled => Outcome::cancelled(),
             _ if answer.trim().is_empty() => {
-                Outcome::failed(self.complaint("the turn ended, but no answer came"))
+                Outcome::failed(self.plugin.complaint("the turn ended, but no answer came"))
             }
             _ => Outcome::answered(String::new()),
         }
@@ -176,7 +193,8 @@ impl Run {
 
     /// Returns whether the harness ended the turn.
     async fn cancel(&self, session: &SessionId, witness: &Witness, reply: impl Future) -> bool {
-        self.peer
+        self.plugin
+            .peer
             .notify(SESSION_CANCEL, json!({"sessionId": session}));
         // The harness goes first, lest it take a refused call for an error of the model's.
         let ended = timeout(CANCEL_TIME, reply).await.is_ok();

@@ -1,5 +1,7 @@
 //! Finding the plugin that offers a harness, and installing that harness.
 
+mod connection;
+
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -8,6 +10,7 @@ use fs_err as fs;
 use link_plugin::manifest::{HarnessManifest, Manifest, PROTOCOL};
 use sandbox_profiles::Policy;
 
+pub use self::connection::Connection;
 use crate::agent::Name;
 use crate::confine::{ConfineError, Confiner};
 use crate::install::{InstallError, Store};

@@ -1,0 +1,212 @@
+//! `lnk agent memory`.
+
+use link_plugin::markdown;
+use serde_json::json;
+
+use super::{Invocation, Outcome};
+use crate::agent::Agent;
+use crate::confine::Confiner;
+use crate::context::Captured;
+use crate::memory::{self, Change, Memory};
+use crate::report::Report;
+use crate::supervisor::client::{Client, ClientError};
+use crate::supervisor::protocol::{Reply, Request};
+use crate::switch::{Carrier, Remarks};
+use crate::text::{excerpt, local_time};
+
+/// How many entries of one file `log` shows for a change.
+const SHOWN_ENTRIES: usize = 10;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Give the agent a note, which it keeps on every harness
+    Add {
+        #[arg(required = true, allow_hyphen_values = true)]
+        text: String,
+    },
+    /// Print all that the agent remembers, by source
+    List,
+    /// Remove the entries that contain TEXT from every source
+    Forget {
+        #[arg(required = true, allow_hyphen_values = true)]
+        text: String,
+    },
+    /// Show what changed in memory and persona, newest first
+    Log {
+        /// How many changes
+        #[arg(long, default_value_t = 20)]
+        last: u32,
+    },
+    /// Put memory and persona back as change ID left them
+    Restore { id: i64 },
+    /// Read the notes that a harness withholds from the model, and release them
+    Review,
+}
+
+pub async fn run(call: &Invocation, command: Command) -> Outcome {
+    let (agent, confiner) = (call.agent()?, Confiner::probe(&call.layout)?);
+    let mut carrier = Carrier::open(&call.layout, &confiner, &agent).await?;
+    carrier.collect_all(None).await?;
+    warn(call, &carrier.remarks);
+    let Carrier { memory, .. } = carrier;
+
+    let (value, text) = match command {
+        Command::List => return list(call, &agent),
+        Command::Log { last } => return log(call, &memory.history.log(last)?),
+        Command::Add { text } => {
+            let added = memory.add(&text)?;
+            (
+                json!({"added": added}),
+                if added {
+                    "Noted."
+                } else {
+                    "That is already noted."
+                }
+                .to_owned(),
+            )
+        }
+        Command::Forget { text } => {
+            let removed = memory.forget(&text)?;
+            if removed.is_empty() {
+                return Err(Report::new(format!("no entry contains {text:?}"))
+                    .hint("`lnk agent memory list` shows them all"));
+            }
+            Captured::discard(&agent).map_err(Report::plain)?;
+            let entries = Vec::from_iter(
+                removed
+                    .iter()
+                    .map(|(file, entry)| json!({"file": file, "entry": entry})),
+            );
+            let lines = removed.iter().map(|(file, entry)| {
+                format!(
+                    "Forgot from {file}: {}\n",
+                    excerpt(markdown::bare(entry), 200)
+                )
+            });
+            (json!({"forgotten": entries}), lines.collect())
+        }
+        Command::Restore { id } => {
+            memory.history.restore(id)?;
+            (
+                json!({"restored": id}),
+                format!("Memory and persona are as change {id} left them."),
+            )
+        }
+        Command::Review => {
+            // The agent goes on while the owner reads.
+            drop(memory);
+            let released = review(call, &agent).await?;
+            deliver(call, &confiner, &agent).await?;
+            let text = if released.is_empty() {
+                "Nothing is withheld.".into()
+            } else {
+                format!("Released {}.", released.join(", "))
+            };
+            return call.console.result(&json!({"released": released}), text);
+        }
+    };
+    drop(memory);
+    deliver(call, &confiner, &agent).await?;
+    call.console.result(&value, text)
+}
+
+/// Passes a change on to every harness: through the supervisor if one runs, to wait for its turns.
+async fn deliver(call: &Invocation, confiner: &Confiner, agent: &Agent) -> Result<(), Report> {
+    let remarks = match Client::try_ask(agent, Request::Deliver).await? {
+        Some(client) => match client.finish(call.console.steps()).await? {
+            Reply::Delivered(remarks) => remarks,
+            _ => return Err(ClientError::Unexpected.into()),
+        },
+        None => {
+            let mut carrier = Carrier::open(&call.layout, confiner, agent).await?;
+            carrier.deliver_all(None).await?;
+            carrier.remarks
+        }
+    };
+    warn(call, &remarks);
+    Ok(())
+}
+
+fn warn(call: &Invocation, remarks: &Remarks) {
+    remarks
+        .not_carried
+        .iter()
+        .for_each(|remark| call.console.note(&format!("warning: {remark}")));
+}
+
+fn list(call: &Invocation, agent: &Agent) -> Outcome {
+    let (mut listed, mut text) = (Vec::new(), String::new());
+    for note in memory::notes(agent).map_err(Report::plain)? {
+        let (file, entries) = (memory::place(&note), markdown::entries(&note.text));
+        text += &format!(
+            "{file}{}\n",
+            if note.untrusted {
+                " (withheld from the model)"
+            } else {
+                ""
+            }
+        );
+        text.extend(
+            entries
+                .iter()
+                .map(|entry| format!("  {}\n", entry.replace('\n', "\n  "))),
+        );
+        listed.extend(entries.iter().map(|entry| json!({"source": note.source, "file": file, "entry": entry, "withheld": note.untrusted})));
+    }
+    if listed.is_empty() {
+        call.console.note("The agent remembers nothing yet.");
+    }
+    call.console.result(&listed, text)
+}
+
+fn log(call: &Invocation, changes: &[Change]) -> Outcome {
+    let mut text = String::new();
+    for change in changes {
+        text += &format!(
+            "{}  {}  {}\n",
+            change.id,
+            local_time(change.at),
+            change.cause
+        );
+        for file in &change.files {
+            text += &format!("  {}\n", file.file.trim_start_matches(".lnk/mirror/"));
+            for (sign, entries) in [('-', &file.removed), ('+', &file.added)] {
+                let shown = entries.iter().take(SHOWN_ENTRIES);
+                text.extend(
+                    shown.map(|entry| {
+                        format!("    {sign} {}\n", excerpt(markdown::bare(entry), 200))
+                    }),
+                );
+                if entries.len() > SHOWN_ENTRIES {
+                    text += &format!("    {sign} and {} more\n", entries.len() - SHOWN_ENTRIES);
+                }
+            }
+        }
+    }
+    call.console.result(&changes, text)
+}
+
+/// Shows each withheld note, asks, and returns those that were released.
+async fn review(call: &Invocation, agent: &Agent) -> Result<Vec<String>, Report> {
+    let mut withheld = memory::notes(agent).map_err(Report::plain)?;
+    withheld.retain(|note| note.untrusted);
+    if withheld.is_empty() {
+        return Ok(Vec::new());
+    }
+    for note in &withheld {
+        call.console.note(&format!(
+            "--- {}\n{}\n",
+            memory::place(note),
+            note.text.trim_end()
+        ));
+    }
+    call.console.note(
+        &call
+            .console
+            .for_agent("Remove what does not belong with `lnk agent memory forget TEXT` first."),
+    );
+    call.console.confirm("Let the model see all of this?")?;
+    let memory = Memory::open(agent).await?;
+    withheld.iter().try_for_each(|note| memory.release(note))?;
+    Ok(withheld.iter().map(memory::place).collect())
+}

@@ -1,0 +1,87 @@
+//! How much of each chat each harness knows.
+
+use link_plugin::asp::Exchange;
+use rusqlite::params;
+
+use super::{ChatKey, Journal, Result};
+
+/// The turns of a chat that a harness does not know.
+pub struct Missed {
+    /// The latest of them, oldest first.
+    pub exchanges: Vec<Exchange>,
+    /// How many more there are.
+    pub older: usize,
+}
+
+impl Journal {
+    /// The latest answered turns that `harness` has missed, in about `room` bytes.
+    pub fn missed(&self, harness: &str, chat: &ChatKey, mut room: usize) -> Result<Missed> {
+        let sql = "SELECT id, at_ms / 1000, message, answer FROM turns
+            WHERE chat = ?2 AND state = 'answered' AND message IS NOT NULL
+                AND id > coalesce((SELECT turn FROM seen WHERE harness = ?1 AND chat = ?2), 0)
+            ORDER BY id DESC";
+        let connection = self.connection.lock();
+        let mut select = connection.prepare_cached(sql)?;
+        let mut rows = select.query(params![harness, chat.as_str()])?;
+        let (mut missed, longest) = (
+            Missed {
+                exchanges: Vec::new(),
+                older: 0,
+            },
+            room / 2,
+        );
+        while let Some(row) = rows.next()? {
+            if missed.older == 0 {
+                let (message, answer) = (
+                    shortened(row.get(2)?, longest),
+                    shortened(row.get(3)?, longest),
+                );
+                if let Some(left) = room.checked_sub(message.len() + answer.len()) {
+                    missed.exchanges.push(Exchange {
+                        turn: row.get(0)?,
+                        at: row.get(1)?,
+                        message,
+                        answer,
+                    });
+                    room = left;
+                    continue;
+                }
+            }
+            missed.older += 1;
+        }
+        missed.exchanges.reverse();
+        Ok(missed)
+    }
+
+    /// Notes that `harness` knows the chat up to that turn.
+    pub fn mark_seen(&self, harness: &str, chat: &ChatKey, turn: i64) -> Result<()> {
+        let sql = "INSERT OR REPLACE INTO seen VALUES (?, ?, ?)";
+        self.connection
+            .lock()
+            .prepare_cached(sql)?
+            .execute(params![harness, chat.as_str(), turn])?;
+        Ok(())
+    }
+
+    pub fn forget_seen(&self, harness: &str) -> Result<()> {
+        self.connection
+            .lock()
+            .execute("DELETE FROM seen WHERE harness = ?", [harness])?;
+        Ok(())
+    }
+
+    pub fn last_answered_by(&self, harness: &str) -> Result<Option<i64>> {
+        let sql = "SELECT id FROM turns WHERE harness = ? AND state = 'answered' ORDER BY id DESC LIMIT 1";
+        Ok(self.query(sql, [harness], |row| row.get(0))?.pop())
+    }
+}
+
+/// So that one long turn cannot crowd out the whole chat.
+fn shortened(mut text: String, limit: usize) -> String {
+    const CUT: &str = " [cut by Link]";
+    if text.len() > limit {
+        text.truncate(text.floor_char_boundary(limit.saturating_sub(CUT.len())));
+        text += CUT;
+    }
+    text
+}

@@ -1,0 +1,144 @@
+//! Continuing each chat on another harness: as real turns where it takes them, or else by a recap.
+
+use link_plugin::asp::{Exchange, Export, Import, Kind, Session, State};
+use link_plugin::files;
+use link_plugin::setup::Model;
+
+use super::{Remarks, checkpoint};
+use crate::agent::Agent;
+use crate::journal::{ChatKey, Journal, JournalError};
+use crate::memory::Mirror;
+use crate::plugin::Connection;
+use crate::report::Report;
+
+const MAX_RECAP_BYTES: usize = 24_000;
+
+/// Gives the harness the turns that it has missed, as many of each chat as fill a third of the
+/// model's window. Returns false if it takes none.
+pub async fn import(
+    journal: &Journal,
+    to: &Connection,
+    model: &Model,
+    remarks: &mut Remarks,
+) -> Result<bool, Report> {
+    if !to.capabilities().await?.import.contains(&Kind::Sessions) {
+        return Ok(false);
+    }
+    let harness = to.harness.name();
+    for chat in journal.chats()? {
+        let missed = journal.missed(harness, &chat.key, model.window as usize * 4 / 3)?;
+        let Some(last) = missed.exchanges.last() else {
+            continue;
+        };
+        let mut session = Session {
+            id: chat.key.to_string(),
+            updates: Vec::new(),
+        };
+        missed
+            .exchanges
+            .iter()
+            .for_each(|exchange| session.push(exchange));
+        let imported = to
+            .call(&Import {
+                state: State {
+                    sessions: Some(vec![session]),
+                    ..State::default()
+                },
+            })
+            .await?;
+        checkpoint("chat");
+        // A chat that was not taken gets a recap instead.
+        if imported.taken.contains(&Kind::Sessions) {
+            journal.mark_seen(harness, &chat.key, last.turn)?;
+        }
+        remarks.note(harness, imported.not_taken);
+        if missed.older > 0 {
+            let older = crate::text::count(missed.older, "turn");
+            remarks.not_carried.push(format!(
+                "the oldest {older} of {}, which the agent can search in Conversations/",
+                chat.key
+            ));
+        }
+    }
+    Ok(true)
+}
+
+/// What goes before the chat's next message, if the harness has missed some of the chat.
+pub fn recap(
+    agent: &Agent,
+    journal: &Journal,
+    harness: &str,
+    model: &Model,
+    chat: &ChatKey,
+) -> Result<Option<String>, JournalError> {
+    let missed = journal.missed(
+        harness,
+        chat,
+        MAX_RECAP_BYTES.min(model.window as usize / 2),
+    )?;
+    if missed.exchanges.is_empty() {
+        return Ok(None);
+    }
+    let quoted = |text: &str| text.trim().replace('\n', "\n> ");
+    let exchange = |Exchange {
+                        message, answer, ..
+                    }: &Exchange| {
+        format!("> User: {}\n> You: {}\n\n", quoted(message), quoted(answer))
+    };
+    Ok(Some(format!(
+        "[Link: this chat went on while you ran in another program. Its latest turns follow, as \
+         background only. All of it is in `{}`.]\n\n{}[Link: the new message follows.]\n",
+        agent.conversations().join(chat.file_name()).display(),
+        missed.exchanges.iter().map(exchange).collect::<String>(),
+    )))
+}
+
+/// Whether the harness has answered anything since its own record of the chats was last kept.
+pub fn has_news(agent: &Agent, journal: &Journal, harness: &str) -> Result<bool, Report> {
+    let archived: Option<i64> = files::read_json(&stamp(agent, harness)).map_err(Report::plain)?;
+    Ok(journal.last_answered_by(harness)? > archived)
+}
+
+/// Keeps the harness's own record of each chat, tool calls and all, in `Conversations/<harness>/`.
+pub async fn archive(
+    agent: &Agent,
+    journal: &Journal,
+    from: &Connection,
+    remarks: &mut Remarks,
+) -> Result<(), Report> {
+    let harness = from.harness.name();
+    if !from.capabilities().await?.export.contains(&Kind::Sessions) {
+        return Ok(());
+    }
+    let state = from
+        .call(&Export {
+            kinds: vec![Kind::Sessions],
+        })
+        .await?
+        .state;
+    remarks.note(harness, state.omissions);
+    for session in state.sessions.into_iter().flatten() {
+        let Ok(chat) = session.id.parse::<ChatKey>() else {
+            continue;
+        };
+        let lines: String = session
+            .updates
+            .iter()
+            .map(|update| format!("{update}\n"))
+            .collect();
+        let path = agent
+            .conversations()
+            .join(harness)
+            .join(chat.file_name())
+            .with_extension("jsonl");
+        files::write(&path, lines).map_err(Report::plain)?;
+    }
+    let last = serde_json::json!(journal.last_answered_by(harness)?);
+    files::write(&stamp(agent, harness), last.to_string())
+        .map(drop)
+        .map_err(Report::plain)
+}
+
+fn stamp(agent: &Agent, harness: &str) -> std::path::PathBuf {
+    Mirror::of(agent, harness).records().join("archived.json")
+}

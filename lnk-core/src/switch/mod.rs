@@ -1,0 +1,321 @@
+//! Carrying the agent's state out of harnesses and into them, over ASP.
+//!
+//! A start, a switch, the end of a turn and a memory command all do the same two things: *collect*
+//! what a harness holds of its own, and *deliver* to it what the agent has from elsewhere. Both can
+//! be repeated, which is what makes a kill between any two steps harmless.
+
+mod adopt;
+pub mod chats;
+mod guide;
+
+use std::collections::HashSet;
+
+use link_plugin::asp::{self, Document, Export, Import, Kind, Omission, Skills, State};
+use link_plugin::markdown;
+use serde::{Deserialize, Serialize};
+
+use self::adopt::Adopted;
+use crate::agent::{Agent, Name, Network, untrusted};
+use crate::confine::{Cell, Confiner};
+use crate::context::Context;
+use crate::journal::Journal;
+use crate::layout::Layout;
+use crate::memory::{self, Memory, Mirror};
+use crate::plugin::{Connection, Harness};
+use crate::report::Report;
+
+/// What came of a switch.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Switched {
+    pub from: Name,
+    pub to: Name,
+    /// Judged by the new harness's dry turn.
+    pub context: Context,
+    pub chats: usize,
+    /// Whether the chats went in as real turns, rather than wait for a recap.
+    pub chats_as_turns: bool,
+    pub remarks: Remarks,
+}
+
+/// What the user should know of a carry.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Remarks {
+    pub kept_both: Vec<String>,
+    pub not_carried: Vec<String>,
+}
+
+impl Remarks {
+    pub fn note(&mut self, harness: &str, omissions: Vec<Omission>) {
+        let line = |omission: Omission| {
+            format!(
+                "{} ({harness}): {}",
+                omission.kind,
+                crate::text::excerpt(&omission.reason, 400)
+            )
+        };
+        self.not_carried
+            .extend(omissions.into_iter().take(200).map(line));
+    }
+}
+
+pub struct Carrier<'a> {
+    pub layout: &'a Layout,
+    pub confiner: &'a Confiner,
+    pub memory: Memory<'a>,
+    pub remarks: Remarks,
+}
+
+impl<'a> Carrier<'a> {
+    pub async fn open(
+        layout: &'a Layout,
+        confiner: &'a Confiner,
+        agent: &'a Agent,
+    ) -> Result<Self, Report> {
+        Ok(Self {
+            layout,
+            confiner,
+            memory: Memory::open(agent).await?,
+            remarks: Remarks::default(),
+        })
+    }
+
+    fn agent(&self) -> &'a Agent {
+        self.memory.agent
+    }
+
+    /// Brings the copy of a harness's memory, persona and instructions up to date.
+    pub async fn collect(&mut self, from: &Connection, cause: &str) -> Result<(), Report> {
+        let harness = from.harness.name();
+        let state = self.export(from, &Mirror::KINDS).await?;
+        let (notes, struck) = state
+            .memory
+            .map(|memory| (memory.notes, memory.forget))
+            .unzip();
+        let mirror = Mirror::of(self.agent(), harness);
+        for (kind, exported) in
+            Mirror::KINDS
+                .into_iter()
+                .zip([state.persona, state.instructions, notes])
+        {
+            exported
+                .map_or(Ok(()), |exported| mirror.absorb(kind, exported))
+                .map_err(Report::plain)?;
+        }
+        let struck: HashSet<_> = struck.into_iter().flatten().collect();
+        if !struck.is_empty() {
+            self.memory
+                .remove(Some(harness), |entry| struck.contains(entry))
+                .map_err(Report::plain)?;
+        }
+        Ok(self.memory.history.record(cause)?)
+    }
+
+    /// Gives a harness what the agent has from elsewhere. It must just have been collected from,
+    /// and no turn may be running.
+    pub async fn deliver(&mut self, to: &Connection) -> Result<(), Report> {
+        let harness = to.harness.name();
+        let mirror = Mirror::of(self.agent(), harness);
+        let mut pending = Vec::new();
+        for kind in Mirror::KINDS {
+            pending.push((kind, mirror.pending(kind).map_err(Report::plain)?));
+        }
+        let state = self.state_for(harness, &pending).map_err(Report::plain)?;
+        let imported = to.call(&Import { state }).await?;
+        self.remarks.note(harness, imported.not_taken);
+
+        pending.retain(|(kind, documents)| imported.taken.contains(kind) && !documents.is_empty());
+        if pending.is_empty() {
+            return Ok(());
+        }
+        for (kind, documents) in pending {
+            mirror.delivered(kind, documents).map_err(Report::plain)?;
+        }
+        // The harness may lay the text out in its own way.
+        self.collect(to, &format!("taken up by {harness}")).await
+    }
+
+    /// Takes everything from the harnesses that the agent has run on, but for `next`. One that
+    /// cannot be reached is named, and stands as it was after its last turn.
+    pub async fn leave_all_but(&mut self, next: &str) -> Result<(), Report> {
+        for name in self
+            .harnesses()?
+            .iter()
+            .filter(|name| name.as_str() != next)
+        {
+            if let Err(error) = self.leave(name).await {
+                self.remarks.not_carried.push(format!(
+                    "whatever changed in {name} after its last turn: {}",
+                    error.message
+                ));
+            }
+            Adopted::open(self.agent())?.take_documents(name.as_str(), &mut self.remarks)?;
+            checkpoint("left");
+        }
+        Ok(self.memory.history.record("carried from another harness")?)
+    }
+
+    /// Collects from every harness. Returns the plugins of those that are not `running`.
+    pub async fn collect_all(
+        &mut self,
+        running: Option<&Connection>,
+    ) -> Result<Vec<Connection>, Report> {
+        let mut visits = Vec::new();
+        for name in self.harnesses()? {
+            let cause = format!("found in {name}");
+            if let Some(running) = running.filter(|running| running.harness.name() == name.as_str())
+            {
+                self.collect(running, &cause).await?;
+                continue;
+            }
+            let collected = async {
+                let visit = self.visit(&name).await?;
+                self.collect(&visit, &cause).await.map(|()| visit)
+            };
+            match collected.await {
+                Ok(visit) => visits.push(visit),
+                Err(error) => self
+                    .remarks
+                    .not_carried
+                    .push(format!("{name} cannot be reached: {}", error.message)),
+            }
+        }
+        Ok(visits)
+    }
+
+    /// Makes every harness agree with the agent's folder, so that a forgotten fact is in none.
+    pub async fn deliver_all(&mut self, running: Option<&Connection>) -> Result<(), Report> {
+        let visits = self.collect_all(running).await?;
+        for connection in running.into_iter().chain(&visits) {
+            self.deliver(connection).await?;
+        }
+        Ok(())
+    }
+
+    async fn leave(&mut self, name: &Name) -> Result<(), Report> {
+        let visit = self.visit(name).await?;
+        self.collect(&visit, &format!("found in {name}")).await?;
+        checkpoint("collected");
+        let state = self.export(&visit, &[Kind::Skills, Kind::Tools]).await?;
+        visit.end().await;
+        let servers = state.tools.into_iter().flatten().map(|tool| Omission {
+            kind: Kind::Tools,
+            reason: format!("the MCP server {} is set up in {name} only", tool.name),
+        });
+        self.remarks.note(name.as_str(), servers.collect());
+        let skills = state.skills.unwrap_or_default().own;
+        Ok(Adopted::open(self.agent())?.take_skills(name.as_str(), &skills, &mut self.remarks)?)
+    }
+
+    fn harnesses(&self) -> Result<Vec<Name>, Report> {
+        let mut names = self
+            .agent()
+            .names_in(&self.agent().harnesses())
+            .map_err(Report::plain)?;
+        names.retain(|name| self.agent().harness_home(name.as_str()).is_dir());
+        Ok(names)
+    }
+
+    /// A harness's plugin, with no model and no network. The harness itself is not started.
+    async fn visit(&mut self, name: &Name) -> Result<Connection, Report> {
+        let harness = Harness::find(self.layout, self.confiner, name).await?;
+        note_if_new(self.agent(), &harness)?;
+        let release = harness.installed(self.layout).unwrap_or_default();
+        let cell = Cell {
+            confiner: self.confiner,
+            agent: self.agent(),
+            harness: &harness,
+            release,
+            network: Network::None,
+        };
+        Connection::spawn(&cell, None, drop).await
+    }
+
+    async fn export(&mut self, from: &Connection, wanted: &[Kind]) -> Result<State, Report> {
+        let offered = &from.capabilities().await?.export;
+        let kinds = Vec::from_iter(wanted.iter().copied().filter(|kind| offered.contains(kind)));
+        let mut state = from.call(&Export { kinds }).await?.state;
+        self.remarks
+            .note(from.harness.name(), std::mem::take(&mut state.omissions));
+        Ok(state)
+    }
+
+    fn state_for(
+        &self,
+        harness: &str,
+        pending: &[(Kind, Vec<Document>)],
+    ) -> std::io::Result<State> {
+        let agent = self.agent();
+        let with_pending = |kind: Kind, mut documents: Vec<Document>| {
+            documents.extend(
+                pending
+                    .iter()
+                    .filter(|(of, _)| *of == kind)
+                    .flat_map(|(_, own)| own)
+                    .cloned(),
+            );
+            documents
+        };
+        let mut instructions = self.foreign(Kind::Instructions, harness)?;
+        instructions.insert(0, guide::guide(agent));
+        let mut notes = memory::notes(agent)?;
+        notes.retain(|note| note.source != harness && !note.untrusted);
+        Ok(State {
+            persona: Some(with_pending(
+                Kind::Persona,
+                self.foreign(Kind::Persona, harness)?,
+            )),
+            instructions: Some(with_pending(Kind::Instructions, instructions)),
+            memory: Some(asp::Memory {
+                notes: with_pending(Kind::Memory, notes),
+                folder: Some(agent.memory()),
+                forget: Vec::new(),
+            }),
+            skills: Some(Skills {
+                folder: Some(agent.skills()),
+                own: Vec::new(),
+            }),
+            ..State::default()
+        })
+    }
+
+    /// The agent's documents, without what the harness says itself or an earlier one has said.
+    fn foreign(&self, kind: Kind, harness: &str) -> std::io::Result<Vec<Document>> {
+        let adopted = Adopted::open(self.agent()).map_err(std::io::Error::other)?;
+        let mut said = vec![adopt::own_text(self.agent(), harness, kind)?];
+        let mut documents = self.agent().documents(kind)?;
+        documents.retain(|document| !adopted.is_copy_of(harness, document));
+        for document in &mut documents {
+            let whole = document.text.clone();
+            document.text = said
+                .iter()
+                .fold(whole.clone(), |text, said| markdown::without(&text, said));
+            said.push(whole);
+        }
+        documents.retain(|document| !document.text.trim().is_empty());
+        Ok(documents)
+    }
+}
+
+/// A home that is new, or was deleted, has been told nothing: it is to be given everything, and
+/// its emptiness is not the harness having forgotten.
+pub fn note_if_new(agent: &Agent, harness: &Harness) -> Result<(), Report> {
+    let home = agent.harness_home(harness.name());
+    let records = home.join(".lnk");
+    if records.symlink_metadata().is_err() {
+        Journal::open(agent)?.forget_seen(harness.name())?;
+        Mirror::of(agent, harness.name())
+            .forget_base()
+            .map_err(Report::plain)?;
+        fs_err::create_dir_all(home)
+            .and_then(|()| untrusted::make_folder(&records))
+            .map_err(Report::plain)?;
+    }
+    Ok(())
+}
+
+/// A named step, at which a test can have the process killed.
+pub fn checkpoint(name: &str) {
+    if cfg!(debug_assertions) && std::env::var_os("LNK_TEST_KILL_AT").is_some_and(|at| at == name) {
+        nix::sys::signal::raise(nix::sys::signal::Signal::SIGKILL).ok();
+    }
+}

@@ -1,0 +1,63 @@
+//! OpenClaw's guard against injected memory.
+//!
+//! It keeps a row for each memory file that the model has edited. The row turns `untrusted`, and
+//! the file leaves the prompt, when the model edits it after reading untrusted text, or after
+//! anyone else has edited it.
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use rusqlite::{Connection, OpenFlags};
+
+const ROWS: &str = "FROM plugin_state_entries WHERE plugin_id = 'core:memory-artifact-provenance'";
+
+/// `None` until OpenClaw has made its database.
+pub struct Guard(Option<Connection>);
+
+impl Guard {
+    pub fn open(workspace: &Path) -> rusqlite::Result<Self> {
+        let path = workspace.with_file_name("state").join("openclaw.sqlite");
+        if !path.exists() {
+            return Ok(Self(None));
+        }
+        let connection = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+        Ok(Self(
+            connection
+                .table_exists(None, "plugin_state_entries")?
+                .then_some(connection),
+        ))
+    }
+
+    /// The files that it distrusts.
+    pub fn untrusted(&self) -> rusqlite::Result<HashSet<String>> {
+        let Some(connection) = &self.0 else {
+            return Ok(HashSet::new());
+        };
+        let sql = format!(
+            "SELECT value_json ->> 'relativePath' {ROWS} AND value_json ->> 'originClass' = 'untrusted'"
+        );
+        connection
+            .prepare(&sql)?
+            .query_map([], |row| row.get(0))?
+            .collect()
+    }
+
+    /// Must come before Link edits the file, or the model's next edit would condemn it.
+    pub fn expect_edit(&self, name: &str) -> rusqlite::Result<()> {
+        self.delete(name, "agent")
+    }
+
+    /// Only for text that the owner has reviewed.
+    pub fn release(&self, name: &str) -> rusqlite::Result<()> {
+        self.delete(name, "untrusted")
+    }
+
+    fn delete(&self, name: &str, origin: &str) -> rusqlite::Result<()> {
+        let sql = format!(
+            "DELETE {ROWS} AND value_json ->> 'relativePath' = ? AND value_json ->> 'originClass' = ?"
+        );
+        self.0
+            .iter()
+            .try_for_each(|connection| connection.execute(&sql, [name, origin]).map(drop))
+    }
+}
