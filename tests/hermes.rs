@@ -152,12 +152,17 @@ fn it_works_in_the_basic_tier_keeps_the_users_settings_and_idles_for_free() {
     let tools = provider.last().body["tools"].to_string();
     assert_lacks(&tools, r#""name":"execute_code""#);
 
+    world.send("My cat is called Miso.").ok();
+    assert_has(&world.send("/reset").ok(), "cleared");
+
     let written = world.harness_path(SETTINGS).metadata().unwrap().ino();
     world.lnk("agent restart").ok();
     goes_on(&world, &provider, "cli:tools");
     assert_has(&provider.last().text(), "It is done.");
+    goes_on(&world, &provider, "cli:main");
+    assert_lacks(&provider.last().text(), "Miso");
     std::thread::sleep(std::time::Duration::from_secs(2));
-    assert_eq!(provider.requests().len(), 4);
+    assert_eq!(provider.requests().len(), 6);
     assert_eq!(
         world.harness_path(SETTINGS).metadata().unwrap().ino(),
         written,
