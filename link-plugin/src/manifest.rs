@@ -28,6 +28,9 @@ pub struct HarnessManifest {
     #[serde(default)]
     pub grants: Grants,
     pub model: ModelNeeds,
+    /// Caches and logs in its home, which a snapshot leaves out.
+    #[serde(default)]
+    pub disposable: Vec<String>,
 }
 
 /// Everything that makes up a release, pinned by hash.

@@ -164,6 +164,7 @@ fn stand_in(layout: &Layout) -> Harness {
         release: String::new(),
         install: Default::default(),
         grants: Default::default(),
+        disposable: Vec::new(),
         model: ModelNeeds {
             dialects: Vec::new(),
             min_window: 0,

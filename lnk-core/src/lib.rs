@@ -15,11 +15,13 @@ mod layout;
 mod memory;
 mod model;
 mod plugin;
+mod portable;
 mod relay;
 mod report;
 mod supervisor;
 mod switch;
 mod sync;
 mod text;
+mod update;
 
 pub use cli::main;

@@ -26,6 +26,7 @@ pub fn manifest() -> Result<HarnessManifest, Error> {
             }),
         },
         grants: Grants::default(),
+        disposable: vec![".hermes/logs".into(), ".hermes/cache".into()],
         model: ModelNeeds {
             dialects: vec![
                 Dialect::OpenaiChat,

@@ -5,18 +5,25 @@ use std::path::PathBuf;
 use link_plugin::setup::Place;
 use link_plugin::{describe, files, process};
 
+use crate::Error;
 use crate::program::{self, Program};
-use crate::{Error, manifest};
 
 /// Holds the release that the doctor last succeeded for.
 fn stamp(place: &Place) -> PathBuf {
     place.records().join("openclaw-doctored")
 }
 
+/// The one that is installed, which after a rollback is not the one that is pinned.
+fn release(place: &Place) -> Result<String, Error> {
+    let package: serde_json::Value =
+        files::read_json(&program::package(&place.release).join("package.json"))?;
+    Ok(package["version"].as_str().unwrap_or_default().to_owned())
+}
+
 /// A home that this release is about to make needs no doctor.
 pub fn note_new_home(place: &Place) -> Result<(), Error> {
     if !program::state_folder(place).exists() {
-        files::write(&stamp(place), manifest::release().map_err(Error::Pins)?)?;
+        files::write(&stamp(place), release(place)?)?;
     }
     Ok(())
 }
@@ -24,7 +31,7 @@ pub fn note_new_home(place: &Place) -> Result<(), Error> {
 /// Returns whether the doctor ran, and so may have rewritten the settings. If it fails the
 /// gateway may start all the same, and the doctor runs again next time.
 pub async fn run_if_due(place: &Place, program: &Program) -> Result<bool, Error> {
-    let release = manifest::release().map_err(Error::Pins)?;
+    let release = release(place)?;
     if files::read(&stamp(place))?.is_some_and(|done| done.trim_ascii() == release.as_bytes()) {
         return Ok(false);
     }
@@ -57,6 +64,11 @@ mod tests {
         let node = place.release.join("runtime/bin/node");
         files::write(&node, "#!/bin/sh\ntest -e cured\n").unwrap();
         fs::set_permissions(&node, std::fs::Permissions::from_mode(0o755)).unwrap();
+        files::write(
+            &program::package(&place.release).join("package.json"),
+            r#"{"version": "2"}"#,
+        )
+        .unwrap();
         let program = Program::new(&place);
         let start = async || {
             note_new_home(&place).unwrap();

@@ -5,7 +5,7 @@ use link_plugin::manifest::{Dialect, Grants, HarnessManifest, Install, ModelNeed
 pub const NAME: &str = "openclaw";
 const PACKAGE_JSON: &str = include_str!("../pins/package.json");
 
-pub fn release() -> Result<String, serde_json::Error> {
+fn release() -> Result<String, serde_json::Error> {
     let mut package: serde_json::Value = serde_json::from_str(PACKAGE_JSON)?;
     serde_json::from_value(package["dependencies"][NAME].take())
 }
@@ -26,6 +26,7 @@ pub fn manifest() -> Result<HarnessManifest, serde_json::Error> {
             port: true,
             tmp_folder: Some("openclaw-state-locks-{uid}".into()),
         },
+        disposable: vec![".openclaw/logs".into(), ".openclaw/tmp".into()],
         model: ModelNeeds {
             dialects: vec![
                 Dialect::OpenaiChat,

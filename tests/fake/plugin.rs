@@ -1,6 +1,7 @@
 //! The fake harness's plugin.
 
 use std::io;
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::process::Stdio;
 
@@ -19,6 +20,17 @@ pub enum Error {
     Agent(#[from] AgentError),
 }
 
+/// A test moves the pin by appending `@` and three characters to a copy of this executable.
+fn pinned_release() -> String {
+    let (file, mut tail) = (
+        std::fs::File::open(std::env::current_exe().unwrap()).unwrap(),
+        [0; 4],
+    );
+    file.read_exact_at(&mut tail, file.metadata().unwrap().len() - 4)
+        .unwrap();
+    String::from_utf8_lossy(tail.strip_prefix(b"@").unwrap_or(b"1.0")).into()
+}
+
 pub struct Fake(Place);
 
 impl Harness for Fake {
@@ -33,7 +45,8 @@ impl Harness for Fake {
         let manifest = |name: &str, title: &str, min_window| HarnessManifest {
             name: name.into(),
             title: title.into(),
-            release: "1.0".into(),
+            release: pinned_release(),
+            disposable: vec!["logs".into()],
             install: Install::default(),
             grants: Grants {
                 port: true,

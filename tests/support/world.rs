@@ -184,20 +184,24 @@ impl World {
         for name in ["package.json", "package-lock.json"] {
             super::write(project.join(name), super::read(source.join(name)));
         }
+        self.npm(runtime, &project, &["ci"]);
+        project
+    }
+
+    pub fn npm(&self, runtime: &Path, project: &Path, args: &[&str]) {
         let mut npm = self.command(runtime.join("npm"));
-        npm.args([
-            "ci",
-            "--ignore-scripts",
-            "--no-audit",
-            "--no-fund",
-            "--no-update-notifier",
-        ])
-        .current_dir(&project);
+        npm.args(args)
+            .args([
+                "--ignore-scripts",
+                "--no-audit",
+                "--no-fund",
+                "--no-update-notifier",
+            ])
+            .current_dir(project);
         npm.env("PATH", runtime)
             .envs(registry_settings())
             .env("NODE_EXTRA_CA_CERTS", system_certificates());
         Invocation::new(npm).ok();
-        project
     }
 
     /// `lnk` with the words of `line`.

@@ -110,6 +110,14 @@ impl Agent {
         Ok(untrusted::remove_tree(&doomed)?)
     }
 
+    /// The same agent, while it is being put together somewhere else.
+    pub fn moved_to(&self, folder: &Path) -> Self {
+        Self {
+            name: self.name.clone(),
+            folder: folder.into(),
+        }
+    }
+
     pub fn name(&self) -> &Name {
         &self.name
     }
@@ -149,28 +157,11 @@ impl Agent {
 
     /// A harness's `HOME`. The harness can write here.
     pub fn harness_home(&self, harness: &str) -> PathBuf {
-        self.harness_folder(harness).join("home")
-    }
-
-    /// Records which release in the Store the harness runs.
-    pub fn link_release(&self, harness: &str, release: &Path) -> io::Result<()> {
-        let link = self.harness_folder(harness).join("release");
-        if fs::read_link(&link).is_ok_and(|target| target == release) {
-            return Ok(());
-        }
-        let staged = link.with_extension("new");
-        fs::create_dir_all(self.harness_folder(harness))?;
-        link_plugin::files::remove(&staged)?;
-        fs::os::unix::fs::symlink(release, &staged)?;
-        fs::rename(staged, link)
+        self.harnesses().join(harness).join("home")
     }
 
     /// Link's own records, which no sandbox is given.
     pub fn private(&self) -> PathBuf {
         self.folder.join(".lnk")
-    }
-
-    fn harness_folder(&self, harness: &str) -> PathBuf {
-        self.harnesses().join(harness)
     }
 }

@@ -1,6 +1,8 @@
 //! The core's only access to folders that a harness can write. It follows no link, and assumes
 //! that something is still writing.
 
+mod tree;
+
 use std::ffi::OsStr;
 use std::io;
 use std::os::unix::fs::PermissionsExt;
@@ -10,7 +12,9 @@ use cap_fs_ext::DirExt;
 use cap_std::ambient_authority;
 use cap_std::fs::{Dir, Permissions};
 
-/// Deeper folders than this are left to the standard library, read-only or not.
+pub use self::tree::{Node, walk};
+
+/// Link does not go into folders that lie deeper than this.
 const MAX_DEPTH: usize = 128;
 
 /// Removes `path` and all that it holds, read-only folders included. Absent is fine. The folder

@@ -2,7 +2,7 @@
 
 use clap::{Parser, Subcommand};
 
-use super::{chat, config, create, exec, harness, logs, memory, start, switch};
+use super::{chat, config, create, delete, exec, export, harness, logs, memory, start, switch};
 use crate::agent::Name;
 
 /// Run a personal AI agent in a sandbox, with its keys outside and its memory yours
@@ -35,6 +35,8 @@ pub enum Command {
     Agent(AgentCommand),
     /// Try the sandbox's guarantees on this machine
     Doctor,
+    /// Remove the services, harnesses and keys, and keep your agents
+    Uninstall,
 }
 
 #[derive(Subcommand)]
@@ -71,8 +73,10 @@ pub enum AgentCommand {
     Config(config::Command),
     /// Make an agent's folder, starting nothing
     Create(create::Args),
-    /// Delete the agent with its files, chats and memory
-    Delete,
+    /// Write the agent to one file, without secrets or programs
+    Export(export::Args),
+    /// Delete the agent, keeping an archive of it
+    Delete(delete::Args),
     /// Manage the programs that run agents
     #[command(subcommand)]
     Harness(harness::Command),

@@ -37,7 +37,7 @@ pub async fn run(call: &Invocation, Args { program, args }: Args) -> Outcome {
     let config = agent.config()?;
     let confiner = Confiner::probe(&call.layout)?;
     let harness = Harness::find(&call.layout, &confiner, &config.harness).await?;
-    let release = harness.installed(&call.layout)?;
+    let release = harness.in_force(&call.layout, &agent)?;
 
     let mut signals = SelectAll::new();
     for forwarded in FORWARDED {

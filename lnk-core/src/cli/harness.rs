@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::console::table;
-use super::{Invocation, Outcome};
+use super::{Invocation, Outcome, update};
 use crate::agent::Name;
 use crate::confine::Confiner;
 use crate::plugin::Harness;
@@ -15,6 +15,10 @@ pub enum Command {
     List,
     /// Install a harness ahead of its first start
     Install(Which),
+    /// Move the agent to the release that this lnk pins, going back if that fails
+    Update(Which),
+    /// Go back to the release before the last update, keeping chats and memory
+    Rollback(Which),
 }
 
 #[derive(clap::Args)]
@@ -39,6 +43,12 @@ pub async fn run(call: &Invocation, command: Command) -> Outcome {
     let confiner = Confiner::probe(&call.layout)?;
     match command {
         Command::List => list(call, &confiner).await,
+        Command::Update(which) => {
+            update::update(call, &confiner, &which.find(call, &confiner).await?).await
+        }
+        Command::Rollback(which) => {
+            update::rollback(call, &confiner, &which.find(call, &confiner).await?).await
+        }
         Command::Install(which) => {
             let harness = which.find(call, &confiner).await?;
             let path = harness.install(&call.layout, &confiner).await?;

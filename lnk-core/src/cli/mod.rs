@@ -10,6 +10,7 @@ mod delete;
 mod detached;
 mod doctor;
 mod exec;
+mod export;
 mod harness;
 mod logs;
 mod memory;
@@ -17,6 +18,8 @@ mod model;
 mod start;
 mod status;
 mod switch;
+mod uninstall;
+mod update;
 
 use std::env;
 use std::process::ExitCode;
@@ -86,6 +89,7 @@ pub fn main() -> ExitCode {
 async fn dispatch(call: &Invocation, command: Command) -> Outcome {
     let command = match command {
         Command::Doctor => return doctor::run(call).await,
+        Command::Uninstall => return uninstall::run(call).await,
         Command::Agent(command) => command,
     };
     match command {
@@ -102,7 +106,8 @@ async fn dispatch(call: &Invocation, command: Command) -> Outcome {
         AgentCommand::Exec(args) => exec::run(call, args).await,
         AgentCommand::Config(command) => config::run(call, command).await,
         AgentCommand::Create(args) => create::run(call, args).await,
-        AgentCommand::Delete => delete::run(call).await,
+        AgentCommand::Delete(args) => delete::run(call, args).await,
+        AgentCommand::Export(args) => export::run(call, args).await,
         AgentCommand::Harness(command) => harness::run(call, command).await,
     }
 }

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use serde_json::json;
 
-use super::{Invocation, Outcome, model};
+use super::{Invocation, Outcome, model, update};
 use crate::agent::{Agent, Name};
 use crate::confine::Confiner;
 use crate::context::{Captured, Context};
@@ -78,10 +78,7 @@ pub async fn prepare(
         None => model::by_keys(&keys)?.unwrap_or_else(|| Provider::Anthropic.default_model()),
     };
     model::require_key(call, &keys, &model).await?;
-    Harness::find(&call.layout, &confiner, next.unwrap_or(&harness))
-        .await?
-        .install(&call.layout, &confiner)
-        .await?;
+    install(call, &confiner, &agent, next.unwrap_or(&harness)).await?;
 
     if !agent.exists() {
         agent.create(&harness, Some(&model))?;
@@ -96,14 +93,56 @@ pub async fn prepare(
     Ok(agent)
 }
 
-pub async fn launch(call: &Invocation, agent: &Agent) -> Outcome {
+/// An agent that has a working release starts on that, if the pinned one cannot be had.
+async fn install(
+    call: &Invocation,
+    confiner: &Confiner,
+    agent: &Agent,
+    name: &Name,
+) -> Result<(), Report> {
+    let harness = Harness::find(&call.layout, confiner, name).await?;
+    if update::held_back(call, agent, &harness)?.is_some() {
+        return Ok(());
+    }
+    match harness
+        .install(&call.layout, confiner)
+        .await
+        .map_err(Report::from)
+    {
+        Err(error) if harness.in_force(&call.layout, agent)?.is_some() => {
+            call.console.note(&format!(
+                "warning: the agent keeps the release that it has: {}",
+                error.message
+            ));
+            Ok(())
+        }
+        installed => installed.map(drop),
+    }
+}
+
+/// Returns when the agent can answer.
+pub async fn bring_up(call: &Invocation, agent: &Agent) -> Result<Status, Report> {
     if !Lock::is_held(agent).map_err(Report::plain)? {
         client::detach(&call.layout, agent, Mode::Detached).await?;
     }
-    let status = Client::ask(agent, Request::Ready)
+    Client::ask(agent, Request::Ready)
         .await?
         .status(call.console.steps())
-        .await?;
+        .await
+}
+
+pub async fn launch(call: &Invocation, agent: &Agent) -> Outcome {
+    let status = bring_up(call, agent).await?;
+    let harness = Harness::find(
+        &call.layout,
+        &Confiner::probe(&call.layout)?,
+        &agent.config()?.harness,
+    )
+    .await?;
+    if let Some(report) = update::held_back(call, agent, &harness)? {
+        call.console
+            .note(&call.console.for_agent(&format!("warning: {report}")));
+    }
     if let Some(captured) = Captured::saved(agent).map_err(Report::plain)? {
         super::context::warn_of_shortfalls(
             call,

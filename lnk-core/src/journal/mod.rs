@@ -1,5 +1,6 @@
 //! The journal: every message is written here before it runs, and every answer before it is sent.
 
+mod history;
 mod key;
 mod seen;
 mod turn;

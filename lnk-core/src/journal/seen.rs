@@ -63,6 +63,14 @@ impl Journal {
         Ok(())
     }
 
+    /// The last turn of each chat that `harness` knows.
+    pub fn seen(&self, harness: &str) -> Result<Vec<(ChatKey, i64)>> {
+        let sql = "SELECT chat, turn FROM seen WHERE harness = ?";
+        self.query(sql, [harness], |row| {
+            Ok((super::turn::parsed(row, "chat")?, row.get("turn")?))
+        })
+    }
+
     pub fn forget_seen(&self, harness: &str) -> Result<()> {
         self.connection
             .lock()

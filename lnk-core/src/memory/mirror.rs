@@ -16,6 +16,9 @@ use crate::agent::Agent;
 pub(super) const WITHHELD: &str = ".withheld";
 const MAX_FILES: usize = 10_000;
 
+/// What a harness last exported of one kind.
+pub type Base = Vec<Document>;
+
 pub struct Mirror<'a> {
     agent: &'a Agent,
     harness: &'a str,
@@ -167,11 +170,11 @@ impl<'a> Mirror<'a> {
         self.records().join(format!("{kind}.json"))
     }
 
-    fn base(&self, kind: Kind) -> io::Result<Vec<Document>> {
+    pub fn base(&self, kind: Kind) -> io::Result<Base> {
         files::read_json(&self.base_path(kind))
     }
 
-    fn set_base(&self, kind: Kind, documents: &[Document]) -> io::Result<()> {
+    pub fn set_base(&self, kind: Kind, documents: &[Document]) -> io::Result<()> {
         files::write(&self.base_path(kind), serde_json::to_vec(documents)?).map(drop)
     }
 }

@@ -11,7 +11,7 @@ use link_plugin::asp::{Document, Kind};
 use link_plugin::{files, markdown};
 
 pub use self::history::{Change, History};
-pub use self::mirror::Mirror;
+pub use self::mirror::{Base, Mirror};
 use crate::agent::Agent;
 
 const NOTES: &str = "Memory/notes.md";

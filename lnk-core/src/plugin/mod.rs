@@ -11,10 +11,11 @@ use link_plugin::manifest::{HarnessManifest, Manifest, PROTOCOL};
 use sandbox_profiles::Policy;
 
 pub use self::connection::Connection;
-use crate::agent::Name;
+use crate::agent::{Agent, Name};
 use crate::confine::{ConfineError, Confiner};
 use crate::install::{InstallError, Store};
 use crate::layout::Layout;
+use crate::update::{self, Releases};
 
 const PREFIX: &str = "lnk-";
 const MANIFEST_TIME: Duration = Duration::from_secs(30);
@@ -98,10 +99,38 @@ impl Harness {
         format!("{} {}", self.manifest.title, self.manifest.release)
     }
 
-    /// The release's folder in the Store, if it is there.
+    /// The pinned release's folder in the Store, whether or not it is there.
+    pub fn pinned(&self, layout: &Layout) -> Result<PathBuf, PluginError> {
+        Ok(Store::new(layout.store.clone()).release_dir(&self.manifest)?)
+    }
+
+    /// The same, if it is there.
     pub fn installed(&self, layout: &Layout) -> Result<Option<PathBuf>, PluginError> {
-        let release = Store::new(layout.store.clone()).release_dir(&self.manifest)?;
-        Ok(Some(release).filter(|release| release.exists()))
+        Ok(Some(self.pinned(layout)?).filter(|release| release.exists()))
+    }
+
+    /// The release that an agent runs: the one that it has, until an update has succeeded.
+    pub fn in_force(&self, layout: &Layout, agent: &Agent) -> Result<Option<PathBuf>, PluginError> {
+        let other = Releases::of(agent, self.name()).other_than(&self.pinned(layout)?);
+        Ok(other.or(self.installed(layout)?))
+    }
+
+    /// The pinned release, if it is installed and the agent has yet to try it.
+    pub fn untried_update(
+        &self,
+        layout: &Layout,
+        agent: &Agent,
+    ) -> Result<Option<PathBuf>, PluginError> {
+        let (releases, pinned) = (Releases::of(agent, self.name()), self.pinned(layout)?);
+        let is_due = pinned.exists()
+            && releases.other_than(&pinned).is_some()
+            && releases.held(&pinned)?.is_none();
+        Ok(is_due.then_some(pinned))
+    }
+
+    /// Makes this harness go by the name of the release in `folder`, rather than the pinned one's.
+    pub fn name_release(&mut self, folder: &Path) {
+        self.manifest.release = update::release_name(self.name(), folder);
     }
 
     pub async fn install(

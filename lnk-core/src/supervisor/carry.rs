@@ -77,7 +77,11 @@ impl Supervisor {
     ) -> Result<(Arc<Run>, Switched), Report> {
         let mut config = self.agent.config()?;
         let from = std::mem::replace(&mut config.harness, to.clone());
-        let plan = Plan::make(self, config).await?;
+        if from == *to {
+            return Err(Report::new(format!("the agent is already on {to}")));
+        }
+        // What can be refused is refused before any turn has to wait.
+        Plan::make(self, config.clone()).await?;
         self.enter(Phase::Starting("waiting for running turns".into()));
         let _alone = self.gate.write().await;
 
@@ -99,6 +103,7 @@ impl Supervisor {
         }
         checkpoint("archived");
 
+        let plan = self.updated_plan(config).await?;
         self.enter(Phase::Starting(format!(
             "starting {}",
             plan.harness.label()
@@ -149,7 +154,7 @@ impl Supervisor {
         archived
     }
 
-    async fn carrier(&self) -> Result<Carrier<'_>, Report> {
+    pub async fn carrier(&self) -> Result<Carrier<'_>, Report> {
         Carrier::open(&self.layout, &self.confiner, &self.agent).await
     }
 

@@ -108,7 +108,9 @@ impl Keeper {
         if supervisor.stopping.is_cancelled() {
             return Next::Exit(Ok(()));
         }
-        let run = match async { Run::spawn(supervisor, supervisor.plan().await?).await }.await {
+        let plan = async { supervisor.updated_plan(supervisor.agent.config()?).await };
+        let run = match async { Run::spawn(supervisor, plan.await?).await }.await {
+            Err(_) if supervisor.stopping.is_cancelled() => return Next::Exit(Ok(())),
             Ok(run) => Arc::new(run),
             Err(error) => return Next::Fail(error),
         };
@@ -190,7 +192,7 @@ impl Keeper {
                 supervisor
                     .plan()
                     .await
-                    .map(|plan| !plan.runs_like(&run.plan)),
+                    .map(|plan| plan.update.is_some() || !plan.runs_like(&run.plan)),
                 answer,
             ),
             Order::Restart(answer) => (Ok(true), answer),

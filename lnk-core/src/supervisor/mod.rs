@@ -12,6 +12,7 @@ mod queue;
 mod run;
 mod server;
 mod turn;
+mod update;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64};

@@ -39,6 +39,8 @@ pub struct Plan {
     pub config: Config,
     pub harness: Harness,
     pub release: PathBuf,
+    /// A newer release that is installed and has not been tried.
+    pub update: Option<PathBuf>,
     pub model: Model,
     /// `None` for `echo`.
     pub provider: Option<(Provider, Credential)>,
@@ -52,10 +54,12 @@ impl Plan {
             confiner,
             ..
         } = supervisor;
-        let harness = Harness::find(layout, confiner, &config.harness).await?;
+        let mut harness = Harness::find(layout, confiner, &config.harness).await?;
         let release = harness
-            .installed(layout)?
+            .in_force(layout, agent)?
             .ok_or_else(|| PlanError::NotInstalled(harness.label()))?;
+        let update = harness.untried_update(layout, agent)?;
+        harness.name_release(&release);
         let name = config.model.as_ref().ok_or(PlanError::NoModel)?;
         let provider = match *name {
             ModelName::Echo => None,
@@ -71,6 +75,7 @@ impl Plan {
             config,
             harness,
             release,
+            update,
             provider,
         })
     }

@@ -18,6 +18,7 @@ use crate::relay::{Relay, Upstream, Witnesses};
 use crate::report::Report;
 use crate::switch;
 use crate::sync::Shared;
+use crate::update::Releases;
 
 pub struct Run {
     pub plan: Plan,
@@ -59,8 +60,8 @@ impl Run {
             network: plan.config.network,
         };
         switch::note_if_new(agent, harness)?;
-        agent
-            .link_release(harness.name(), &plan.release)
+        Releases::of(agent, harness.name())
+            .link(&plan.release)
             .and_then(|()| cell.clear_tmp())
             .map_err(Report::plain)?;
         let inbox = Inbox::default();

@@ -191,6 +191,15 @@ impl<'a> Carrier<'a> {
         Ok(())
     }
 
+    /// Makes one harness that is not running agree with the agent's folder.
+    pub async fn deliver_to(&mut self, name: &Name) -> Result<(), Report> {
+        let visit = self.visit(name).await?;
+        self.collect(&visit, &format!("found in {name}")).await?;
+        self.deliver(&visit).await?;
+        visit.end().await;
+        Ok(())
+    }
+
     async fn leave(&mut self, name: &Name) -> Result<(), Report> {
         let visit = self.visit(name).await?;
         self.collect(&visit, &format!("found in {name}")).await?;
@@ -219,7 +228,9 @@ impl<'a> Carrier<'a> {
     async fn visit(&mut self, name: &Name) -> Result<Connection, Report> {
         let harness = Harness::find(self.layout, self.confiner, name).await?;
         note_if_new(self.agent(), &harness)?;
-        let release = harness.installed(self.layout).unwrap_or_default();
+        let release = harness
+            .in_force(self.layout, self.agent())
+            .unwrap_or_default();
         let cell = Cell {
             confiner: self.confiner,
             agent: self.agent(),

@@ -1,0 +1,55 @@
+//! `lnk uninstall`.
+
+use link_plugin::files;
+use serde_json::json;
+
+use super::{Invocation, Outcome};
+use crate::agent::Agent;
+use crate::report::Report;
+use crate::supervisor::client;
+use crate::update;
+
+pub async fn run(call: &Invocation) -> Outcome {
+    let layout = &call.layout;
+    call.console.confirm(&format!(
+        "Stop every agent, and remove their services, the harnesses in {} and the keys in {}?",
+        layout.store.display(),
+        layout.secrets.display()
+    ))?;
+    let agents = Agent::all(layout)?;
+    for agent in &agents {
+        client::stop(agent).await?;
+    }
+    let removed = || {
+        for agent in &agents {
+            for harness in agent.names_in(&agent.harnesses())? {
+                files::remove(&agent.harnesses().join(harness.as_str()).join("release"))?;
+            }
+        }
+        update::remove_store(&layout.store)?;
+        files::remove(&layout.root.join("Plugins"))?;
+        files::remove(&layout.secrets)
+    };
+    removed().map_err(Report::plain)?;
+
+    let archives = Some(layout.root.join("Archives")).filter(|archives| archives.exists());
+    let kept = Vec::from_iter(
+        agents
+            .iter()
+            .map(|agent| agent.folder().to_owned())
+            .chain(archives),
+    );
+    let mut text = "Removed the services, harnesses, added plugins and keys.\n".to_owned();
+    if !kept.is_empty() {
+        text += "Your data was kept:\n";
+        text.extend(
+            kept.iter()
+                .map(|folder| format!("  {}\n", folder.display())),
+        );
+    }
+    text += &format!(
+        "To remove {} and its plugins, run `cargo uninstall lnk`, or delete them.",
+        layout.executable.display()
+    );
+    call.console.result(&json!({"kept": kept}), text)
+}

@@ -1,0 +1,98 @@
+//! `lnk agent harness update` and `rollback`.
+
+use serde_json::json;
+
+use super::{Invocation, Outcome, start};
+use crate::agent::Agent;
+use crate::confine::Confiner;
+use crate::plugin::Harness;
+use crate::report::Report;
+use crate::supervisor::{Lock, client};
+use crate::switch::Carrier;
+use crate::update::{self, Releases};
+
+pub async fn update(call: &Invocation, confiner: &Confiner, harness: &Harness) -> Outcome {
+    let agent = call.agent()?;
+    let releases = Releases::of(&agent, harness.name());
+    let pinned = harness.install(&call.layout, confiner).await?;
+    releases.release_hold().map_err(Report::plain)?;
+    let done = |text: String| {
+        call.console.result(
+            &json!({"harness": harness.name(), "release": harness.manifest.release}),
+            text,
+        )
+    };
+    if releases.other_than(&pinned).is_none() {
+        return done(format!(
+            "{} is the release that this lnk pins.",
+            harness.label()
+        ));
+    }
+    if agent.config()?.harness.as_str() != harness.name() {
+        return done(format!(
+            "{} is installed, and is tried when the agent next uses it.",
+            harness.label()
+        ));
+    }
+
+    let was_running = Lock::is_held(&agent).map_err(Report::plain)?;
+    let started = start::bring_up(call, &agent).await;
+    if !was_running {
+        client::stop(&agent).await?;
+    }
+    match held_back(call, &agent, harness)? {
+        Some(report) => Err(report),
+        None => started.and_then(|_| done(format!("Updated to {}.", harness.label()))),
+    }
+}
+
+pub async fn rollback(call: &Invocation, confiner: &Confiner, harness: &Harness) -> Outcome {
+    let agent = call.agent()?;
+    let releases = Releases::of(&agent, harness.name());
+    let release = update::release_name(harness.name(), &releases.previous()?);
+    let was_running = client::stop(&agent).await?;
+    {
+        let lock = Lock::take(&agent).await.map_err(Report::plain)?;
+        let _lock =
+            lock.ok_or_else(|| Report::new("the agent was started again, so nothing was changed"))?;
+        let mut carrier = Carrier::open(&call.layout, confiner, &agent).await?;
+        carrier.leave_all_but("").await?;
+        releases.recover()?;
+        releases.roll_back()?;
+    }
+    if was_running {
+        start::bring_up(call, &agent).await?;
+    }
+    let text = format!(
+        "Back on {} {release}, until `lnk agent harness update`.",
+        harness.manifest.title
+    );
+    call.console.result(
+        &json!({"harness": harness.name(), "release": release}),
+        call.console.for_agent(&text),
+    )
+}
+
+/// Why the agent is not on the pinned release, if it is being held back from it.
+pub fn held_back(
+    call: &Invocation,
+    agent: &Agent,
+    harness: &Harness,
+) -> Result<Option<Report>, Report> {
+    let (releases, pinned) = (
+        Releases::of(agent, harness.name()),
+        harness.pinned(&call.layout)?,
+    );
+    let held = releases
+        .other_than(&pinned)
+        .zip(releases.held(&pinned).map_err(Report::plain)?);
+    Ok(held.map(|(old, held)| {
+        let old = update::release_name(harness.name(), &old);
+        let message = format!(
+            "the agent stays on {old} rather than {}: {}",
+            harness.label(),
+            held.reason
+        );
+        Report::new(message).hint("`lnk agent harness update` tries it again")
+    }))
+}

@@ -1,0 +1,95 @@
+//! Which releases in the Store are still wanted.
+//!
+//! Agents under several `LNK_HOME`s may share a Store, so each leaves a link to its harness's
+//! folder in the Store's `.users/`.
+
+use std::collections::HashSet;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use fs_err as fs;
+use link_plugin::files;
+use sha2::{Digest, Sha256};
+
+const USERS: &str = ".users";
+/// Where a harness's folder names the releases that it needs.
+const LINKS: [&str; 3] = ["release", "previous/release", "trial/release"];
+
+/// A Store that this user cannot write is one that this user cannot clear either, so failure is fine.
+pub fn register(release: &Path, harness_folder: &Path) {
+    let name = hex::encode(&Sha256::digest(harness_folder.as_os_str().as_encoded_bytes())[..8]);
+    super::replace_link(&release.with_file_name(USERS).join(name), harness_folder).ok();
+}
+
+/// Removes the other releases of `pinned`'s harness that no agent runs or could go back to.
+pub fn remove_unused(harness: &str, pinned: &Path) -> io::Result<()> {
+    let mut wanted = HashSet::from_iter(pinned.file_name().map(ToOwned::to_owned));
+    for user in entries(&pinned.with_file_name(USERS))? {
+        match fs::metadata(&user) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => files::remove(&user)?,
+            // Another user's agent, perhaps: there is no telling what it needs.
+            Err(_) => return Ok(()),
+            Ok(_) => wanted.extend(LINKS.iter().filter_map(|link| {
+                Some(fs::read_link(user.join(link)).ok()?.file_name()?.to_owned())
+            })),
+        }
+    }
+    let wanted: HashSet<std::ffi::OsString> = wanted;
+    for release in entries(pinned.parent().unwrap_or(pinned))? {
+        // A release begins with a digit, which tells `claude-1` from `claude-code-1`.
+        let is_ours = is_release(&release)
+            && super::release_name(harness, &release).starts_with(|c: char| c.is_ascii_digit());
+        if is_ours
+            && release
+                .file_name()
+                .is_some_and(|name| !wanted.contains(name))
+        {
+            remove_release(&release)?;
+        }
+    }
+    Ok(())
+}
+
+/// Removes what Link put in the Store, and the folder if that was all.
+pub fn remove_store(store: &Path) -> io::Result<()> {
+    for path in entries(store)? {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        if is_release(&path) {
+            remove_release(&path)?;
+        } else if name == USERS
+            || (name.starts_with('.')
+                && [".lock", ".staging", ".removed"]
+                    .iter()
+                    .any(|end| name.ends_with(end)))
+        {
+            files::remove(&path)?;
+        }
+    }
+    fs::remove_dir(store).ok();
+    Ok(())
+}
+
+fn is_release(path: &Path) -> bool {
+    let digest = path
+        .file_name()
+        .and_then(|name| name.to_str()?.rsplit_once('-'))
+        .map(|(_, digest)| digest);
+    path.is_dir() && digest.is_some_and(|digest| digest.len() == 12 && hex::decode(digest).is_ok())
+}
+
+/// Renamed first, so that a kill leaves nothing that looks installed.
+fn remove_release(release: &Path) -> io::Result<()> {
+    let doomed = release.with_file_name(".release.removed");
+    files::remove(&doomed)?;
+    fs::rename(release, &doomed)?;
+    files::remove(&doomed)
+}
+
+fn entries(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let entries = folder.is_dir().then(|| fs::read_dir(folder)).transpose()?;
+    entries
+        .into_iter()
+        .flatten()
+        .map(|entry| Ok(entry?.path()))
+        .collect()
+}

@@ -1,0 +1,155 @@
+//! A harness's home at one moment, with what Link then knew of it.
+
+use std::collections::BTreeMap;
+use std::io::{self, Read};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use fs_err as fs;
+use link_plugin::asp::Kind;
+use link_plugin::files;
+use serde::{Deserialize, Serialize};
+
+use super::{Releases, UpdateError, replace_link};
+use crate::agent::untrusted::{self, Node};
+use crate::journal::{ChatKey, Journal};
+use crate::memory::{Base, Mirror};
+use crate::switch::checkpoint;
+
+const MAX_BYTES: u64 = 4 << 30;
+/// Caches that any harness may have, beside those that its manifest names.
+const DISPOSABLE: [&str; 3] = [".cache", ".npm", ".tmp"];
+
+#[derive(Default, Serialize, Deserialize)]
+struct Record {
+    seen: Vec<(ChatKey, i64)>,
+    base: BTreeMap<Kind, Base>,
+    /// Whether what has changed in the harness's memory since is to be kept. After a failed update
+    /// it is not: it is that update's doing.
+    keeps_gains: bool,
+}
+
+pub struct Snapshot<'a> {
+    folder: &'a Path,
+    releases: &'a Releases<'a>,
+}
+
+impl<'a> Snapshot<'a> {
+    pub fn at(folder: &'a Path, releases: &'a Releases<'a>) -> Self {
+        Self { folder, releases }
+    }
+
+    pub fn take(&self, release: &Path, disposable: &[String]) -> Result<(), UpdateError> {
+        let Releases { agent, harness } = *self.releases;
+        untrusted::remove_tree(self.folder)?;
+        replace_link(&self.folder.join("release"), release)?;
+        let is_disposable = |path: &Path| {
+            DISPOSABLE
+                .into_iter()
+                .chain(disposable.iter().map(String::as_str))
+                .any(|name| path == Path::new(name))
+        };
+        copy_tree(
+            &agent.harness_home(harness),
+            &self.folder.join("home"),
+            is_disposable,
+        )?;
+
+        let mut record = Record {
+            seen: Journal::open(agent)?.seen(harness)?,
+            ..Record::default()
+        };
+        for kind in Mirror::KINDS {
+            record
+                .base
+                .insert(kind, Mirror::of(agent, harness).base(kind)?);
+        }
+        Ok(self.save(&record)?)
+    }
+
+    pub fn keep_gains(&self) -> io::Result<()> {
+        self.save(&Record {
+            keeps_gains: true,
+            ..self.record()?
+        })
+    }
+
+    /// Every step can be repeated.
+    pub fn restore(&self) -> Result<(), UpdateError> {
+        let Releases { agent, harness } = *self.releases;
+        let (record, saved, home) = (
+            self.record()?,
+            self.folder.join("home"),
+            agent.harness_home(harness),
+        );
+        self.releases
+            .link(&fs::read_link(self.folder.join("release"))?)?;
+        if saved.exists() {
+            if home.exists() {
+                // After a rollback it may hold files that only the user can tell the worth of.
+                let aside = if record.keeps_gains {
+                    self.releases.path("rolled-back-home")
+                } else {
+                    self.folder.join("failed")
+                };
+                untrusted::remove_tree(&aside)?;
+                fs::rename(&home, aside)?;
+            }
+            checkpoint("restoring");
+            fs::rename(saved, home)?;
+        }
+
+        let journal = Journal::open(agent)?;
+        journal.forget_seen(harness)?;
+        record
+            .seen
+            .iter()
+            .try_for_each(|(chat, turn)| journal.mark_seen(harness, chat, *turn))?;
+        for (kind, base) in record.base.iter().filter(|_| record.keeps_gains) {
+            Mirror::of(agent, harness).set_base(*kind, base)?;
+        }
+        Ok(())
+    }
+
+    fn record(&self) -> io::Result<Record> {
+        files::read_json(&self.folder.join("record.json"))
+    }
+
+    fn save(&self, record: &Record) -> io::Result<()> {
+        files::write(
+            &self.folder.join("record.json"),
+            serde_json::to_vec(record)?,
+        )
+        .map(drop)
+    }
+}
+
+fn copy_tree(from: &Path, to: &Path, is_skipped: impl Fn(&Path) -> bool) -> io::Result<()> {
+    fs::create_dir_all(to)?;
+    let mut room = MAX_BYTES;
+    untrusted::walk(from, &mut |path, node| {
+        match node {
+            _ if is_skipped(path) => return Ok(false),
+            Node::Folder => fs::create_dir(to.join(path))?,
+            Node::Link(target) => fs::os::unix::fs::symlink(target, to.join(path))?,
+            Node::File(file) => {
+                let original = file.metadata()?;
+                let too_large = || {
+                    io::Error::other(
+                        "the harness's home is larger than the 4 GiB that a snapshot may be",
+                    )
+                };
+                room = room.checked_sub(original.len()).ok_or_else(too_large)?;
+                let mut copy = fs::File::create_new(to.join(path))?;
+                io::copy(&mut file.take(original.len()), &mut copy)?;
+                copy.set_permissions(PermissionsExt::from_mode(
+                    original.permissions().mode() & 0o777,
+                ))?;
+                copy.file().set_modified(original.modified()?)?;
+                copy.sync_all()?;
+            }
+            Node::Other => {}
+        }
+        Ok(true)
+    })
+}
