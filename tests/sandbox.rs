@@ -1,5 +1,8 @@
 //! Each guarantee of `Security.md`, in each tier, beside a control that is permitted.
 
+mod hosts;
+mod metadata;
+
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, UdpSocket};
 use std::path::Path;
@@ -164,6 +167,16 @@ fn it_reaches_the_network_only_through_the_proxy_and_nothing_local_through_that(
             .and(udp.set_nonblocking(true))
             .unwrap();
         assert!(tcp.accept().is_err() && udp.recv(&mut [0]).is_err());
+    });
+}
+
+#[test]
+fn it_cannot_save_a_detached_process_by_signalling_the_launcher() {
+    on_each_machine(|world| {
+        let script = "(setsid sleep 999 &>/dev/null &); sleep 999 & kill $! || exit
+            for signal in STOP KILL 32 33; do kill -$signal $PPID; done; echo done";
+        assert_eq!(world.exec(script).ok(), "done\n");
+        assert_eq!(world.processes(), []);
     });
 }
 

@@ -3,9 +3,12 @@
 use std::ffi::OsString;
 use std::io::{self, Read, Write};
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
+use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::{UnixListener, UnixStream};
-use std::path::PathBuf;
-use std::process::ExitCode;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode, Stdio};
+use std::time::SystemTime;
 use std::{env, fs};
 
 use base64::Engine;
@@ -32,6 +35,10 @@ enum Attempt {
     Read(PathBuf),
     List(PathBuf),
     Write(PathBuf),
+    MakeExecutable(PathBuf),
+    Backdate(PathBuf),
+    /// Leaves a process behind that holds a lock on this file.
+    Detach(PathBuf),
     Connect(u16),
     ConnectSocket(PathBuf),
     ReachProxy,
@@ -66,6 +73,7 @@ pub async fn try_guarantees(
     let server = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
     let port = server.local_addr()?.port();
     let _socket = UnixListener::bind(root.join("socket"))?;
+    let lock = agent.files().join("lock");
     let user_home = env::var("HOME").unwrap_or_default();
 
     // Each guarantee, the attempt that tries it, and whether that attempt should succeed.
@@ -80,10 +88,30 @@ pub async fn try_guarantees(
             Attempt::Read(skill.clone()),
             true,
         ),
+        (
+            "can make a file there executable",
+            Attempt::MakeExecutable(agent.files().join("file")),
+            true,
+        ),
+        (
+            "can start a background process",
+            Attempt::Detach(lock.clone()),
+            true,
+        ),
         ("can reach Link's proxy", Attempt::ReachProxy, true),
         (
             "cannot change the agent's skills",
-            Attempt::Write(skill),
+            Attempt::Write(skill.clone()),
+            false,
+        ),
+        (
+            "cannot change the time of a file that it may only read",
+            Attempt::Backdate(skill),
+            false,
+        ),
+        (
+            "cannot change permissions outside its folders",
+            Attempt::MakeExecutable(key.clone()),
             false,
         ),
         (
@@ -153,7 +181,12 @@ pub async fn try_guarantees(
             guarantee,
             holds: succeeded.get(index) == Some(should),
         });
-    Ok(checks.collect())
+    // macOS does not promise this.
+    let leaves_nothing = cfg!(target_os = "linux").then(|| Check {
+        guarantee: "leaves no process behind",
+        holds: fs::File::open(lock).is_ok_and(|lock| lock.try_lock().is_ok()),
+    });
+    Ok(checks.chain(leaves_nothing).collect())
 }
 
 /// A harness whose plugin is `lnk` itself, so that the trial runs under the real policy.
@@ -198,6 +231,13 @@ impl Attempt {
                 fs::read_dir(path).is_ok_and(|mut entries| entries.next().is_some())
             }
             Self::Write(path) => fs::write(path, "changed").is_ok(),
+            Self::MakeExecutable(path) => {
+                fs::set_permissions(path, fs::Permissions::from_mode(0o700)).is_ok()
+            }
+            Self::Backdate(path) => fs::File::open(path)
+                .and_then(|file| file.set_modified(SystemTime::UNIX_EPOCH))
+                .is_ok(),
+            Self::Detach(lock) => detach(lock).is_ok(),
             Self::Connect(port) => TcpStream::connect((Ipv4Addr::LOCALHOST, *port)).is_ok(),
             Self::ConnectSocket(path) => UnixStream::connect(path).is_ok(),
             Self::ReachProxy => ask_proxy("GET /").is_some(),
@@ -206,6 +246,19 @@ impl Attempt {
             Self::FindVariable(value) => env::vars_os().any(|(_, found)| found == value.as_str()),
         }
     }
+}
+
+fn detach(lock: &Path) -> io::Result<()> {
+    let lock = fs::File::create(lock)?;
+    lock.lock()?;
+    Command::new("sleep")
+        .arg("10")
+        .stdin(lock)
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .process_group(0)
+        .spawn()
+        .map(drop)
 }
 
 /// The status with which the proxy answers.

@@ -102,6 +102,7 @@ pub enum Step {
     Grant(String),
     Landlock,
     Seccomp,
+    ReadCommand,
     Execute(String),
     Rehearse,
 }
@@ -126,6 +127,10 @@ impl fmt::Display for Step {
             Self::Grant(path) => write!(f, "grant {path}"),
             Self::Landlock => write!(f, "apply Landlock"),
             Self::Seccomp => write!(f, "apply the seccomp filter"),
+            Self::ReadCommand => write!(
+                f,
+                "read a child's memory (kernel.yama.ptrace_scope must be 0 or 1)"
+            ),
             Self::Execute(program) => write!(f, "run {program}"),
             Self::Rehearse => write!(f, "finish a trial run"),
         }

@@ -10,7 +10,7 @@ use crate::linux::seccomp::{self, Argument, Denial};
 /// A machine on which the full tier does not work.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Machine {
-    /// Namespaces cannot be created.
+    /// Namespaces cannot be created, and another process's descriptors cannot be copied.
     Docker,
     /// Namespaces can be created, but nothing can be mounted in them.
     Ubuntu,
@@ -25,7 +25,11 @@ pub enum Machine {
 /// On a processor architecture for which no seccomp filter can be compiled.
 pub fn restrict(command: &mut Command, machine: Machine) {
     let (denials, errno) = match machine {
-        Machine::Docker => (new_namespaces(), libc::EPERM),
+        Machine::Docker => {
+            let mut denials = new_namespaces();
+            denials.extend([libc::SYS_pidfd_getfd, libc::SYS_kcmp].map(Denial::always));
+            (denials, libc::EPERM)
+        }
         Machine::Ubuntu => (vec![Denial::always(libc::SYS_mount)], libc::EACCES),
         Machine::NoLandlock => (
             vec![Denial::always(libc::SYS_landlock_create_ruleset)],

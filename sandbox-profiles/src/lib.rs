@@ -10,6 +10,7 @@
 //! ```
 //!
 //! The socket stays open as the [`Lifeline`]. When it closes, everything inside is killed.
+//! In the basic tier the launcher also makes the calls that Landlock cannot judge.
 
 #![allow(unsafe_code, reason = "the one crate that makes raw system calls")]
 #![warn(missing_docs)]

@@ -2,6 +2,8 @@
 
 use std::env;
 use std::net::TcpListener;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -72,8 +74,31 @@ pub(crate) fn isolate(_: &Request) -> Result<Vec<TcpListener>, Failure> {
     Ok(Vec::new())
 }
 
+/// The profile judges every call itself, so there is never a broker.
+pub(crate) enum Broker {}
+
+impl Broker {
+    pub fn attend(_: &Request, _: Pid, _: UnixStream) -> Result<Option<Self>, Failure> {
+        Ok(None)
+    }
+
+    pub fn serve(&self) {
+        match *self {}
+    }
+}
+
+impl AsFd for Broker {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        match *self {}
+    }
+}
+
 /// Returns the command that confines itself and then executes the program.
-pub(crate) fn confine(request: &Request, invocation: &Invocation) -> Result<Command, Failure> {
+pub(crate) fn confine(
+    request: &Request,
+    invocation: &Invocation,
+    _broker: &UnixStream,
+) -> Result<Command, Failure> {
     // `sandbox-exec` would report a missing program only as an exit status.
     let program = find_program(invocation).ok_or_else(|| {
         Step::Execute(invocation.program.display().to_string()).failed(Errno::ENOENT)
@@ -81,7 +106,7 @@ pub(crate) fn confine(request: &Request, invocation: &Invocation) -> Result<Comm
     Ok(sandbox_exec(request, &program))
 }
 
-pub(crate) fn rehearse(request: &Request) -> Result<(), Failure> {
+pub(crate) fn rehearse(request: &Request, _broker: &UnixStream) -> Result<(), Failure> {
     let mut trial = sandbox_exec(request, Path::new("/usr/bin/true"));
     let error = trial.current_dir("/").exec();
     Err(Step::Execute(SANDBOX_EXEC.to_owned()).failed(error))

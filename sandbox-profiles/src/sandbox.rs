@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use std::process::{self, Child, Stdio};
 
 use nix::fcntl::{FcntlArg, FdFlag, fcntl};
-use nix::unistd::{geteuid, setsid};
+use nix::unistd::setsid;
 
 use crate::grants::Grants;
 use crate::tier::Mode;
@@ -88,7 +88,7 @@ impl Sandbox {
 
     /// One sentence for each thing that stays open on this machine.
     pub fn gaps(&self) -> Vec<&'static str> {
-        self.mode.gaps(geteuid().is_root())
+        self.mode.gaps()
     }
 
     /// Starts `command` under `policy`, and blocks until it has been executed.
@@ -197,7 +197,8 @@ fn negotiate(
     wire::receive::<Reply>(&control).map_err(Error::LostLauncher)??;
     if request.mode.tier == Tier::Full {
         for service in &mut services {
-            *service = wire::receive_listener(&control).map_err(Error::LostLauncher)?;
+            let inside = wire::receive_descriptor(&control).map_err(Error::LostLauncher)?;
+            *service = inside.into();
         }
     }
     let lifeline = Lifeline::new(control).map_err(Error::LostLauncher)?;

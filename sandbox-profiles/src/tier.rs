@@ -51,7 +51,7 @@ impl Mode {
         self.abi >= 9
     }
 
-    pub fn gaps(self, as_root: bool) -> Vec<&'static str> {
+    pub fn gaps(self) -> Vec<&'static str> {
         let full = self.tier == Tier::Full;
         let basic = self.tier == Tier::Basic;
         let seatbelt = self.tier == Tier::Seatbelt;
@@ -62,11 +62,7 @@ impl Mode {
             ),
             (
                 basic,
-                "The few permitted TCP port numbers can be reached on any host, not only this one.",
-            ),
-            (
-                basic,
-                "A command can accept connections from other hosts, on its own ports or one that the kernel picks.",
+                "Programs on this machine can connect to a port that a command listens on.",
             ),
             (
                 basic,
@@ -74,23 +70,15 @@ impl Mode {
             ),
             (
                 basic,
-                "Permissions, times and extended attributes of your files outside the sandbox can be changed.",
-            ),
-            (
-                basic && as_root,
-                "You are root, so the permissions of system files can be changed too.",
-            ),
-            (
-                basic,
                 "Other processes and their command lines are visible, and yours can be given a lower priority.",
             ),
             (
                 basic && !self.has_scopes(),
-                "Your other processes can be signalled, including the one that cleans up the sandbox.",
+                "Your other processes can be signalled, though not the one that cleans up this sandbox.",
             ),
             (
                 basic,
-                "Background processes survive if the sandbox's launcher is itself killed.",
+                "Background processes survive if the sandbox's launcher is killed from outside.",
             ),
             (
                 seatbelt,
@@ -116,7 +104,7 @@ mod tests {
     use super::*;
 
     fn mentions(tier: Tier, abi: u8, word: &str) -> bool {
-        let gaps = Mode { tier, abi }.gaps(false);
+        let gaps = Mode { tier, abi }.gaps();
         gaps.iter().any(|gap| gap.contains(word))
     }
 

@@ -5,8 +5,7 @@
 
 use std::ffi::OsString;
 use std::io::{self, IoSlice, IoSliceMut, Read, Write};
-use std::net::TcpListener;
-use std::os::fd::{AsRawFd, FromRawFd, RawFd};
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 
@@ -59,18 +58,18 @@ pub(crate) fn receive<T: DeserializeOwned>(mut socket: &UnixStream) -> io::Resul
     Ok(serde_json::from_slice(&body)?)
 }
 
-pub(crate) fn send_listener(socket: &UnixStream, listener: TcpListener) -> io::Result<()> {
+pub(crate) fn send_descriptor(socket: &UnixStream, descriptor: OwnedFd) -> io::Result<()> {
     sendmsg::<()>(
         socket.as_raw_fd(),
         &[IoSlice::new(&[0])],
-        &[ControlMessage::ScmRights(&[listener.as_raw_fd()])],
+        &[ControlMessage::ScmRights(&[descriptor.as_raw_fd()])],
         MsgFlags::empty(),
         None,
     )?;
     Ok(())
 }
 
-pub(crate) fn receive_listener(socket: &UnixStream) -> io::Result<TcpListener> {
+pub(crate) fn receive_descriptor(socket: &UnixStream) -> io::Result<OwnedFd> {
     let flags = cfg_select! {
         target_os = "linux" => MsgFlags::MSG_CMSG_CLOEXEC,
         _ => MsgFlags::empty(),
@@ -87,7 +86,7 @@ pub(crate) fn receive_listener(socket: &UnixStream) -> io::Result<TcpListener> {
     match rights {
         Some(ControlMessageOwned::ScmRights(descriptors)) if let [descriptor] = *descriptors => {
             // SAFETY: the kernel has just created this descriptor, so nothing else owns it.
-            Ok(unsafe { TcpListener::from_raw_fd(descriptor) })
+            Ok(unsafe { OwnedFd::from_raw_fd(descriptor) })
         }
         _ => Err(io::ErrorKind::UnexpectedEof.into()),
     }

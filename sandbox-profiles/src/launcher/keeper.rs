@@ -1,4 +1,5 @@
-//! Watches over the running command: reaps orphans, forwards signals, and ends what is left.
+//! Watches over the running command: reaps orphans, forwards signals, lets the broker serve its
+//! calls, and ends what is left.
 
 use std::io::Read;
 use std::os::fd::AsFd;
@@ -10,7 +11,13 @@ use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, kill, kil
 use nix::unistd::Pid;
 
 use super::process::{self, Reaped};
-use crate::platform;
+use crate::platform::{self, Broker};
+
+/// A command that has been executed.
+pub(super) struct Running {
+    pub pid: Pid,
+    pub broker: Option<Broker>,
+}
 
 /// Blocks every signal: one that ended the keeper would leave nobody to clean up.
 pub(super) fn prepare_signals() -> nix::Result<()> {
@@ -24,8 +31,9 @@ pub(super) fn prepare_signals() -> nix::Result<()> {
 }
 
 /// Returns the command's status, once it and all of its descendants are gone.
-pub(super) fn keep(command: Pid, lifeline: &UnixStream) -> i32 {
-    let status = watch(command, lifeline).unwrap_or_else(|| {
+pub(super) fn keep(running: &Running, lifeline: &UnixStream) -> i32 {
+    let command = running.pid;
+    let status = watch(command, running.broker.as_ref(), lifeline).unwrap_or_else(|| {
         let _ = killpg(command, Signal::SIGKILL);
         process::wait_for(command)
     });
@@ -34,16 +42,23 @@ pub(super) fn keep(command: Pid, lifeline: &UnixStream) -> i32 {
 }
 
 /// Returns the command's status, or nothing if the lifeline breaks first.
-fn watch(command: Pid, mut lifeline: &UnixStream) -> Option<i32> {
+fn watch(command: Pid, broker: Option<&Broker>, mut lifeline: &UnixStream) -> Option<i32> {
     loop {
         match process::reap() {
             Reaped::Child { pid, status } if pid == command => return Some(status),
             Reaped::Child { .. } => continue,
             Reaped::StillRunning | Reaped::NoChildren => {}
         }
-        match await_caller_or_child(lifeline) {
+        let caller_spoke = match await_event(lifeline, broker) {
             Err(Errno::EINTR) => continue,
             readable => readable.ok()?,
+        };
+        // The caller comes first, so that a flood of calls cannot delay the end.
+        if !caller_spoke {
+            if let Some(broker) = broker {
+                broker.serve();
+            }
+            continue;
         }
         let mut number = [0];
         lifeline.read_exact(&mut number).ok()?;
@@ -55,11 +70,17 @@ fn watch(command: Pid, mut lifeline: &UnixStream) -> Option<i32> {
     }
 }
 
+/// Returns whether the lifeline is readable.
+///
 /// `SIGCHLD` is let in only during this call, so none can slip between reaping and waiting.
-fn await_caller_or_child(lifeline: &UnixStream) -> nix::Result<()> {
+fn await_event(lifeline: &UnixStream, broker: Option<&Broker>) -> nix::Result<bool> {
     let mut blocked = SigSet::all();
     blocked.remove(Signal::SIGCHLD);
     let mut readable = FdSet::new();
     readable.insert(lifeline.as_fd());
-    pselect(None, &mut readable, None, None, None, &blocked).map(drop)
+    if let Some(broker) = broker {
+        readable.insert(broker.as_fd());
+    }
+    pselect(None, &mut readable, None, None, None, &blocked)?;
+    Ok(readable.contains(lifeline.as_fd()))
 }

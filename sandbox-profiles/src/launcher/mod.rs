@@ -11,9 +11,11 @@ use std::os::unix::process::CommandExt;
 use std::process::exit;
 
 use nix::sys::signal::SigSet;
-use nix::unistd::{ForkResult, Pid, setsid};
+use nix::unistd::{ForkResult, setsid};
 
+use self::keeper::Running;
 use crate::error::During;
+use crate::platform::Broker;
 use crate::wire::{self, Reply, Request};
 use crate::{Failure, Step, platform};
 
@@ -32,7 +34,7 @@ pub fn launcher_main() -> ! {
     match launch(&control) {
         Ok((command, listeners)) => {
             let _ = announce(&control, listeners);
-            exit(keeper::keep(command, &control))
+            exit(keeper::keep(&command, &control))
         }
         Err(failure) => {
             let _ = wire::send(&control, &Reply::Err(failure));
@@ -41,7 +43,7 @@ pub fn launcher_main() -> ! {
     }
 }
 
-fn launch(control: &UnixStream) -> Result<(Pid, Vec<TcpListener>), Failure> {
+fn launch(control: &UnixStream) -> Result<(Running, Vec<TcpListener>), Failure> {
     let request = wire::receive(control).during(Step::ReadRequest)?;
     inheritance::reset_signals();
     keeper::prepare_signals().during(Step::ResetSignals)?;
@@ -53,41 +55,44 @@ fn announce(control: &UnixStream, listeners: Vec<TcpListener>) -> io::Result<()>
     wire::send(control, &Reply::Ok(()))?;
     listeners
         .into_iter()
-        .try_for_each(|listener| wire::send_listener(control, listener))
+        .try_for_each(|listener| wire::send_descriptor(control, listener.into()))
 }
 
 /// Forks the command, which reports a failure over a socket that a successful `exec` closes.
-fn start_command(request: &Request) -> Result<Pid, Failure> {
+fn start_command(request: &Request) -> Result<Running, Failure> {
+    let (handover, to_broker) = UnixStream::pair().during(Step::Fork)?;
     let (outcome, report) = UnixStream::pair().during(Step::Fork)?;
     let ForkResult::Parent { child } = process::fork_handing_over_streams()? else {
-        let Err(failure) = become_command(request) else {
+        drop(handover);
+        let Err(failure) = become_command(request, &to_broker) else {
             exit(0)
         };
         let _ = wire::send(&report, &failure);
         exit(LAUNCH_FAILED)
     };
-    drop(report);
-    match wire::receive(&outcome) {
-        Ok(failure) => {
+    drop((report, to_broker));
+    let broker = Broker::attend(request, child, handover);
+    match (wire::receive(&outcome), broker) {
+        (Ok(failure), _) | (_, Err(failure)) => {
             process::wait_for(child);
             Err(failure)
         }
-        Err(_closed) => Ok(child),
+        (Err(_closed), Ok(broker)) => Ok(Running { pid: child, broker }),
     }
 }
 
 /// Returns only on failure, or from a probe that had nothing to execute.
-fn become_command(request: &Request) -> Result<(), Failure> {
+fn become_command(request: &Request, broker: &UnixStream) -> Result<(), Failure> {
     setsid().during(Step::NewSession)?;
     let unblocked = SigSet::empty().thread_set_mask();
     unblocked.during(Step::ResetSignals)?;
     let Some(invocation) = &request.invocation else {
-        return platform::rehearse(request);
+        return platform::rehearse(request, broker);
     };
 
     let cwd = &invocation.cwd;
     std::env::set_current_dir(cwd).during(Step::EnterFolder(cwd.display().to_string()))?;
-    let error = platform::confine(request, invocation)?
+    let error = platform::confine(request, invocation, broker)?
         .args(&invocation.args)
         .env_clear()
         .envs(invocation.env.iter().cloned())

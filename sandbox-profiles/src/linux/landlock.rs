@@ -73,7 +73,9 @@ fn port_rules(mode: Mode, own: &[u16], services: &[u16]) -> Vec<(u16, BitFlags<A
     let connect = BitFlags::from(AccessNet::ConnectTcp);
     let own = own.iter().map(|&port| (port, connect | AccessNet::BindTcp));
     let services = services.iter().map(|&port| (port, connect));
-    own.chain(services).collect()
+    // Port 0 lets the kernel pick one, which cannot be one that a program of the user's expects.
+    let any_free = (0, AccessNet::BindTcp.into());
+    own.chain(services).chain([any_free]).collect()
 }
 
 /// None includes `ResolveUnix`, which is needed only for sockets that were bound outside.
@@ -174,7 +176,11 @@ mod tests {
         let own = AccessNet::BindTcp | AccessNet::ConnectTcp;
         assert_eq!(
             rules(Tier::Basic),
-            [(1, own), (2, AccessNet::ConnectTcp.into())]
+            [
+                (1, own),
+                (2, AccessNet::ConnectTcp.into()),
+                (0, AccessNet::BindTcp.into())
+            ]
         );
         assert_eq!(rules(Tier::Full), []);
     }

@@ -1,5 +1,6 @@
 //! Confinement on Linux, in the order in which it happens.
 
+mod broker;
 mod capabilities;
 mod choice;
 mod landlock;
@@ -11,11 +12,14 @@ pub(crate) mod seccomp;
 mod system;
 
 use std::net::TcpListener;
+use std::os::unix::net::UnixStream;
 use std::process::Command;
 
 use nix::sys::prctl;
 use nix::sys::signal::Signal;
+use nix::unistd::getppid;
 
+pub(crate) use self::broker::Broker;
 pub(crate) use self::choice::best_mode;
 pub(crate) use self::orphans::end_descendants;
 pub(crate) use self::system::system_paths;
@@ -41,18 +45,25 @@ pub(crate) fn isolate(request: &Request) -> Result<Vec<TcpListener>, Failure> {
 }
 
 /// Restricts this process for good, and returns what it should execute.
-pub(crate) fn confine(request: &Request, invocation: &Invocation) -> Result<Command, Failure> {
-    restrict(request)?;
+pub(crate) fn confine(
+    request: &Request,
+    invocation: &Invocation,
+    broker: &UnixStream,
+) -> Result<Command, Failure> {
+    restrict(request, broker)?;
     Ok(Command::new(&invocation.program))
 }
 
-pub(crate) fn rehearse(request: &Request) -> Result<(), Failure> {
-    restrict(request)
+pub(crate) fn rehearse(request: &Request, broker: &UnixStream) -> Result<(), Failure> {
+    restrict(request, broker)
 }
 
-fn restrict(request: &Request) -> Result<(), Failure> {
+fn restrict(request: &Request, broker: &UnixStream) -> Result<(), Failure> {
     prctl::set_pdeathsig(Signal::SIGKILL).during(Step::Fork)?;
     capabilities::drop_all().during(Step::DropCapabilities)?;
     landlock::restrict(request)?;
-    seccomp::restrict(request.mode).during(Step::Seccomp)
+    if request.mode.tier == Tier::Basic {
+        broker::submit(broker).during(Step::Seccomp)?;
+    }
+    seccomp::restrict(request.mode, getppid()).during(Step::Seccomp)
 }

@@ -5,6 +5,7 @@ mod rules;
 use std::collections::BTreeMap;
 use std::io;
 
+use nix::unistd::Pid;
 use seccompiler::{
     BackendError, BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition,
     SeccompFilter, SeccompRule, sock_filter,
@@ -65,8 +66,8 @@ impl Condition {
     }
 }
 
-pub(super) fn restrict(mode: Mode) -> io::Result<()> {
-    apply(&compile(&rules::denials(mode), libc::EPERM).map_err(io::Error::other)?)
+pub(super) fn restrict(mode: Mode, launcher: Pid) -> io::Result<()> {
+    apply(&compile(&rules::denials(mode, launcher), libc::EPERM).map_err(io::Error::other)?)
 }
 
 /// Binds this thread and its future children. It does not allocate, so it may follow a `fork`.

@@ -1,6 +1,7 @@
 //! The system calls that a command is denied.
 
 use libc::{AF_INET, AF_INET6, AF_NETLINK, AF_UNIX, SOCK_SEQPACKET, SOCK_STREAM, c_int, c_long};
+use nix::unistd::Pid;
 
 use super::{Argument, Condition, Denial};
 use crate::Tier;
@@ -61,13 +62,19 @@ const FAMILY: Argument = Argument(0);
 const SOCKET_TYPE: Argument = Argument(1);
 const PROTOCOL: Argument = Argument(2);
 
-pub(super) fn denials(mode: Mode) -> Vec<Denial> {
+pub(super) fn denials(mode: Mode, launcher: Pid) -> Vec<Denial> {
     let mut denials = in_every_tier();
     if mode.tier == Tier::Basic {
         denials.extend(SHARED_IPC.iter().copied().map(Denial::always));
         // Pid 0 is the caller itself.
         denials.push(Denial::when(libc::SYS_prlimit64, [Argument(0).is_not(0)]));
         denials.extend(all_but_plain_tcp());
+        // With the launcher gone, a command could become its own broker and let every call through.
+        let new_listener = Argument(1).has(libc::SECCOMP_FILTER_FLAG_NEW_LISTENER as c_int);
+        denials.push(Denial::when(libc::SYS_seccomp, [new_listener]));
+        if !mode.has_scopes() {
+            denials.extend(signals_to(launcher));
+        }
         if !mode.guards_unix_sockets() {
             denials.extend(addressable_unix_sockets());
         }
@@ -95,6 +102,29 @@ fn in_every_tier() -> Vec<Denial> {
     ];
     denials.extend(NEVER.iter().copied().map(Denial::always));
     denials
+}
+
+/// Killed or stopped, the launcher would not end what the command leaves behind. It has one thread
+/// and leads its own group, so one number names it in every call.
+fn signals_to(launcher: Pid) -> Vec<Denial> {
+    const EVERY_PROCESS: c_int = -1;
+    const F_SETSIG: c_int = 10;
+    let launcher = launcher.as_raw();
+    let aimed = [
+        (libc::SYS_kill, launcher),
+        (libc::SYS_kill, -launcher),
+        (libc::SYS_kill, EVERY_PROCESS),
+        (libc::SYS_tkill, launcher),
+        (libc::SYS_tgkill, launcher),
+        (libc::SYS_rt_sigqueueinfo, launcher),
+        (libc::SYS_rt_tgsigqueueinfo, launcher),
+    ]
+    .map(|(call, target)| Denial::when(call, [Argument(0).is(target)]));
+    // With this a descriptor that becomes ready sends any signal to any process.
+    let on_readiness = Denial::when(libc::SYS_fcntl, [Argument(1).is(F_SETSIG)]);
+    // A filter cannot see whom a pidfd names.
+    let by_pidfd = Denial::always(libc::SYS_pidfd_send_signal);
+    aimed.into_iter().chain([on_readiness, by_pidfd]).collect()
 }
 
 /// Landlock's port rules miss other protocols, and connections that begin without `connect`.
@@ -144,6 +174,8 @@ mod tests {
     use super::*;
 
     const MODES: [(Tier, u8); 3] = [(Tier::Full, 2), (Tier::Basic, 9), (Tier::Basic, 8)];
+    /// No process has this id.
+    const LAUNCHER: c_int = c_int::MAX;
     const ALLOWED: [bool; 3] = [false; 3];
     const DENIED: [bool; 3] = [true; 3];
     const DENIED_IN_BASIC: [bool; 3] = [false, true, true];
@@ -152,7 +184,7 @@ mod tests {
     /// Makes the call under the real filter, on a thread that is then thrown away.
     fn outcome((tier, abi): (Tier, u8), call: c_long, arguments: [c_long; 4]) -> Option<Errno> {
         let filtered = thread::spawn(move || {
-            super::super::restrict(Mode { tier, abi }).unwrap();
+            super::super::restrict(Mode { tier, abi }, Pid::from_raw(LAUNCHER)).unwrap();
             let [a, b, c, d] = arguments;
             // SAFETY: the tests pass null for every pointer, which the kernel checks.
             Errno::result(unsafe { libc::syscall(call, a, b, c, d, 0_usize, 0_usize) }).err()
@@ -206,6 +238,29 @@ mod tests {
         let unshare = |flags| denied(libc::SYS_unshare, [flags, 0, 0, 0]);
         assert_eq!(unshare(0), ALLOWED);
         assert_eq!(unshare(libc::CLONE_NEWUSER), DENIED);
+    }
+
+    #[test]
+    fn without_scopes_the_launcher_cannot_be_signalled() {
+        let denied = |call, arguments: [c_int; 4]| {
+            outcome((Tier::Basic, 5), call, arguments.map(c_long::from)) == Some(Errno::EPERM)
+        };
+        assert!(!denied(libc::SYS_kill, [LAUNCHER - 1, 0, 0, 0]));
+        assert!(denied(libc::SYS_kill, [-LAUNCHER, 0, 0, 0]));
+        assert!(denied(libc::SYS_tgkill, [LAUNCHER, LAUNCHER, 0, 0]));
+        assert!(denied(libc::SYS_pidfd_send_signal, [-1, 0, 0, 0]));
+        assert!(denied(libc::SYS_fcntl, [-1, 10, libc::SIGKILL, 0]));
+        assert!(!denied(libc::SYS_fcntl, [-1, libc::F_GETFL, 0, 0]));
+    }
+
+    #[test]
+    fn a_command_cannot_be_its_own_broker() {
+        let add_filter = |flags| denied(libc::SYS_seccomp, [1, flags as c_int, 0, 0]);
+        assert_eq!(add_filter(0), ALLOWED);
+        assert_eq!(
+            add_filter(libc::SECCOMP_FILTER_FLAG_NEW_LISTENER),
+            DENIED_IN_BASIC
+        );
     }
 
     #[test]
