@@ -9,6 +9,7 @@ mod contract;
 mod hermes;
 mod install;
 mod journeys;
+mod local;
 mod memory;
 mod models;
 mod openclaw;

@@ -110,4 +110,6 @@ pub enum Dialect {
     AnthropicMessages,
     OpenaiChat,
     OpenaiResponses,
+    /// Ollama's own `/api/chat`. A harness without it reaches Ollama through `OpenaiChat`.
+    Ollama,
 }

@@ -94,7 +94,7 @@ pub struct Configured {}
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Model {
-    /// `anthropic`, `openai`, `openrouter` or `echo`.
+    /// `anthropic`, `openai`, `openrouter`, `ollama`, `local` or `echo`.
     pub provider: String,
     /// The only model id that the relay lets through.
     pub id: String,

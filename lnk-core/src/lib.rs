@@ -12,6 +12,7 @@ pub mod install;
 mod journal;
 mod keys;
 mod layout;
+mod local;
 mod memory;
 mod model;
 mod plugin;

@@ -98,10 +98,14 @@ pub enum ModelName {
         provider: Provider,
         id: String,
     },
+    /// On one of the user's own servers.
+    Local(String),
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("{0:?} is not a model: write anthropic/ID, openai/ID, openrouter/VENDOR/ID or echo")]
+#[error(
+    "{0:?} is not a model: write anthropic/ID, openai/ID, openrouter/VENDOR/ID, a local model's name or echo"
+)]
 pub struct BadModelName(String);
 
 impl FromStr for ModelName {
@@ -111,22 +115,23 @@ impl FromStr for ModelName {
         if name == "echo" {
             return Ok(Self::Echo);
         }
-        let is_id = |id: &str| {
-            (1..=200).contains(&id.len())
-                && id
-                    .chars()
-                    .all(|c| c.is_ascii_alphanumeric() || "-_.:/@+~".contains(c))
+        let (prefix, rest) = name.split_once('/').unwrap_or_default();
+        let (model, id) = match prefix.parse() {
+            Ok(provider) => {
+                let id = rest.into();
+                (Self::Hosted { provider, id }, rest)
+            }
+            // For a local name that would be taken for something else, as `openai/gpt-oss-20b` is.
+            Err(_) if matches!(prefix, "local" | "ollama") => (Self::Local(rest.into()), rest),
+            Err(_) => (Self::Local(name.into()), name),
         };
-        let hosted = name
-            .split_once('/')
-            .filter(|(_, id)| is_id(id))
-            .and_then(|(provider, id)| {
-                Some(Self::Hosted {
-                    provider: provider.parse().ok()?,
-                    id: id.into(),
-                })
-            });
-        hosted.ok_or_else(|| BadModelName(name.into()))
+        let is_id = (1..=200).contains(&id.len())
+            && id
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "-_.:/@+~".contains(c));
+        is_id
+            .then_some(model)
+            .ok_or_else(|| BadModelName(name.into()))
     }
 }
 
@@ -135,6 +140,8 @@ impl fmt::Display for ModelName {
         match self {
             Self::Echo => f.write_str("echo"),
             Self::Hosted { provider, id } => write!(f, "{provider}/{id}"),
+            Self::Local(id) if id.parse().is_ok_and(|bare: Self| bare == *self) => f.write_str(id),
+            Self::Local(id) => write!(f, "local/{id}"),
         }
     }
 }

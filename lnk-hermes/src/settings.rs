@@ -61,7 +61,7 @@ fn managed(model: &Model, users_own: &Value) -> Value {
             "api_key": variable(var::TOKEN),
             "api_mode": match model.dialect {
                 Dialect::AnthropicMessages => "anthropic_messages",
-                Dialect::OpenaiChat => "chat_completions",
+                Dialect::OpenaiChat | Dialect::Ollama => "chat_completions",
                 Dialect::OpenaiResponses => "codex_responses",
             },
             "context_length": model.window,

@@ -32,6 +32,7 @@ pub fn manifest() -> Result<HarnessManifest, serde_json::Error> {
                 Dialect::OpenaiChat,
                 Dialect::AnthropicMessages,
                 Dialect::OpenaiResponses,
+                Dialect::Ollama,
             ],
             min_window: 32_768,
         },

@@ -18,7 +18,7 @@ const DENIED_TOOLS: [&str; 9] = [
 ];
 const PLUGINS: [&str; 3] = ["memory-core", "web-readability", "document-extract"];
 /// Providers that OpenClaw serves through a plugin of the same name.
-const BUILT_IN_PROVIDERS: [&str; 3] = ["anthropic", "openai", "openrouter"];
+const BUILT_IN_PROVIDERS: [&str; 4] = ["anthropic", "ollama", "openai", "openrouter"];
 const SKILL_FOLDERS: [&str; 3] = ["skills", "load", "extraDirs"];
 
 /// The providers that Link added, each with the user's entry of that name that it stands in for.
@@ -178,6 +178,7 @@ fn provider(model: &Model) -> Value {
             Dialect::AnthropicMessages => "anthropic-messages",
             Dialect::OpenaiChat => "openai-completions",
             Dialect::OpenaiResponses => "openai-responses",
+            Dialect::Ollama => "ollama",
         },
     });
     match model.provider.as_str() {
@@ -193,6 +194,10 @@ fn provider(model: &Model) -> Value {
                 "maxTokens": model.max_output,
             }]);
         }
+    }
+    if model.dialect == Dialect::Ollama {
+        provider["models"][0]["contextTokens"] = model.window.into();
+        provider["models"][0]["params"] = json!({"num_ctx": model.window});
     }
     provider
 }

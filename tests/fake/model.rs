@@ -27,6 +27,7 @@ pub async fn ask(home: &Path, history: &[Value], mut say: impl FnMut(&str)) -> S
             "/responses",
             json!({"instructions": system, "input": history}),
         ),
+        Dialect::Ollama => unreachable!("its manifest does not list that dialect"),
         Dialect::OpenaiChat => {
             let messages = [&[json!({"role": "system", "content": system})], history].concat();
             ("/chat/completions", json!({"messages": messages}))

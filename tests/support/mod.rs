@@ -1,6 +1,7 @@
 //! What the tests share.
 
 mod invocation;
+pub mod ollama;
 pub mod provider;
 pub mod terminal;
 mod world;

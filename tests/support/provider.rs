@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::sync::{Arc, Mutex};
 
+use axum::Router;
 use axum::body::{Body, Bytes};
 use axum::extract::{DefaultBodyLimit, State};
 use axum::http::{HeaderMap, StatusCode, Uri};
@@ -59,6 +60,10 @@ impl Request {
         strings(&self.body).join("\n")
     }
 
+    fn is_ollamas(&self) -> bool {
+        self.path == "/api/chat"
+    }
+
     /// Whether a turn made it. A harness's side calls come without tools.
     fn has_tools(&self) -> bool {
         self.body["tools"].is_array()
@@ -66,6 +71,8 @@ impl Request {
 }
 
 struct Shared {
+    /// A local server takes none.
+    needs_key: bool,
     script: Mutex<VecDeque<Answer>>,
     requests: Mutex<Vec<Request>>,
     releases: Semaphore,
@@ -78,16 +85,25 @@ pub struct Provider {
 
 impl Provider {
     pub fn start() -> Self {
+        Self::serve(true, |router| router)
+    }
+
+    /// A local server: it takes no key, and `extend` gives it the pages that describe it.
+    pub fn local(extend: impl FnOnce(Router) -> Router) -> Self {
+        Self::serve(false, extend)
+    }
+
+    fn serve(needs_key: bool, extend: impl FnOnce(Router) -> Router) -> Self {
         let shared = Arc::new(Shared {
+            needs_key,
             script: Mutex::default(),
             requests: Mutex::default(),
             releases: Semaphore::new(0),
         });
-        let router = axum::Router::new()
-            .fallback(respond)
-            .layer(DefaultBodyLimit::disable());
+        let router = Router::new().fallback(respond);
+        let router = extend(router.with_state(Arc::clone(&shared)));
         Self {
-            url: super::serve(router.with_state(Arc::clone(&shared))),
+            url: super::serve(router.layer(DefaultBodyLimit::disable())),
             shared,
         }
     }
@@ -156,7 +172,10 @@ async fn respond(
         .and_then(|key| key.to_str().ok())
         .unwrap_or_default()
         .trim_start_matches("Bearer ");
-    if offered != KEY {
+    if !shared.needs_key && request.body.is_null() {
+        return StatusCode::NOT_FOUND.into_response();
+    }
+    if shared.needs_key && offered != KEY {
         return (
             StatusCode::UNAUTHORIZED,
             axum::Json(error(&format!("the key {offered} is unknown"))),
@@ -188,7 +207,11 @@ async fn respond(
         }
     };
     if let Answer::FailsMidway(message) = answer {
-        closing = sse(&[error(message)]);
+        closing = if request.is_ollamas() {
+            format!("{}\n", json!({"error": message}))
+        } else {
+            sse(&[error(message)])
+        };
     }
     let closing = async move {
         if matches!(answer, Answer::Held(_)) {
@@ -199,18 +222,32 @@ async fn respond(
     let body = stream::iter([opening])
         .chain(stream::once(closing))
         .map(Ok::<_, Infallible>);
-    (
-        [("content-type", "text/event-stream")],
-        Body::from_stream(body),
-    )
-        .into_response()
+    let kind = if request.is_ollamas() {
+        "application/x-ndjson"
+    } else {
+        "text/event-stream"
+    };
+    ([("content-type", kind)], Body::from_stream(body)).into_response()
 }
 
 /// A streamed text or tool call, in the request's dialect: up to its content, and the rest.
 fn events(request: &Request, content: Result<&str, (&str, &Value)>) -> (String, String) {
     let id = format!("call_{}", request.body.to_string().len());
     let model = &request.body["model"];
-    if request.path.ends_with("/messages") {
+    if request.is_ollamas() {
+        let message = match content {
+            Ok(text) => json!({"role": "assistant", "content": text}),
+            Err((name, input)) => {
+                json!({"role": "assistant", "content": "", "tool_calls": [{"function": {"name": name, "arguments": input}}]})
+            }
+        };
+        let opening = json!({"model": model, "message": message, "done": false});
+        let closing = json!({
+            "model": model, "message": {"role": "assistant", "content": ""},
+            "done": true, "done_reason": "stop", "prompt_eval_count": 100, "eval_count": 10,
+        });
+        (format!("{opening}\n"), format!("{closing}\n"))
+    } else if request.path.ends_with("/messages") {
         let (block, delta, stop) = match content {
             Ok(text) => (
                 json!({"type": "text", "text": ""}),

@@ -2,7 +2,7 @@
 
 use clap::{Parser, Subcommand};
 
-use super::{chat, config, create, delete, exec, export, harness, logs, memory, start, switch};
+use super::{chat, config, create, delete, exec, export, harness, logs, memory, start, switch, up};
 use crate::agent::Name;
 
 /// Run a personal AI agent in a sandbox, with its keys outside and its memory yours
@@ -33,6 +33,9 @@ pub enum Command {
     /// Start, talk to and manage an agent
     #[command(subcommand)]
     Agent(AgentCommand),
+    /// Find what runs on this machine
+    #[command(subcommand)]
+    Up(up::Command),
     /// Try the sandbox's guarantees on this machine
     Doctor,
     /// Remove the services, harnesses and keys, and keep your agents

@@ -20,7 +20,7 @@ pub struct Args {
     /// The program that runs it [default: openclaw]
     #[arg(long)]
     harness: Option<Name>,
-    /// anthropic/ID, openai/ID, openrouter/VENDOR/ID, or echo
+    /// anthropic/ID, openai/ID, openrouter/VENDOR/ID, a local model's name, or echo
     #[arg(long)]
     model: Option<ModelName>,
     /// Fork another agent, or restore an exported one

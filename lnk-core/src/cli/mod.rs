@@ -19,6 +19,7 @@ mod start;
 mod status;
 mod switch;
 mod uninstall;
+mod up;
 mod update;
 
 use std::env;
@@ -90,6 +91,7 @@ async fn dispatch(call: &Invocation, command: Command) -> Outcome {
     let command = match command {
         Command::Doctor => return doctor::run(call).await,
         Command::Uninstall => return uninstall::run(call).await,
+        Command::Up(command) => return up::run(call, command).await,
         Command::Agent(command) => command,
     };
     match command {

@@ -1,11 +1,15 @@
-//! Settling which model an agent uses, and with which key.
+//! Settling which model an agent uses, and with which key or server.
 
 use strum::IntoEnumIterator;
 
 use super::Invocation;
+use crate::agent::{Agent, Name};
+use crate::confine::Confiner;
 use crate::keys::{Credential, KeyError, Keys};
+use crate::local::{self, address};
 use crate::model::{ModelName, Provider};
-use crate::relay::Upstream;
+use crate::plugin::Harness;
+use crate::relay::{Source, Upstream};
 use crate::report::Report;
 
 const TRIES: usize = 3;
@@ -49,6 +53,38 @@ pub async fn require_key(call: &Invocation, keys: &Keys, model: &ModelName) -> R
     }
 }
 
+/// Makes sure that a server has a local model in a form that the harness can use.
+pub async fn require_server(
+    call: &Invocation,
+    confiner: &Confiner,
+    agent: &Agent,
+    harness: &Name,
+    model: &ModelName,
+) -> Result<(), Report> {
+    let ModelName::Local(name) = model else {
+        return Ok(());
+    };
+    let harness = Harness::find(&call.layout, confiner, harness).await?;
+    let config = agent.exists().then(|| agent.config()).transpose()?;
+    let chosen = config.and_then(|config| config.context_window);
+    let known = address::places_for(&call.layout, agent)?;
+    let places = address::distinct(address::from_env()?, known);
+    let ready = {
+        let mut step = call.console.steps();
+        step(&format!("looking for {name}"));
+        local::prepare(&places, name, &harness.manifest, chosen).await?
+    };
+    let (server, window) = (&ready.server, ready.window);
+    call.console.note(&call.console.for_agent(&match ready.model.window {
+        Some(_) => format!("{name} runs on {server}, with a window of {window} tokens."),
+        None => format!(
+            "warning: {server} does not say what window {name} has, so {window} tokens are assumed; \
+             correct that with `lnk agent config set context_window TOKENS`"
+        ),
+    }));
+    address::keep(agent, &server.address).map_err(Report::plain)
+}
+
 async fn ask_for_key(call: &Invocation, provider: Provider) -> Result<Credential, Report> {
     if !call.console.can_ask() {
         return Err(KeyError::Missing(provider).into());
@@ -62,8 +98,8 @@ async fn ask_for_key(call: &Invocation, provider: Provider) -> Result<Credential
     let attempt = async || {
         let prompt = dialoguer::Password::new().with_prompt(format!("{} API key", profile.title));
         let credential = Credential::new(provider, &prompt.interact().map_err(Report::plain)?)?;
-        Upstream::new(provider, credential.clone())?
-            .check_key()
+        Upstream::new(Source::Hosted(provider, credential.clone()))?
+            .check_key(profile.key_check)
             .await?;
         Ok::<_, Report>(credential)
     };

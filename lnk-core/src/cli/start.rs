@@ -18,7 +18,7 @@ use crate::supervisor::{self, Lock, Mode};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// anthropic/ID, openai/ID, openrouter/VENDOR/ID, or echo, which needs no key
+    /// anthropic/ID, openai/ID, openrouter/VENDOR/ID, a local model's name, or echo, which needs no key
     #[arg(long)]
     model: Option<ModelName>,
     /// Stay in the foreground, for a service manager or a container
@@ -78,6 +78,7 @@ pub async fn prepare(
         None => model::by_keys(&keys)?.unwrap_or_else(|| Provider::Anthropic.default_model()),
     };
     model::require_key(call, &keys, &model).await?;
+    model::require_server(call, &confiner, &agent, next.unwrap_or(&harness), &model).await?;
     install(call, &confiner, &agent, next.unwrap_or(&harness)).await?;
 
     if !agent.exists() {

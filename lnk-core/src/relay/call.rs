@@ -11,14 +11,18 @@ use hyper::header::{CONTENT_TYPE, HeaderMap};
 use serde_json::Value;
 
 use super::api::{self, Api};
+use super::bridge;
 use super::stream::Scanner;
 use super::upstream::{Refusal, Upstream};
 use super::witness::{Failure, Witness};
-use super::{EVENT_STREAM, JSON, MAX_BODY_BYTES, NEUTRAL, refuse};
+use super::{JSON, MAX_BODY_BYTES, NEUTRAL, refuse};
 use crate::http::{self, Response};
 
 pub struct Call {
+    /// The harness's dialect.
     pub api: &'static dyn Api,
+    /// Set where the provider's dialect is another.
+    pub bridge: Option<bridge::Reply>,
     pub upstream: Arc<Upstream>,
     /// The turn that it works for. A background call has a witness of its own that nobody asks.
     pub witness: Arc<Witness>,
@@ -34,7 +38,9 @@ impl Call {
                 .post(endpoint, headers, body.to_string().into())
                 .await
             {
-                Ok(response) if is_stream(&response, body) => self.pass_stream(response),
+                Ok(response) if is_stream(self.upstream.api(), &response, body) => {
+                    self.pass_stream(response)
+                }
                 Ok(response) => self.pass_whole(response).await,
                 Err(refusal) => refuse(api, StatusCode::BAD_REQUEST, self.fail(&refusal)),
             }
@@ -62,16 +68,22 @@ impl Call {
         Refusal::broken(self.upstream.clean(reason))
     }
 
-    async fn pass_whole(&self, response: reqwest::Response) -> Response {
+    async fn pass_whole(mut self, response: reqwest::Response) -> Response {
         let reason = match Limited::new(reqwest::Body::from(response), MAX_BODY_BYTES)
             .collect()
             .await
         {
             Ok(body) => {
                 let body = body.to_bytes();
-                match serde_json::from_slice(&body).map(|reply| api::error_in(&reply)) {
-                    Ok(None) => return http::respond(StatusCode::OK, JSON, body),
-                    Ok(Some(reason)) => reason,
+                match serde_json::from_slice(&body).map(|reply| (api::error_in(&reply), reply)) {
+                    Ok((None, reply)) => {
+                        let body = self
+                            .bridge
+                            .take()
+                            .map_or(body, |bridge| bridge.whole(&reply));
+                        return http::respond(StatusCode::OK, JSON, body);
+                    }
+                    Ok((Some(reason), _)) => reason,
                     Err(_) => format!("its reply is not JSON: {}", String::from_utf8_lossy(&body)),
                 }
             }
@@ -85,22 +97,23 @@ impl Call {
     }
 
     fn pass_stream(self, response: reqwest::Response) -> Response {
-        let scanner = Scanner::new(self.api);
+        let scanner = Scanner::new(self.upstream.api());
+        let content_type = self.api.framing().content_type();
         let frames = stream::unfold(Some((self, response, scanner)), |state| async {
-            let (call, mut response, mut scanner) = state?;
+            let (mut call, mut response, mut scanner) = state?;
             let (bytes, goes_on) = call.next_bytes(&mut response, &mut scanner).await?;
             Some((
                 Ok(Frame::data(bytes)),
                 goes_on.then_some((call, response, scanner)),
             ))
         });
-        http::respond(StatusCode::OK, EVENT_STREAM, "")
+        http::respond(StatusCode::OK, content_type, "")
             .map(|_| StreamBody::new(frames).boxed_unsync())
     }
 
     /// The next bytes for the harness, and whether more follow. `None` if the turn was cut short.
     async fn next_bytes(
-        &self,
+        &mut self,
         response: &mut reqwest::Response,
         scanner: &mut Scanner,
     ) -> Option<(Bytes, bool)> {
@@ -114,6 +127,10 @@ impl Call {
             Ok(None) | Err(_) => (scanner.finish(), false),
         };
         self.witness.alive.notify_one();
+        let bytes = match &mut self.bridge {
+            Some(bridge) => bridge.events(&bytes),
+            None => bytes,
+        };
         let Some(reason) = scanner.failure() else {
             return Some((bytes, goes_on));
         };
@@ -122,9 +139,11 @@ impl Call {
     }
 }
 
-fn is_stream(response: &reqwest::Response, request: &Value) -> bool {
+fn is_stream(api: &dyn Api, response: &reqwest::Response, request: &Value) -> bool {
     match response.headers().get(CONTENT_TYPE) {
-        Some(kind) => kind.as_bytes().starts_with(EVENT_STREAM.as_bytes()),
-        None => request["stream"] == true,
+        Some(kind) => kind
+            .as_bytes()
+            .starts_with(api.framing().content_type().as_bytes()),
+        None => api.is_streamed(request),
     }
 }

@@ -1,6 +1,7 @@
 //! The model relay: it holds the real key, and is the witness of every model call.
 
 mod api;
+mod bridge;
 mod call;
 mod stream;
 mod upstream;
@@ -13,6 +14,7 @@ use http_body_util::{BodyExt, Limited};
 use hyper::body::Incoming;
 use hyper::header::{AUTHORIZATION, HeaderMap};
 use hyper::{Method, Request, StatusCode};
+use link_plugin::manifest::Dialect;
 use link_plugin::setup::Model;
 use serde_json::Value;
 use tokio::net::TcpListener;
@@ -20,19 +22,25 @@ use tokio::net::TcpListener;
 use self::api::Api;
 pub use self::api::Prompt;
 use self::call::Call;
-pub use self::upstream::Upstream;
+pub use self::upstream::{ClientError, Source, Upstream, client};
 pub use self::witness::{Witness, Witnesses, mark};
 use crate::http::{self, Response, Token};
 use crate::journal::{Journal, TurnTag};
 use crate::report::Report;
 
 const JSON: &str = "application/json";
-const EVENT_STREAM: &str = "text/event-stream";
 const MAX_BODY_BYTES: usize = 64 << 20;
 /// All that a harness learns of a failure. Words such as "key", "billing" or "limit" would make
 /// it stop calling for minutes.
 const NEUTRAL: &str = "Link did not complete this request.";
 const ECHO_NOTE: &str = "(echo is no real model: it only repeats your message.)";
+
+/// The dialect in which a harness that `speaks` these reaches a provider of that dialect.
+pub fn dialect_for(provider: Dialect, speaks: &[Dialect]) -> Option<Dialect> {
+    let bridged = (provider == Dialect::Ollama).then_some(Dialect::OpenaiChat);
+    let mut usable = [provider].into_iter().chain(bridged);
+    usable.find(|dialect| speaks.contains(dialect))
+}
 
 pub struct Relay {
     pub token: Token,
@@ -158,15 +166,23 @@ impl Relay {
         self.calls.fetch_add(u64::from(!is_dry), Ordering::Relaxed);
         match self.upstream.clone().filter(|_| !is_dry) {
             Some(upstream) => {
-                Call {
+                let (mut endpoint, mut bridge) = (endpoint, None);
+                if upstream.source.dialect() != self.model.dialect {
+                    (endpoint, body) = (upstream.api().endpoints()[0], bridge::request(&body));
+                    bridge = Some(bridge::Reply::new());
+                }
+                if is_answer {
+                    upstream.api().complete(&mut body, self.model.window);
+                }
+                let call = Call {
                     api,
+                    bridge,
                     upstream,
                     witness,
-                }
-                .make(endpoint, headers, &body)
-                .await
+                };
+                call.make(endpoint, headers, &body).await
             }
-            None if is_answer => self.echo(&witness, body["stream"] == true),
+            None if is_answer => self.echo(&witness, api.is_streamed(&body)),
             None => refuse(api, StatusCode::NOT_FOUND, "echo only answers."),
         }
     }
@@ -194,7 +210,11 @@ impl Relay {
         let text = format!("{}\n\n{ECHO_NOTE}", witness.message);
         let (api, model, text) = (self.api(), &self.model.id, text.trim_start());
         if streamed {
-            http::respond(StatusCode::OK, EVENT_STREAM, api.answer_stream(model, text))
+            http::respond(
+                StatusCode::OK,
+                api.framing().content_type(),
+                api.answer_stream(model, text),
+            )
         } else {
             http::respond(StatusCode::OK, JSON, api.answer(model, text).to_string())
         }

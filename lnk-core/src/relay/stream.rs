@@ -3,7 +3,7 @@
 use bytes::{Bytes, BytesMut};
 use serde_json::Value;
 
-use super::api::{self, Api};
+use super::api::{self, Api, Framing};
 
 const MAX_EVENT_BYTES: usize = 16 << 20;
 
@@ -71,12 +71,16 @@ impl Scanner {
     fn read_line(&mut self) -> bool {
         let line = self.pending[self.line_start..].trim_ascii();
         self.line_start = self.pending.len();
-        if let Some(data) = line.strip_prefix(b"data:").map(<[u8]>::trim_ascii) {
+        let (data, ends_event) = match self.api.framing() {
+            Framing::ServerSent => (line.strip_prefix(b"data:"), line.is_empty()),
+            Framing::Lines => (Some(line), true),
+        };
+        if let Some(data) = data.map(<[u8]>::trim_ascii) {
             let event: Value = serde_json::from_slice(data).unwrap_or_default();
             self.failure = api::error_in(&event);
             self.complete |= data == b"[DONE]" || self.api.is_last(&event);
         }
-        line.is_empty()
+        ends_event && self.failure.is_none()
     }
 }
 
@@ -86,10 +90,11 @@ mod tests {
 
     use super::*;
 
-    const DIALECTS: [Dialect; 3] = [
+    const DIALECTS: [Dialect; 4] = [
         Dialect::AnthropicMessages,
         Dialect::OpenaiChat,
         Dialect::OpenaiResponses,
+        Dialect::Ollama,
     ];
 
     fn scan(api: &'static dyn Api, stream: &str, chunk_size: usize) -> (String, Option<String>) {

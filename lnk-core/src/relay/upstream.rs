@@ -5,11 +5,13 @@ use std::time::Duration;
 use bytes::Bytes;
 use hyper::StatusCode;
 use hyper::header::{CONTENT_TYPE, HeaderMap, RETRY_AFTER};
+use link_plugin::manifest::Dialect;
 use secrecy::ExposeSecret;
 use url::{Host, Url};
 
 use super::api::{self, Api};
 use crate::keys::Credential;
+use crate::local::Server;
 use crate::model::Provider;
 use crate::report::Report;
 use crate::text::excerpt;
@@ -74,31 +76,55 @@ impl Refusal {
     }
 }
 
+/// Where a model runs.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Source {
+    Hosted(Provider, Credential),
+    Local(Server),
+}
+
+impl Source {
+    pub fn dialect(&self) -> Dialect {
+        match self {
+            Self::Hosted(provider, _) => provider.profile().dialect,
+            Self::Local(server) => server.dialect(),
+        }
+    }
+
+    fn key(&self) -> Option<&str> {
+        match self {
+            Self::Hosted(_, credential) => Some(credential.key.expose_secret()),
+            Self::Local(_) => None,
+        }
+    }
+}
+
+pub fn client() -> reqwest::ClientBuilder {
+    reqwest::Client::builder()
+        // A redirect would take the key to an address that it was not saved with.
+        .redirect(reqwest::redirect::Policy::none())
+        .connect_timeout(Duration::from_secs(10))
+        .read_timeout(Duration::from_secs(600))
+}
+
 pub struct Upstream {
-    provider: Provider,
-    credential: Credential,
+    pub source: Source,
     client: reqwest::Client,
 }
 
 impl Upstream {
-    pub fn new(provider: Provider, credential: Credential) -> Result<Self, ClientError> {
-        let mut client = reqwest::Client::builder()
-            // A redirect would take the key to an address that it was not saved with.
-            .redirect(reqwest::redirect::Policy::none())
-            .connect_timeout(Duration::from_secs(10))
-            .read_timeout(Duration::from_secs(600));
-        if is_loopback(&credential.url) {
-            client = client.no_proxy();
-        }
-        Ok(Self {
-            provider,
-            credential,
-            client: client.build()?,
-        })
+    pub fn new(source: Source) -> Result<Self, ClientError> {
+        let client = match &source {
+            Source::Hosted(_, credential) if !is_loopback(&credential.url) => client(),
+            _ => client().no_proxy(),
+        };
+        let client = client.build()?;
+        Ok(Self { source, client })
     }
 
-    pub async fn check_key(&self) -> Result<(), Report> {
-        let request = self.client.get(self.url(self.provider.profile().key_check));
+    /// Makes a free request that only a good key may make.
+    pub async fn check_key(&self, endpoint: &str) -> Result<(), Report> {
+        let request = self.client.get(self.url(endpoint));
         let request = request
             .header("anthropic-version", "2023-06-01")
             .timeout(Duration::from_secs(30));
@@ -140,45 +166,55 @@ impl Upstream {
 
     /// The provider's words, fit to keep: some quote the key that they refuse.
     pub fn clean(&self, reason: &str) -> String {
-        excerpt(
-            &reason.replace(self.credential.key.expose_secret(), "[key]"),
-            600,
-        )
+        match self.source.key() {
+            Some(key) => excerpt(&reason.replace(key, "[key]"), 600),
+            None => excerpt(reason, 600),
+        }
     }
 
     pub fn report(&self, refusal: &Refusal) -> Report {
-        let profile = self.provider.profile();
-        let (title, reason) = (profile.title, &refusal.reason);
+        let (title, key_variable) = match &self.source {
+            Source::Hosted(provider, _) => {
+                let profile = provider.profile();
+                (profile.title.into(), Some(profile.key_variable))
+            }
+            Source::Local(server) => (server.to_string(), None),
+        };
+        let reason = &refusal.reason;
         let Some(status) = refusal.status else {
             return Report::new(format!("no answer from {title}: {reason}"))
                 .hint("send the message again in a moment");
         };
         let report = Report::new(format!("{title} answered {}: {reason}", status.as_u16()));
-        match status.as_u16() {
-            401 | 403 => report.hint(format!(
-                "set {} to a working key and run `lnk agent start`",
-                profile.key_variable
+        match (status.as_u16(), key_variable) {
+            (401 | 403, Some(variable)) => report.hint(format!(
+                "set {variable} to a working key and run `lnk agent start`"
             )),
-            404 => report.hint("choose another model with `lnk agent start --model MODEL`"),
+            (404, _) => report.hint("choose another model with `lnk agent start --model MODEL`"),
             _ if refusal.may_pass() => report.hint("send the message again in a moment"),
             _ => report,
         }
     }
 
     fn url(&self, endpoint: &str) -> String {
-        format!("{}{endpoint}", self.credential.url)
+        match &self.source {
+            Source::Hosted(_, credential) => format!("{}{endpoint}", credential.url),
+            Source::Local(server) => {
+                format!("{}{}{endpoint}", server.address, self.api().api_path())
+            }
+        }
     }
 
-    fn api(&self) -> &'static dyn Api {
-        api::of(self.provider.profile().dialect)
+    pub fn api(&self) -> &'static (dyn Api + 'static) {
+        api::of(self.source.dialect())
     }
 
     async fn send(&self, request: reqwest::RequestBuilder) -> Result<reqwest::Response, Refusal> {
-        let sent = self
-            .api()
-            .authorize(request, self.credential.key.expose_secret())
-            .send()
-            .await;
+        let request = match self.source.key() {
+            Some(key) => self.api().authorize(request, key),
+            None => request,
+        };
+        let sent = request.send().await;
         let mut response =
             sent.map_err(|error| Refusal::broken(self.clean(&link_plugin::describe(&error))))?;
         let status = response.status();

@@ -2,13 +2,16 @@
 
 use std::path::PathBuf;
 
+use link_plugin::manifest::Dialect;
 use link_plugin::setup::Model;
 
 use super::Supervisor;
 use crate::agent::Config;
-use crate::keys::{Credential, KeyError, Keys};
-use crate::model::{ModelName, Provider};
+use crate::keys::{KeyError, Keys};
+use crate::local::{self, address};
+use crate::model::ModelName;
 use crate::plugin::Harness;
+use crate::relay::{self, Source};
 use crate::report::Report;
 
 const ECHO_WINDOW: u32 = 200_000;
@@ -43,7 +46,7 @@ pub struct Plan {
     pub update: Option<PathBuf>,
     pub model: Model,
     /// `None` for `echo`.
-    pub provider: Option<(Provider, Credential)>,
+    pub source: Option<Source>,
 }
 
 impl Plan {
@@ -61,22 +64,41 @@ impl Plan {
         let update = harness.untried_update(layout, agent)?;
         harness.name_release(&release);
         let name = config.model.as_ref().ok_or(PlanError::NoModel)?;
-        let provider = match *name {
-            ModelName::Echo => None,
-            ModelName::Hosted { provider, .. } => Some((
-                provider,
-                Keys::of(layout, agent)
-                    .get(provider)?
-                    .ok_or(KeyError::Missing(provider))?,
-            )),
+        let offer = match name {
+            ModelName::Echo => Offer {
+                source: None,
+                id: name.to_string(),
+                window: config.context_window.unwrap_or(ECHO_WINDOW),
+                vision: true,
+            },
+            &ModelName::Hosted { provider, ref id } => {
+                let key = Keys::of(layout, agent).get(provider)?;
+                let key = key.ok_or(KeyError::Missing(provider))?;
+                Offer {
+                    source: Some(Source::Hosted(provider, key)),
+                    id: id.clone(),
+                    window: config.context_window.unwrap_or(provider.profile().window),
+                    vision: true,
+                }
+            }
+            ModelName::Local(id) => {
+                let (places, chosen) = (address::places_for(layout, agent)?, config.context_window);
+                let ready = local::prepare(&places, id, &harness.manifest, chosen).await?;
+                Offer {
+                    source: Some(Source::Local(ready.server)),
+                    id: ready.model.id,
+                    window: ready.window,
+                    vision: ready.model.vision,
+                }
+            }
         };
         Ok(Self {
-            model: fit(name, &config, &harness)?,
+            model: offer.fit(name, &harness)?,
+            source: offer.source,
             config,
             harness,
             release,
             update,
-            provider,
         })
     }
 
@@ -85,56 +107,59 @@ impl Plan {
         (
             &self.release,
             &self.model,
-            &self.provider,
+            &self.source,
             self.config.network,
         ) == (
             &other.release,
             &other.model,
-            &other.provider,
+            &other.source,
             other.config.network,
         )
     }
 }
 
-/// The model as the harness is told of it, if the harness can use it.
-fn fit(name: &ModelName, config: &Config, harness: &Harness) -> Result<Model, PlanError> {
-    let needs = &harness.manifest.model;
-    let (provider, id, dialect, window) = match name {
-        ModelName::Echo => (
-            "echo".into(),
-            "echo",
-            needs.dialects.first().copied(),
-            ECHO_WINDOW,
-        ),
-        ModelName::Hosted { provider, id } => {
-            let profile = provider.profile();
-            (
-                provider.to_string(),
-                id.as_str(),
-                Some(profile.dialect),
-                profile.window,
-            )
+/// A model, before a harness is considered.
+struct Offer {
+    source: Option<Source>,
+    id: String,
+    window: u32,
+    vision: bool,
+}
+
+impl Offer {
+    /// The model as the harness is told of it, if the harness can use it.
+    fn fit(&self, name: &ModelName, harness: &Harness) -> Result<Model, PlanError> {
+        let needs = &harness.manifest.model;
+        let (provider, dialect) = match &self.source {
+            None => ("echo".into(), needs.dialects.first().copied()),
+            Some(source) => (
+                match source {
+                    Source::Hosted(provider, _) => provider.to_string(),
+                    Source::Local(_) if source.dialect() == Dialect::Ollama => "ollama".into(),
+                    Source::Local(_) => "local".into(),
+                },
+                relay::dialect_for(source.dialect(), &needs.dialects),
+            ),
+        };
+        let (harness, model, window) = (harness.label(), name.clone(), self.window);
+        let Some(dialect) = dialect else {
+            return Err(PlanError::Dialect { harness, model });
+        };
+        if window < needs.min_window {
+            return Err(PlanError::Window {
+                harness,
+                model,
+                needed: needs.min_window,
+                window,
+            });
         }
-    };
-    let (harness, model) = (harness.label(), name.clone());
-    let Some(dialect) = dialect.filter(|dialect| needs.dialects.contains(dialect)) else {
-        return Err(PlanError::Dialect { harness, model });
-    };
-    let window = config.context_window.unwrap_or(window);
-    if window < needs.min_window {
-        return Err(PlanError::Window {
-            harness,
-            model,
-            needed: needs.min_window,
+        Ok(Model {
+            provider,
+            id: self.id.clone(),
+            dialect,
             window,
-        });
+            max_output: MAX_OUTPUT.min(window / 4),
+            vision: self.vision,
+        })
     }
-    Ok(Model {
-        provider,
-        id: id.into(),
-        dialect,
-        window,
-        max_output: MAX_OUTPUT.min(window / 4),
-        vision: true,
-    })
 }

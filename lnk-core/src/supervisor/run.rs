@@ -39,10 +39,7 @@ impl Run {
             agent, confiner, ..
         } = supervisor;
         let witnesses = Witnesses::default();
-        let upstream = plan
-            .provider
-            .clone()
-            .map(|(provider, credential)| Upstream::new(provider, credential));
+        let upstream = plan.source.clone().map(Upstream::new);
         let relay = Relay {
             token: Token::random(),
             model: plan.model.clone(),

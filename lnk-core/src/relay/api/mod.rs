@@ -2,11 +2,28 @@
 
 mod anthropic;
 mod chat;
+mod ollama;
 mod responses;
 
 use link_plugin::manifest::Dialect;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+
+/// How a stream is cut into events.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Framing {
+    ServerSent,
+    Lines,
+}
+
+impl Framing {
+    pub fn content_type(self) -> &'static str {
+        match self {
+            Self::ServerSent => "text/event-stream",
+            Self::Lines => "application/x-ndjson",
+        }
+    }
+}
 
 /// What is particular to one dialect.
 pub trait Api: Send + Sync {
@@ -37,6 +54,17 @@ pub trait Api: Send + Sync {
         None
     }
 
+    fn framing(&self) -> Framing {
+        Framing::ServerSent
+    }
+
+    fn is_streamed(&self, request: &Value) -> bool {
+        request["stream"] == true
+    }
+
+    /// Adds what Link needs in every request for an answer.
+    fn complete(&self, _request: &mut Value, _window: u32) {}
+
     /// A whole reply that says `text`.
     fn answer(&self, model: &str, text: &str) -> Value;
 
@@ -59,6 +87,7 @@ pub fn of(dialect: Dialect) -> &'static dyn Api {
         Dialect::AnthropicMessages => &anthropic::Messages,
         Dialect::OpenaiChat => &chat::Completions,
         Dialect::OpenaiResponses => &responses::Responses,
+        Dialect::Ollama => &ollama::Chat,
     }
 }
 
@@ -146,6 +175,14 @@ fn named_events(events: impl IntoIterator<Item = Value>) -> String {
     events.into_iter().map(event).collect()
 }
 
-fn fresh_id(prefix: &str) -> String {
+/// The object under `key`, which takes the place of anything else there.
+fn object_at<'a>(request: &'a mut Value, key: &str) -> &'a mut Value {
+    if !request[key].is_object() {
+        request[key] = json!({});
+    }
+    &mut request[key]
+}
+
+pub fn fresh_id(prefix: &str) -> String {
     format!("{prefix}{:016x}", rand::random::<u64>())
 }

@@ -1,0 +1,62 @@
+//! Ollama's own API, which streams one JSON object to a line.
+
+use serde_json::{Value, json};
+
+use super::{Api, Framing, object_at};
+
+pub struct Chat;
+
+impl Api for Chat {
+    fn base_path(&self) -> &'static str {
+        ""
+    }
+
+    fn api_path(&self) -> &'static str {
+        "/api"
+    }
+
+    fn endpoints(&self) -> &'static [&'static str] {
+        &["/chat"]
+    }
+
+    fn framing(&self) -> Framing {
+        Framing::Lines
+    }
+
+    fn is_streamed(&self, request: &Value) -> bool {
+        request["stream"] != false
+    }
+
+    /// Left to itself, Ollama takes a small window and silently drops what does not fit.
+    fn complete(&self, request: &mut Value, window: u32) {
+        object_at(request, "options")["num_ctx"] = window.into();
+        request["truncate"] = false.into();
+        request["shift"] = false.into();
+    }
+
+    fn answer(&self, model: &str, text: &str) -> Value {
+        json!({
+            "model": model, "created_at": jiff::Timestamp::now(),
+            "message": {"role": "assistant", "content": text},
+            "done": true, "done_reason": "stop", "prompt_eval_count": 0, "eval_count": 0,
+        })
+    }
+
+    fn answer_stream(&self, model: &str, text: &str) -> String {
+        let mut part = self.answer(model, text);
+        part["done"] = false.into();
+        format!("{part}\n{}\n", self.answer(model, ""))
+    }
+
+    fn error(&self, message: &str) -> Value {
+        json!({"error": message})
+    }
+
+    fn error_event(&self, message: &str) -> String {
+        format!("{}\n", self.error(message))
+    }
+
+    fn is_last(&self, event: &Value) -> bool {
+        event["done"] == true
+    }
+}
