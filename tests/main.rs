@@ -13,6 +13,7 @@ mod local;
 mod memory;
 mod models;
 mod openclaw;
+mod plugins;
 mod portable;
 mod relay;
 mod sandbox;

@@ -46,7 +46,7 @@ pub struct Install {
     pub packages: Option<Packages>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Runtime {
     /// Packages from conda-forge, with every dependency listed.
@@ -56,7 +56,7 @@ pub enum Runtime {
 }
 
 /// A conda package record, without an address, so that a mirror can serve it.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct CondaPackage {
     pub name: String,
     pub version: String,

@@ -53,6 +53,11 @@ impl Layout {
     pub fn agents(&self) -> PathBuf {
         self.root.join("Agents")
     }
+
+    /// The plugins that the user added.
+    pub fn plugins(&self) -> PathBuf {
+        self.root.join("Plugins")
+    }
 }
 
 /// The absolute path without links, so that a folder has one name before and after it is made.

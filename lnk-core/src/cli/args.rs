@@ -40,6 +40,13 @@ pub enum Command {
     Doctor,
     /// Remove the services, harnesses and keys, and keep your agents
     Uninstall,
+    /// Add, list or remove the plugins that offer harnesses
+    #[command(subcommand)]
+    Plugin(super::plugin::Command),
+    /// Print a script that completes lnk's commands in a shell
+    Completions { shell: clap_complete::Shell },
+    /// Write lnk's man pages into a folder
+    Man { folder: std::path::PathBuf },
 }
 
 #[derive(Subcommand)]

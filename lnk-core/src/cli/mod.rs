@@ -2,6 +2,7 @@
 
 mod args;
 mod chat;
+mod completions;
 mod config;
 mod console;
 mod context;
@@ -15,6 +16,7 @@ mod harness;
 mod logs;
 mod memory;
 mod model;
+mod plugin;
 mod start;
 mod status;
 mod switch;
@@ -92,6 +94,9 @@ async fn dispatch(call: &Invocation, command: Command) -> Outcome {
         Command::Doctor => return doctor::run(call).await,
         Command::Uninstall => return uninstall::run(call).await,
         Command::Up(command) => return up::run(call, command).await,
+        Command::Plugin(command) => return plugin::run(call, command).await,
+        Command::Completions { shell } => return completions::print(call, shell),
+        Command::Man { folder } => return completions::write_man_pages(call, &folder),
         Command::Agent(command) => command,
     };
     match command {

@@ -1,16 +1,30 @@
 //! Finding the plugin that offers a harness, and installing that harness.
 
+mod added;
+mod archive;
+mod candidate;
+mod catalog;
 mod connection;
+mod reach;
+mod signature;
+mod source;
 
+use std::env::consts::{ARCH, OS};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use fs_err as fs;
-use link_plugin::manifest::{HarnessManifest, Manifest, PROTOCOL};
+use link_plugin::manifest::{HarnessManifest, PROTOCOL};
 use sandbox_profiles::Policy;
+use semver::Version;
 
+pub use self::added::Added;
+pub use self::candidate::Candidate;
+pub use self::catalog::Plugin;
 pub use self::connection::Connection;
+pub use self::reach::reach;
+pub use self::signature::Key;
+pub use self::source::Source;
 use crate::agent::{Agent, Name};
 use crate::confine::{ConfineError, Confiner};
 use crate::install::{InstallError, Store};
@@ -18,14 +32,13 @@ use crate::layout::Layout;
 use crate::update::{self, Releases};
 
 const PREFIX: &str = "lnk-";
-const MANIFEST_TIME: Duration = Duration::from_secs(30);
 const FINISH_TIME: Duration = Duration::from_secs(900);
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum PluginError {
     #[error("no plugin offers a harness named {0}")]
     #[diagnostic(help(
-        "`lnk agent harness list` shows the harnesses; their plugins must lie beside lnk"
+        "`lnk agent harness list` shows the harnesses, and `lnk plugin add` brings more"
     ))]
     NoSuchHarness(Name),
     #[error("{} printed no valid manifest", path.display())]
@@ -36,6 +49,21 @@ pub enum PluginError {
     #[error("{} speaks version {protocol} of the plugin contract, and this lnk speaks {PROTOCOL}", path.display())]
     #[diagnostic(help("install lnk and its plugins from the same release"))]
     OtherProtocol { path: PathBuf, protocol: u32 },
+    #[error("{} is version {version}, and the lnk beside it is {}", path.display(), core_version())]
+    #[diagnostic(help("install lnk and its plugins from the same release"))]
+    OtherVersion { path: PathBuf, version: Version },
+    #[error(
+        "version {version} of the plugin {name} does not suit lnk {}",
+        core_version()
+    )]
+    #[diagnostic(help(
+        "`lnk plugin add` a version that matches {}",
+        catalog::suitable_versions()
+    ))]
+    Unsuitable { name: Name, version: Version },
+    #[error("cannot read the record of the plugin {name}")]
+    #[diagnostic(help("run `lnk plugin remove {name}`, and add it again"))]
+    BadRecord { name: Name, source: io::Error },
     #[error(transparent)]
     #[diagnostic(transparent)]
     Confine(#[from] ConfineError),
@@ -59,13 +87,13 @@ impl Harness {
         confiner: &Confiner,
         name: &Name,
     ) -> Result<Self, PluginError> {
-        let (namesakes, others): (Vec<_>, _) = plugins(layout)?
+        let (namesakes, others): (Vec<_>, _) = Plugin::all(layout)?
             .into_iter()
-            .partition(|plugin| plugin.ends_with(format!("{PREFIX}{name}")));
+            .partition(|plugin| plugin.name == *name);
         for plugin in namesakes.iter().chain(&others) {
-            let offered = match offered_by(plugin, confiner).await {
+            let offered = match plugin.harnesses(confiner).await {
                 // Another harness's broken plugin is no reason for this one not to run.
-                Err(_) if others.contains(plugin) => continue,
+                Err(_) if plugin.name != *name => continue,
                 offered => offered?,
             };
             if let Some(harness) = offered
@@ -83,9 +111,9 @@ impl Harness {
         layout: &Layout,
         confiner: &Confiner,
     ) -> io::Result<Vec<Result<Vec<Self>, PluginError>>> {
-        let plugins = plugins(layout)?;
+        let plugins = Plugin::all(layout)?;
         Ok(
-            futures::future::join_all(plugins.iter().map(|plugin| offered_by(plugin, confiner)))
+            futures::future::join_all(plugins.iter().map(|plugin| plugin.harnesses(confiner)))
                 .await,
         )
     }
@@ -160,57 +188,11 @@ impl Harness {
     }
 }
 
-fn plugins(layout: &Layout) -> io::Result<Vec<PathBuf>> {
-    let mut plugins = Vec::new();
-    for entry in fs::read_dir(layout.executable.parent().unwrap_or(Path::new("/")))? {
-        let entry = entry?;
-        let name = entry.file_name();
-        let is_plugin = name
-            .to_string_lossy()
-            .strip_prefix(PREFIX)
-            .is_some_and(|name| name.parse::<Name>().is_ok());
-        if is_plugin && let Ok(executable) = which::which(entry.path()) {
-            plugins.push(fs::canonicalize(executable)?);
-        }
-    }
-    plugins.sort();
-    Ok(plugins)
+fn core_version() -> Version {
+    Version::parse(env!("CARGO_PKG_VERSION")).expect("Cargo checked it")
 }
 
-async fn offered_by(plugin: &Path, confiner: &Confiner) -> Result<Vec<Harness>, PluginError> {
-    let policy = Policy {
-        read: vec![plugin.into()],
-        ..Policy::default()
-    };
-    let printed = confiner
-        .output(
-            policy,
-            plugin,
-            &["manifest".as_ref()],
-            Path::new("/"),
-            MANIFEST_TIME,
-        )
-        .await?;
-    let manifest: Manifest =
-        serde_json::from_slice(&printed).map_err(|source| PluginError::BadManifest {
-            path: plugin.into(),
-            source,
-        })?;
-    if manifest.protocol != PROTOCOL {
-        return Err(PluginError::OtherProtocol {
-            path: plugin.into(),
-            protocol: manifest.protocol,
-        });
-    }
-    // A harness's name becomes a folder.
-    let named = manifest
-        .harnesses
-        .into_iter()
-        .filter(|harness| harness.name.parse::<Name>().is_ok());
-    Ok(named
-        .map(|manifest| Harness {
-            plugin: plugin.into(),
-            manifest,
-        })
-        .collect())
+/// As manifests and signatures name it.
+fn platform() -> String {
+    format!("{OS}-{ARCH}")
 }

@@ -1,0 +1,160 @@
+//! Which plugins there are, and what each offers.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use fs_err as fs;
+use link_plugin::manifest::{Manifest, PROTOCOL};
+use sandbox_profiles::Policy;
+use semver::{Comparator, Op, Version};
+
+use super::added::Added;
+use super::{Harness, PREFIX, PluginError, core_version};
+use crate::agent::Name;
+use crate::confine::Confiner;
+use crate::layout::Layout;
+
+const MANIFEST_TIME: Duration = Duration::from_secs(30);
+
+#[derive(Debug, Clone)]
+pub struct Plugin {
+    pub name: Name,
+    pub program: PathBuf,
+    /// `None` for one that lies beside `lnk`.
+    pub added: Option<Added>,
+}
+
+impl Plugin {
+    /// The plugins in use, those beside `lnk` first.
+    pub fn all(layout: &Layout) -> io::Result<Vec<Self>> {
+        let mut plugins = Self::beside(layout)?;
+        for added in Added::all(layout)? {
+            let namesake = plugins.iter_mut().find(|plugin| plugin.name == added.name);
+            match namesake {
+                None => plugins.push(added.into()),
+                Some(beside) if added.updates_namesake() => *beside = added.into(),
+                Some(_) => {}
+            }
+        }
+        Ok(plugins)
+    }
+
+    /// The plugins that came with `lnk`, and are trusted as it is.
+    pub(super) fn beside(layout: &Layout) -> io::Result<Vec<Self>> {
+        let mut programs = BTreeMap::new();
+        for entry in fs::read_dir(layout.executable.parent().unwrap_or(Path::new("/")))? {
+            let entry = entry?;
+            let file_name = entry.file_name();
+            if let Some(name) = file_name.to_string_lossy().strip_prefix(PREFIX)
+                && let Ok(name) = name.parse::<Name>()
+                && let Ok(executable) = which::which(entry.path())
+            {
+                programs.insert(name, fs::canonicalize(executable)?);
+            }
+        }
+        let plugin = |(name, program)| Self {
+            name,
+            program,
+            added: None,
+        };
+        Ok(programs.into_iter().map(plugin).collect())
+    }
+
+    /// An added plugin is not asked again, so it cannot come to want more than the user saw.
+    pub async fn manifest(&self, confiner: &Confiner) -> Result<Manifest, PluginError> {
+        if let Some(added) = &self.added {
+            let manifest = added.record()?.manifest;
+            check_suits(&self.name, &manifest.version)?;
+            check_protocol(&self.program, &manifest)?;
+            return Ok(manifest);
+        }
+        let manifest = ask_manifest(&self.program, confiner).await?;
+        if manifest.version != core_version() {
+            return Err(PluginError::OtherVersion {
+                path: self.program.clone(),
+                version: manifest.version,
+            });
+        }
+        Ok(manifest)
+    }
+
+    pub async fn harnesses(&self, confiner: &Confiner) -> Result<Vec<Harness>, PluginError> {
+        let offered = self.manifest(confiner).await?.harnesses;
+        let harness = |manifest| Harness {
+            plugin: self.program.clone(),
+            manifest,
+        };
+        Ok(offered.into_iter().map(harness).collect())
+    }
+}
+
+impl From<Added> for Plugin {
+    fn from(added: Added) -> Self {
+        Self {
+            name: added.name.clone(),
+            program: added.program(),
+            added: Some(added),
+        }
+    }
+}
+
+/// Runs `program manifest` in a sandbox with no network and nothing writable.
+pub(super) async fn ask_manifest(
+    program: &Path,
+    confiner: &Confiner,
+) -> Result<Manifest, PluginError> {
+    let policy = Policy {
+        read: vec![program.into()],
+        ..Policy::default()
+    };
+    let args = ["manifest".as_ref()];
+    let printed = confiner
+        .output(policy, program, &args, Path::new("/"), MANIFEST_TIME)
+        .await?;
+    let mut manifest: Manifest =
+        serde_json::from_slice(&printed).map_err(|source| PluginError::BadManifest {
+            path: program.into(),
+            source,
+        })?;
+    check_protocol(program, &manifest)?;
+    // A harness's name becomes a folder.
+    manifest
+        .harnesses
+        .retain(|harness| harness.name.parse::<Name>().is_ok());
+    Ok(manifest)
+}
+
+fn check_protocol(program: &Path, manifest: &Manifest) -> Result<(), PluginError> {
+    if manifest.protocol == PROTOCOL {
+        return Ok(());
+    }
+    Err(PluginError::OtherProtocol {
+        path: program.into(),
+        protocol: manifest.protocol,
+    })
+}
+
+/// The versions that semver calls compatible with this `lnk`: `^0.1`, or `^2`.
+pub(super) fn suitable_versions() -> Comparator {
+    let core = core_version();
+    Comparator {
+        op: Op::Caret,
+        major: core.major,
+        minor: (core.major == 0).then_some(core.minor),
+        patch: None,
+        pre: semver::Prerelease::EMPTY,
+    }
+}
+
+pub(super) fn check_suits(name: &Name, version: &Version) -> Result<(), PluginError> {
+    // The comparator admits no pre-release, which `lnk` itself may be.
+    if suitable_versions().matches(version) || *version == core_version() {
+        return Ok(());
+    }
+    Err(PluginError::Unsuitable {
+        name: name.clone(),
+        version: version.clone(),
+    })
+}
