@@ -167,3 +167,30 @@ fn a_harness_without_ollamas_dialect_gets_its_window_and_no_prompt_is_cut() {
     world.send("hi").ok();
     assert_eq!(ollama.last().body["options"]["num_ctx"], 100_000);
 }
+
+mod hermes {
+    use super::*;
+    use crate::spending::recorded;
+    use crate::support::{Tier, write};
+
+    #[test]
+    fn it_uses_tools_through_ollamas_own_api_under_the_contract() {
+        let mut world = World::real("hermes", Tier::Native);
+        let ollama = ollama::for_world(&mut world);
+        write(world.path("Contract.md"), "Never buy a boat.");
+        world.lnk("agent start --model qwen3").ok();
+        let command = json!({"command": "echo $((6 * 7))"});
+        ollama.will([Answer::Tool("terminal", command), "Done.".into()]);
+        assert_eq!(world.send("Work it out.").ok(), "Done.\n");
+
+        let sent = ollama.last().body;
+        assert_eq!(sent["options"]["num_ctx"], 65_536);
+        assert_eq!(sent["truncate"], false);
+        let messages = sent["messages"].as_array().unwrap();
+        assert_has(&messages[0].to_string(), "Never buy a boat.");
+        let result = messages.last().unwrap();
+        assert_eq!(result["tool_name"], "terminal");
+        assert_has(result["content"].as_str().unwrap(), "42");
+        assert_eq!(recorded(&world), ollama.counted());
+    }
+}

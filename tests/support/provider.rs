@@ -31,6 +31,8 @@ pub enum Answer {
     FailsMidway(&'static str),
     /// Begins to stream, then hangs up.
     BreaksOff,
+    /// Uses all the tokens that the request allows, and ends as [`Answer::Held`] does.
+    Greedy,
 }
 
 impl From<&str> for Answer {
@@ -64,13 +66,32 @@ impl Request {
         self.path == "/api/chat"
     }
 
+    pub fn output_limit(&self) -> Option<u64> {
+        let keys = ["max_tokens", "max_output_tokens"];
+        keys.iter().find_map(|key| self.body[key].as_u64())
+    }
+
+    /// Different for each request, and in each figure.
+    fn count(&self, is_greedy: bool) -> Count {
+        let bytes = self.body.to_string().len() as u64;
+        match (is_greedy, bytes % 100) {
+            (true, _) => [0, self.output_limit().unwrap(), 0, bytes],
+            (false, odd) if self.is_ollamas() => [100 + odd, 10, 0, 0],
+            (false, odd) => [100 + odd, 10, 40, 7],
+        }
+    }
+
     /// Whether a turn made it. A harness's side calls come without tools.
     fn has_tools(&self) -> bool {
         self.body["tools"].is_array()
     }
 }
 
+/// Tokens: fresh input, output, cache reads and cache writes.
+pub type Count = [u64; 4];
+
 struct Shared {
+    counts: Mutex<Vec<Count>>,
     /// A local server takes none.
     needs_key: bool,
     script: Mutex<VecDeque<Answer>>,
@@ -96,6 +117,7 @@ impl Provider {
     fn serve(needs_key: bool, extend: impl FnOnce(Router) -> Router) -> Self {
         let shared = Arc::new(Shared {
             needs_key,
+            counts: Mutex::default(),
             script: Mutex::default(),
             requests: Mutex::default(),
             releases: Semaphore::new(0),
@@ -123,6 +145,12 @@ impl Provider {
     /// The answers to the next calls that turns make.
     pub fn will(&self, answers: impl IntoIterator<Item = Answer>) {
         self.shared.script.lock().unwrap().extend(answers);
+    }
+
+    /// What it has counted for all the answers that it began.
+    pub fn counted(&self) -> Count {
+        let counts = self.shared.counts.lock().unwrap();
+        std::array::from_fn(|kind| counts.iter().map(|count| count[kind]).sum())
     }
 
     pub fn release(&self) {
@@ -191,6 +219,8 @@ async fn respond(
         .then(|| shared.script.lock().unwrap().pop_front())
         .flatten();
     let answer = scripted.unwrap_or_else(|| DEFAULT_ANSWER.into());
+    let count = request.count(matches!(answer, Answer::Greedy));
+    let events = |content| events(&request, content, count);
     let (opening, mut closing) = match &answer {
         Answer::Status(code, message) => {
             return (
@@ -200,12 +230,12 @@ async fn respond(
                 .into_response();
         }
         Answer::Redirect(url) => return axum::response::Redirect::temporary(url).into_response(),
-        Answer::Tool(name, input) => events(&request, Err((name, input))),
-        Answer::Text(text) | Answer::Held(text) => events(&request, Ok(text)),
-        Answer::FailsMidway(_) | Answer::BreaksOff => {
-            (events(&request, Ok("Half an")).0, String::new())
-        }
+        Answer::Tool(name, input) => events(Err((*name, input))),
+        Answer::Text(text) | Answer::Held(text) => events(Ok(text.as_str())),
+        Answer::Greedy => events(Ok(DEFAULT_ANSWER)),
+        Answer::FailsMidway(_) | Answer::BreaksOff => (events(Ok("Half an")).0, String::new()),
     };
+    shared.counts.lock().unwrap().push(count);
     if let Answer::FailsMidway(message) = answer {
         closing = if request.is_ollamas() {
             format!("{}\n", json!({"error": message}))
@@ -214,7 +244,7 @@ async fn respond(
         };
     }
     let closing = async move {
-        if matches!(answer, Answer::Held(_)) {
+        if matches!(answer, Answer::Held(_) | Answer::Greedy) {
             shared.releases.acquire().await.unwrap().forget();
         }
         closing
@@ -231,7 +261,16 @@ async fn respond(
 }
 
 /// A streamed text or tool call, in the request's dialect: up to its content, and the rest.
-fn events(request: &Request, content: Result<&str, (&str, &Value)>) -> (String, String) {
+fn events(
+    request: &Request,
+    content: Result<&str, (&str, &Value)>,
+    count: Count,
+) -> (String, String) {
+    let [input, output, read, written] = count;
+    let (all_input, cached) = (
+        input + read + written,
+        json!({"cached_tokens": read, "cache_write_tokens": written}),
+    );
     let id = format!("call_{}", request.body.to_string().len());
     let model = &request.body["model"];
     if request.is_ollamas() {
@@ -244,7 +283,7 @@ fn events(request: &Request, content: Result<&str, (&str, &Value)>) -> (String, 
         let opening = json!({"model": model, "message": message, "done": false});
         let closing = json!({
             "model": model, "message": {"role": "assistant", "content": ""},
-            "done": true, "done_reason": "stop", "prompt_eval_count": 100, "eval_count": 10,
+            "done": true, "done_reason": "stop", "prompt_eval_count": input, "eval_count": output,
         });
         (format!("{opening}\n"), format!("{closing}\n"))
     } else if request.path.ends_with("/messages") {
@@ -260,7 +299,7 @@ fn events(request: &Request, content: Result<&str, (&str, &Value)>) -> (String, 
                 "tool_use",
             ),
         };
-        let usage = json!({"input_tokens": 100, "output_tokens": 1});
+        let usage = json!({"input_tokens": input, "output_tokens": 1, "cache_read_input_tokens": read, "cache_creation_input_tokens": written});
         let message = json!({"id": "msg_1", "type": "message", "role": "assistant", "model": model, "content": [], "usage": usage});
         let opening = [
             json!({"type": "message_start", "message": message}),
@@ -269,7 +308,7 @@ fn events(request: &Request, content: Result<&str, (&str, &Value)>) -> (String, 
         ];
         let closing = [
             json!({"type": "content_block_stop", "index": 0}),
-            json!({"type": "message_delta", "delta": {"stop_reason": stop}, "usage": {"output_tokens": 10}}),
+            json!({"type": "message_delta", "delta": {"stop_reason": stop}, "usage": {"output_tokens": output}}),
             json!({"type": "message_stop"}),
         ];
         (sse(&opening), sse(&closing))
@@ -297,7 +336,7 @@ fn events(request: &Request, content: Result<&str, (&str, &Value)>) -> (String, 
                 json!({"type": "response.output_text.delta", "item_id": "msg_1", "output_index": 0, "content_index": 0, "delta": text}),
             ]
         }));
-        let usage = json!({"input_tokens": 100, "output_tokens": 10, "total_tokens": 110});
+        let usage = json!({"input_tokens": all_input, "input_tokens_details": cached, "output_tokens": output, "total_tokens": all_input + output});
         let closing = [
             json!({"type": "response.output_item.done", "output_index": 0, "item": item}),
             json!({"type": "response.completed", "response": {"id": "resp_1", "model": model, "status": "completed", "output": [item], "usage": usage}}),
@@ -316,7 +355,9 @@ fn events(request: &Request, content: Result<&str, (&str, &Value)>) -> (String, 
         };
         let chunk = |choices: Value| json!({"id": "chat_1", "object": "chat.completion.chunk", "model": model, "choices": choices});
         let mut last = chunk(json!([]));
-        last["usage"] = json!({"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110});
+        if request.body["stream_options"]["include_usage"] == true {
+            last["usage"] = json!({"prompt_tokens": all_input, "prompt_tokens_details": cached, "completion_tokens": output, "total_tokens": all_input + output});
+        }
         let closing = sse(&[
             chunk(json!([{"index": 0, "delta": {}, "finish_reason": stop}])),
             last,

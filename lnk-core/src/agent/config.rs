@@ -11,6 +11,7 @@ use toml_edit::{DocumentMut, Item, TableLike};
 
 use super::Name;
 use crate::model::ModelName;
+use crate::spend::Budget;
 
 const FORMAT: i64 = 1;
 
@@ -29,6 +30,10 @@ pub struct Config {
     /// A turn that shows no sign of life for this long is cancelled.
     #[serde(default = "default_turn_timeout")]
     pub turn_timeout: Span,
+    /// A file in the agent's folder, without which it does not run.
+    pub contract: Option<String>,
+    #[serde(default)]
+    pub budget: Budget,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display)]

@@ -2,7 +2,9 @@
 
 use clap::{Parser, Subcommand};
 
-use super::{chat, config, create, delete, exec, export, harness, logs, memory, start, switch, up};
+use super::{
+    chat, config, create, delete, exec, export, harness, logs, memory, start, switch, up, usage,
+};
 use crate::agent::Name;
 
 /// Run a personal AI agent in a sandbox, with its keys outside and its memory yours
@@ -76,6 +78,8 @@ pub enum AgentCommand {
     /// Add to, read, prune or restore what the agent remembers
     #[command(subcommand)]
     Memory(memory::Command),
+    /// Show what the agent has spent, by day, chat and model
+    Usage(usage::Args),
     /// Run a command in the agent's sandbox, in its Home
     Exec(exec::Args),
     /// Read or change the agent's settings

@@ -23,6 +23,7 @@ mod switch;
 mod uninstall;
 mod up;
 mod update;
+mod usage;
 
 use std::env;
 use std::process::ExitCode;
@@ -110,6 +111,7 @@ async fn dispatch(call: &Invocation, command: Command) -> Outcome {
         AgentCommand::Context { full } => context::run(call, full).await,
         AgentCommand::Use(args) => switch::run(call, args).await,
         AgentCommand::Memory(command) => memory::run(call, command).await,
+        AgentCommand::Usage(args) => usage::run(call, &args),
         AgentCommand::Exec(args) => exec::run(call, args).await,
         AgentCommand::Config(command) => config::run(call, command).await,
         AgentCommand::Create(args) => create::run(call, args).await,

@@ -68,6 +68,9 @@ pub async fn prepare(
     let confiner = Confiner::probe(&call.layout)?;
     let agent = Agent::named(&call.layout, &call.name);
     let config = agent.exists().then(|| agent.config()).transpose()?;
+    if let Some(config) = &config {
+        crate::contract::load(&agent, config.contract.as_deref())?;
+    }
     let (harness, kept) = config.map_or((Name::default_harness(), None), |config| {
         (config.harness, config.model)
     });
@@ -150,14 +153,18 @@ pub async fn launch(call: &Invocation, agent: &Agent) -> Outcome {
             &Context::of(agent, captured).map_err(Report::plain)?,
         );
     }
-    call.console
-        .result(&status, call.console.for_agent(&ready_line(&status)))
+    let config = agent.config()?;
+    let budget = config.budget.describe(config.model.as_ref());
+    call.console.result(
+        &status,
+        call.console.for_agent(&ready_line(&status, &budget)),
+    )
 }
 
-fn ready_line(status: &Status) -> String {
+fn ready_line(status: &Status, budget: &str) -> String {
     let [harness, model, sandbox] = super::status::summary(status);
     format!(
-        "{} is ready: {harness}, model {model}, {sandbox} sandbox.\nTalk to it with `lnk agent chat`.",
+        "{} is ready: {harness}, model {model}, {sandbox} sandbox.\n{budget}\nTalk to it with `lnk agent chat`.",
         status.agent
     )
 }

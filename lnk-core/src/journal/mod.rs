@@ -116,6 +116,13 @@ impl Journal {
             .exists([tag.0])?)
     }
 
+    pub fn chat_of(&self, tag: TurnTag) -> Result<Option<ChatKey>> {
+        let sql = "SELECT chat FROM turns WHERE tag = ?";
+        Ok(self
+            .query(sql, [tag.0], |row| turn::parsed(row, "chat"))?
+            .pop())
+    }
+
     pub fn chats(&self) -> Result<Vec<Chat>> {
         self.query("SELECT * FROM chats ORDER BY last_at_ms DESC", [], |row| {
             let (key, last_at) = (turn::parsed(row, "key")?, turn::time(row, "last_at_ms")?);

@@ -17,6 +17,7 @@ use super::upstream::{Refusal, Upstream};
 use super::witness::{Failure, Witness};
 use super::{JSON, MAX_BODY_BYTES, NEUTRAL, refuse};
 use crate::http::{self, Response};
+use crate::spend::{Tab, Usage};
 
 pub struct Call {
     /// The harness's dialect.
@@ -26,10 +27,12 @@ pub struct Call {
     pub upstream: Arc<Upstream>,
     /// The turn that it works for. A background call has a witness of its own that nobody asks.
     pub witness: Arc<Witness>,
+    /// `None` for a free call, and once it is settled. Dropped unsettled, it charges an estimate.
+    pub tab: Option<Tab>,
 }
 
 impl Call {
-    pub async fn make(self, endpoint: &str, headers: &HeaderMap, body: &Value) -> Response {
+    pub async fn make(mut self, endpoint: &str, headers: &HeaderMap, body: &Value) -> Response {
         let (cut, api) = (self.witness.cut.clone(), self.api);
         let answered = async {
             self.witness.set_failure(None);
@@ -42,7 +45,12 @@ impl Call {
                     self.pass_stream(response)
                 }
                 Ok(response) => self.pass_whole(response).await,
-                Err(refusal) => refuse(api, StatusCode::BAD_REQUEST, self.fail(&refusal)),
+                Err(refusal) => {
+                    if !refusal.may_be_billed {
+                        self.settle(Usage::default());
+                    }
+                    refuse(api, StatusCode::BAD_REQUEST, self.fail(&refusal))
+                }
             }
         };
         let response = cut.run_until_cancelled(answered).await;
@@ -64,6 +72,12 @@ impl Call {
         }
     }
 
+    fn settle(&mut self, usage: Usage) {
+        if let Some(tab) = self.tab.take() {
+            tab.settle(usage);
+        }
+    }
+
     fn broken(&self, reason: &str) -> Refusal {
         Refusal::broken(self.upstream.clean(reason))
     }
@@ -77,6 +91,10 @@ impl Call {
                 let body = body.to_bytes();
                 match serde_json::from_slice(&body).map(|reply| (api::error_in(&reply), reply)) {
                     Ok((None, reply)) => {
+                        let mut usage = Usage::default();
+                        if self.upstream.api().read_usage(&reply, &mut usage) {
+                            self.settle(usage);
+                        }
                         let body = self
                             .bridge
                             .take()
@@ -127,6 +145,12 @@ impl Call {
             Ok(None) | Err(_) => (scanner.finish(), false),
         };
         self.witness.alive.notify_one();
+        // Before the harness can see the end, so that a turn's calls are on record when it ends.
+        match &mut self.tab {
+            Some(_) if scanner.is_counted => self.settle(scanner.usage),
+            Some(tab) => tab.progress(scanner.usage, bytes.len()),
+            None => {}
+        }
         let bytes = match &mut self.bridge {
             Some(bridge) => bridge.events(&bytes),
             None => bytes,

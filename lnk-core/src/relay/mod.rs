@@ -3,6 +3,8 @@
 mod api;
 mod bridge;
 mod call;
+mod governor;
+mod hosted;
 mod stream;
 mod upstream;
 mod witness;
@@ -22,7 +24,10 @@ use tokio::net::TcpListener;
 use self::api::Api;
 pub use self::api::Prompt;
 use self::call::Call;
+pub use self::governor::Governor;
+use self::governor::Origin;
 pub use self::upstream::{ClientError, Source, Upstream, client};
+use self::witness::Failure;
 pub use self::witness::{Witness, Witnesses, mark};
 use crate::http::{self, Response, Token};
 use crate::journal::{Journal, TurnTag};
@@ -47,6 +52,7 @@ pub struct Relay {
     pub model: Model,
     /// `None` for `echo`.
     pub upstream: Option<Arc<Upstream>>,
+    pub governor: Governor,
     pub witnesses: Witnesses,
     pub journal: Arc<Journal>,
     /// Every call other than a dry turn's, whether or not a turn made it.
@@ -56,7 +62,7 @@ pub struct Relay {
 /// Whose work a call is.
 enum Caller {
     Dry(Option<Arc<Witness>>),
-    Turn(Arc<Witness>),
+    Turn(Origin),
     /// A harness may take up an interrupted turn again, unasked.
     CutOff,
     Background,
@@ -129,18 +135,26 @@ impl Relay {
             .as_array()
             .is_some_and(|tools| !tools.is_empty());
         let caller = self.caller(&mut body);
-        let own_work =
-            |turn: &Arc<Witness>| is_answer && turn.note_call(has_tools, || api.prompt(&body));
-        let (witness, is_dry) = match caller {
+        let (origin, turn, is_dry) = match caller {
             Caller::CutOff => {
                 tracing::info!("model: refused a call for a turn that was cut off");
                 return refuse(api, StatusCode::BAD_REQUEST, NEUTRAL);
             }
-            Caller::Dry(turn) => (turn.filter(own_work), true),
-            Caller::Turn(turn) => (Some(turn).filter(own_work), false),
-            Caller::Background => (None, false),
+            Caller::Dry(turn) => (None, turn, true),
+            Caller::Turn(origin) => (Some(origin.clone()), Some(origin.witness), false),
+            Caller::Background => (None, None, false),
         };
-        let witness = witness.unwrap_or_default();
+        let contract = self.governor.contract(origin.as_ref());
+        if let Ok(Some(contract)) = &contract {
+            api.prepend_system(&mut body, contract);
+        }
+        self.governor.restrict(api, &mut body);
+        let own_work =
+            |turn: &Arc<Witness>| is_answer && turn.note_call(has_tools, || api.prompt(&body));
+        let witness = turn.filter(own_work).unwrap_or_default();
+        if let Err(report) = contract {
+            return self.deny(&witness, report);
+        }
 
         // OpenRouter takes a list of other models to fall back on.
         if body["model"] != self.model.id || body.get("models").is_some() {
@@ -151,7 +165,7 @@ impl Relay {
             ));
             tracing::info!("model: {}", report.message);
             let report = report.hint("choose the model with `lnk agent start --model MODEL`");
-            witness.set_failure(Some(witness::Failure {
+            witness.set_failure(Some(Failure {
                 report,
                 recoverable: true,
             }));
@@ -166,25 +180,63 @@ impl Relay {
         self.calls.fetch_add(u64::from(!is_dry), Ordering::Relaxed);
         match self.upstream.clone().filter(|_| !is_dry) {
             Some(upstream) => {
-                let (mut endpoint, mut bridge) = (endpoint, None);
-                if upstream.source.dialect() != self.model.dialect {
-                    (endpoint, body) = (upstream.api().endpoints()[0], bridge::request(&body));
-                    bridge = Some(bridge::Reply::new());
-                }
-                if is_answer {
-                    upstream.api().complete(&mut body, self.model.window);
-                }
-                let call = Call {
-                    api,
-                    bridge,
-                    upstream,
-                    witness,
+                let usual_output = is_answer.then_some(self.model.max_output);
+                let (governor, origin) = (&self.governor, origin.as_ref());
+                let admitted = async {
+                    if api.is_free(endpoint) {
+                        return Ok(None);
+                    }
+                    governor.count(origin)?;
+                    governor
+                        .admit(api, origin, &mut body, usual_output)
+                        .await
+                        .map(Some)
                 };
-                call.make(endpoint, headers, &body).await
+                match witness.cut.run_until_cancelled(admitted).await {
+                    Some(Ok(tab)) => {
+                        let call = Call {
+                            api,
+                            bridge: None,
+                            upstream,
+                            witness,
+                            tab,
+                        };
+                        self.forward(call, endpoint, headers, body).await
+                    }
+                    Some(Err(report)) => self.deny(&witness, report),
+                    None => refuse(api, StatusCode::BAD_REQUEST, NEUTRAL),
+                }
             }
             None if is_answer => self.echo(&witness, api.is_streamed(&body)),
             None => refuse(api, StatusCode::NOT_FOUND, "echo only answers."),
         }
+    }
+
+    /// Makes a call in the provider's own dialect.
+    async fn forward(
+        &self,
+        mut call: Call,
+        mut endpoint: &str,
+        headers: &HeaderMap,
+        mut body: Value,
+    ) -> Response {
+        let theirs = call.upstream.api();
+        if call.upstream.source.dialect() != self.model.dialect {
+            (endpoint, body) = (theirs.endpoints()[0], bridge::request(&body));
+            call.bridge = Some(bridge::Reply::new());
+        }
+        theirs.complete(&mut body, self.model.window);
+        call.make(endpoint, headers, &body).await
+    }
+
+    /// Ends the turn for a reason that only the user is told.
+    fn deny(&self, witness: &Witness, report: Report) -> Response {
+        tracing::warn!("model: {}", report.message);
+        witness.set_failure(Some(Failure {
+            report,
+            recoverable: false,
+        }));
+        refuse(self.api(), StatusCode::BAD_REQUEST, NEUTRAL)
     }
 
     /// A request carries the whole conversation, so older turns' tags are in it too.
@@ -195,10 +247,14 @@ impl Relay {
             .iter()
             .rev()
             .filter(|tag| **tag != TurnTag::DRY)
-            .find_map(|tag| self.witnesses.get(*tag));
+            .find_map(|tag| Some((*tag, self.witnesses.get(*tag)?)));
         match (running, tags.last()) {
-            (Some(turn), _) if turn.cut.is_cancelled() => Caller::CutOff,
-            (Some(turn), _) => Caller::Turn(turn),
+            (Some((_, turn)), _) if turn.cut.is_cancelled() => Caller::CutOff,
+            (Some((tag, witness)), _) => Caller::Turn(Origin {
+                chat: self.journal.chat_of(tag).ok().flatten(),
+                tag,
+                witness,
+            }),
             (None, Some(&TurnTag::DRY)) => Caller::Dry(self.witnesses.get(TurnTag::DRY)),
             (None, Some(tag)) if self.journal.was_cut_short(*tag).unwrap_or(true) => Caller::CutOff,
             (None, _) => Caller::Background,

@@ -4,6 +4,7 @@ use bytes::{Bytes, BytesMut};
 use serde_json::Value;
 
 use super::api::{self, Api, Framing};
+use crate::spend::Usage;
 
 const MAX_EVENT_BYTES: usize = 16 << 20;
 
@@ -14,6 +15,9 @@ pub struct Scanner {
     /// Where in `pending` the line that is being read begins.
     line_start: usize,
     complete: bool,
+    pub usage: Usage,
+    /// Whether `usage` is that of the whole answer.
+    pub is_counted: bool,
     failure: Option<String>,
 }
 
@@ -24,6 +28,8 @@ impl Scanner {
             pending: BytesMut::new(),
             line_start: 0,
             complete: false,
+            usage: Usage::default(),
+            is_counted: false,
             failure: None,
         }
     }
@@ -79,6 +85,7 @@ impl Scanner {
             let event: Value = serde_json::from_slice(data).unwrap_or_default();
             self.failure = api::error_in(&event);
             self.complete |= data == b"[DONE]" || self.api.is_last(&event);
+            self.is_counted |= self.api.read_usage(&event, &mut self.usage) && self.complete;
         }
         ends_event && self.failure.is_none()
     }

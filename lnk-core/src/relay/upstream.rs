@@ -50,6 +50,8 @@ pub struct Refusal {
     /// `None` when the provider was not reached, or broke off.
     pub status: Option<StatusCode>,
     pub reason: String,
+    /// The provider may have worked on it, so it is charged, and not sent again.
+    pub may_be_billed: bool,
     retry_after: Option<Duration>,
 }
 
@@ -58,6 +60,7 @@ impl Refusal {
         Self {
             status: None,
             reason,
+            may_be_billed: true,
             retry_after: None,
         }
     }
@@ -71,8 +74,8 @@ impl Refusal {
     }
 
     fn may_pass(&self) -> bool {
-        self.status
-            .is_none_or(|status| status.is_server_error() || matches!(status.as_u16(), 408 | 429))
+        let is_passing = |it: StatusCode| it.is_server_error() || matches!(it.as_u16(), 408 | 429);
+        !self.may_be_billed && self.status.is_none_or(is_passing)
     }
 }
 
@@ -215,8 +218,10 @@ impl Upstream {
             None => request,
         };
         let sent = request.send().await;
-        let mut response =
-            sent.map_err(|error| Refusal::broken(self.clean(&link_plugin::describe(&error))))?;
+        let mut response = sent.map_err(|error| Refusal {
+            may_be_billed: !error.is_connect(),
+            ..Refusal::broken(self.clean(&link_plugin::describe(&error)))
+        })?;
         let status = response.status();
         if status.is_success() {
             return Ok(response);
@@ -242,6 +247,7 @@ impl Upstream {
             } else {
                 reason
             },
+            may_be_billed: false,
             retry_after: seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()),
         })
     }

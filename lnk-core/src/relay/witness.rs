@@ -1,7 +1,8 @@
 //! Tying a model call to the turn that made it, and what the relay saw of that turn.
 
 use std::collections::HashMap;
-use std::sync::{Arc, LazyLock};
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use regex::Regex;
 use tokio::sync::Notify;
@@ -59,6 +60,9 @@ pub struct Witness {
     pub cut: CancellationToken,
     /// Notified whenever the model sends something.
     pub alive: Notify,
+    /// As it was at the turn's first call.
+    pub contract: OnceLock<Result<Option<String>, Report>>,
+    calls: AtomicU32,
     seen: Shared<Seen>,
 }
 
@@ -78,6 +82,11 @@ impl Witness {
                 true
             }
         }
+    }
+
+    /// Returns how many calls the turn has asked for, side calls and this one included.
+    pub fn count_call(&self) -> u32 {
+        self.calls.fetch_add(1, Ordering::Relaxed) + 1
     }
 
     pub fn set_failure(&self, failure: Option<Failure>) {

@@ -33,6 +33,7 @@ use crate::confine::Confiner;
 use crate::journal::{ChatKey, Journal};
 use crate::layout::Layout;
 use crate::report::Report;
+use crate::spend::Meter;
 use crate::sync::Shared;
 
 /// The hidden first argument that makes `lnk` a detached supervisor.
@@ -84,6 +85,7 @@ struct Supervisor {
     agent: Agent,
     confiner: Confiner,
     journal: Arc<Journal>,
+    meter: Arc<Meter>,
     phase: watch::Sender<Phase>,
     orders: mpsc::UnboundedSender<Order>,
     /// Each running turn holds it shared; whoever replaces the harness holds it alone.
@@ -110,6 +112,7 @@ pub async fn supervise(
     })?;
     log::init(&agent, mode == Mode::Foreground).map_err(Report::plain)?;
     let (orders, order_queue) = mpsc::unbounded_channel();
+    let (meter, notices) = Meter::open(&agent)?;
     let supervisor = Arc::new(Supervisor {
         confiner: Confiner::probe(&layout)?,
         journal: Arc::new(Journal::open(&agent)?),
@@ -123,8 +126,10 @@ pub async fn supervise(
         model_calls: Arc::default(),
         layout,
         agent,
+        meter,
         orders,
     });
+    tokio::spawn(Arc::clone(&supervisor).pass_on(notices));
     supervisor.stop_on_signals().map_err(Report::plain)?;
     for chat in supervisor.journal.waiting_chats()? {
         supervisor.work_through(chat);
@@ -182,6 +187,12 @@ impl Supervisor {
     fn notify_owner(&self, text: &str) {
         if let Err(error) = self.journal.notice(&ChatKey::main(), text) {
             tracing::error!("{}", link_plugin::describe(&error));
+        }
+    }
+
+    async fn pass_on(self: Arc<Self>, mut notices: mpsc::UnboundedReceiver<String>) {
+        while let Some(text) = notices.recv().await {
+            self.notify_owner(&text);
         }
     }
 

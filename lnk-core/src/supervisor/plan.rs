@@ -7,6 +7,7 @@ use link_plugin::setup::Model;
 
 use super::Supervisor;
 use crate::agent::Config;
+use crate::contract;
 use crate::keys::{KeyError, Keys};
 use crate::local::{self, address};
 use crate::model::ModelName;
@@ -44,6 +45,7 @@ pub struct Plan {
     pub release: PathBuf,
     /// A newer release that is installed and has not been tried.
     pub update: Option<PathBuf>,
+    pub model_name: ModelName,
     pub model: Model,
     /// `None` for `echo`.
     pub source: Option<Source>,
@@ -63,6 +65,7 @@ impl Plan {
             .ok_or_else(|| PlanError::NotInstalled(harness.label()))?;
         let update = harness.untried_update(layout, agent)?;
         harness.name_release(&release);
+        contract::load(agent, config.contract.as_deref())?;
         let name = config.model.as_ref().ok_or(PlanError::NoModel)?;
         let offer = match name {
             ModelName::Echo => Offer {
@@ -94,6 +97,7 @@ impl Plan {
         };
         Ok(Self {
             model: offer.fit(name, &harness)?,
+            model_name: name.clone(),
             source: offer.source,
             config,
             harness,

@@ -14,7 +14,7 @@ use crate::agent::Agent;
 use crate::confine::Cell;
 use crate::http::Token;
 use crate::plugin::Connection;
-use crate::relay::{Relay, Upstream, Witnesses};
+use crate::relay::{Governor, Relay, Upstream, Witnesses};
 use crate::report::Report;
 use crate::switch;
 use crate::sync::Shared;
@@ -44,6 +44,7 @@ impl Run {
             token: Token::random(),
             model: plan.model.clone(),
             upstream: upstream.transpose()?.map(Arc::new),
+            governor: Governor::new(agent, &supervisor.meter, plan.model_name.clone()),
             witnesses: witnesses.clone(),
             journal: Arc::clone(&supervisor.journal),
             calls: Arc::clone(&supervisor.model_calls),

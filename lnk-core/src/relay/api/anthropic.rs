@@ -2,7 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::{Api, fresh_id, named_events};
+use super::{Api, count, fresh_id, named_events};
+use crate::spend::Usage;
+
+const LEAST_THINKING: u64 = 1024;
 
 pub struct Messages;
 
@@ -26,6 +29,42 @@ impl Api for Messages {
 
     fn system_key(&self) -> Option<&'static str> {
         Some("system")
+    }
+
+    fn is_free(&self, endpoint: &str) -> bool {
+        endpoint.ends_with("/count_tokens")
+    }
+
+    fn output_keys(&self) -> &'static [&'static str] {
+        &["max_tokens"]
+    }
+
+    fn fit_under(&self, request: &mut Value, limit: u64) {
+        if request["thinking"]["budget_tokens"].as_u64() >= Some(limit) {
+            request["thinking"] = match limit / 2 {
+                half @ LEAST_THINKING.. => json!({"type": "enabled", "budget_tokens": half}),
+                _ => json!({"type": "disabled"}),
+            };
+        }
+    }
+
+    /// The figures in a stream are running totals.
+    fn read_usage(&self, event: &Value, usage: &mut Usage) -> bool {
+        let stated = event.get("usage").unwrap_or(&event["message"]["usage"]);
+        let for_an_hour = &stated["cache_creation"]["ephemeral_1h_input_tokens"];
+        for (figure, tokens) in [
+            (&mut usage.input, &stated["input_tokens"]),
+            (&mut usage.output, &stated["output_tokens"]),
+            (&mut usage.cache_read, &stated["cache_read_input_tokens"]),
+            (
+                &mut usage.cache_write,
+                &stated["cache_creation_input_tokens"],
+            ),
+            (&mut usage.cache_write_hour, for_an_hour),
+        ] {
+            *figure = count(tokens).unwrap_or(0).max(*figure);
+        }
+        stated.is_object() && usage.read() > 0
     }
 
     fn answer(&self, model: &str, text: &str) -> Value {

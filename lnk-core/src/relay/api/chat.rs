@@ -2,13 +2,33 @@
 
 use serde_json::{Value, json};
 
-use super::{Api, fresh_id};
+use super::{Api, fresh_id, object_at, read_openai_usage};
+use crate::spend::Usage;
 
 pub struct Completions;
 
 impl Api for Completions {
     fn endpoints(&self) -> &'static [&'static str] {
         &["/chat/completions"]
+    }
+
+    /// A stream carries its usage only on request.
+    fn complete(&self, request: &mut Value, _window: u32) {
+        if self.is_streamed(request) {
+            object_at(request, "stream_options")["include_usage"] = true.into();
+        }
+    }
+
+    fn output_keys(&self) -> &'static [&'static str] {
+        &["max_tokens", "max_completion_tokens"]
+    }
+
+    fn read_usage(&self, event: &Value, usage: &mut Usage) -> bool {
+        read_openai_usage(
+            &event["usage"],
+            ["prompt_tokens", "completion_tokens"],
+            usage,
+        )
     }
 
     fn answer(&self, model: &str, text: &str) -> Value {

@@ -9,6 +9,8 @@ use link_plugin::manifest::Dialect;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::spend::{Usage, Usd};
+
 /// How a stream is cut into events.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Framing {
@@ -64,6 +66,22 @@ pub trait Api: Send + Sync {
 
     /// Adds what Link needs in every request for an answer.
     fn complete(&self, _request: &mut Value, _window: u32) {}
+
+    /// Whether the provider charges nothing for `endpoint`.
+    fn is_free(&self, _endpoint: &str) -> bool {
+        false
+    }
+
+    /// The keys that limit the length of an answer, the usual one first.
+    fn output_keys(&self) -> &'static [&'static str] {
+        &[]
+    }
+
+    /// Adjusts what must stay below the limit of the answer's length.
+    fn fit_under(&self, _request: &mut Value, _limit: u64) {}
+
+    /// Takes what a reply or a streamed event says of tokens, and returns whether it says anything.
+    fn read_usage(&self, event: &Value, usage: &mut Usage) -> bool;
 
     /// A whole reply that says `text`.
     fn answer(&self, model: &str, text: &str) -> Value;
@@ -126,6 +144,47 @@ impl dyn Api {
         }
     }
 
+    /// Puts `text` first in the system prompt, where it is part of every cached prefix.
+    pub fn prepend_system(&self, request: &mut Value, text: &str) {
+        let content = match self.system_key() {
+            Some(key) => &mut request[key],
+            None => {
+                let Some(Value::Array(messages)) = request.get_mut(self.messages_key()) else {
+                    return;
+                };
+                // Many local models' templates take only one system message.
+                let role = messages.first().and_then(|first| first["role"].as_str());
+                if !matches!(role, Some("system" | "developer")) {
+                    messages.insert(0, json!({"role": "system"}));
+                }
+                &mut messages[0]["content"]
+            }
+        };
+        match content {
+            Value::Array(parts) => parts.insert(0, json!({"type": "text", "text": text})),
+            Value::String(rest) => *rest = format!("{text}\n\n{rest}"),
+            _ => *content = text.into(),
+        }
+    }
+
+    pub fn output_limit(&self, request: &Value) -> Option<u64> {
+        let keys = self.output_keys().iter();
+        keys.filter_map(|key| request[key].as_u64()).max()
+    }
+
+    pub fn limit_output(&self, request: &mut Value, limit: u64) {
+        let keys = self.output_keys();
+        let used = Vec::from_iter(keys.iter().filter(|key| !request[key].is_null()));
+        for key in used
+            .iter()
+            .copied()
+            .chain(keys.first().filter(|_| used.is_empty()))
+        {
+            request[key] = limit.into();
+        }
+        self.fit_under(request, limit);
+    }
+
     /// The text of each message by one of `roles`, in order. Tools' results are not among them.
     pub fn texts_by<'a>(&self, request: &'a mut Value, roles: &[&str]) -> Vec<&'a mut String> {
         match request.get_mut(self.messages_key()) {
@@ -162,6 +221,37 @@ pub fn error_in(reply: &Value) -> Option<String> {
     let error = error.or(Some(reply).filter(|_| reply["type"] == "error"))?;
     let reason = error["message"].as_str().or(error.as_str());
     Some(reason.map_or_else(|| error.to_string(), str::to_owned))
+}
+
+/// Bounded, so that no sum of a provider's figures overflows.
+fn count(tokens: &Value) -> Option<u64> {
+    tokens.as_u64().map(|tokens| tokens.min(u32::MAX.into()))
+}
+
+/// OpenAI's two APIs count cached tokens within the input, and differ only in their names.
+fn read_openai_usage(stated: &Value, [input, output]: [&str; 2], usage: &mut Usage) -> bool {
+    let Some((read, output)) = count(&stated[input]).zip(count(&stated[output])) else {
+        return false;
+    };
+    let details = &stated[format!("{input}_details")];
+    let [cache_read, cache_write] =
+        ["cached_tokens", "cache_write_tokens"].map(|key| count(&details[key]).unwrap_or(0));
+    // With the user's own key at OpenRouter, `cost` is only its fee.
+    let passed_on = stated["cost_details"]["upstream_inference_cost"].as_f64();
+    let passed_on = passed_on
+        .filter(|_| stated["is_byok"] == true)
+        .unwrap_or(0.0);
+    *usage = Usage {
+        input: read.saturating_sub(cache_read + cache_write),
+        output,
+        cache_read,
+        cache_write,
+        cache_write_hour: 0,
+        billed: stated["cost"]
+            .as_f64()
+            .map(|fee| Usd::near(fee + passed_on)),
+    };
+    read > 0
 }
 
 /// Server-sent events, each named after its `type`.

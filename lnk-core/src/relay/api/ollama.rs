@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{Api, Framing, object_at};
+use super::{Api, Framing, count, object_at};
+use crate::spend::Usage;
 
 pub struct Chat;
 
@@ -29,9 +30,18 @@ impl Api for Chat {
 
     /// Left to itself, Ollama takes a small window and silently drops what does not fit.
     fn complete(&self, request: &mut Value, window: u32) {
+        keep_exact_keys(request);
+        let messages = request.get_mut("messages").and_then(Value::as_array_mut);
+        messages.into_iter().flatten().for_each(keep_exact_keys);
         object_at(request, "options")["num_ctx"] = window.into();
         request["truncate"] = false.into();
         request["shift"] = false.into();
+    }
+
+    fn read_usage(&self, event: &Value, usage: &mut Usage) -> bool {
+        usage.input = count(&event["prompt_eval_count"]).unwrap_or(0);
+        usage.output = count(&event["eval_count"]).unwrap_or(0);
+        self.is_last(event)
     }
 
     fn answer(&self, model: &str, text: &str) -> Value {
@@ -58,5 +68,12 @@ impl Api for Chat {
 
     fn is_last(&self, event: &Value) -> bool {
         event["done"] == true
+    }
+}
+
+/// Ollama takes `Model` for `model`, so such a key could replace what the relay has checked.
+fn keep_exact_keys(object: &mut Value) {
+    if let Some(fields) = object.as_object_mut() {
+        fields.retain(|key, _| key.bytes().all(|c| c.is_ascii_lowercase() || c == b'_'));
     }
 }

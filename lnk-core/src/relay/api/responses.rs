@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{Api, fresh_id, named_events};
+use super::{Api, fresh_id, named_events, read_openai_usage};
+use crate::spend::Usage;
 
 pub struct Responses;
 
@@ -17,6 +18,15 @@ impl Api for Responses {
 
     fn system_key(&self) -> Option<&'static str> {
         Some("instructions")
+    }
+
+    fn output_keys(&self) -> &'static [&'static str] {
+        &["max_output_tokens"]
+    }
+
+    fn read_usage(&self, event: &Value, usage: &mut Usage) -> bool {
+        let stated = event.get("usage").unwrap_or(&event["response"]["usage"]);
+        read_openai_usage(stated, ["input_tokens", "output_tokens"], usage)
     }
 
     fn answer(&self, model: &str, text: &str) -> Value {

@@ -1,0 +1,139 @@
+//! The owner's say in each call: the contract, the limit of calls, and the budget.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+
+use super::api::Api;
+use super::hosted;
+use super::witness::Witness;
+use crate::agent::Agent;
+use crate::contract;
+use crate::journal::{ChatKey, TurnTag};
+use crate::model::{ModelName, Provider};
+use crate::report::Report;
+use crate::spend::{self, Demand, Meter, Tab, Tariff};
+use crate::sync::Shared;
+
+const HOUR: Duration = Duration::from_secs(3600);
+/// More than any model writes in one answer.
+const LONGEST_ANSWER: u64 = 128_000;
+/// Stands for the chat of a call that no turn made.
+const BACKGROUND: &str = "background";
+
+/// The turn that a call belongs to.
+#[derive(Clone)]
+pub struct Origin {
+    pub tag: TurnTag,
+    pub chat: Option<ChatKey>,
+    pub witness: Arc<Witness>,
+}
+
+pub struct Governor {
+    agent: Agent,
+    meter: Arc<Meter>,
+    model: ModelName,
+    tariff: Tariff,
+    /// The contract that the settings named when they could last be read.
+    contract_file: Shared<Option<String>>,
+    /// When the hour began, and the calls in it that no turn made.
+    background: Shared<(Instant, u32)>,
+}
+
+impl Governor {
+    pub fn new(agent: &Agent, meter: &Arc<Meter>, model: ModelName) -> Self {
+        Self {
+            tariff: Tariff::of(&model),
+            contract_file: Shared::default(),
+            background: Shared::new((Instant::now(), 0)),
+            agent: agent.clone(),
+            meter: Arc::clone(meter),
+            model,
+        }
+    }
+
+    /// The contract as it was at the turn's first call, so that a turn has one set of rules.
+    pub fn contract(&self, origin: Option<&Origin>) -> Result<Option<String>, Report> {
+        let load = || {
+            let mut file = self.contract_file.lock();
+            if let Ok(config) = self.agent.config() {
+                *file = config.contract;
+            }
+            Ok(contract::load(&self.agent, file.as_deref())?)
+        };
+        origin.map_or_else(load, |it| it.witness.contract.get_or_init(load).clone())
+    }
+
+    /// Counts a call, and refuses one too many.
+    pub fn count(&self, origin: Option<&Origin>) -> Result<(), Report> {
+        let limit = self.meter.budget().calls_per_turn.get();
+        let (calls, subject, what) = match origin {
+            Some(Origin { tag, chat, witness }) => {
+                let chat = chat.as_ref().map_or("a chat", ChatKey::as_str);
+                let what = format!("a turn in {chat} was stopped after {limit} model calls");
+                (witness.count_call(), tag.to_string(), what)
+            }
+            None => {
+                let what =
+                    format!("the harness was held to {limit} model calls an hour outside any turn");
+                (self.count_background(), spend::today().to_string(), what)
+            }
+        };
+        if calls <= limit {
+            return Ok(());
+        }
+        let report = Report::new(what).hint(
+            "if the work needs more, raise the limit with `lnk agent config set budget.calls_per_turn NUMBER`",
+        );
+        let notice = format!("The agent may have been in a loop: {report}");
+        self.meter.tell_once(&format!("loop {subject}"), notice);
+        Err(report)
+    }
+
+    /// Leaves a hosted model nothing to do but answer.
+    pub fn restrict(&self, api: &dyn Api, request: &mut Value) {
+        if let ModelName::Hosted { provider, .. } = self.model {
+            hosted::restrict(api, request);
+            if provider == Provider::OpenRouter {
+                hosted::mark_for_caching(request);
+            }
+        }
+    }
+
+    /// Sets the call's cost aside, and holds its answer to what that pays for. `usual_output` is
+    /// for a request that names no limit; `None` where the endpoint takes none.
+    pub async fn admit(
+        &self,
+        api: &(dyn Api + 'static),
+        origin: Option<&Origin>,
+        request: &mut Value,
+        usual_output: Option<u32>,
+    ) -> Result<Tab, Report> {
+        let chat = origin.and_then(|origin| origin.chat.as_ref());
+        let output = usual_output.map(|usual| api.output_limit(request).unwrap_or(usual.into()));
+        let demand = Demand {
+            chat: chat.map_or(BACKGROUND, ChatKey::as_str).into(),
+            model: self.model.to_string(),
+            tariff: self.tariff,
+            input: hosted::input_bound(api, request),
+            caches_for_an_hour: hosted::caches_for_an_hour(request),
+            output: output.map_or(LONGEST_ANSWER, |it| it.clamp(1, LONGEST_ANSWER)),
+            flexible: output.is_some(),
+        };
+        let tab = self.meter.admit(demand).await?;
+        if output.is_some() && !matches!(self.tariff, Tariff::Free) {
+            api.limit_output(request, tab.output);
+        }
+        Ok(tab)
+    }
+
+    fn count_background(&self) -> u32 {
+        let (since, calls) = &mut *self.background.lock();
+        if since.elapsed() >= HOUR {
+            (*since, *calls) = (Instant::now(), 0);
+        }
+        *calls = calls.saturating_add(1);
+        *calls
+    }
+}

@@ -1,0 +1,139 @@
+//! What model calls cost, and the budget that they cannot pass.
+
+mod ledger;
+mod meter;
+mod money;
+pub mod prices;
+
+use std::num::NonZeroU32;
+
+use jiff::civil::Date;
+use serde::{Deserialize, Serialize};
+
+pub use self::ledger::{Entry, Grouping, Ledger, Total};
+pub use self::meter::{Demand, Meter, Tab, Tariff};
+pub use self::money::Usd;
+use crate::agent::Agent;
+use crate::model::ModelName;
+use crate::report::Report;
+
+/// `[budget]` in `agent.toml`.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Budget {
+    pub daily_usd: Usd,
+    /// For hosted models that have no price.
+    pub daily_tokens: u64,
+    /// Also for the calls that no turn makes, in an hour.
+    pub calls_per_turn: NonZeroU32,
+}
+
+impl Default for Budget {
+    fn default() -> Self {
+        Self {
+            daily_usd: Usd::near(10.0),
+            daily_tokens: 5_000_000,
+            calls_per_turn: const { NonZeroU32::new(100).expect("it is not zero") },
+        }
+    }
+}
+
+impl Budget {
+    /// One sentence on the cap that holds for `model`.
+    pub fn describe(&self, model: Option<&ModelName>) -> String {
+        let (dollars, tokens) = (self.daily_usd, self.daily_tokens);
+        match model.map_or(Tariff::Free, Tariff::of) {
+            Tariff::Priced(_) => format!("Its budget is {dollars} a day (budget.daily_usd)."),
+            Tariff::Free => {
+                format!("Its budget for hosted models is {dollars} a day (budget.daily_usd).")
+            }
+            Tariff::Unknown => format!(
+                "Its budget is {dollars} a day, but Link knows no price for this model, so it is \
+                 held to {tokens} tokens a day (budget.daily_tokens)."
+            ),
+        }
+    }
+}
+
+/// The tokens of one call. None is counted twice, `cache_write_hour` aside.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Usage {
+    pub input: u64,
+    pub output: u64,
+    pub cache_read: u64,
+    pub cache_write: u64,
+    /// The part of `cache_write` that is kept for an hour, which costs more.
+    pub cache_write_hour: u64,
+    /// What the provider itself says that the call cost.
+    pub billed: Option<Usd>,
+}
+
+impl Usage {
+    /// All that the model read.
+    pub fn read(&self) -> u64 {
+        self.input + self.cache_read + self.cache_write
+    }
+}
+
+/// A budget's day is this machine's.
+pub fn today() -> Date {
+    jiff::Timestamp::now()
+        .to_zoned_datetime(jiff::tz::TimeZone::system())
+        .date()
+}
+
+/// The reply to the owner's `/budget [AMOUNT]`, which shows or sets the daily budget.
+#[cfg_attr(
+    not(test),
+    expect(dead_code, reason = "no chat has commands of its own")
+)]
+pub fn budget_command(agent: &Agent, amount: &str) -> String {
+    let reply = || {
+        let amount = amount.trim();
+        if !amount.is_empty() {
+            let dollars = amount.trim_start_matches('$').parse::<f64>().ok();
+            let dollars = dollars.filter(|dollars| Usd::try_from(*dollars).is_ok());
+            let dollars = dollars.ok_or_else(|| {
+                Report::new("That is not an amount. Give dollars a day, as in /budget 20")
+            })?;
+            let file = agent.config_file();
+            file.set("budget.daily_usd", &dollars.to_string())?;
+        }
+        let (config, spent) = (agent.config()?, Ledger::open(agent)?.spent(today())?);
+        let cap = config.budget.describe(config.model.as_ref());
+        Ok(format!("The agent has spent {} today. {cap}", spent.usd))
+    };
+    reply().unwrap_or_else(|report: Report| report.to_string())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::agent::Name;
+    use crate::layout::Layout;
+
+    #[test]
+    fn the_budget_command_shows_the_cap_and_sets_it_only_to_an_amount() {
+        let scratch = tempfile::tempdir().unwrap();
+        let layout = Layout {
+            root: scratch.path().into(),
+            user_home: Default::default(),
+            store: Default::default(),
+            secrets: Default::default(),
+            executable: Default::default(),
+        };
+        let agent = Agent::named(&layout, &Name::default_agent());
+        agent.create(&Name::default_harness(), None).unwrap();
+        for (amount, reply) in [
+            ("", "$10.00 a day"),
+            (" $2.50", "$2.50 a day"),
+            ("-1", "not an amount"),
+            ("NaN", "not an amount"),
+            ("5 please", "not an amount"),
+            ("", "$2.50 a day"),
+            ("20", "$20.00 a day"),
+        ] {
+            assert!(budget_command(&agent, amount).contains(reply), "{amount}");
+        }
+    }
+}
