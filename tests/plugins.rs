@@ -95,7 +95,8 @@ fn manifest(version: &str, fields: Value) -> Value {
 }
 
 fn printing(manifest: &Value) -> Vec<u8> {
-    format!("#!/bin/sh\nprintf %s '{manifest}'\n").into()
+    let quoted = manifest.to_string().replace('\'', r"'\''");
+    format!("#!/bin/sh\nprintf %s '{quoted}'\n").into()
 }
 
 /// A version that suits `lnk`, and is later.
@@ -291,8 +292,26 @@ fn only_a_runtime_that_link_pins_may_install_packages() {
     for unknown in [&own, &widened] {
         maker.assert_refused(&demo(unknown, &packages), "runtime that Link does not know");
     }
+    let from_a_folder = json!({"python": {"requirements": "a @ file:///a"}});
+    maker.assert_refused(
+        &demo(&pins[&platform], &from_a_folder),
+        "outside their registry",
+    );
     maker.add(demo(&pins[&platform], &packages)).ok();
     maker.add(demo(&own, &Value::Null)).ok();
+}
+
+#[test]
+fn the_real_plugins_pins_pass_as_a_strangers() {
+    let world = World::empty();
+    let maker = Maker::new(&world);
+    for plugin in ["lnk-openclaw", "lnk-hermes"] {
+        let mut real = world.command(world.bin().join(plugin));
+        real.arg("manifest");
+        let real: Value = serde_json::from_str(&Invocation::new(real).ok()).unwrap();
+        let install = json!({"install": real["harnesses"][0]["install"]});
+        maker.add(maker.demo(VERSION, install)).ok();
+    }
 }
 
 #[test]

@@ -7,6 +7,7 @@ use semver::Version;
 
 use super::added::{Added, Record, Staging, program_name};
 use super::catalog::{Plugin, ask_manifest, check_suits};
+use super::packages::keep_to_registry;
 use super::signature::{Key, SignatureError};
 use super::source::{Source, SourceError};
 use super::{PluginError, archive, core_version, platform};
@@ -14,6 +15,7 @@ use crate::agent::Name;
 use crate::confine::Confiner;
 use crate::install::Store;
 use crate::layout::Layout;
+use crate::text::excerpt;
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum AddError {
@@ -44,6 +46,9 @@ pub enum AddError {
          of a plugin beside lnk, or bring the packages inside its own runtime archive"
     ))]
     UnknownRuntime(String),
+    #[error("{harness} could install packages from outside their registry, by {part:?}")]
+    #[diagnostic(help("its maker must lock registry packages only"))]
+    OffRegistry { harness: String, part: String },
     #[error(transparent)]
     #[diagnostic(transparent)]
     Source(#[from] SourceError),
@@ -114,8 +119,8 @@ impl Candidate {
         }
         if !record.is_official() {
             let known = known_runtimes(layout, confiner).await?;
-            for harness in &record.manifest.harnesses {
-                check_runtime(harness, &known)?;
+            for harness in &mut record.manifest.harnesses {
+                vet_install(harness, &known)?;
             }
         }
         Ok(Self {
@@ -207,11 +212,16 @@ pub(super) async fn known_runtimes(
 /// Packages are installed by the runtime's own npm or uv, outside the sandbox. Being from
 /// conda-forge is not enough for that: anyone can publish there, and any package can bring a
 /// `bin/node`. Without packages a runtime is only unpacked, and so may be anything.
-fn check_runtime(harness: &HarnessManifest, known: &[Runtime]) -> Result<(), AddError> {
-    let install = &harness.install;
-    let is_known = |runtime| known.contains(runtime);
-    if install.packages.is_none() || install.runtime.values().all(is_known) {
+fn vet_install(harness: &mut HarnessManifest, known: &[Runtime]) -> Result<(), AddError> {
+    let Some(packages) = &mut harness.install.packages else {
         return Ok(());
+    };
+    let mut runtimes = harness.install.runtime.values();
+    if !runtimes.all(|runtime| known.contains(runtime)) {
+        return Err(AddError::UnknownRuntime(harness.name.clone()));
     }
-    Err(AddError::UnknownRuntime(harness.name.clone()))
+    keep_to_registry(packages).map_err(|part| AddError::OffRegistry {
+        harness: harness.name.clone(),
+        part: excerpt(&part, 200),
+    })
 }

@@ -5,6 +5,7 @@ mod archive;
 mod candidate;
 mod catalog;
 mod connection;
+mod packages;
 mod reach;
 mod signature;
 mod source;
