@@ -13,6 +13,7 @@ mod local;
 mod memory;
 mod models;
 mod openclaw;
+mod phone;
 mod plugins;
 mod portable;
 mod relay;

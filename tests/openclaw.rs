@@ -77,7 +77,7 @@ fn it_answers_as_the_agent_survives_failures_and_continues_its_chats() {
 
     world.send_to("cli:Main", "Another chat.").ok();
     assert_lacks(&provider.last().text(), "Miso");
-    assert_has(&world.send("/status").ok(), "OpenClaw");
+    assert_has(&world.send("//status").ok(), "OpenClaw");
     assert_eq!(provider.requests().len(), 2, "one call for each plain turn");
     runs_a_shell_tool(&world, &provider);
 

@@ -1,4 +1,4 @@
-//! What the relay and the egress proxy share as HTTP servers.
+//! What Link's HTTP servers and clients share.
 
 use std::convert::Infallible;
 use std::time::Duration;
@@ -16,6 +16,7 @@ use secrecy::{ExposeSecret, SecretString};
 use subtle::ConstantTimeEq;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
+use url::{Host, Url};
 
 pub type Body = UnsyncBoxBody<Bytes, hyper::Error>;
 pub type Response = hyper::Response<Body>;
@@ -38,6 +39,16 @@ impl Token {
 
     pub fn is(&self, offered: &[u8]) -> bool {
         self.expose().as_bytes().ct_eq(offered).into()
+    }
+}
+
+/// Such an address is never reached through a proxy.
+pub fn is_loopback(url: &str) -> bool {
+    match Url::parse(url).as_ref().ok().and_then(Url::host) {
+        Some(Host::Domain(name)) => name == "localhost",
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        None => false,
     }
 }
 

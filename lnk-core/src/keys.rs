@@ -115,6 +115,11 @@ impl Keys {
         write(&self.own, provider, credential)
     }
 
+    /// Where all of the agent's own secrets rest.
+    pub fn own_folder(&self) -> &Path {
+        &self.own
+    }
+
     pub fn forget_own(&self) -> Result<(), KeyError> {
         Ok(files::remove(&self.own)?)
     }

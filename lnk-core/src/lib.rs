@@ -2,6 +2,7 @@
 //! harness and the world. It knows no harness; `ARCHITECTURE.md` has the map.
 
 mod agent;
+mod chats;
 mod cli;
 mod confine;
 mod context;

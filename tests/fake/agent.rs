@@ -38,11 +38,11 @@ pub async fn main() -> ExitCode {
                     session,
                 };
                 tokio::spawn(async move {
-                    let parts = params["prompt"]
-                        .as_array()
-                        .unwrap()
-                        .iter()
-                        .filter_map(|part| part["text"].as_str());
+                    let shown = |part: &Value| match part["text"].as_str() {
+                        Some(text) => text.to_owned(),
+                        None => format!("picture {} {}", part["mimeType"], part["data"]),
+                    };
+                    let parts = params["prompt"].as_array().unwrap().iter().map(shown);
                     let text = Vec::from_iter(parts).join("\n");
                     let stop = tokio::select! {
                         () = turn.run(&text) => "end_turn",
@@ -60,6 +60,7 @@ pub async fn main() -> ExitCode {
     ExitCode::SUCCESS
 }
 
+#[derive(Clone)]
 struct Turn {
     peer: Peer,
     session: String,
@@ -85,6 +86,36 @@ impl Turn {
                 self.say(&String::from_utf8_lossy(
                     &[output.stdout, output.stderr].concat(),
                 ));
+            }
+            // Asks for permission, and answers with what it was told.
+            ("!ask", title) => {
+                let options = ["allow_always", "allow_once", "reject_once"].map(
+                    |kind| json!({"optionId": format!("chose {kind}"), "name": kind, "kind": kind}),
+                );
+                let request = json!({"sessionId": self.session, "toolCall": {"toolCallId": "1", "title": title}, "options": options});
+                let reply = self
+                    .peer
+                    .forward("session/request_permission".into(), request)
+                    .await
+                    .unwrap();
+                self.say(
+                    &reply["outcome"]["optionId"]
+                        .as_str()
+                        .unwrap()
+                        .replace('_', " "),
+                );
+            }
+            // Ends the turn, and later says so once there is a file of that name.
+            ("!later", name) => {
+                self.say("working on it");
+                let (turn, name) = (self.clone(), name.to_owned());
+                tokio::spawn(async move {
+                    while !PathBuf::from(&name).exists() {
+                        tokio::time::sleep(std::time::Duration::from_millis(20)).await;
+                    }
+                    turn.say(&name);
+                    turn.say(" is there");
+                });
             }
             ("!silent", _) => {}
             ("!hang" | "!deaf", _) => std::future::pending().await,

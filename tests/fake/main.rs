@@ -11,11 +11,18 @@
 mod agent;
 mod model;
 mod plugin;
+mod signal_cli;
 mod state;
 
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
+    if std::env::args()
+        .next()
+        .is_some_and(|name| name.ends_with("/signal-cli"))
+    {
+        return signal_cli::main();
+    }
     if std::env::args().nth(1).as_deref() == Some("acp") {
         return agent::main();
     }

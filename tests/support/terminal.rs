@@ -62,6 +62,10 @@ impl Terminal {
         });
     }
 
+    pub fn type_line(&self, line: &str) {
+        writeln!(&*self.master, "{line}").unwrap();
+    }
+
     /// Types once the program reads keys itself, as a line editor or a hidden prompt does.
     pub fn enter(&self, keys: &str) {
         eventually("it takes keys", || {

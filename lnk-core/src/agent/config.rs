@@ -1,5 +1,6 @@
 //! `agent.toml`: read strictly, and edited so that the user's comments stay.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -9,7 +10,7 @@ use link_plugin::files;
 use serde::{Deserialize, Serialize};
 use toml_edit::{DocumentMut, Item, TableLike};
 
-use super::Name;
+use super::{Connection, Name, Service};
 use crate::model::ModelName;
 use crate::spend::Budget;
 
@@ -34,6 +35,8 @@ pub struct Config {
     pub contract: Option<String>,
     #[serde(default)]
     pub budget: Budget,
+    #[serde(default)]
+    pub connections: BTreeMap<Service, Connection>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display)]

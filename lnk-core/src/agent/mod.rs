@@ -1,6 +1,7 @@
 //! An agent's folder.
 
 mod config;
+mod connections;
 mod documents;
 mod name;
 pub mod untrusted;
@@ -12,6 +13,7 @@ use std::path::{Path, PathBuf};
 use fs_err as fs;
 
 pub use self::config::{Config, ConfigError, ConfigFile, Network, Span};
+pub use self::connections::{Connection, Service};
 pub use self::name::Name;
 use crate::layout::Layout;
 use crate::model::ModelName;

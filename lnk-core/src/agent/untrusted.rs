@@ -4,13 +4,13 @@
 mod tree;
 
 use std::ffi::OsStr;
-use std::io;
+use std::io::{self, Read, Write};
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Component, Path, PathBuf};
 
-use cap_fs_ext::DirExt;
+use cap_fs_ext::{DirExt, FollowSymlinks, OpenOptionsFollowExt, OpenOptionsSyncExt};
 use cap_std::ambient_authority;
-use cap_std::fs::{Dir, Permissions};
+use cap_std::fs::{Dir, OpenOptions, Permissions};
 
 pub use self::tree::{Node, walk};
 
@@ -55,4 +55,76 @@ pub fn make_folder(path: &Path) -> io::Result<()> {
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
         made => made,
     }
+}
+
+/// The regular file at `relative`, if it has at most `limit` bytes. As for `root`, see
+/// [`remove_tree`].
+pub fn read_beneath(root: &Path, relative: &Path, limit: usize) -> io::Result<Vec<u8>> {
+    let (folder, name) = descend(root, relative, |_, _| Ok(()))?;
+    let not_regular = || io::Error::other("it is not a regular file");
+    if !folder.symlink_metadata(name)?.is_file() {
+        return Err(not_regular());
+    }
+    // It may have been replaced by now, and opening a pipe would wait for ever.
+    let file = folder.open_with(
+        name,
+        OpenOptions::new()
+            .read(true)
+            .follow(FollowSymlinks::No)
+            .nonblock(true),
+    )?;
+    if !file.metadata()?.is_file() {
+        return Err(not_regular());
+    }
+    let mut bytes = Vec::new();
+    if file.take(limit as u64 + 1).read_to_end(&mut bytes)? > limit {
+        return Err(io::Error::other(format!(
+            "it is larger than the limit of {} MB",
+            limit / 1_000_000
+        )));
+    }
+    Ok(bytes)
+}
+
+/// Makes a new file at `relative`, and the folders above it. Returns its whole path.
+pub fn create_beneath(root: &Path, relative: &Path, bytes: &[u8]) -> io::Result<PathBuf> {
+    let make = |parent: &Dir, name: &OsStr| match parent.create_dir(name) {
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
+        made => made,
+    };
+    let (folder, name) = descend(root, relative, make)?;
+    folder
+        .open_with(name, OpenOptions::new().write(true).create_new(true))?
+        .write_all(bytes)?;
+    Ok(root.join(relative))
+}
+
+/// The folder that holds the last part of `relative`, and that part.
+fn descend<'a>(
+    root: &Path,
+    relative: &'a Path,
+    prepare: impl Fn(&Dir, &OsStr) -> io::Result<()>,
+) -> io::Result<(Dir, &'a OsStr)> {
+    let outside = || {
+        io::Error::other(format!(
+            "it is not inside {}",
+            root.file_name().unwrap_or_default().display()
+        ))
+    };
+    let plain = |part| match part {
+        Component::Normal(name) => Ok(name),
+        _ => Err(outside()),
+    };
+    let mut names: Vec<_> = relative
+        .components()
+        .filter(|part| *part != Component::CurDir)
+        .map(plain)
+        .collect::<io::Result<_>>()?;
+    let last = names.pop().ok_or_else(outside)?;
+    let mut folder = Dir::open_ambient_dir(root, ambient_authority())?;
+    for name in names {
+        prepare(&folder, name)?;
+        folder = folder.open_dir_nofollow(name)?;
+    }
+    Ok((folder, last))
 }

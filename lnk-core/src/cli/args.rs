@@ -3,9 +3,10 @@
 use clap::{Parser, Subcommand};
 
 use super::{
-    chat, config, create, delete, exec, export, harness, logs, memory, start, switch, up, usage,
+    chat, config, connect, create, delete, exec, export, harness, logs, memory, start, switch, up,
+    usage,
 };
-use crate::agent::Name;
+use crate::agent::{Name, Service};
 
 /// Run a personal AI agent in a sandbox, with its keys outside and its memory yours
 #[derive(Parser)]
@@ -67,6 +68,10 @@ pub enum AgentCommand {
     Logs(logs::Args),
     /// Talk to the agent
     Chat(chat::Args),
+    /// Text the agent from a phone
+    Connect(connect::Args),
+    /// End a connection, and forget its token
+    Disconnect { service: Service },
     /// Show what the model really receives
     Context {
         /// Print the system prompt itself

@@ -69,9 +69,18 @@ pub async fn run(call: &Invocation, args: Args) -> Outcome {
 
 async fn send(call: &Invocation, agent: &Agent, chat: &ChatKey, text: String) -> Outcome {
     let mut steps = call.console.steps();
-    let (outcome, interrupted) = take_turn(agent, chat, text, move |progress| {
-        if let Progress::Step(step) = progress {
-            steps(&step);
+    let (outcome, interrupted) = take_turn(call, agent, chat, text, move |progress| {
+        match progress {
+            Progress::Step(step) => steps(&step),
+            Progress::Question(question) if call.console.can_ask() => {
+                // A spinner would draw over the answer.
+                steps = call.console.steps();
+                call.console.note(&question);
+            }
+            Progress::Question(question) => call.console.note(&format!(
+                "{question}\nThere is no terminal to ask, so Link takes that as a no."
+            )),
+            Progress::Text(_) | Progress::Tool(_) => {}
         }
         Ok(())
     })
@@ -113,8 +122,9 @@ async fn converse(call: &Invocation, agent: &Agent, chat: &ChatKey) -> Outcome {
             Err(error) => return Err(Report::plain(error)),
         };
         editor.add_history_entry(&line).ok();
-        let mut mid_line = false;
-        let (outcome, interrupted) = take_turn(agent, chat, line, |progress| {
+        let (mut mid_line, mut streamed) = (false, false);
+        let (outcome, interrupted) = take_turn(call, agent, chat, line, |progress| {
+            streamed |= matches!(progress, Progress::Text(_));
             let aside = match progress {
                 _ if console.json => return console.print(&format!("{}\n", json!(progress))),
                 Progress::Text(text) => {
@@ -128,6 +138,7 @@ async fn converse(call: &Invocation, agent: &Agent, chat: &ChatKey) -> Outcome {
                 }
                 Progress::Tool(title) => format!("[{title}]"),
                 Progress::Step(step) => format!("{step}..."),
+                Progress::Question(question) => question,
             };
             console.print(if std::mem::take(&mut mid_line) {
                 "\n"
@@ -139,6 +150,18 @@ async fn converse(call: &Invocation, agent: &Agent, chat: &ChatKey) -> Outcome {
         })
         .await?;
         console.print(if mid_line { "\n" } else { "" })?;
+        // Link's own answers come whole.
+        if !streamed && !outcome.answer.is_empty() {
+            let as_json = json!(Progress::Text(outcome.answer.clone())).to_string();
+            console.print(&format!(
+                "{}\n",
+                if console.json {
+                    &as_json
+                } else {
+                    &outcome.answer
+                }
+            ))?;
+        }
         if let Some(error) = outcome.error {
             console.error(&error);
             exit = if interrupted { exit } else { ExitCode::FAILURE };
@@ -148,6 +171,7 @@ async fn converse(call: &Invocation, agent: &Agent, chat: &ChatKey) -> Outcome {
 
 /// Returns the outcome, and whether Ctrl-C asked for it. A second Ctrl-C stops waiting.
 async fn take_turn(
+    call: &Invocation,
     agent: &Agent,
     chat: &ChatKey,
     text: String,
@@ -162,15 +186,22 @@ async fn take_turn(
         },
     )
     .await?;
-    let mut interrupted = false;
+    let (mut interrupted, mut questions) = (false, 0);
     loop {
         tokio::select! {
             reply = client.next() => match reply {
-                Ok(Reply::Progress(progress)) => show(progress)?,
+                Ok(Reply::Progress(progress)) => {
+                    questions += usize::from(matches!(progress, Progress::Question(_)));
+                    show(progress)?;
+                }
                 Ok(Reply::Outcome(outcome)) => return Ok((outcome, interrupted)),
                 Ok(_) => return Err(ClientError::Unexpected.into()),
                 Err(error) => return Ok((journal::Outcome::failed(error), interrupted)),
             },
+            line = call.console.typed_line(), if questions > 0 => {
+                questions -= 1;
+                client.send(Request::Answer(line)).await;
+            }
             _ = interrupts.recv() => {
                 if std::mem::replace(&mut interrupted, true) {
                     return Ok((journal::Outcome::cancelled(), true));

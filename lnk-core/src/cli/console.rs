@@ -1,10 +1,12 @@
 //! Everything that `lnk` prints or asks: results on stdout, the rest on stderr, all of it as text.
 
 use std::io::{self, IsTerminal, Write};
+use std::os::fd::AsFd;
 use std::process::ExitCode;
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use serde::Serialize;
 
 use super::Outcome;
@@ -79,6 +81,25 @@ impl Console {
 
     pub fn can_ask(&self) -> bool {
         io::stdin().is_terminal() && io::stderr().is_terminal()
+    }
+
+    /// The next line that is typed, or nothing if there is no terminal. Until there is one it
+    /// reads nothing, so it can be given up on.
+    pub async fn typed_line(&self) -> String {
+        let (stdin, mut line) = (io::stdin(), String::new());
+        let is_typed = || {
+            poll(
+                &mut [PollFd::new(stdin.as_fd(), PollFlags::POLLIN)],
+                PollTimeout::ZERO,
+            ) != Ok(0)
+        };
+        if self.can_ask() {
+            while !is_typed() {
+                tokio::time::sleep(Duration::from_millis(50)).await;
+            }
+            stdin.read_line(&mut line).ok();
+        }
+        line
     }
 
     /// Goes on only with the user's yes.

@@ -4,6 +4,7 @@ mod args;
 mod chat;
 mod completions;
 mod config;
+mod connect;
 mod console;
 mod context;
 mod create;
@@ -108,6 +109,8 @@ async fn dispatch(call: &Invocation, command: Command) -> Outcome {
         AgentCommand::List => status::list(call).await,
         AgentCommand::Logs(args) => logs::run(call, args).await,
         AgentCommand::Chat(args) => chat::run(call, args).await,
+        AgentCommand::Connect(args) => connect::connect(call, args).await,
+        AgentCommand::Disconnect { service } => connect::disconnect(call, service).await,
         AgentCommand::Context { full } => context::run(call, full).await,
         AgentCommand::Use(args) => switch::run(call, args).await,
         AgentCommand::Memory(command) => memory::run(call, command).await,

@@ -41,6 +41,18 @@ pub async fn status(call: &Invocation) -> Outcome {
         rows.push(("restarts", live.restarts.to_string()));
         rows.push(("model calls", live.model_calls.to_string()));
     }
+    for connection in &status.connections {
+        rows.push((connection.service.into(), connection.to_string()));
+        for error in connection.errors() {
+            rows.push(("  error", error.message.clone()));
+            rows.extend(
+                error
+                    .hint
+                    .as_ref()
+                    .map(|hint| ("  hint", call.console.for_agent(hint))),
+            );
+        }
+    }
     if let Some(error) = &status.error {
         rows.push(("last error", error.message.clone()));
         rows.extend(

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use rusqlite::params;
 use serde::{Deserialize, Serialize};
 
-use super::{ChatKey, Journal, Outcome, Result, Turn, TurnState, TurnTag};
+use super::{ChatKey, Journal, Outcome, Purpose, Result, Turn, TurnState, TurnTag};
 
 /// A message and an answer at their limits, written out as JSON.
 const MAX_LINE_BYTES: u64 = 32 << 20;
@@ -17,6 +17,9 @@ struct Line {
     at: Timestamp,
     message: Option<String>,
     harness: Option<String>,
+    /// Whether the chat starts afresh here.
+    #[serde(default)]
+    new_thread: bool,
     #[serde(flatten)]
     outcome: Outcome,
 }
@@ -34,6 +37,7 @@ impl Journal {
                 message,
                 harness,
                 outcome,
+                purpose,
                 ..
             } = turn?;
             writeln!(
@@ -44,6 +48,7 @@ impl Journal {
                     at,
                     message,
                     harness,
+                    new_thread: purpose == Purpose::NewThread,
                     outcome
                 })
             )?;
@@ -61,6 +66,7 @@ impl Journal {
                 at,
                 message,
                 harness,
+                new_thread,
                 outcome,
             } = serde_json::from_str(&text).map_err(std::io::Error::from)?;
             let state = match outcome.state {
@@ -68,8 +74,8 @@ impl Journal {
                 ended => ended,
             };
             let error = outcome.error.map(|error| error.message);
-            let sql = "INSERT INTO turns (tag, chat, at_ms, message, state, harness, answer, error, transcribed)
-                VALUES (?, ?, ?, ?, ?, ?, ?, ?, 1)";
+            let sql = "INSERT INTO turns (tag, chat, at_ms, message, state, harness, answer, error, new_thread, transcribed)
+                VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, 1)";
             let values = params![
                 TurnTag::random().0,
                 chat.as_str(),
@@ -78,7 +84,8 @@ impl Journal {
                 <&str>::from(state),
                 harness,
                 outcome.answer,
-                error
+                error,
+                new_thread
             ];
             transaction.prepare_cached(sql)?.execute(values)?;
             text.clear();

@@ -2,6 +2,8 @@
 
 mod history;
 mod key;
+mod message;
+mod outbox;
 mod seen;
 mod turn;
 
@@ -14,6 +16,8 @@ use rusqlite::{Connection, Params, TransactionBehavior, params};
 use serde::Serialize;
 
 pub use self::key::{ChatKey, TurnTag};
+pub use self::message::{Attachment, Message, Purpose};
+pub use self::outbox::{Content, Letter, Post};
 pub use self::turn::{Outcome, Turn, TurnState};
 use crate::agent::Agent;
 use crate::sync::Shared;
@@ -57,15 +61,74 @@ impl Journal {
         })
     }
 
-    /// Stores a message, to be run after those before it in its chat.
-    pub fn accept(&self, chat: &ChatKey, message: &str) -> Result<i64> {
-        self.insert(chat, Some(message), TurnState::Queued, "")
+    /// Stores a message, to be dealt with after those before it in its chat. `None` if its source
+    /// is known.
+    pub fn accept(&self, message: &Message, purpose: Purpose) -> Result<Option<i64>> {
+        let sql = "INSERT INTO turns (tag, at_ms, state, chat, message, source, reply_to, quiet, attachments, new_thread)
+            VALUES (?, ?, 'queued', ?, ?, ?, ?, ?, ?, ?)";
+        let values = params![
+            TurnTag::random().0,
+            Timestamp::now().as_millisecond(),
+            message.chat.as_str(),
+            message.text,
+            message.source,
+            message.reply_to.as_ref().map(ChatKey::as_str),
+            message.quiet,
+            serde_json::json!(message.attachments).to_string(),
+            purpose == Purpose::NewThread,
+        ];
+        insert_once(&self.connection.lock(), sql, values)
     }
 
-    /// Stores something that Link itself has to say.
-    pub fn notice(&self, chat: &ChatKey, text: &str) -> Result<()> {
-        self.insert(chat, None, TurnState::Answered, text)?;
-        self.transcribe()
+    /// Stores something that Link itself has to say, unasked or in answer to `asked`. `None` if
+    /// `source` is known.
+    pub fn say(
+        &self,
+        post: &Post,
+        asked: Option<&str>,
+        source: Option<&str>,
+    ) -> Result<Option<i64>> {
+        let stored = self.transact(|connection| {
+            let stored = record(connection, post, asked, source)?;
+            stored
+                .map(|id| outbox::enqueue(connection, post).map(|()| id))
+                .transpose()
+        })?;
+        self.transcribe_or_warn();
+        Ok(stored)
+    }
+
+    pub fn by_source(&self, source: &str) -> Result<Option<Turn>> {
+        Ok(self
+            .query(
+                "SELECT * FROM turns WHERE source = ?",
+                [source],
+                Turn::from_row,
+            )?
+            .pop())
+    }
+
+    pub fn turn(&self, id: i64) -> Result<Turn> {
+        Ok(self.connection.lock().query_row(
+            "SELECT * FROM turns WHERE id = ?",
+            [id],
+            Turn::from_row,
+        )?)
+    }
+
+    pub fn amend(&self, id: i64, message: &str) -> Result<()> {
+        self.connection.lock().execute(
+            "UPDATE turns SET message = ? WHERE id = ?",
+            params![message, id],
+        )?;
+        Ok(())
+    }
+
+    /// The chat's turns that are running or waiting to.
+    pub fn waiting(&self, chat: &ChatKey) -> Result<Vec<i64>> {
+        let sql =
+            "SELECT id FROM turns WHERE chat = ? AND state IN ('queued', 'running') ORDER BY id";
+        self.query(sql, [chat.as_str()], |row| row.get(0))
     }
 
     /// The chats that have messages waiting.
@@ -86,8 +149,15 @@ impl Journal {
         Ok(self.connection.lock().execute(sql, params![harness, id])? == 1)
     }
 
-    /// Ends a turn that is in state `from`, and returns whether it was.
-    pub fn finish(&self, id: i64, from: TurnState, outcome: &Outcome) -> Result<bool> {
+    /// Ends a turn that is in state `from`, and returns whether it was. Its `reply` is stored in the
+    /// same step, so that there is never one without the other.
+    pub fn finish(
+        &self,
+        turn: &Turn,
+        from: TurnState,
+        outcome: &Outcome,
+        reply: Option<&Post>,
+    ) -> Result<bool> {
         let sql = "UPDATE turns SET state = ?, answer = ?, error = ?, hint = ? WHERE id = ? AND state = ?";
         let error = outcome.error.as_ref();
         let (message, hint) = (
@@ -99,10 +169,21 @@ impl Journal {
             outcome.answer,
             message,
             hint,
-            id,
+            turn.id,
             <&str>::from(from)
         ];
-        Ok(self.connection.lock().execute(sql, values)? == 1)
+        let finished = self.transact(|connection| {
+            let finished = connection.execute(sql, values)? == 1;
+            if let Some(reply) = reply.filter(|_| finished) {
+                if reply.chat != turn.chat {
+                    record(connection, reply, None, None)?;
+                }
+                outbox::enqueue(connection, reply)?;
+            }
+            Ok(finished)
+        })?;
+        self.transcribe_or_warn();
+        Ok(finished)
     }
 
     /// Whether that turn has ended without the harness having finished it.
@@ -140,8 +221,15 @@ impl Journal {
         self.query(sql, params![chat.as_str(), limit], Turn::from_row)
     }
 
+    /// What is not written now is written with the next turn.
+    fn transcribe_or_warn(&self) {
+        if let Err(error) = self.transcribe() {
+            tracing::warn!("{}", link_plugin::describe(&error));
+        }
+    }
+
     /// Adds the turns that have ended to their chats' files in `Conversations/`.
-    pub fn transcribe(&self) -> Result<()> {
+    fn transcribe(&self) -> Result<()> {
         let connection = self.connection.lock();
         let sql = "SELECT * FROM turns WHERE NOT transcribed AND state NOT IN ('queued', 'running') ORDER BY id";
         let ended: rusqlite::Result<Vec<_>> = connection
@@ -160,24 +248,12 @@ impl Journal {
         Ok(())
     }
 
-    fn insert(
-        &self,
-        chat: &ChatKey,
-        message: Option<&str>,
-        state: TurnState,
-        answer: &str,
-    ) -> Result<i64> {
-        let sql = "INSERT INTO turns (tag, chat, at_ms, message, state, answer) VALUES (?, ?, ?, ?, ?, ?)";
-        let now = Timestamp::now().as_millisecond();
-        let values = params![
-            TurnTag::random().0,
-            chat.as_str(),
-            now,
-            message,
-            <&str>::from(state),
-            answer
-        ];
-        Ok(self.connection.lock().prepare_cached(sql)?.insert(values)?)
+    fn transact<T>(&self, change: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+        let mut connection = self.connection.lock();
+        let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let result = change(&transaction)?;
+        transaction.commit()?;
+        Ok(result)
     }
 
     fn query<T>(
@@ -193,6 +269,34 @@ impl Journal {
             .collect();
         Ok(rows?)
     }
+}
+
+fn record(
+    connection: &Connection,
+    post: &Post,
+    asked: Option<&str>,
+    source: Option<&str>,
+) -> Result<Option<i64>> {
+    let sql = "INSERT INTO turns (tag, at_ms, state, chat, message, answer, source) VALUES (?, ?, 'answered', ?, ?, ?, ?)";
+    let now = Timestamp::now().as_millisecond();
+    insert_once(
+        connection,
+        sql,
+        params![
+            TurnTag::random().0,
+            now,
+            post.chat.as_str(),
+            asked,
+            post.text,
+            source
+        ],
+    )
+}
+
+fn insert_once(connection: &Connection, insert: &str, values: impl Params) -> Result<Option<i64>> {
+    let sql = format!("{insert} ON CONFLICT (source) DO NOTHING");
+    let inserted = connection.prepare_cached(&sql)?.execute(values)? == 1;
+    Ok(inserted.then(|| connection.last_insert_rowid()))
 }
 
 fn migrate(connection: &mut Connection) -> Result<()> {

@@ -14,15 +14,16 @@ pub struct Missed {
 }
 
 impl Journal {
-    /// The latest answered turns that `harness` has missed, in about `room` bytes.
+    /// The latest answered turns of the chat's thread that `harness` has missed, in about `room` bytes.
     pub fn missed(&self, harness: &str, chat: &ChatKey, mut room: usize) -> Result<Missed> {
         let sql = "SELECT id, at_ms / 1000, message, answer FROM turns
-            WHERE chat = ?2 AND state = 'answered' AND message IS NOT NULL
+            WHERE chat = ?2 AND state = 'answered' AND harness IS NOT NULL AND id > ?3
                 AND id > coalesce((SELECT turn FROM seen WHERE harness = ?1 AND chat = ?2), 0)
             ORDER BY id DESC";
+        let start = self.thread_start(chat)?.unwrap_or(0);
         let connection = self.connection.lock();
         let mut select = connection.prepare_cached(sql)?;
-        let mut rows = select.query(params![harness, chat.as_str()])?;
+        let mut rows = select.query(params![harness, chat.as_str(), start])?;
         let (mut missed, longest) = (
             Missed {
                 exchanges: Vec::new(),
@@ -51,6 +52,18 @@ impl Journal {
         }
         missed.exchanges.reverse();
         Ok(missed)
+    }
+
+    /// The name by which harnesses know the chat's conversation, which `/new` changes.
+    pub fn thread(&self, chat: &ChatKey) -> Result<String> {
+        Ok(self
+            .thread_start(chat)?
+            .map_or_else(|| chat.to_string(), |turn| format!("{chat}#{turn}")))
+    }
+
+    fn thread_start(&self, chat: &ChatKey) -> Result<Option<i64>> {
+        let sql = "SELECT id FROM turns INDEXED BY thread_starts WHERE chat = ? AND new_thread AND state = 'answered' ORDER BY id DESC LIMIT 1";
+        Ok(self.query(sql, [chat.as_str()], |row| row.get(0))?.pop())
     }
 
     /// Notes that `harness` knows the chat up to that turn.

@@ -7,7 +7,7 @@ use rusqlite::Row;
 use rusqlite::types::Type;
 use serde::{Deserialize, Serialize};
 
-use super::{ChatKey, TurnTag};
+use super::{Attachment, ChatKey, Purpose, TurnTag};
 use crate::report::Report;
 
 #[derive(
@@ -90,6 +90,17 @@ pub struct Turn {
     pub harness: Option<String>,
     #[serde(flatten)]
     pub outcome: Outcome,
+    #[serde(skip)]
+    pub purpose: Purpose,
+    // These are as in its `Message`.
+    #[serde(skip)]
+    pub source: Option<String>,
+    #[serde(skip)]
+    pub reply_to: Option<ChatKey>,
+    #[serde(skip)]
+    pub quiet: Option<String>,
+    #[serde(skip)]
+    pub attachments: Vec<Attachment>,
 }
 
 impl Turn {
@@ -102,6 +113,18 @@ impl Turn {
             at: time(row, "at_ms")?,
             message: row.get("message")?,
             harness: row.get("harness")?,
+            purpose: if row.get("new_thread")? {
+                Purpose::NewThread
+            } else {
+                Purpose::Prompt
+            },
+            source: row.get("source")?,
+            reply_to: row
+                .get::<_, Option<String>>("reply_to")?
+                .and_then(|chat| chat.parse().ok()),
+            quiet: row.get("quiet")?,
+            attachments: serde_json::from_str(&row.get::<_, String>("attachments")?)
+                .unwrap_or_default(),
             outcome: Outcome {
                 state: parsed(row, "state")?,
                 answer: row.get("answer")?,

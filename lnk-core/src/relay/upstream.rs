@@ -7,7 +7,6 @@ use hyper::StatusCode;
 use hyper::header::{CONTENT_TYPE, HeaderMap, RETRY_AFTER};
 use link_plugin::manifest::Dialect;
 use secrecy::ExposeSecret;
-use url::{Host, Url};
 
 use super::api::{self, Api};
 use crate::keys::Credential;
@@ -118,7 +117,7 @@ pub struct Upstream {
 impl Upstream {
     pub fn new(source: Source) -> Result<Self, ClientError> {
         let client = match &source {
-            Source::Hosted(_, credential) if !is_loopback(&credential.url) => client(),
+            Source::Hosted(_, credential) if !crate::http::is_loopback(&credential.url) => client(),
             _ => client().no_proxy(),
         };
         let client = client.build()?;
@@ -250,14 +249,5 @@ impl Upstream {
             may_be_billed: false,
             retry_after: seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()),
         })
-    }
-}
-
-fn is_loopback(url: &str) -> bool {
-    match Url::parse(url).as_ref().ok().and_then(Url::host) {
-        Some(Host::Domain(name)) => name == "localhost",
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        None => false,
     }
 }

@@ -13,6 +13,7 @@ use super::Mode;
 use super::lock::Lock;
 use super::protocol::{Progress, Reply, Request, Status, Wire, with_socket_path};
 use crate::agent::Agent;
+use crate::chats::Service;
 use crate::layout::Layout;
 use crate::model::Provider;
 use crate::report::Report;
@@ -126,7 +127,7 @@ pub async fn detach(layout: &Layout, agent: &Agent, mode: Mode) -> Result<(), Re
     command
         .env("LNK_HOME", &layout.root)
         .env("LNK_STORE", &layout.store);
-    for variable in Provider::key_variables() {
+    for variable in Provider::key_variables().chain(Service::token_variables()) {
         command.env_remove(variable);
     }
     command

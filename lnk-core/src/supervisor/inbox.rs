@@ -1,16 +1,14 @@
 //! What a harness sends unasked, sorted by session.
 
 use std::collections::{HashMap, HashSet};
-use std::convert::Infallible;
 use std::sync::Arc;
 
-use link_plugin::acp::schema::{
-    RequestPermissionOutcome, RequestPermissionRequest, RequestPermissionResponse,
-};
+use link_plugin::acp::schema::RequestPermissionRequest;
 use link_plugin::acp::{Incoming, Method, SESSION_UPDATE};
 use serde_json::Value;
 use tokio::sync::mpsc;
 
+use super::permission::Permission;
 use crate::sync::Shared;
 
 /// One thing that happened in a turn.
@@ -18,8 +16,18 @@ pub enum Update {
     Text(String),
     /// The title of a tool call that has begun.
     Tool(String),
+    Permission(Box<Permission>),
     /// Anything else, which still shows that the turn is alive.
     Other,
+}
+
+impl Update {
+    pub fn into_text(self) -> String {
+        match self {
+            Self::Text(text) => text,
+            Self::Tool(_) | Self::Permission(_) | Self::Other => String::new(),
+        }
+    }
 }
 
 #[derive(Default, Clone)]
@@ -50,12 +58,11 @@ impl Inbox {
     pub fn receive(&self, message: Incoming) {
         match (message.method.as_str(), message.responder) {
             (SESSION_UPDATE, None) => self.route(&message.params),
-            // Work inside the sandbox needs no approval, so this is for something else.
             (RequestPermissionRequest::NAME, Some(responder)) => {
-                tracing::info!("refused the harness a permission");
-                responder.respond(Ok::<_, Infallible>(RequestPermissionResponse::new(
-                    RequestPermissionOutcome::Cancelled,
-                )));
+                let permission = Box::new(Permission::new(message.params.clone(), responder));
+                self.0
+                    .lock()
+                    .pass(&message.params, Update::Permission(permission));
             }
             (_, Some(responder)) => responder.method_not_found(),
             (_, None) => {}
@@ -75,9 +82,15 @@ impl Inbox {
             }
             _ => Update::Other,
         };
+        routes.pass(params, update);
+    }
+}
+
+impl Routes {
+    fn pass(&self, params: &Value, update: Update) {
         if let Some(turn) = params["sessionId"]
             .as_str()
-            .and_then(|session| routes.turns.get(session))
+            .and_then(|session| self.turns.get(session))
         {
             turn.send(update).ok();
         }

@@ -1,16 +1,21 @@
 //! The supervisor: one process for each running agent, between its harness and the world.
 
+mod attachments;
 mod carry;
 pub mod client;
+mod commands;
 mod inbox;
 mod keeper;
 mod lock;
 pub mod log;
+mod permission;
 mod plan;
 pub mod protocol;
+mod questions;
 mod queue;
 mod run;
 mod server;
+mod speak;
 mod turn;
 mod update;
 
@@ -25,12 +30,14 @@ use tokio_util::task::TaskTracker;
 
 use self::keeper::{Answer, Keeper, Order};
 pub use self::lock::Lock;
+use self::questions::Questions;
 use self::queue::Queues;
 pub use self::queue::{MAX_MESSAGE_BYTES, MessageError};
 use self::run::Run;
 use crate::agent::Agent;
+use crate::chats::Bridge;
 use crate::confine::Confiner;
-use crate::journal::{ChatKey, Journal};
+use crate::journal::Journal;
 use crate::layout::Layout;
 use crate::report::Report;
 use crate::spend::Meter;
@@ -91,6 +98,8 @@ struct Supervisor {
     /// Each running turn holds it shared; whoever replaces the harness holds it alone.
     gate: RwLock<()>,
     queues: Shared<Queues>,
+    questions: Shared<Questions>,
+    bridge: Bridge,
     stopping: CancellationToken,
     /// The chats' tasks, and the callers': each gets to finish before the process exits.
     tasks: TaskTracker,
@@ -113,12 +122,15 @@ pub async fn supervise(
     log::init(&agent, mode == Mode::Foreground).map_err(Report::plain)?;
     let (orders, order_queue) = mpsc::unbounded_channel();
     let (meter, notices) = Meter::open(&agent)?;
+    let journal = Arc::new(Journal::open(&agent)?);
     let supervisor = Arc::new(Supervisor {
         confiner: Confiner::probe(&layout)?,
-        journal: Arc::new(Journal::open(&agent)?),
+        bridge: Bridge::new(&layout, &agent, &journal),
+        journal,
         phase: watch::Sender::new(Phase::Starting("starting".into())),
         gate: RwLock::default(),
         queues: Shared::default(),
+        questions: Shared::default(),
         stopping: CancellationToken::new(),
         tasks: TaskTracker::new(),
         callers: TaskTracker::new(),
@@ -131,6 +143,7 @@ pub async fn supervise(
     });
     tokio::spawn(Arc::clone(&supervisor).pass_on(notices));
     supervisor.stop_on_signals().map_err(Report::plain)?;
+    supervisor.refresh_connections();
     for chat in supervisor.journal.waiting_chats()? {
         supervisor.work_through(chat);
     }
@@ -184,12 +197,6 @@ impl Supervisor {
         self.order(Order::Restart).await.ok();
     }
 
-    fn notify_owner(&self, text: &str) {
-        if let Err(error) = self.journal.notice(&ChatKey::main(), text) {
-            tracing::error!("{}", link_plugin::describe(&error));
-        }
-    }
-
     async fn pass_on(self: Arc<Self>, mut notices: mpsc::UnboundedReceiver<String>) {
         while let Some(text) = notices.recv().await {
             self.notify_owner(&text);
@@ -216,6 +223,7 @@ impl Supervisor {
         self.enter(Phase::Stopping);
         self.tasks.close();
         self.tasks.wait().await;
+        self.bridge.close().await;
         self.dismiss_waiters();
         self.callers.close();
         tokio::time::timeout(Duration::from_secs(1), self.callers.wait())

@@ -14,6 +14,7 @@ use tokio::net::UnixStream;
 use tokio_util::codec::{Framed, LinesCodec};
 
 use crate::agent::{Agent, Name, Network};
+use crate::chats::{ConnectionStatus, Health};
 use crate::confine::Ports;
 use crate::context::Captured;
 use crate::journal::{ChatKey, Outcome};
@@ -44,6 +45,8 @@ pub enum Request {
     Deliver,
     /// Follows `Send` on its connection.
     Cancel,
+    /// Follows `Send` too: what the user typed at a `Progress::Question`.
+    Answer(String),
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -68,6 +71,8 @@ pub enum Progress {
     Text(String),
     /// The title of a tool call.
     Tool(String),
+    /// A question for the user, with its choices.
+    Question(String),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
@@ -90,6 +95,7 @@ pub struct Status {
     pub model: Option<ModelName>,
     pub network: Option<Network>,
     pub error: Option<Report>,
+    pub connections: Vec<ConnectionStatus>,
     #[serde(flatten)]
     pub live: Option<Live>,
 }
@@ -117,6 +123,13 @@ impl Status {
             harness: known.map(|config| config.harness.clone()),
             model: known.and_then(|config| config.model.clone()),
             network: known.map(|config| config.network),
+            connections: known
+                .into_iter()
+                .flat_map(|config| config.connections.clone())
+                .map(|(service, settings)| {
+                    ConnectionStatus::new(service, settings, Health::default())
+                })
+                .collect(),
             error: config.err().map(Report::from),
             live: None,
         }

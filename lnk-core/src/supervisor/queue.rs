@@ -10,9 +10,10 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use super::protocol::{Progress, Reply};
+use super::run::Run;
 use super::turn::{Ask, Ended};
-use super::{Phase, Supervisor};
-use crate::journal::{ChatKey, JournalError, Outcome, Turn, TurnState};
+use super::{Phase, Supervisor, speak};
+use crate::journal::{ChatKey, JournalError, Message, Outcome, Purpose, Turn, TurnState};
 use crate::report::Report;
 use crate::switch::chats;
 
@@ -27,6 +28,23 @@ pub enum MessageError {
     #[error("the message is larger than the limit of 1 MiB")]
     #[diagnostic(help("put it in a file in the agent's Home, and ask the agent to read that"))]
     TooLarge,
+}
+
+/// A message that has been stored.
+pub struct Accepted {
+    pub id: i64,
+    /// Its progress, and last its outcome. Dropping this leaves the turn running.
+    pub replies: mpsc::UnboundedReceiver<Reply>,
+}
+
+pub fn check(message: &Message) -> Result<(), MessageError> {
+    if message.text.trim().is_empty() && message.attachments.is_empty() {
+        return Err(MessageError::Empty);
+    }
+    if message.text.len() > MAX_MESSAGE_BYTES {
+        return Err(MessageError::TooLarge);
+    }
+    Ok(())
 }
 
 #[derive(Default)]
@@ -44,47 +62,59 @@ struct Ticket {
 }
 
 impl Ticket {
-    fn tell(&self, reply: Reply) {
-        if let Some(replies) = &self.replies {
-            replies.send(reply).ok();
-        }
+    /// Returns whether anybody waits.
+    fn tell(&self, reply: Reply) -> bool {
+        self.replies
+            .as_ref()
+            .is_some_and(|replies| replies.send(reply).is_ok())
     }
 }
 
 impl Supervisor {
-    /// Stores a message, and returns its turn's id and what comes of it.
-    pub fn accept(
+    /// Stores a message for the agent. `None` if one with its source has been stored before.
+    pub fn accept(self: &Arc<Self>, message: &Message) -> Result<Option<Accepted>, Report> {
+        self.enqueue(message, Purpose::Prompt)
+    }
+
+    pub fn enqueue(
         self: &Arc<Self>,
-        chat: &ChatKey,
-        text: &str,
-    ) -> Result<(i64, mpsc::UnboundedReceiver<Reply>), Report> {
-        if text.trim().is_empty() {
-            return Err(MessageError::Empty.into());
-        }
-        if text.len() > MAX_MESSAGE_BYTES {
-            return Err(MessageError::TooLarge.into());
-        }
-        let (replies, receiver) = mpsc::unbounded_channel();
+        message: &Message,
+        purpose: Purpose,
+    ) -> Result<Option<Accepted>, Report> {
+        check(message)?;
+        let (sender, replies) = mpsc::unbounded_channel();
         let id = {
             // Held across the write, so that the turn cannot run before its ticket exists.
             let mut queues = self.queues.lock();
-            let id = self.journal.accept(chat, text)?;
+            let Some(id) = self.journal.accept(message, purpose)? else {
+                return Ok(None);
+            };
             queues.tickets.insert(
                 id,
                 Ticket {
-                    replies: Some(replies),
+                    replies: Some(sender),
                     ..Ticket::default()
                 },
             );
             id
         };
-        self.work_through(chat.clone());
-        Ok((id, receiver))
+        self.work_through(message.chat.clone());
+        Ok(Some(Accepted { id, replies }))
+    }
+
+    /// Tells whoever waits for the chat's running turn, and returns whether anybody does.
+    pub fn tell_waiter(&self, chat: &ChatKey, progress: Progress) -> bool {
+        let running = self.journal.next_waiting(chat).unwrap_or_default();
+        let ticket = running.and_then(|turn| self.queues.lock().tickets.get(&turn.id).cloned());
+        ticket.is_some_and(|ticket| ticket.tell(Reply::Progress(progress)))
     }
 
     pub fn cancel(&self, id: i64) -> Result<(), JournalError> {
-        if !self.conclude(id, TurnState::Queued, &Outcome::cancelled())?
-            && let Some(ticket) = self.queues.lock().tickets.get(&id)
+        if !self.conclude(
+            &self.journal.turn(id)?,
+            TurnState::Queued,
+            &Outcome::cancelled(),
+        )? && let Some(ticket) = self.queues.lock().tickets.get(&id)
         {
             ticket.cancel.cancel();
         }
@@ -121,7 +151,7 @@ impl Supervisor {
     }
 
     /// Deals with the chat's next message, and returns whether there was one.
-    async fn take_next(&self, chat: &ChatKey) -> Result<bool, JournalError> {
+    async fn take_next(self: &Arc<Self>, chat: &ChatKey) -> Result<bool, JournalError> {
         let (turn, ticket) = {
             let mut queues = self.queues.lock();
             let Some(turn) = self.journal.next_waiting(chat)? else {
@@ -133,10 +163,14 @@ impl Supervisor {
         };
         if turn.outcome.state == TurnState::Running {
             self.conclude(
-                turn.id,
+                &turn,
                 TurnState::Running,
                 &Outcome::cut_off("Link itself was stopped"),
             )?;
+        } else if turn.purpose == Purpose::NewThread {
+            let done =
+                Outcome::answered("This chat starts afresh. The agent keeps its memory.".into());
+            self.conclude(&turn, TurnState::Queued, &done)?;
         } else if self.run_when_ready(&turn, &ticket).await? {
             self.restart().await;
         }
@@ -144,9 +178,19 @@ impl Supervisor {
     }
 
     /// Returns whether the turn left the harness wedged.
-    async fn run_when_ready(&self, turn: &Turn, ticket: &Ticket) -> Result<bool, JournalError> {
+    async fn run_when_ready(
+        self: &Arc<Self>,
+        turn: &Turn,
+        ticket: &Ticket,
+    ) -> Result<bool, JournalError> {
+        let typing = turn
+            .source
+            .as_ref()
+            .and_then(|source| self.bridge.show_work(&turn.chat, source));
         let phase = self
-            .settled(|step| ticket.tell(Reply::Progress(Progress::Step(step.into()))))
+            .settled(|step| {
+                ticket.tell(Reply::Progress(Progress::Step(step.into())));
+            })
             .await;
         if let Phase::Ready(run) = phase {
             self.before_turn(&run).await;
@@ -156,7 +200,7 @@ impl Supervisor {
             Phase::Ready(run) if !run.plugin.has_ended() && !self.stopping.is_cancelled() => run,
             Phase::Failed(error) => {
                 return self
-                    .conclude(turn.id, TurnState::Queued, &Outcome::failed(error))
+                    .conclude(turn, TurnState::Queued, &Outcome::failed(error))
                     .map(|_| false);
             }
             // It changed while this turn waited at the gate, or is about to.
@@ -178,65 +222,99 @@ impl Supervisor {
         )?;
         // One of the harness's own commands cannot carry a recap, which then waits.
         let recap_waits = recap.is_some() && run.inbox.is_command(text);
+        let thread = self.journal.thread(&turn.chat)?;
         if !self.journal.begin(turn.id, harness)? {
             return Ok(false);
         }
-        let ask = Ask {
-            thread: Thread {
-                name: turn.chat.to_string(),
-                scratch: false,
-            },
-            tag: turn.tag,
-            text,
-            recap: recap.filter(|_| !recap_waits),
-            timeout: self
-                .agent
-                .config()
-                .as_ref()
-                .unwrap_or(&run.plan.config)
-                .turn_timeout,
-        };
-        let interrupted = async {
-            tokio::select! {
-                () = ticket.cancel.cancelled() => Outcome::cancelled(),
-                () = self.stopping.cancelled() => Outcome::cut_off("the agent was stopped"),
-            }
-        };
         let Ended {
-            outcome, wedged, ..
-        } = run
-            .turn(ask, interrupted, |progress| {
-                ticket.tell(Reply::Progress(progress))
-            })
+            outcome,
+            wedged,
+            afterwards,
+            ..
+        } = self
+            .prompt(&run, turn, thread, recap.filter(|_| !recap_waits), ticket)
             .await;
+        drop(typing);
         if outcome.state == TurnState::Answered && !recap_waits {
             // Failing this, the harness is only told of the turn once more.
             self.journal.mark_seen(harness, &turn.chat, turn.id).ok();
         }
         // An answer that has been paid for is held until it can be stored.
-        while let Err(error) = self.conclude(turn.id, TurnState::Running, &outcome) {
+        while let Err(error) = self.conclude(turn, TurnState::Running, &outcome) {
             if self.stopping.is_cancelled() {
                 return Err(error);
             }
             self.wait_for_journal(&error).await;
         }
         drop(running);
+        if let Some(updates) = afterwards {
+            self.follow(turn, updates);
+        }
         self.after_turn(&run, &turn.chat).await;
         Ok(wedged)
     }
 
+    async fn prompt(
+        &self,
+        run: &Run,
+        turn: &Turn,
+        thread: String,
+        recap: Option<String>,
+        ticket: &Ticket,
+    ) -> Ended {
+        let interrupted = async || {
+            tokio::select! {
+                () = ticket.cancel.cancelled() => Outcome::cancelled(),
+                () = self.stopping.cancelled() => Outcome::cut_off("the agent was stopped"),
+            }
+        };
+        let (text, pictures) = tokio::select! {
+            unpacked = self.unpack(turn) => unpacked,
+            outcome = interrupted() => return outcome.into(),
+        };
+        let timeout = self
+            .agent
+            .config()
+            .as_ref()
+            .unwrap_or(&run.plan.config)
+            .turn_timeout;
+        let ask = Ask {
+            thread: Thread {
+                name: thread,
+                scratch: false,
+            },
+            tag: turn.tag,
+            text: &text,
+            pictures,
+            recap,
+            timeout,
+        };
+        let show = |progress| {
+            ticket.tell(Reply::Progress(progress));
+        };
+        let asked_in = turn.reply_to.as_ref().unwrap_or(&turn.chat);
+        let consult = |permission| self.ask_permission(asked_in, permission, timeout.0);
+        run.turn(ask, interrupted(), show, consult).await
+    }
+
     /// Ends a turn that is in state `from`, and returns whether it was.
-    fn conclude(&self, id: i64, from: TurnState, outcome: &Outcome) -> Result<bool, JournalError> {
-        if !self.journal.finish(id, from, outcome)? {
+    fn conclude(
+        &self,
+        turn: &Turn,
+        from: TurnState,
+        outcome: &Outcome,
+    ) -> Result<bool, JournalError> {
+        if !self
+            .journal
+            .finish(turn, from, outcome, speak::reply(turn, outcome).as_ref())?
+        {
             return Ok(false);
         }
+        self.bridge.wake();
         if let Some(error) = &outcome.error {
-            tracing::warn!("turn {id}: {}", error.message);
+            tracing::warn!("turn {}: {}", turn.id, error.message);
         }
-        if let Err(error) = self.journal.transcribe() {
-            tracing::warn!("{}", link_plugin::describe(&error));
-        }
-        if let Some(ticket) = self.queues.lock().tickets.remove(&id) {
+        if let Some(ticket) = self.queues.lock().tickets.remove(&turn.id) {
             ticket.tell(Reply::Outcome(outcome.clone()));
         }
         Ok(true)

@@ -9,9 +9,10 @@ use tokio::net::{UnixListener, UnixStream};
 
 use super::keeper::Order;
 use super::protocol::{Live, Progress, Reply, Request, State, Status, Wire, with_socket_path};
+use super::queue::Accepted;
 use super::{Phase, Supervisor};
 use crate::agent::{Agent, Name};
-use crate::journal::ChatKey;
+use crate::journal::{ChatKey, Message};
 use crate::report::Report;
 
 type Connection = Wire<Reply, Request>;
@@ -38,7 +39,7 @@ impl Supervisor {
     async fn converse(self: Arc<Self>, stream: UnixStream) -> io::Result<()> {
         let mut connection = Connection::new(stream);
         let reply = match connection.receive().await? {
-            None | Some(Request::Cancel) => return Ok(()),
+            None | Some(Request::Cancel | Request::Answer(_)) => return Ok(()),
             Some(Request::Stop) => {
                 self.stopping.cancel();
                 // Closed only by this process's exit, which is what the caller waits for.
@@ -47,6 +48,7 @@ impl Supervisor {
             }
             Some(Request::Status) => Ok(Reply::Status(self.status())),
             Some(Request::Ready) => {
+                self.refresh_connections();
                 self.showing_steps(&mut connection, self.answer_ready())
                     .await
             }
@@ -116,7 +118,9 @@ impl Supervisor {
         chat: &ChatKey,
         text: &str,
     ) -> Result<Reply, Report> {
-        let (id, mut replies) = self.accept(chat, text)?;
+        let heard = self.hear(Message::new(chat.clone(), text))?;
+        let Accepted { id, mut replies } =
+            heard.ok_or_else(|| Report::new("the message was not stored"))?;
         let mut listening = true;
         loop {
             tokio::select! {
@@ -126,13 +130,18 @@ impl Supervisor {
                 },
                 request = connection.receive(), if listening => match request {
                     Ok(Some(Request::Cancel)) => self.cancel(id)?,
+                    Ok(Some(Request::Answer(text))) => {
+                        if self.answer_question(chat, &text).is_none() {
+                            self.decline_question(chat);
+                        }
+                    }
                     _ => listening = false,
                 },
             }
         }
     }
 
-    fn status(&self) -> Status {
+    pub fn status(&self) -> Status {
         let mut status = Status::at_rest(&self.agent);
         let (state, run, error) = match self.phase() {
             Phase::Starting(_) => (State::Starting, None, None),
@@ -162,6 +171,7 @@ impl Supervisor {
             state,
             error: error.or(status.error),
             live: Some(live),
+            connections: self.bridge.status(),
             ..status
         }
     }

@@ -2,13 +2,19 @@
 
 use std::time::Duration;
 
-use link_plugin::acp::schema::{PromptRequest, PromptResponse, SessionId, StopReason};
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
+use link_plugin::acp::schema::{
+    ContentBlock, PromptRequest, PromptResponse, SessionId, StopReason,
+};
 use link_plugin::acp::{self, SESSION_CANCEL};
 use link_plugin::setup::Thread;
 use serde_json::json;
+use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
 
 use super::inbox::Update;
+use super::permission::Permission;
 use super::protocol::Progress;
 use super::run::Run;
 use crate::agent::Span;
@@ -18,7 +24,9 @@ use crate::relay::{self, Prompt, Witness};
 use crate::report::Report;
 use crate::text::excerpt;
 
-const MAX_ANSWER_BYTES: usize = 4 << 20;
+pub const MAX_ANSWER_BYTES: usize = 4 << 20;
+/// More requests for permission at once are denied.
+const MAX_QUESTIONS: usize = 8;
 /// How long a harness has to act on a cancel.
 const CANCEL_TIME: Duration = Duration::from_secs(5);
 /// A first turn loads much of a harness.
@@ -28,6 +36,7 @@ pub struct Ask<'a> {
     pub thread: Thread,
     pub tag: TurnTag,
     pub text: &'a str,
+    pub pictures: Vec<ContentBlock>,
     /// What the harness has missed of the chat.
     pub recap: Option<String>,
     /// How long the turn may show no sign of life.
@@ -40,6 +49,8 @@ pub struct Ended {
     pub prompt: Option<Prompt>,
     /// The harness ignored a cancel, so its session cannot be used again.
     pub wedged: bool,
+    /// What the session goes on to say after a turn that was answered.
+    pub afterwards: Option<mpsc::UnboundedReceiver<Update>>,
 }
 
 impl From<Outcome> for Ended {
@@ -48,17 +59,19 @@ impl From<Outcome> for Ended {
             outcome,
             prompt: None,
             wedged: false,
+            afterwards: None,
         }
     }
 }
 
 impl Run {
     /// Runs a turn, unless `interrupted` first gives it another outcome.
-    pub async fn turn(
+    pub async fn turn<Asking: Future<Output = ()>>(
         &self,
         ask: Ask<'_>,
         interrupted: impl Future<Output = Outcome>,
         show: impl FnMut(Progress),
+        consult: impl Fn(Permission) -> Asking,
     ) -> Ended {
         tokio::pin!(interrupted);
         let session = tokio::select! {
@@ -89,10 +102,12 @@ impl Run {
                 .into_iter()
                 .chain([text])
                 .map(Into::into)
+                .chain(ask.pictures)
                 .collect(),
         ));
         tokio::pin!(reply);
 
+        let mut questions = FuturesUnordered::new();
         let ending = loop {
             if answer.text.len() > MAX_ANSWER_BYTES {
                 break Err(cancelled_because("its answer passed the limit of 4 MiB"));
@@ -101,14 +116,19 @@ impl Run {
                 // Updates that came before the reply belong to the answer.
                 biased;
                 outcome = &mut interrupted => break Err(outcome),
-                Some(update) = updates.recv() => answer.take(update),
+                Some(()) = questions.next() => {}
+                Some(update) = updates.recv() => match update {
+                    Update::Permission(permission) if questions.len() < MAX_QUESTIONS => questions.push(consult(*permission)),
+                    update => answer.take(update),
+                },
                 reply = &mut reply => break Ok(reply),
                 () = witness.alive.notified() => {}
-                () = sleep(ask.timeout.0) => {
+                () = sleep(ask.timeout.0), if questions.is_empty() => {
                     break Err(cancelled_because(&format!("nothing happened for {}", String::from(ask.timeout))));
                 }
             }
         };
+        drop(questions);
         let (outcome, wedged) = match ending {
             Ok(reply) => {
                 std::iter::from_fn(|| updates.try_recv().ok())
@@ -122,6 +142,7 @@ impl Run {
         }
         let answer = answer.text.trim_end().to_owned();
         Ended {
+            afterwards: (outcome.state == TurnState::Answered).then_some(updates),
             outcome: Outcome { answer, ..outcome },
             prompt: witness.prompt(),
             wedged,
@@ -139,10 +160,13 @@ impl Run {
             thread,
             tag: TurnTag::DRY,
             text: "ping",
+            pictures: Vec::new(),
             recap: None,
             timeout: DRY_TURN_TIMEOUT,
         };
-        let ended = self.turn(ask, std::future::pending(), drop).await;
+        let ended = self
+            .turn(ask, std::future::pending(), drop, async |_| {})
+            .await;
         if let Some(error) = ended.outcome.error {
             return Err(error);
         }
@@ -230,7 +254,7 @@ impl<Show: FnMut(Progress)> Answer<'_, Show> {
                 self.after_tool = true;
                 (self.show)(Progress::Tool(excerpt(&title, 200)));
             }
-            Update::Text(_) | Update::Other => {}
+            Update::Text(_) | Update::Permission(_) | Update::Other => {}
         }
     }
 

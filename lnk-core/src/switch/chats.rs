@@ -31,7 +31,7 @@ pub async fn import(
             continue;
         };
         let mut session = Session {
-            id: chat.key.to_string(),
+            id: journal.thread(&chat.key)?,
             updates: Vec::new(),
         };
         missed
