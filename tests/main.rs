@@ -20,6 +20,7 @@ mod relay;
 mod rules;
 mod sandbox;
 mod spending;
+mod strays;
 mod supervisor;
 mod support;
 mod switch;

@@ -9,6 +9,7 @@ use crate::agent::{Agent, AgentError};
 use crate::asp::{Capabilities, Imported, Kind, State};
 use crate::manifest::HarnessManifest;
 use crate::setup::{Configure, Place, Thread};
+use crate::stray::{Reader, Stray};
 
 /// One third-party harness. Everything here runs inside the sandbox, on one thread.
 #[expect(async_fn_in_trait, reason = "the futures never leave their thread")]
@@ -36,6 +37,13 @@ pub trait Harness: Sized + 'static {
     /// Comes between turns, and takes effect in every session from its next turn. Importing the
     /// same state again changes no file.
     async fn import(&self, state: State) -> Result<Imported, Self::Error>;
+
+    /// Reads a stray's state folder, or a workspace. There is no home, and nothing can be written.
+    fn read_stray(&self, folder: &Path) -> Result<Stray, Self::Error> {
+        let mut reader = Reader::new(folder, &self.place().harness);
+        reader.workspace(&reader.find_workspace())?;
+        Ok(reader.finish()?)
+    }
 
     /// Starts the harness's ACP server, with stdin and stdout piped, once it can take prompts.
     /// Called again if that server fails to greet.

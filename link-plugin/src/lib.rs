@@ -17,6 +17,7 @@ pub mod own;
 pub mod process;
 mod serve;
 pub mod setup;
+pub mod stray;
 
 pub use agent::{Agent, AgentError};
 pub use command::run;

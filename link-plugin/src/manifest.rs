@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use semver::Version;
 use serde::{Deserialize, Serialize};
 
+use crate::stray::Footprint;
+
 /// The version of the plugin contract. It moves apart from Link's own version.
 pub const PROTOCOL: u32 = 1;
 
@@ -31,6 +33,9 @@ pub struct HarnessManifest {
     /// Caches and logs in its home, which a snapshot leaves out.
     #[serde(default)]
     pub disposable: Vec<String>,
+    /// What an install outside Link leaves behind.
+    #[serde(default)]
+    pub footprint: Footprint,
 }
 
 /// Everything that makes up a release, pinned by hash.

@@ -10,7 +10,7 @@ use crate::acp::schema::{InitializeRequest, NewSessionRequest, NewSessionRespons
 use crate::acp::{self, Incoming, Method, Peer};
 use crate::asp::{Describe, Described, Export, Exported, Import, Kind};
 use crate::setup::{Configure, Configured, Thread};
-use crate::{Agent, AgentError, Harness};
+use crate::{Agent, AgentError, Harness, stray};
 
 /// Returns when Link hangs up or asks to stop; fails when the harness does.
 pub(crate) async fn serve<H: Harness>(harness: H) -> Result<(), H::Error> {
@@ -97,6 +97,10 @@ async fn answer<H: Harness>(
         Import::NAME => {
             let Import { state } = parse(params)?;
             json!(harness.import(state).await?)
+        }
+        stray::Read::NAME => {
+            let stray::Read { folder } = parse(params)?;
+            json!(harness.read_stray(&folder)?)
         }
         NewSessionRequest::NAME => {
             let thread = Thread::from_request(&params).map_err(malformed)?;

@@ -198,6 +198,7 @@ fn stand_in(layout: &Layout) -> Harness {
         install: Default::default(),
         grants: Default::default(),
         disposable: Vec::new(),
+        footprint: Default::default(),
         model: ModelNeeds {
             dialects: Vec::new(),
             min_window: 0,

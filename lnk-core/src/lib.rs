@@ -22,6 +22,7 @@ mod portable;
 mod relay;
 mod report;
 mod spend;
+mod stray;
 mod supervisor;
 mod switch;
 mod sync;

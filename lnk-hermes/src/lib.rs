@@ -8,6 +8,7 @@ mod settings;
 mod skills;
 mod soul;
 mod state;
+mod stray;
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -18,6 +19,7 @@ use link_plugin::asp::{Capabilities, Imported, Kind, State};
 use link_plugin::manifest::HarnessManifest;
 use link_plugin::process::{self, RunError};
 use link_plugin::setup::{Configure, Place, Thread};
+use link_plugin::stray::Stray;
 use link_plugin::{Agent, AgentError, Harness};
 use tokio::process::Child;
 
@@ -94,6 +96,10 @@ impl Harness for Hermes {
 
     async fn import(&self, state: State) -> Result<Imported, Error> {
         state::import(&self.place, state).await
+    }
+
+    fn read_stray(&self, folder: &Path) -> Result<Stray, Error> {
+        Ok(stray::read(folder)?)
     }
 
     async fn launch(&self) -> Result<Child, Error> {

@@ -27,6 +27,7 @@ pub fn manifest() -> Result<HarnessManifest, Error> {
         },
         grants: Grants::default(),
         disposable: vec![".hermes/logs".into(), ".hermes/cache".into()],
+        footprint: crate::stray::footprint(),
         model: ModelNeeds {
             dialects: vec![
                 Dialect::OpenaiChat,

@@ -37,13 +37,13 @@ fn path(place: &Place, name: &str) -> PathBuf {
     layout::state(place).join("memories").join(name)
 }
 
-fn split(text: &str) -> Vec<String> {
+pub fn split(text: &str) -> Vec<String> {
     // Python reads every kind of line ending as one.
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
     tidy(text.split(SEPARATOR))
 }
 
-fn to_markdown(entries: &[String]) -> String {
+pub fn to_markdown(entries: &[String]) -> String {
     entries.iter().map(|entry| markdown::item(entry)).collect()
 }
 

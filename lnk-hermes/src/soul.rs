@@ -38,7 +38,7 @@ pub fn write(place: &Place, wanted: &str) -> io::Result<()> {
     files::write(&layout::state(place).join(FILE), text).map(drop)
 }
 
-fn own(whole: &str) -> String {
+pub fn own(whole: &str) -> String {
     let after_old_template = whole
         .strip_prefix(OLD_TEMPLATE.0)
         .and_then(|rest| rest.split_once(OLD_TEMPLATE.1));

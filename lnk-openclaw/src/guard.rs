@@ -20,7 +20,32 @@ impl Guard {
         if !path.exists() {
             return Ok(Self(None));
         }
-        let connection = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+        Self::over(Connection::open_with_flags(
+            path,
+            OpenFlags::SQLITE_OPEN_READ_WRITE,
+        )?)
+    }
+
+    /// The files that it distrusts in a state folder that cannot be written.
+    pub fn untrusted_in(state: &Path) -> rusqlite::Result<HashSet<String>> {
+        let path = state.join("state/openclaw.sqlite");
+        if !path.exists() {
+            return Ok(HashSet::new());
+        }
+        // With no log beside it, SQLite would want to make one unless told that nothing writes.
+        let is_at_rest = !path.with_extension("sqlite-wal").exists();
+        let escaped: String = path
+            .as_os_str()
+            .as_encoded_bytes()
+            .iter()
+            .map(|byte| format!("%{byte:02x}"))
+            .collect();
+        let uri = format!("file:{escaped}?immutable={is_at_rest}");
+        let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI;
+        Self::over(Connection::open_with_flags(uri, flags)?)?.untrusted()
+    }
+
+    fn over(connection: Connection) -> rusqlite::Result<Self> {
         Ok(Self(
             connection
                 .table_exists(None, "plugin_state_entries")?

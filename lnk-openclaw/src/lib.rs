@@ -9,6 +9,7 @@ mod memory;
 mod program;
 mod sessions;
 mod settings;
+mod stray;
 mod workspace;
 
 use std::io;
@@ -20,6 +21,7 @@ use link_plugin::asp::{Capabilities, Imported, Kind, Omission, Skills, State};
 use link_plugin::manifest::HarnessManifest;
 use link_plugin::process::{self, RunError};
 use link_plugin::setup::{Configure, Place, Thread};
+use link_plugin::stray::Stray;
 use link_plugin::{Agent, AgentError, Harness, carry};
 use tokio::process::Child;
 
@@ -189,6 +191,10 @@ impl Harness for OpenClaw {
             imported.taken.push(Kind::Skills);
         }
         Ok(imported)
+    }
+
+    fn read_stray(&self, folder: &Path) -> Result<Stray, Error> {
+        stray::read(&self.place, folder)
     }
 
     async fn launch(&self) -> Result<Child, Error> {

@@ -27,6 +27,7 @@ pub fn manifest() -> Result<HarnessManifest, serde_json::Error> {
             tmp_folder: Some("openclaw-state-locks-{uid}".into()),
         },
         disposable: vec![".openclaw/logs".into(), ".openclaw/tmp".into()],
+        footprint: crate::stray::footprint(),
         model: ModelNeeds {
             dialects: vec![
                 Dialect::OpenaiChat,

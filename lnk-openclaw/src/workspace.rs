@@ -54,14 +54,13 @@ impl Workspace {
             if record.exists() {
                 continue;
             }
-            let template = || fs::read_to_string(self.templates.join(name));
             let seed = match name {
                 IDENTITY => format!(
                     "- Name: {}\n",
                     if agent == "main" { "Assistant" } else { agent }
                 ),
-                AGENTS => without_dropped_sections(without_front_matter(&template()?)),
-                _ => without_front_matter(&template()?).to_owned(),
+                AGENTS => without_dropped_sections(&self.template(name)?),
+                _ => self.template(name)?,
             };
             if !self.folder.join(name).exists() {
                 files::write(&self.folder.join(name), &seed)?;
@@ -69,6 +68,12 @@ impl Workspace {
             files::write(&record, seed)?;
         }
         Ok(())
+    }
+
+    /// What stock OpenClaw begins the file with.
+    pub fn template(&self, name: &str) -> io::Result<String> {
+        let template = fs::read_to_string(self.templates.join(name))?;
+        Ok(without_front_matter(&template).into())
     }
 
     pub fn persona(&self) -> io::Result<Vec<Document>> {

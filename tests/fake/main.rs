@@ -13,6 +13,7 @@ mod model;
 mod plugin;
 mod signal_cli;
 mod state;
+mod stray;
 
 use std::process::ExitCode;
 

@@ -52,6 +52,7 @@ impl Harness for Fake {
                 port: true,
                 ..Grants::default()
             },
+            footprint: crate::stray::footprint(name),
             model: ModelNeeds {
                 dialects: dialects.clone(),
                 min_window,

@@ -217,6 +217,7 @@ impl World {
         command
             .env_clear()
             .env("HOME", self.home())
+            .env("LNK_SYSTEM_ROOT", self.system(""))
             .env("PATH", "/usr/bin:/bin");
         command.envs(self.env.clone()).current_dir(self.home());
         if self.machine.as_nobody {
@@ -272,6 +273,13 @@ impl World {
 
     pub fn bin(&self) -> PathBuf {
         self.root().join("bin")
+    }
+
+    /// What `lnk` takes for this absolute path when it looks for strays and service managers.
+    pub fn system(&self, path: &str) -> PathBuf {
+        self.root()
+            .join("system")
+            .join(path.trim_start_matches('/'))
     }
 
     /// With a space and an accent, as real ones have.

@@ -5,13 +5,12 @@ use std::path::Path;
 use serde_json::json;
 
 use super::console::Console;
-use super::{Invocation, Outcome, export, model};
+use super::{Invocation, Outcome, adopt, export, model};
 use crate::agent::{Agent, AgentError, Name};
 use crate::confine::Confiner;
 use crate::keys::Keys;
 use crate::model::ModelName;
 use crate::plugin::Harness;
-use crate::portable::Unpacked;
 use crate::report::Report;
 
 #[derive(clap::Args)]
@@ -23,8 +22,8 @@ pub struct Args {
     /// anthropic/ID, openai/ID, openrouter/VENDOR/ID, a local model's name, or echo
     #[arg(long)]
     model: Option<ModelName>,
-    /// Fork another agent, or restore an exported one
-    #[arg(long, value_name = "AGENT|FILE")]
+    /// Fork another agent, restore an exported one, or adopt a workspace
+    #[arg(long, value_name = "AGENT|FILE|FOLDER")]
     from: Option<String>,
 }
 
@@ -34,9 +33,16 @@ pub async fn run(call: &Invocation, args: Args) -> Outcome {
         return Err(AgentError::Exists(args.name).into());
     }
     let confiner = Confiner::probe(&call.layout)?;
-    let unpacked = match &args.from {
-        Some(source) => Some(unpack(call, source, &agent).await?),
-        None => None,
+    let (unpacked, workspace) = match args
+        .from
+        .as_deref()
+        .map(|source| Source::find(call, source))
+        .transpose()?
+    {
+        Some(Source::Agent(original)) => (Some(export::fork(call, &original, &agent).await?), None),
+        Some(Source::Archive(file)) => (Some(export::restore(call, file, &agent)?), None),
+        Some(Source::Workspace(folder)) => (None, Some(folder)),
+        None => (None, None),
     };
     let inherited = unpacked
         .as_ref()
@@ -47,7 +53,11 @@ pub async fn run(call: &Invocation, args: Args) -> Outcome {
     });
 
     let harness = args.harness.unwrap_or(harness);
-    Harness::find(&call.layout, &confiner, &harness).await?;
+    let offered = Harness::find(&call.layout, &confiner, &harness).await?;
+    let contents = match workspace {
+        Some(folder) => Some(adopt::read(call, &confiner, &offered, folder).await?),
+        None => None,
+    };
     let keys = Keys::of(&call.layout, &agent);
     let model = args
         .model
@@ -68,13 +78,18 @@ pub async fn run(call: &Invocation, args: Args) -> Outcome {
         }
     }
 
+    let (adopted, report) = match &contents {
+        Some(contents) => adopt::adopt(&agent, contents).await?,
+        None => Default::default(),
+    };
+
     let next = Console {
         agent: args.name.clone(),
         ..call.console.clone()
     }
-    .for_agent("Start it with `lnk agent start`.");
+    .for_agent(&format!("{report}Start it with `lnk agent start`."));
     call.console.result(
-        &json!({"agent": args.name, "folder": agent.folder(), "harness": harness, "model": model}),
+        &json!({"agent": args.name, "folder": agent.folder(), "harness": harness, "model": model, "adopted": adopted}),
         format!(
             "Made the agent {} in {}\n{next}",
             args.name,
@@ -83,18 +98,27 @@ pub async fn run(call: &Invocation, args: Args) -> Outcome {
     )
 }
 
-/// An agent's name comes before a file of that name, which `./` reaches.
-async fn unpack(call: &Invocation, source: &str, new: &Agent) -> Result<Unpacked, Report> {
-    match source
-        .parse()
-        .ok()
-        .and_then(|name| Agent::open(&call.layout, &name).ok())
-    {
-        Some(agent) => export::fork(call, &agent, new).await,
-        None if Path::new(source).exists() => export::restore(call, Path::new(source), new),
-        None => Err(
-            Report::new(format!("there is no agent or file named {source}"))
-                .hint("`lnk agent list` shows the agents"),
-        ),
+enum Source<'a> {
+    Agent(Agent),
+    Archive(&'a Path),
+    Workspace(&'a Path),
+}
+
+impl<'a> Source<'a> {
+    /// An agent's name comes before a file of that name, which `./` reaches.
+    fn find(call: &Invocation, source: &'a str) -> Result<Self, Report> {
+        let agent = source
+            .parse()
+            .ok()
+            .and_then(|name| Agent::open(&call.layout, &name).ok());
+        match (agent, Path::new(source)) {
+            (Some(agent), _) => Ok(Self::Agent(agent)),
+            (None, path) if path.is_dir() => Ok(Self::Workspace(path)),
+            (None, path) if path.exists() => Ok(Self::Archive(path)),
+            (None, _) => Err(
+                Report::new(format!("there is no agent or file named {source}"))
+                    .hint("`lnk agent list` shows the agents"),
+            ),
+        }
     }
 }

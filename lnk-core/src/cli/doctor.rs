@@ -33,6 +33,7 @@ pub async fn run(call: &Invocation) -> Outcome {
     }
     let report = json!({"tier": sandbox.tier(), "why_not_full": sandbox.why_not_full(), "checks": checks, "gaps": sandbox.gaps()});
     call.console.result(&report, lines.join("\n"))?;
+    super::strays::mention(call, None).await;
     Ok(if checks.iter().all(|check| check.holds) {
         ExitCode::SUCCESS
     } else {

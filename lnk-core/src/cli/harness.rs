@@ -1,9 +1,11 @@
 //! `lnk agent harness`.
 
+use std::path::PathBuf;
+
 use serde_json::json;
 
 use super::console::table;
-use super::{Invocation, Outcome, update};
+use super::{Invocation, Outcome, adopt, strays, update};
 use crate::agent::Name;
 use crate::confine::Confiner;
 use crate::plugin::Harness;
@@ -19,6 +21,17 @@ pub enum Command {
     Update(Which),
     /// Go back to the release before the last update, keeping chats and memory
     Rollback(Which),
+    /// Show Link's install of a harness, and whatever one outside Link has left
+    Show(Which),
+    /// Copy the persona, instructions, memory and skills of an install outside Link
+    Adopt {
+        /// A state folder or a workspace; by default, the one that `show` lists first
+        folder: Option<PathBuf>,
+        #[command(flatten)]
+        which: Which,
+    },
+    /// Remove a harness, inside Link and outside, having saved its memory, persona and skills
+    Delete(Which),
 }
 
 #[derive(clap::Args)]
@@ -48,6 +61,15 @@ pub async fn run(call: &Invocation, command: Command) -> Outcome {
         }
         Command::Rollback(which) => {
             update::rollback(call, &confiner, &which.find(call, &confiner).await?).await
+        }
+        Command::Show(which) => {
+            strays::show(call, &confiner, &which.find(call, &confiner).await?).await
+        }
+        Command::Adopt { folder, which } => {
+            adopt::run(call, &confiner, &which.find(call, &confiner).await?, folder).await
+        }
+        Command::Delete(which) => {
+            strays::delete(call, &confiner, &which.find(call, &confiner).await?).await
         }
         Command::Install(which) => {
             let harness = which.find(call, &confiner).await?;

@@ -111,7 +111,7 @@ pub async fn run(call: &Invocation, command: Command) -> Outcome {
 }
 
 /// Passes a change on to every harness: through the supervisor if one runs, to wait for its turns.
-async fn deliver(call: &Invocation, confiner: &Confiner, agent: &Agent) -> Result<(), Report> {
+pub async fn deliver(call: &Invocation, confiner: &Confiner, agent: &Agent) -> Result<(), Report> {
     let remarks = match Client::try_ask(agent, Request::Deliver).await? {
         Some(client) => match client.finish(call.console.steps()).await? {
             Reply::Delivered(remarks) => remarks,

@@ -1,5 +1,6 @@
 //! The `lnk` command: a file for each subcommand, which asks, calls and prints.
 
+mod adopt;
 mod args;
 mod chat;
 mod completions;
@@ -20,6 +21,7 @@ mod model;
 mod plugin;
 mod start;
 mod status;
+mod strays;
 mod switch;
 mod uninstall;
 mod up;

@@ -28,6 +28,7 @@ pub struct Args {
 
 pub async fn start(call: &Invocation, args: Args) -> Outcome {
     let agent = prepare(call, args.model, None).await?;
+    super::strays::mention(call, Some(&agent)).await;
     if args.foreground {
         supervisor::supervise(call.layout.clone(), agent, Mode::Foreground, || {}).await?;
         return Ok(ExitCode::SUCCESS);

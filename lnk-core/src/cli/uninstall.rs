@@ -32,12 +32,12 @@ pub async fn run(call: &Invocation) -> Outcome {
     };
     removed().map_err(Report::plain)?;
 
-    let archives = Some(layout.root.join("Archives")).filter(|archives| archives.exists());
+    let copies = ["Archives", "Saved"].map(|name| layout.root.join(name));
     let kept = Vec::from_iter(
         agents
             .iter()
             .map(|agent| agent.folder().to_owned())
-            .chain(archives),
+            .chain(copies.into_iter().filter(|copies| copies.exists())),
     );
     let mut text = "Removed the services, harnesses, added plugins and keys.\n".to_owned();
     if !kept.is_empty() {

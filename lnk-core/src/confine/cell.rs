@@ -35,7 +35,7 @@ pub enum Streams {
 }
 
 /// The loopback ports of one start. In the full tier they exist only inside the sandbox.
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Ports {
     pub proxy: u16,
     pub relay: Option<u16>,
@@ -47,6 +47,17 @@ pub struct Inmate {
     pub process: Process,
     pub ports: Ports,
     _services: JoinSet<()>,
+}
+
+impl Inmate {
+    /// A command that can reach no service.
+    pub(super) fn unserved(process: Process) -> Self {
+        Self {
+            process,
+            ports: Ports::default(),
+            _services: JoinSet::new(),
+        }
+    }
 }
 
 impl Cell<'_> {

@@ -2,6 +2,7 @@
 
 mod cell;
 mod process;
+mod reader;
 
 use std::ffi::{OsStr, OsString};
 use std::io;

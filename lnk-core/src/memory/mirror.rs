@@ -72,7 +72,7 @@ impl<'a> Mirror<'a> {
                 .replace('\0', "\u{fffd}");
         }
         let (base, copies) = (self.base(kind)?, self.copies(kind)?);
-        let sides = [&base, &exported, &copies].map(|documents| by_name(documents));
+        let sides = [&base, &exported, &copies].map(by_name);
         let names = BTreeSet::from_iter(sides.iter().flat_map(|side| side.keys().copied()));
         let merged = names.into_iter().map(|name| {
             let [base, own, copy] = sides.each_ref().map(|side| {

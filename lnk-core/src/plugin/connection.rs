@@ -1,5 +1,6 @@
 //! A plugin that is serving in its agent's sandbox.
 
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use futures::FutureExt;
@@ -13,7 +14,7 @@ use tokio::sync::{OnceCell, watch};
 use tokio::time::timeout;
 
 use super::Harness;
-use crate::confine::{Cell, Inmate, Streams};
+use crate::confine::{Cell, Confiner, Inmate, Streams};
 use crate::relay::Relay;
 use crate::report::Report;
 use crate::text::{excerpt, redact};
@@ -41,8 +42,30 @@ impl Connection {
     ) -> Result<Self, Report> {
         let harness = cell.harness.clone();
         let args = vec!["serve".into(), harness.name().into()];
-        let mut inmate = cell.spawn(harness.plugin.clone().into(), args, Streams::Piped, relay)?;
+        let inmate = cell.spawn(harness.plugin.clone().into(), args, Streams::Piped, relay)?;
+        Self::connect(harness, inmate, receive).await
+    }
 
+    /// Starts the plugin where it can read `folder`, and do nothing else.
+    pub async fn to_read(
+        confiner: &Confiner,
+        harness: &Harness,
+        release: Option<PathBuf>,
+        folder: &Path,
+    ) -> Result<Self, Report> {
+        Self::connect(
+            harness.clone(),
+            confiner.reader(harness, release, folder)?,
+            drop,
+        )
+        .await
+    }
+
+    async fn connect(
+        harness: Harness,
+        mut inmate: Inmate,
+        receive: impl FnMut(Incoming) + Send + 'static,
+    ) -> Result<Self, Report> {
         let process = &mut inmate.process;
         let pipes = process
             .stdin

@@ -14,7 +14,7 @@ use link_plugin::asp::{self, Document, Export, Import, Kind, Omission, Skills, S
 use link_plugin::markdown;
 use serde::{Deserialize, Serialize};
 
-use self::adopt::Adopted;
+pub use self::adopt::Adopted;
 use crate::agent::{Agent, Name, Network, untrusted};
 use crate::confine::{Cell, Confiner};
 use crate::context::Context;
@@ -152,6 +152,13 @@ impl<'a> Carrier<'a> {
             checkpoint("left");
         }
         Ok(self.memory.history.record("carried from another harness")?)
+    }
+
+    /// Takes everything from a harness whose home is about to be deleted.
+    pub async fn leave_for_good(&mut self, name: &Name) -> Result<(), Report> {
+        self.leave(name).await?;
+        Adopted::open(self.agent())?.take_documents(name.as_str(), &mut self.remarks)?;
+        Ok(self.memory.history.record(&format!("saved from {name}"))?)
     }
 
     /// Collects from every harness. Returns the plugins of those that are not `running`.

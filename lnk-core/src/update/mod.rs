@@ -18,7 +18,9 @@ use fs_err as fs;
 use link_plugin::files;
 use serde::{Deserialize, Serialize};
 
-pub use self::roots::{remove_store, remove_unused};
+pub use self::roots::{
+    is_needed_elsewhere, needed_by, remove_release, remove_store, remove_unused,
+};
 use self::snapshot::Snapshot;
 use crate::agent::{Agent, untrusted};
 use crate::journal::JournalError;

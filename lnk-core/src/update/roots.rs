@@ -50,6 +50,21 @@ pub fn remove_unused(harness: &str, pinned: &Path) -> io::Result<()> {
     Ok(())
 }
 
+/// The releases that a harness's folder needs.
+pub fn needed_by(harness_folder: &Path) -> Vec<PathBuf> {
+    let resolve = |link| harness_folder.join(link).canonicalize().ok();
+    LINKS.into_iter().filter_map(resolve).collect()
+}
+
+/// Whether any harness's folder but `own` needs `release`, or may.
+pub fn is_needed_elsewhere(release: &Path, own: &Path) -> io::Result<bool> {
+    let needs = |user: &PathBuf| match user.canonicalize() {
+        Ok(folder) => folder != own && needed_by(&folder).iter().any(|needed| needed == release),
+        Err(error) => error.kind() != io::ErrorKind::NotFound,
+    };
+    Ok(entries(&release.with_file_name(USERS))?.iter().any(needs))
+}
+
 /// Removes what Link put in the Store, and the folder if that was all.
 pub fn remove_store(store: &Path) -> io::Result<()> {
     for path in entries(store)? {
@@ -78,7 +93,7 @@ fn is_release(path: &Path) -> bool {
 }
 
 /// Renamed first, so that a kill leaves nothing that looks installed.
-fn remove_release(release: &Path) -> io::Result<()> {
+pub fn remove_release(release: &Path) -> io::Result<()> {
     let doomed = release.with_file_name(".release.removed");
     files::remove(&doomed)?;
     fs::rename(release, &doomed)?;

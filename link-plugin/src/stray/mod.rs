@@ -1,0 +1,31 @@
+//! Strays: installs of a harness that were made outside Link.
+
+mod footprint;
+mod reader;
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::footprint::{BadTrace, Footprint, Role, Sign, Trace};
+pub use self::reader::Reader;
+use crate::asp::State;
+
+crate::acp::methods! {
+    "_lnk/stray/read": Read => Stray,
+}
+
+/// Asks what a stray's state folder, or a workspace, holds. The plugin can only read that folder.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Read {
+    pub folder: PathBuf,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Stray {
+    /// Its persona, instructions, memory and skills.
+    pub state: State,
+    /// Everything else, a line for each.
+    pub left: Vec<String>,
+}

@@ -1,0 +1,282 @@
+//! A stray's persona, instructions, memory and skills, on their way into an agent or to safety.
+
+use std::fmt;
+use std::io;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+use std::time::UNIX_EPOCH;
+
+use fs_err as fs;
+use link_plugin::asp::{Document, Kind, Skill};
+use link_plugin::files;
+use link_plugin::stray::{Read, Stray};
+use regex::Regex;
+use serde::Serialize;
+use sha2::{Digest, Sha256};
+
+use super::StrayError;
+use crate::agent::Agent;
+use crate::confine::Confiner;
+use crate::layout::Layout;
+use crate::memory::{Memory, Mirror};
+use crate::plugin::{Connection, Harness};
+use crate::report::Report;
+use crate::switch::{Adopted, Remarks};
+use crate::text::{count, excerpt};
+
+/// Keys and tokens of the usual shapes, which people paste into notes and scripts.
+static SECRET: LazyLock<Regex> = LazyLock::new(|| {
+    let shapes = [
+        r"(?-u:\b)(sk-|xox[a-z]-|xapp-|gh[pousr]_|github_pat_|AIza)[A-Za-z0-9_-]{20,}",
+        r"(?-u:\b)AKIA[A-Z0-9]{16}",
+        r"[0-9]{8,10}:[A-Za-z0-9_-]{35}",
+        r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY-----.*?-----END [A-Z ]*PRIVATE KEY-----",
+    ];
+    Regex::new(&shapes.join("|")).expect("the pattern is valid")
+});
+/// The files in a skill that are there to hold them.
+static SECRET_FILE: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?i)(^|/)(\.env(\.local)?|\.netrc|(auth|credentials|secrets?|tokens?)(\.json)?|[^/]*\.(env|key|pem))$")
+        .expect("the pattern is valid")
+});
+const MAX_LINES: usize = 200;
+
+pub struct Contents {
+    pub folder: PathBuf,
+    /// The name that it goes by in an agent.
+    pub source: String,
+    /// What the folder holds besides, a line for each.
+    pub left: Vec<String>,
+    documents: Vec<(Kind, Vec<Document>)>,
+    skills: Vec<Skill>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Tally {
+    pub persona: Vec<String>,
+    pub instructions: Vec<String>,
+    pub memory: Vec<String>,
+    /// The notes that the harness distrusted. They come along, and are still kept from the model.
+    pub withheld: Vec<String>,
+    pub skills: Vec<String>,
+}
+
+impl Contents {
+    /// Has the harness's plugin read `folder`, in a sandbox that can do nothing else.
+    pub async fn read(
+        layout: &Layout,
+        confiner: &Confiner,
+        harness: &Harness,
+        folder: &Path,
+    ) -> Result<Self, Report> {
+        let resolved = folder.canonicalize().ok().filter(|folder| folder.is_dir());
+        let folder = resolved.ok_or_else(|| StrayError::NotAFolder(folder.into()))?;
+        if [&layout.secrets, &layout.root]
+            .iter()
+            .any(|own| own.starts_with(&folder))
+            || folder.starts_with(&layout.secrets)
+        {
+            return Err(StrayError::TooWide(folder).into());
+        }
+        let release = harness.installed(layout).unwrap_or_default();
+        let plugin = Connection::to_read(confiner, harness, release, &folder).await?;
+        let stray = plugin
+            .call(&Read {
+                folder: folder.clone(),
+            })
+            .await;
+        plugin.end().await;
+        // A reader writes no log for the usual hint to point to.
+        let stray = stray.map_err(|error| {
+            Report::new(format!(
+                "cannot read {}: {}",
+                folder.display(),
+                error.message
+            ))
+        })?;
+        Ok(Self::without_secrets(folder, stray))
+    }
+
+    /// Fails if there is nothing to adopt.
+    pub fn some(self) -> Result<Self, StrayError> {
+        if !self.is_empty() {
+            return Ok(self);
+        }
+        Err(StrayError::Empty {
+            left: self
+                .left
+                .iter()
+                .map(|line| format!("\n  not taken: {line}"))
+                .collect(),
+            folder: self.folder,
+        })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.skills.is_empty()
+            && self
+                .documents
+                .iter()
+                .all(|(_, documents)| documents.is_empty())
+    }
+
+    pub fn tally(&self) -> Tally {
+        let names = |wanted: Kind, withheld: bool| {
+            let documents = self
+                .documents
+                .iter()
+                .filter(|(kind, _)| *kind == wanted)
+                .flat_map(|(_, documents)| documents);
+            documents
+                .filter(|document| document.untrusted == withheld)
+                .map(|document| document.name.to_string())
+                .collect()
+        };
+        Tally {
+            persona: names(Kind::Persona, false),
+            instructions: names(Kind::Instructions, false),
+            memory: names(Kind::Memory, false),
+            withheld: names(Kind::Memory, true),
+            skills: self
+                .skills
+                .iter()
+                .map(|skill| skill.name.to_string())
+                .collect(),
+        }
+    }
+
+    /// Doing it again brings only what has changed, and undoes nothing that the user has done.
+    pub async fn adopt(&self, agent: &Agent) -> Result<Remarks, Report> {
+        let (memory, source) = (Memory::open(agent).await?, &self.source);
+        for (kind, documents) in &self.documents {
+            Mirror::of(agent, source)
+                .absorb(*kind, documents.clone())
+                .map_err(Report::plain)?;
+        }
+        let (mut adopted, mut remarks) = (Adopted::open(agent)?, Remarks::default());
+        adopted.take_documents(source, &mut remarks)?;
+        adopted.take_skills(source, &self.skills, &mut remarks)?;
+        memory
+            .history
+            .record(&format!("adopted from {}", self.folder.display()))?;
+        Ok(remarks)
+    }
+
+    /// Writes it as a workspace, which can be adopted later.
+    pub fn save(&self, workspace: &Path) -> io::Result<()> {
+        for document in self.documents.iter().flat_map(|(_, documents)| documents) {
+            // Where adopting does not look.
+            let folder = workspace.join(if document.untrusted { "withheld" } else { "" });
+            files::write(&folder.join(&document.name), &document.text)?;
+        }
+        for skill in &self.skills {
+            for (name, file) in &skill.files {
+                let path = workspace.join("skills").join(&skill.name).join(name);
+                files::write(&path, &file.contents)?;
+                if file.executable {
+                    fs::set_permissions(path, PermissionsExt::from_mode(0o700))?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn without_secrets(
+        folder: PathBuf,
+        Stray {
+            mut state,
+            left: rest,
+        }: Stray,
+    ) -> Self {
+        let mut left = Vec::new();
+        let mut documents =
+            Vec::from(Mirror::KINDS.map(|kind| (kind, std::mem::take(state.documents_mut(kind)))));
+        for (_, documents) in &mut documents {
+            documents.retain(|document| !document.text.trim().is_empty());
+            for document in documents {
+                if let Some(text) = masked(&document.text) {
+                    document.text = text;
+                    left.push(format!("what looks like a key in {}", document.name));
+                }
+            }
+        }
+        let mut skills = state.skills.unwrap_or_default().own;
+        for Skill { name: skill, files } in &mut skills {
+            files.retain(|name, file| {
+                if SECRET_FILE.is_match(name.as_str()) {
+                    left.push(format!("{name} in the skill {skill}, which may hold keys"));
+                    return false;
+                }
+                if let Some(text) = str::from_utf8(&file.contents).ok().and_then(masked) {
+                    file.contents = text.into();
+                    left.push(format!(
+                        "what looks like a key in {name} of the skill {skill}"
+                    ));
+                }
+                true
+            });
+        }
+        left.extend(
+            state
+                .omissions
+                .iter()
+                .map(|omission| format!("{}: {}", omission.kind, omission.reason)),
+        );
+        let more = left.len().saturating_sub(MAX_LINES);
+        left.truncate(MAX_LINES);
+        left.extend((more > 0).then(|| format!("{more} more of the kind")));
+        left.extend(rest.into_iter().take(MAX_LINES));
+        Self {
+            source: source_name(&folder),
+            folder,
+            left: left.iter().map(|line| excerpt(line, 2000)).collect(),
+            documents,
+            skills,
+        }
+    }
+}
+
+impl fmt::Display for Tally {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let parts = [
+            (&self.persona, "a persona".into()),
+            (&self.instructions, "instructions".into()),
+            (&self.memory, count(self.memory.len(), "memory file")),
+            (
+                &self.withheld,
+                count(self.withheld.len(), "withheld memory file"),
+            ),
+            (&self.skills, count(self.skills.len(), "skill")),
+        ];
+        let parts = parts.into_iter().filter(|(names, _)| !names.is_empty());
+        f.write_str(&Vec::<String>::from_iter(parts.map(|(_, part)| part)).join(", "))
+    }
+}
+
+/// The same for the same folder, and never a harness's. A new folder in an old one's place gets
+/// another, or what it lacks would count as forgotten.
+fn source_name(folder: &Path) -> String {
+    let mut names = folder.iter().rev().map(|name| name.to_string_lossy());
+    let name = names.find(|name| name != "workspace").unwrap_or_default();
+    let words = name
+        .split(|c: char| !c.is_ascii_alphanumeric())
+        .filter(|word| !word.is_empty());
+    let stem = String::from_iter(words.flat_map(|word| word.chars().chain(['-'])).take(30));
+
+    let born = folder.metadata().and_then(|folder| folder.created()).ok();
+    let born = born
+        .and_then(|born| born.duration_since(UNIX_EPOCH).ok())
+        .unwrap_or_default();
+    let digest = Sha256::new()
+        .chain_update(folder.as_os_str().as_encoded_bytes())
+        .chain_update(born.as_nanos().to_le_bytes());
+    format!("{stem}{}", hex::encode(&digest.finalize()[..3]))
+}
+
+/// The text without its keys, if it has any.
+fn masked(text: &str) -> Option<String> {
+    SECRET
+        .is_match(text)
+        .then(|| SECRET.replace_all(text, "[secret]").into())
+}

@@ -1,0 +1,250 @@
+//! What of a harness's footprint is on this machine, and what of that Link may remove.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use link_plugin::stray::{Role, Trace};
+use nix::unistd::{AccessFlags, access, getuid};
+use serde::Serialize;
+
+use super::process::{self, Process};
+use super::service::Service;
+use super::{StrayError, as_root, path};
+use crate::agent::Agent;
+use crate::confine::Confiner;
+use crate::layout::Layout;
+use crate::plugin::Harness;
+use crate::supervisor::Lock;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+pub enum Fate {
+    #[strum(to_string = "goes")]
+    Goes,
+    #[strum(to_string = "needs root")]
+    NeedsRoot,
+    #[strum(to_string = "it only has the name")]
+    Namesake,
+    #[strum(to_string = "it is a link, and Link follows none")]
+    Link,
+    #[strum(to_string = "it is a git checkout, which may hold your work")]
+    Checkout,
+    #[strum(to_string = "it belongs to another user")]
+    AnotherUsers,
+    #[strum(to_string = "it holds one of Link's own folders, or lies in one")]
+    Links,
+    #[strum(to_string = "it refers to the harness, but is yours to change")]
+    Related,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Found {
+    pub role: Role,
+    pub path: PathBuf,
+    pub fate: Fate,
+    /// Set if the path does not bear the harness's present name.
+    pub former_name: Option<String>,
+}
+
+impl Found {
+    pub fn stays(&self) -> bool {
+        !matches!(self.fate, Fate::Goes | Fate::NeedsRoot)
+    }
+
+    /// What removes it, if that takes root.
+    pub fn root_command(&self) -> Option<String> {
+        let remove = as_root(["rm", "-rf", "--", &self.path.to_string_lossy()]);
+        (self.fate == Fate::NeedsRoot).then(|| match Service::of(self) {
+            Some(service) => format!("{} && {remove}", service.stop_command()),
+            None => remove,
+        })
+    }
+}
+
+pub struct Survey<'a> {
+    pub layout: &'a Layout,
+    pub harness: &'a Harness,
+    pub found: Vec<Found>,
+    /// What the manifest names and Link does not look at, with why.
+    pub refused: Vec<String>,
+}
+
+impl<'a> Survey<'a> {
+    pub fn take(layout: &'a Layout, confiner: &Confiner, harness: &'a Harness) -> Self {
+        let mut survey = Self {
+            layout,
+            harness,
+            found: Vec::new(),
+            refused: Vec::new(),
+        };
+        let footprint = &harness.manifest.footprint;
+        let shared = shared_tmp_folder(layout, confiner, harness);
+        for trace in &footprint.traces {
+            match footprint.check(harness.name(), trace) {
+                Ok(_) if Some(&trace.path) == shared.as_ref() => {}
+                Ok(name) => survey.look(trace, name),
+                Err(error) => survey.refused.push(format!("{:?}: {error}", trace.path)),
+            }
+        }
+        survey.found.sort_by_key(|found| found.role);
+        survey
+    }
+
+    /// The folders that can be adopted, the usual one first.
+    pub fn states(&self) -> impl Iterator<Item = &Found> {
+        let is_readable =
+            |found: &&Found| matches!(found.fate, Fate::Goes | Fate::NeedsRoot | Fate::Checkout);
+        self.with_role(Role::State).filter(is_readable)
+    }
+
+    pub fn processes(&self) -> Result<Vec<Process>, StrayError> {
+        let states = self
+            .with_role(Role::State)
+            .filter(|found| !found.stays() || matches!(found.fate, Fate::Checkout | Fate::Link));
+        let states = Vec::from_iter(states.map(|found| found.path.as_path()));
+        process::using(&states, self.harness, &self.layout.user_home)
+    }
+
+    /// Stops and disables the services, ends what runs without one, and sees that it stays ended.
+    pub async fn stop(&self) -> Result<(), StrayError> {
+        for service in self.services() {
+            service.stop().await?;
+        }
+        process::end(|| self.processes()).await
+    }
+
+    /// Removes what is still as it was when it was listed. It must have been stopped and saved.
+    pub async fn remove(&self, confiner: &Confiner) -> Result<(), StrayError> {
+        let now = Self::take(self.layout, confiner, self.harness).found;
+        let services = Vec::from_iter(self.services());
+        for found in &self.found {
+            if found.fate == Fate::Goes && now.contains(found) {
+                crate::agent::untrusted::remove_tree(&found.path)?;
+            }
+        }
+        for service in services {
+            service.forget().await;
+        }
+        Ok(())
+    }
+
+    fn services(&self) -> impl Iterator<Item = Service<'_>> {
+        self.found
+            .iter()
+            .filter(|found| !found.stays())
+            .filter_map(Service::of)
+    }
+
+    fn with_role(&self, role: Role) -> impl Iterator<Item = &Found> {
+        self.found.iter().filter(move |found| found.role == role)
+    }
+
+    fn look(&mut self, trace: &Trace, name: &str) {
+        let (harness, footprint) = (self.harness.name(), &self.harness.manifest.footprint);
+        let pattern = trace.path.replace("{uid}", &getuid().to_string());
+        let (base, pattern) = match pattern.strip_prefix("~/") {
+            Some(pattern) => (self.layout.user_home.clone(), pattern),
+            None => (path::system_root(), pattern.trim_start_matches('/')),
+        };
+        for path in path::expand(&base, pattern, |part| {
+            footprint.name_in(harness, part).is_some()
+        }) {
+            let Some(fate) = self.fate(trace, &path) else {
+                continue;
+            };
+            // Someone else's `node`, or a shell's settings that say nothing of the harness.
+            let is_beside_the_point =
+                trace.role == Role::Related || footprint.name_in(harness, &trace.path).is_none();
+            if is_beside_the_point && matches!(fate, Fate::Namesake | Fate::Link) {
+                continue;
+            }
+            // Several traces may name one path. The first that knows it stands.
+            match self.found.iter().position(|found| found.path == path) {
+                Some(index)
+                    if self.found[index].fate == Fate::Namesake && fate != Fate::Namesake =>
+                {
+                    drop(self.found.remove(index))
+                }
+                Some(_) => continue,
+                None => {}
+            }
+            self.found.push(Found {
+                role: trace.role,
+                path,
+                fate,
+                former_name: (name != harness).then(|| name.into()),
+            });
+        }
+    }
+
+    /// `None` if nothing is there to speak of.
+    fn fate(&self, trace: &Trace, path: &Path) -> Option<Fate> {
+        let Layout {
+            user_home,
+            root,
+            store,
+            secrets,
+            executable,
+        } = self.layout;
+        let entry = path.symlink_metadata().ok()?;
+        let is_known = match &trace.signs[..] {
+            [] => !entry.is_symlink(),
+            signs => signs.iter().any(|sign| path::shows(path, sign, user_home)),
+        };
+        let overlaps = |own: &PathBuf| own.starts_with(path) || path.starts_with(own);
+        let is_mine = entry.uid() == getuid().as_raw();
+        let is_installed_by_root =
+            entry.uid() == 0 && matches!(trace.role, Role::Program | Role::Service);
+        let outer = self
+            .found
+            .iter()
+            .find(|outer| path.starts_with(&outer.path) && outer.path != path);
+        Some(match outer {
+            Some(_) if !is_known => return None,
+            _ if !is_known && entry.is_symlink() => Fate::Link,
+            _ if !is_known => Fate::Namesake,
+            _ if trace.role == Role::Related => Fate::Related,
+            // A part of a folder stays or goes with it.
+            Some(outer) => outer.fate,
+            _ if user_home.starts_with(path)
+                || [root, store, secrets, executable].into_iter().any(overlaps) =>
+            {
+                Fate::Links
+            }
+            _ if !is_mine && !is_installed_by_root => Fate::AnotherUsers,
+            _ if entry.is_dir() && path.join(".git").symlink_metadata().is_ok() => Fate::Checkout,
+            _ if !is_mine && entry.is_dir()
+                || access(path.parent()?, AccessFlags::W_OK).is_err() =>
+            {
+                Fate::NeedsRoot
+            }
+            _ => Fate::Goes,
+        })
+    }
+}
+
+/// Whether `folder`, wherever it lies, shows a sign of one of the harness's state folders.
+pub fn is_state_of(harness: &Harness, folder: &Path, layout: &Layout) -> bool {
+    let (footprint, folder) = (
+        &harness.manifest.footprint,
+        folder.canonicalize().unwrap_or_default(),
+    );
+    let is_state = |trace: &&Trace| {
+        trace.role == Role::State && footprint.check(harness.name(), trace).is_ok()
+    };
+    let mut signs = footprint
+        .traces
+        .iter()
+        .filter(is_state)
+        .flat_map(|trace| &trace.signs);
+    signs.any(|sign| path::shows(&folder, sign, &layout.user_home))
+}
+
+/// The harness's folder in `/tmp`, if Link's own agents may be using it.
+fn shared_tmp_folder(layout: &Layout, confiner: &Confiner, harness: &Harness) -> Option<String> {
+    let name = harness.manifest.grants.tmp_folder.as_ref()?;
+    let is_running = |agent: &Agent| Lock::is_held(agent).unwrap_or(true);
+    let is_used = !confiner.sandbox.tier().has_private_tmp()
+        || Agent::all(layout).map_or(true, |agents| agents.iter().any(is_running));
+    is_used.then(|| format!("/tmp/{name}"))
+}
