@@ -199,7 +199,7 @@ impl Slack {
 async fn talk(mut socket: Socket, board: &Board, mut next: usize) -> Result<(), Error> {
     let (mut changes, mut unacknowledged) =
         (board.changes(), HashMap::<String, (Value, Instant)>::new());
-    let origin = board.lock().origin.clone();
+    let (origin, mut is_leaving) = (board.lock().origin.clone(), false);
     socket
         .send(Message::text(
             json!({"type": "hello", "num_connections": 1}).to_string(),
@@ -210,6 +210,7 @@ async fn talk(mut socket: Socket, board: &Board, mut next: usize) -> Result<(), 
             return std::future::pending().await;
         }
         if board.take(Quirk::Refresh) {
+            is_leaving = true;
             socket
                 .send(Message::text(
                     json!({"type": "disconnect", "reason": "refresh_requested"}).to_string(),
@@ -223,7 +224,8 @@ async fn talk(mut socket: Socket, board: &Board, mut next: usize) -> Result<(), 
                 envelope["retry_attempt"].as_u64().unwrap() + 1,
             )
         }));
-        for (index, note) in board.notes(next) {
+        // No event goes to two sockets.
+        for (index, note) in board.notes(next).into_iter().filter(|_| !is_leaving) {
             next = index + 1;
             let mut event = event(index, &note, &origin);
             due.push((event.clone(), 0));
