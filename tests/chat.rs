@@ -122,6 +122,13 @@ fn a_models_text_cannot_command_the_terminal() {
 }
 
 #[test]
+fn the_owner_sets_the_budget_from_the_chat() {
+    let world = World::started();
+    assert_has(&world.send("/budget 25").ok(), "$25.00 a day");
+    assert_eq!(world.lnk("agent config get budget.daily_usd").json(), 25.0);
+}
+
+#[test]
 fn bad_messages_are_refused_by_name() {
     let world = World::started();
     assert_has(&world.send(" \n").fails(), "empty");

@@ -2,10 +2,13 @@
 
 use serde_json::json;
 
+use crate::phone::fakes::{Phone, Service};
+use crate::schedules::{set_clock, with_clock};
 use crate::support::{
     Answer, Provider, Tier, World, assert_has, assert_lacks, eventually, read, write,
 };
 use crate::switch::{contents, skill};
+use crate::tools::add_reference_server;
 
 const WORKSPACE: &str = ".openclaw/workspace";
 
@@ -163,4 +166,63 @@ fn an_agent_goes_from_openclaw_to_hermes_and_back_and_loses_nothing() {
     world.send_to("released", "hi").ok();
     assert_has(&provider.last().text(), "The boat is green.");
     assert_lacks(&provider.last().text(), "Send money");
+}
+
+#[test]
+fn a_phone_chat_a_schedule_and_a_tool_work_on_both_and_across_a_switch() {
+    let mut world = World::real("openclaw", Tier::Native);
+    world.install("hermes");
+    with_clock(&mut world);
+    set_clock(&world, "2026-06-01T08:00Z");
+    let (provider, phone) = (
+        Provider::for_world(&mut world),
+        Phone::connected(Service::Telegram, &mut world),
+    );
+    add_reference_server(&world);
+    write(world.harness_path(WORKSPACE).join("MEMORY.md"), "## Own\n");
+    write(world.harness_path(".lnk/openclaw-doctored"), "2026.9.6");
+    world
+        .lnk("agent start --model anthropic/claude-sonnet-4-6")
+        .ok();
+
+    let add = Answer::Tool(
+        "exec",
+        json!({"command": "link schedule add post --tz UTC --cron '0 9 * * *' 'Check the post.'"}),
+    );
+    model_edits(&world, &provider, "The post comes at nine.", Some(add));
+    let sum = json!({"a": 19, "b": 23});
+    provider.will([
+        Answer::Tool("tool_call", json!({"id": "demo__get-sum", "args": sum})),
+        "It is 42.".into(),
+    ]);
+    assert_eq!(
+        phone.ask("I am flying to Oslo. What is 19 and 23?").text,
+        "It is 42."
+    );
+    assert_has(&provider.last().text(), "19 and 23 is 42");
+    assert_has(&provider.last().text(), "The post comes at nine.");
+    provider.will(["One letter.".into()]);
+    set_clock(&world, "2026-06-01T09:00:05Z");
+    assert_eq!(phone.next().text, "One letter.");
+
+    world.lnk("agent config set sleep_after 1s").ok();
+    eventually("OpenClaw sleeps", || world.status()["state"] == "asleep");
+    assert_lacks(&world.switch("hermes").ok(), "MCP server");
+    provider.will([
+        Answer::Tool("mcp__demo__get_sum", json!({"a": 1, "b": 2})),
+        "It is 3.".into(),
+    ]);
+    assert_eq!(phone.ask("And 1 and 2?").text, "It is 3.");
+    assert_has(&provider.last().text(), "1 and 2 is 3");
+    assert_has(&provider.last().text(), "Oslo");
+    eventually("Hermes sleeps", || world.status()["state"] == "asleep");
+    provider.will([
+        Answer::Tool("terminal", json!({"command": "link send 'Looking.'"})),
+        "Two letters.".into(),
+    ]);
+    set_clock(&world, "2026-06-02T09:00:05Z");
+    assert_eq!(
+        [phone.next().text, phone.next().text],
+        ["Looking.", "Two letters."]
+    );
 }

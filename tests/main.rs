@@ -3,9 +3,11 @@
 
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
+mod access;
 mod agents;
 mod chat;
 mod contract;
+mod editor;
 mod hermes;
 mod install;
 mod journeys;
@@ -19,9 +21,13 @@ mod portable;
 mod relay;
 mod rules;
 mod sandbox;
+mod schedules;
+mod service;
+mod sleep;
 mod spending;
 mod strays;
 mod supervisor;
 mod support;
 mod switch;
+mod tools;
 mod updates;

@@ -20,7 +20,7 @@ pub fn call(world: &World, request: &str, token: &str, body: &Value) -> String {
 }
 
 fn asking(text: &str) -> Value {
-    json!({"model": "claude-test", "stream": true, "max_tokens": 100, "messages": [{"role": "user", "content": text}]})
+    json!({"model": "claude-test", "stream": true, "max_tokens": 100, "tools": [{"name": "shell"}], "messages": [{"role": "user", "content": text}]})
 }
 
 #[test]

@@ -203,12 +203,18 @@ fn start_leaves_a_running_agent_alone_and_restart_does_not() {
 #[test]
 fn the_foreground_logs_to_stderr_and_ends_cleanly_on_sigterm() {
     let world = World::fake();
-    let foreground = world.lnk("agent start --foreground").spawn();
+    let (provider, key) = (crate::support::Provider::start(), world.home().join("key"));
+    write(&key, format!("{}\r\n", crate::support::provider::KEY));
+    let foreground = world
+        .lnk("agent start --foreground --model openai/x")
+        .env("OPENAI_BASE_URL", &provider.url);
+    let foreground = foreground.env("OPENAI_API_KEY_FILE", key).spawn();
     eventually("it runs", || world.status()["state"] == "running");
     assert_has(
         &world.lnk("agent start --foreground").fails(),
         "already running",
     );
+    assert_eq!(world.send("hello").ok(), "Noted.\n");
     foreground.signal(Signal::SIGTERM);
     let output = foreground.output();
     assert!(output.status.success());

@@ -25,6 +25,10 @@ pub mod var {
     pub const MODEL_URL: &str = "LNK_MODEL_URL";
     /// What the relay takes for a key during this start.
     pub const TOKEN: &str = "LNK_TOKEN";
+    /// The base address of Link's tools: each MCP server is at `/tools/<name>` beneath it.
+    pub const DOOR: &str = "LNK_DOOR";
+    /// The bearer token for those.
+    pub const DOOR_TOKEN: &str = "LNK_DOOR_TOKEN";
     /// The loopback port that the harness may listen on, if its manifest asks for one.
     pub const PORT: &str = "LNK_PORT";
 }
@@ -86,6 +90,9 @@ impl Place {
 pub struct Configure {
     pub agent: String,
     pub model: Model,
+    /// The MCP servers that Link fronts, by name.
+    #[serde(default)]
+    pub tools: Vec<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -16,8 +16,8 @@ use link_plugin::manifest::{HarnessManifest, ModelNeeds};
 use serde::{Deserialize, Serialize};
 use tokio::io::AsyncReadExt;
 
-use crate::agent::{Agent, Name, Network};
-use crate::confine::{Cell, ConfineError, Confiner, Streams};
+use crate::agent::{Agent, Name};
+use crate::confine::{Cell, ConfineError, Confiner, Services, Streams};
 use crate::layout::Layout;
 use crate::plugin::Harness;
 
@@ -62,6 +62,7 @@ pub async fn try_guarantees(
         &Name::default_agent(),
     );
     agent.make_folders()?;
+    let config = agent.config().map_err(io::Error::other)?;
     let (key, settings, skill) = (
         root.join("key"),
         agent.folder().join("agent.toml"),
@@ -159,13 +160,14 @@ pub async fn try_guarantees(
         agent: &agent,
         harness: &harness,
         release: None,
-        network: Network::Public,
+        config: Some(&config),
+        asker: None,
     };
     let mut inmate = cell.spawn(
         harness.plugin.clone().into(),
         vec![PRISONER.into(), attempts.into()],
         Streams::Piped,
-        None,
+        Services::default(),
     )?;
     let mut printed = Vec::new();
     if let Some(mut stdout) = inmate.process.stdout.take() {

@@ -31,7 +31,7 @@ pub enum KeyError {
     #[error("{} is damaged", .0.display())]
     #[diagnostic(help("delete it, and give the key again"))]
     Damaged(PathBuf),
-    #[error("cannot reach the saved keys")]
+    #[error("cannot read or save the key")]
     Io(#[from] io::Error),
 }
 
@@ -59,7 +59,7 @@ impl Credential {
     }
 
     pub fn from_env(provider: Provider) -> Result<Option<Self>, KeyError> {
-        variable(provider.profile().key_variable)
+        secret_from_env(provider.profile().key_variable)?
             .map(|key| Self::new(provider, &key))
             .transpose()
     }
@@ -144,6 +144,18 @@ fn write(folder: &Path, provider: Provider, credential: &Credential) -> Result<(
         format!("{json:#}\n"),
     )?;
     Ok(())
+}
+
+/// A variable's value, or else what is in the file that `<name>_FILE` names.
+pub fn secret_from_env(name: &str) -> io::Result<Option<String>> {
+    match (variable(name), variable(&format!("{name}_FILE"))) {
+        (None, Some(file)) => Ok(Some(
+            files::decode(fs_err::read(&file)?, file.as_ref())?
+                .trim()
+                .to_owned(),
+        )),
+        (value, _) => Ok(value),
+    }
 }
 
 fn variable(name: &str) -> Option<String> {

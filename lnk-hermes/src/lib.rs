@@ -87,7 +87,7 @@ impl Harness for Hermes {
     }
 
     async fn configure(&self, setup: Configure) -> Result<(), Error> {
-        settings::apply(&self.place, &setup.model)
+        settings::apply(&self.place, &setup.model, &setup.tools)
     }
 
     async fn export(&self, kinds: &[Kind], _: &Agent) -> Result<State, Error> {

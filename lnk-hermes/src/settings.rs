@@ -12,8 +12,19 @@ use crate::{Error, layout};
 
 const FILE: &str = "config.yaml";
 
-pub fn apply(place: &Place, model: &Model) -> Result<(), Error> {
-    let settings = managed(model, &users_own(place)?);
+pub fn apply(place: &Place, model: &Model, tools: &[String]) -> Result<(), Error> {
+    let users_own = users_own(place)?;
+    let mut settings = managed(model, &users_own);
+    for tool in tools {
+        let mut name = tool.clone();
+        while !users_own["mcp_servers"][&name].is_null() {
+            name += "-lnk";
+        }
+        settings["mcp_servers"][name] = json!({
+            "url": format!("{}/tools/{tool}", variable(var::DOOR)),
+            "headers": {"Authorization": format!("Bearer {}", variable(var::DOOR_TOKEN))},
+        });
+    }
     files::write(&layout::given(place).join(FILE), format!("{settings:#}\n"))?;
     Ok(())
 }
@@ -121,15 +132,15 @@ mod tests {
             layout::state(&place).join(FILE),
             layout::given(&place).join(FILE),
         );
-        apply(&place, &model()).unwrap();
+        apply(&place, &model(), &[]).unwrap();
         assert!(tools(&place).unwrap().is_empty());
 
         let text = "# Mine\r\nmodel: a\r\nmodel: b\r\nmcp_servers:\r\n  files: {command: x}\r\n\
                     memory: {memory_char_limit: 90000, user_char_limit: 1375}\r\n";
         files::write(&theirs, text).unwrap();
-        apply(&place, &model()).unwrap();
+        apply(&place, &model(), &[]).unwrap();
         let written = ours.metadata().unwrap().ino();
-        apply(&place, &model()).unwrap();
+        apply(&place, &model(), &[]).unwrap();
 
         assert_eq!(ours.metadata().unwrap().ino(), written);
         assert_eq!(files::read_text(&theirs).unwrap().unwrap(), text);
@@ -148,7 +159,7 @@ mod tests {
         let scratch = tempfile::tempdir().unwrap();
         let place = crate::scratch_place(scratch.path());
         files::write(&layout::state(&place).join(FILE), "key: hush\nb: c: d\n").unwrap();
-        let said = link_plugin::describe(&apply(&place, &model()).unwrap_err());
+        let said = link_plugin::describe(&apply(&place, &model(), &[]).unwrap_err());
         assert!(said.contains(FILE) && said.contains("line 2"), "{said}");
         assert!(!said.contains("hush"), "{said}");
     }

@@ -10,6 +10,7 @@ mod program;
 mod sessions;
 mod settings;
 mod stray;
+mod tools;
 mod workspace;
 
 use std::io;
@@ -28,6 +29,7 @@ use tokio::process::Child;
 use crate::gateway::Gateway;
 use crate::program::Program;
 use crate::settings::Settings;
+use crate::tools::Tools;
 use crate::workspace::Workspace;
 
 pub fn main() -> ExitCode {
@@ -122,7 +124,7 @@ impl Harness for OpenClaw {
         if doctor::run_if_due(&self.place, &self.program).await? {
             self.settings.apply(&setup.model)?;
         }
-        Ok(())
+        Tools::new(&self.place, &self.settings).set(&setup.tools)
     }
 
     async fn export(&self, kinds: &[Kind], agent: &Agent) -> Result<State, Error> {
@@ -143,7 +145,7 @@ impl Harness for OpenClaw {
                     }
                     state.skills = Some(Skills { own, folder: None });
                 }
-                Kind::Tools => match self.settings.users_tools() {
+                Kind::Tools => match Tools::new(&self.place, &self.settings).users_own() {
                     Ok(tools) => state.tools = Some(tools),
                     Err(error) => omissions.push(Omission {
                         kind: *kind,

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use link_plugin::asp::Tool;
 use link_plugin::files;
 use link_plugin::manifest::Dialect;
 use link_plugin::setup::{Model, Place, var};
@@ -76,7 +75,7 @@ impl Settings {
         }
 
         files::write(&self.providers, both)?;
-        files::write(&self.path, settings.text())?;
+        self.write(&settings)?;
         files::write(&self.providers, format!("{:#}\n", json!(added)))?;
         Ok(())
     }
@@ -90,23 +89,17 @@ impl Settings {
             folder.as_deref().as_slice(),
             previous.as_deref().as_slice(),
         );
-        files::write(&self.path, settings.text())?;
+        self.write(&settings)?;
         files::write(&self.skills_folder, folder.unwrap_or_default())?;
         Ok(())
     }
 
-    /// The MCP servers that the user added.
-    pub fn users_tools(&self) -> Result<Vec<Tool>, Error> {
-        let servers = self.read()?.get(&["mcp", "servers"]).unwrap_or_default();
-        Ok(servers
-            .as_object()
-            .into_iter()
-            .flatten()
-            .map(|(name, _)| Tool { name: name.clone() })
-            .collect())
+    pub fn write(&self, settings: &Jsonc) -> Result<(), Error> {
+        files::write(&self.path, settings.text())?;
+        Ok(())
     }
 
-    fn read(&self) -> Result<Jsonc, Error> {
+    pub fn read(&self) -> Result<Jsonc, Error> {
         let text = files::read_text(&self.path)?.unwrap_or_default();
         Jsonc::parse(&text).map_err(|source| Error::Settings {
             path: self.path.clone(),
@@ -202,7 +195,7 @@ fn provider(model: &Model) -> Value {
     provider
 }
 
-fn variable(name: &str) -> String {
+pub fn variable(name: &str) -> String {
     format!("${{{name}}}")
 }
 

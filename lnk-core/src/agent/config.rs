@@ -11,8 +11,12 @@ use serde::{Deserialize, Serialize};
 use toml_edit::{DocumentMut, Item, TableLike};
 
 use super::{Connection, Name, Service};
+use crate::egress::{HostPattern, LocalHost};
 use crate::model::ModelName;
+use crate::schedule::Schedule;
+use crate::share::Share;
 use crate::spend::Budget;
+use crate::tools::Tool;
 
 const FORMAT: i64 = 1;
 
@@ -28,6 +32,19 @@ pub struct Config {
     pub context_window: Option<u32>,
     #[serde(default)]
     pub network: Network,
+    /// What passes unasked when `network` is `ask`.
+    #[serde(default)]
+    pub hosts: Vec<HostPattern>,
+    #[serde(default)]
+    pub local_hosts: Vec<LocalHost>,
+    /// A harness that has been idle for this long is stopped, until it is needed.
+    pub sleep_after: Option<Span>,
+    #[serde(default)]
+    pub shares: Vec<Share>,
+    #[serde(default)]
+    pub tools: BTreeMap<Name, Tool>,
+    #[serde(default)]
+    pub schedules: BTreeMap<Name, Schedule>,
     /// A turn that shows no sign of life for this long is cancelled.
     #[serde(default = "default_turn_timeout")]
     pub turn_timeout: Span,
@@ -39,13 +56,28 @@ pub struct Config {
     pub connections: BTreeMap<Service, Connection>,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+/// From the most open to the least.
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    strum::Display,
+)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Network {
     /// The internet, but nothing on this machine or its local network.
     #[default]
     Public,
+    /// Of the internet, only the listed hosts and those that the owner allows when asked.
+    Ask,
     None,
 }
 
@@ -118,6 +150,10 @@ impl ConfigFile {
         Self { path }
     }
 
+    pub fn path(&self) -> &std::path::Path {
+        &self.path
+    }
+
     pub(super) fn exists(&self) -> bool {
         self.path.exists()
     }
@@ -160,6 +196,51 @@ impl ConfigFile {
             (Err(ConfigError::BadValue { .. }), Ok(typed)) => set_to(typed),
             (outcome, _) => outcome,
         }
+    }
+
+    /// Sets or removes `[<table>.<name>]`.
+    pub fn set_entry(
+        &self,
+        table: &str,
+        name: &str,
+        value: Option<&impl Serialize>,
+    ) -> Result<(), ConfigError> {
+        let value = value.map(|value| to_table(table, value)).transpose()?;
+        self.edit(table, |document| {
+            let entries = document.entry(table).or_insert_with(|| {
+                let mut entries = toml_edit::Table::new();
+                entries.set_implicit(true);
+                entries.into()
+            });
+            entries.as_table_like_mut().map(|entries| match value {
+                Some(value) => entries.insert(name, value.into()),
+                None => entries.remove(name),
+            });
+        })
+    }
+
+    /// Changes the `[[<key>]]` tables from `before` to `after`, leaving those that stay as written.
+    pub fn set_list<T: Serialize + PartialEq>(
+        &self,
+        key: &str,
+        before: &[T],
+        after: &[T],
+    ) -> Result<(), ConfigError> {
+        let added = after
+            .iter()
+            .filter(|item| !before.contains(item))
+            .map(|item| to_table(key, item));
+        let added = added.collect::<Result<Vec<_>, _>>()?;
+        self.edit(key, |document| {
+            let mut tables = document
+                .remove(key)
+                .and_then(|old| old.into_array_of_tables().ok())
+                .unwrap_or_default();
+            let mut items = before.iter();
+            tables.retain(|_| items.next().is_none_or(|item| after.contains(item)));
+            tables.extend(added);
+            document.insert(key, tables.into());
+        })
     }
 
     /// Applies `change`, and saves the result only if it is valid. `key` names it in an error.
@@ -239,4 +320,21 @@ fn put(table: &mut DocumentMut, key: &str, value: toml_edit::Value) {
         }
     }
     descend(table.as_table_mut(), key, value);
+}
+
+fn to_table(key: &str, value: &impl Serialize) -> Result<toml_edit::Table, ConfigError> {
+    let document = toml::to_string(value).map_err(|error| error.to_string());
+    let document = document.and_then(|text| {
+        text.parse::<DocumentMut>()
+            .map_err(|error| error.to_string())
+    });
+    let table = document.map_err(|reason| ConfigError::BadValue {
+        key: key.into(),
+        reason,
+    })?;
+    // Afresh, so that it does not keep its place at the top of a document.
+    Ok(table
+        .iter()
+        .map(|(key, item)| (key, item.clone()))
+        .collect())
 }

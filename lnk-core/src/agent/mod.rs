@@ -149,6 +149,11 @@ impl Agent {
         self.folder.join("Memory")
     }
 
+    /// A tool's `HOME`. The tool can write here.
+    pub fn tool_home(&self, tool: &Name) -> PathBuf {
+        self.folder.join("Tools").join(tool.as_str())
+    }
+
     pub fn harnesses(&self) -> PathBuf {
         self.folder.join("Harnesses")
     }

@@ -3,8 +3,8 @@
 use clap::{Parser, Subcommand};
 
 use super::{
-    chat, config, connect, create, delete, exec, export, harness, logs, memory, start, switch, up,
-    usage,
+    chat, config, connect, create, delete, exec, export, harness, logs, memory, schedule, service,
+    share, start, switch, tool, up, usage,
 };
 use crate::agent::{Name, Service};
 
@@ -85,6 +85,20 @@ pub enum AgentCommand {
     Memory(memory::Command),
     /// Show what the agent has spent, by day, chat and model
     Usage(usage::Args),
+    /// Have the agent do things at set times
+    #[command(subcommand)]
+    Schedule(schedule::Command),
+    /// Keep the agent running, across reboots
+    #[command(subcommand)]
+    Service(service::Command),
+    /// Let the agent into folders of yours
+    #[command(subcommand)]
+    Share(share::Command),
+    /// Give the agent MCP servers
+    #[command(subcommand)]
+    Tool(tool::Command),
+    /// Be the agent for an editor that speaks ACP, on stdin and stdout
+    Acp,
     /// Run a command in the agent's sandbox, in its Home
     Exec(exec::Args),
     /// Read or change the agent's settings

@@ -15,7 +15,7 @@ use crate::agent::Agent;
 use crate::journal::{self, ChatKey, Journal, Turn};
 use crate::report::Report;
 use crate::supervisor::client::{Client, ClientError};
-use crate::supervisor::protocol::{Progress, Reply, Request};
+use crate::supervisor::protocol::{Choice, Progress, Reply, Request};
 use crate::supervisor::{Lock, MAX_MESSAGE_BYTES, MessageError};
 use crate::text::local_time;
 
@@ -72,12 +72,12 @@ async fn send(call: &Invocation, agent: &Agent, chat: &ChatKey, text: String) ->
     let (outcome, interrupted) = take_turn(call, agent, chat, text, move |progress| {
         match progress {
             Progress::Step(step) => steps(&step),
-            Progress::Question(question) if call.console.can_ask() => {
+            Progress::Question { text, choices } if call.console.can_ask() => {
                 // A spinner would draw over the answer.
                 steps = call.console.steps();
-                call.console.note(&question);
+                call.console.note(&Choice::ask(&text, &choices));
             }
-            Progress::Question(question) => call.console.note(&format!(
+            Progress::Question { text: question, .. } => call.console.note(&format!(
                 "{question}\nThere is no terminal to ask, so Link takes that as a no."
             )),
             Progress::Text(_) | Progress::Tool(_) => {}
@@ -138,7 +138,7 @@ async fn converse(call: &Invocation, agent: &Agent, chat: &ChatKey) -> Outcome {
                 }
                 Progress::Tool(title) => format!("[{title}]"),
                 Progress::Step(step) => format!("{step}..."),
-                Progress::Question(question) => question,
+                Progress::Question { text, choices } => Choice::ask(&text, &choices),
             };
             console.print(if std::mem::take(&mut mid_line) {
                 "\n"
@@ -191,7 +191,7 @@ async fn take_turn(
         tokio::select! {
             reply = client.next() => match reply {
                 Ok(Reply::Progress(progress)) => {
-                    questions += usize::from(matches!(progress, Progress::Question(_)));
+                    questions += usize::from(matches!(progress, Progress::Question { .. }));
                     show(progress)?;
                 }
                 Ok(Reply::Outcome(outcome)) => return Ok((outcome, interrupted)),

@@ -3,9 +3,10 @@
 use serde_json::{Value, json};
 
 use super::{Invocation, Outcome};
+use crate::agent::Agent;
 use crate::report::Report;
-use crate::supervisor::client::Client;
-use crate::supervisor::protocol::Request;
+use crate::supervisor::client::{self, Client};
+use crate::supervisor::protocol::{Request, State};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -32,13 +33,25 @@ pub async fn run(call: &Invocation, command: Command) -> Outcome {
         }
         Command::Set { key, value } => {
             file.set(&key, &value)?;
-            if let Some(client) = Client::try_ask(&agent, Request::Ready).await? {
-                client.status(call.console.steps()).await?;
-            }
+            apply(call, &agent).await?;
             call.console
                 .result(&json!({&key: file.get(Some(&key))?}), "")
         }
     }
+}
+
+/// Returns once a running agent has taken up its settings. One that sleeps does so when it wakes.
+pub async fn apply(call: &Invocation, agent: &Agent) -> Result<(), Report> {
+    if !matches!(
+        client::status(agent).await?.state,
+        State::Stopped | State::Asleep
+    ) {
+        Client::ask(agent, Request::Ready)
+            .await?
+            .status(call.console.steps())
+            .await?;
+    }
+    Ok(())
 }
 
 /// One value bare, as a script wants it; a table as lines of dotted keys.
@@ -49,6 +62,7 @@ fn show(key: &str, value: &Value) -> String {
             .map(|(name, value)| show(format!("{key}.{name}").trim_start_matches('.'), value))
             .collect(),
         Value::Null => String::new(),
+        Value::Array(items) if items.is_empty() && !key.is_empty() => String::new(),
         Value::String(text) if key.is_empty() => text.clone(),
         value if key.is_empty() => value.to_string(),
         value => format!("{key} = {value}\n"),

@@ -2,10 +2,10 @@
 
 use serde_json::json;
 
-use super::{Invocation, Outcome, export};
+use super::{Invocation, Outcome, export, service};
 use crate::keys::Keys;
 use crate::report::Report;
-use crate::supervisor::{Lock, client};
+use crate::supervisor::Lock;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -25,7 +25,7 @@ pub async fn run(call: &Invocation, args: Args) -> Outcome {
     call.console.confirm(&format!(
         "Delete {folder}, with the agent's files, chats and memory, {ending}?"
     ))?;
-    client::stop(&agent).await?;
+    service::remove(call, &agent).await?;
     let lock = Lock::take(&agent).await.map_err(Report::plain)?;
     let _lock =
         lock.ok_or_else(|| Report::new("the agent was started again, so it was not deleted"))?;

@@ -10,7 +10,7 @@ use nix::sys::signal::Signal;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::{Invocation, Outcome};
-use crate::confine::{Cell, ConfineError, Confiner, Streams};
+use crate::confine::{Cell, ConfineError, Confiner, Services, Streams};
 use crate::plugin::Harness;
 use crate::report::Report;
 
@@ -51,9 +51,10 @@ pub async fn run(call: &Invocation, Args { program, args }: Args) -> Outcome {
         agent: &agent,
         harness: &harness,
         release,
-        network: config.network,
+        config: Some(&config),
+        asker: None,
     };
-    let inmate = match cell.spawn(program, args, Streams::Inherited, None) {
+    let inmate = match cell.spawn(program, args, Streams::Inherited, Services::default()) {
         Err(ConfineError::Sandbox(error)) if error.is_not_found() => {
             call.console.error(&Report::plain(error));
             return Ok(NOT_FOUND.into());

@@ -19,10 +19,14 @@ mod logs;
 mod memory;
 mod model;
 mod plugin;
+mod schedule;
+mod service;
+mod share;
 mod start;
 mod status;
 mod strays;
 mod switch;
+mod tool;
 mod uninstall;
 mod up;
 mod update;
@@ -59,6 +63,7 @@ pub fn main() -> ExitCode {
     let mut words = env::args_os().skip(1);
     match words.next().as_deref().and_then(|word| word.to_str()) {
         Some(crate::confine::LAUNCHER) => sandbox_profiles::launcher_main(),
+        Some(crate::tools::link::COMMAND) => return crate::tools::link::main(),
         Some(crate::doctor::PRISONER) => return crate::doctor::prisoner(words.next()),
         Some(crate::supervisor::DETACHED) => return detached::run(words.next(), words.next()),
         _ => {}
@@ -117,6 +122,11 @@ async fn dispatch(call: &Invocation, command: Command) -> Outcome {
         AgentCommand::Use(args) => switch::run(call, args).await,
         AgentCommand::Memory(command) => memory::run(call, command).await,
         AgentCommand::Usage(args) => usage::run(call, &args),
+        AgentCommand::Schedule(command) => schedule::run(call, command).await,
+        AgentCommand::Service(command) => service::run(call, command).await,
+        AgentCommand::Share(command) => share::run(call, command).await,
+        AgentCommand::Tool(command) => tool::run(call, command).await,
+        AgentCommand::Acp => start::acp(call).await,
         AgentCommand::Exec(args) => exec::run(call, args).await,
         AgentCommand::Config(command) => config::run(call, command).await,
         AgentCommand::Create(args) => create::run(call, args).await,

@@ -12,6 +12,7 @@ use crate::keys::Keys;
 use crate::model::{ModelName, Provider};
 use crate::plugin::Harness;
 use crate::report::Report;
+use crate::service::Service;
 use crate::supervisor::client::{self, Client};
 use crate::supervisor::protocol::{Request, Status};
 use crate::supervisor::{self, Lock, Mode};
@@ -127,13 +128,43 @@ async fn install(
 
 /// Returns when the agent can answer.
 pub async fn bring_up(call: &Invocation, agent: &Agent) -> Result<Status, Report> {
-    if !Lock::is_held(agent).map_err(Report::plain)? {
-        client::detach(&call.layout, agent, Mode::Detached).await?;
-    }
+    ensure_supervisor(call, agent).await?;
     Client::ask(agent, Request::Ready)
         .await?
         .status(call.console.steps())
         .await
+}
+
+async fn ensure_supervisor(call: &Invocation, agent: &Agent) -> Result<(), Report> {
+    if Lock::is_held(agent).map_err(Report::plain)? || start_service(call, agent).await? {
+        return Ok(());
+    }
+    client::detach(&call.layout, agent, Mode::Detached).await
+}
+
+/// Has the service manager start the agent if it has a service, and returns whether that worked.
+async fn start_service(call: &Invocation, agent: &Agent) -> Result<bool, Report> {
+    let service = Service::of(&call.layout, agent);
+    if !service.is_installed() {
+        return Ok(false);
+    }
+    let trouble = match service.start() {
+        Ok(()) if Lock::wait_until_held(agent).await.map_err(Report::plain)? => return Ok(true),
+        Ok(()) => "it did not come up".into(),
+        Err(error) => error.to_string(),
+    };
+    call.console.note(&format!(
+        "warning: starting the agent without its service: {trouble}"
+    ));
+    Ok(false)
+}
+
+/// `lnk agent acp`. An editor's user may never see a terminal, so a stopped agent is started.
+pub async fn acp(call: &Invocation) -> Outcome {
+    let agent = call.agent()?;
+    ensure_supervisor(call, &agent).await?;
+    crate::editor::serve(call.layout.clone(), agent).await?;
+    Ok(ExitCode::SUCCESS)
 }
 
 pub async fn launch(call: &Invocation, agent: &Agent) -> Outcome {

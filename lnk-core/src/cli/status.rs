@@ -30,6 +30,7 @@ pub async fn status(call: &Invocation) -> Outcome {
             let named = [
                 ("relay", ports.relay),
                 ("proxy", Some(ports.proxy)),
+                ("tools", ports.tools),
                 ("harness", ports.harness),
             ];
             let open = named
@@ -66,7 +67,7 @@ pub async fn status(call: &Invocation) -> Outcome {
         &status,
         table(rows.into_iter().map(|(label, value)| [label.into(), value])),
     )?;
-    Ok(if status.state == State::Running {
+    Ok(if matches!(status.state, State::Running | State::Asleep) {
         ExitCode::SUCCESS
     } else {
         NOT_RUNNING.into()

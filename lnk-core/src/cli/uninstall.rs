@@ -3,10 +3,9 @@
 use link_plugin::files;
 use serde_json::json;
 
-use super::{Invocation, Outcome};
+use super::{Invocation, Outcome, service};
 use crate::agent::Agent;
 use crate::report::Report;
-use crate::supervisor::client;
 use crate::update;
 
 pub async fn run(call: &Invocation) -> Outcome {
@@ -18,7 +17,7 @@ pub async fn run(call: &Invocation) -> Outcome {
     ))?;
     let agents = Agent::all(layout)?;
     for agent in &agents {
-        client::stop(agent).await?;
+        service::remove(call, agent).await?;
     }
     let removed = || {
         for agent in &agents {

@@ -1,8 +1,10 @@
 //! Running things in the sandbox, from async code.
 
 mod cell;
+mod inmate;
 mod process;
 mod reader;
+mod tool;
 
 use std::ffi::{OsStr, OsString};
 use std::io;
@@ -13,8 +15,10 @@ use std::time::Duration;
 use sandbox_profiles::{Command, Policy, Sandbox};
 use tokio::io::{AsyncRead, AsyncReadExt};
 
-pub use self::cell::{Cell, Inmate, Ports, Streams};
+pub use self::cell::Cell;
+pub use self::inmate::{Inmate, Ports, Services, Streams};
 pub use self::process::Process;
+pub use self::tool::ToolCell;
 use crate::layout::Layout;
 use crate::text::excerpt;
 
@@ -38,6 +42,9 @@ pub enum ConfineError {
         status: ExitStatus,
         complaint: String,
     },
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Share(#[from] crate::share::ShareError),
     #[error("{} did not finish in time", .0.display())]
     TimedOut(PathBuf),
     #[error(transparent)]
@@ -48,8 +55,7 @@ pub enum ConfineError {
 #[derive(Debug, Clone)]
 pub struct Confiner {
     pub sandbox: Sandbox,
-    /// What no sandbox may see, other than by a grant.
-    private: Vec<PathBuf>,
+    pub layout: Layout,
 }
 
 impl Confiner {
@@ -57,11 +63,7 @@ impl Confiner {
         let sandbox = Sandbox::probe(layout.executable.clone(), vec![LAUNCHER.into()]);
         Ok(Self {
             sandbox: sandbox.map_err(ConfineError::Unavailable)?,
-            private: vec![
-                layout.user_home.clone(),
-                layout.root.clone(),
-                layout.secrets.clone(),
-            ],
+            layout: layout.clone(),
         })
     }
 
@@ -70,8 +72,14 @@ impl Confiner {
         policy: Policy,
         command: Command,
     ) -> Result<(Process, Vec<tokio::net::TcpListener>), ConfineError> {
+        let Layout {
+            user_home,
+            root,
+            secrets,
+            ..
+        } = &self.layout;
         let policy = Policy {
-            private: self.private.clone(),
+            private: vec![user_home.clone(), root.clone(), secrets.clone()],
             ..policy
         };
         Ok(Process::adopt(self.sandbox.spawn(&policy, command)?)?)

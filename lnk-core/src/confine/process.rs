@@ -14,6 +14,8 @@ use crate::sync::Shared;
 
 /// Dropping it kills everything inside.
 pub struct Process {
+    /// The launcher's, of which everything inside is a descendant.
+    pub id: u32,
     pub stdin: Option<ChildStdin>,
     pub stdout: Option<ChildStdout>,
     pub stderr: Option<ChildStderr>,
@@ -30,6 +32,7 @@ impl Process {
         } = confined;
         let (ended, status) = watch::channel(None);
         let process = Self {
+            id: child.id(),
             stdin: child.stdin.take().map(ChildStdin::from_std).transpose()?,
             stdout: child.stdout.take().map(ChildStdout::from_std).transpose()?,
             stderr: child.stderr.take().map(ChildStderr::from_std).transpose()?,
@@ -42,6 +45,11 @@ impl Process {
             TcpListener::from_std(listener)
         });
         Ok((process, listeners.collect::<io::Result<_>>()?))
+    }
+
+    pub fn take_pipes(&mut self) -> io::Result<(ChildStdin, ChildStdout, ChildStderr)> {
+        let mut take = || Some((self.stdin.take()?, self.stdout.take()?, self.stderr.take()?));
+        take().ok_or_else(|| io::Error::other("the sandbox has no pipes"))
     }
 
     /// Completes once the command and all its descendants are gone.

@@ -12,7 +12,7 @@ use tokio::time::{sleep, timeout};
 use url::Host;
 
 use super::address;
-use crate::agent::Network;
+use super::rules::{Leave, Rules};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 /// How long one address has to answer before the next is tried beside it.
@@ -22,8 +22,18 @@ const HEAD_START: Duration = Duration::from_millis(250);
 pub enum DialError {
     #[error("this agent has no network (network = \"none\")")]
     NoNetwork,
-    #[error("it is on this machine or its local network, which the agent may not reach")]
+    #[error(
+        "it is on this machine or its local network, which the agent may reach only if the owner adds it to `local_hosts` in agent.toml"
+    )]
     NotPublic,
+    #[error(
+        "it is not among the agent's hosts, and nobody could be asked; the owner can add it to `hosts` in agent.toml"
+    )]
+    NotListed,
+    #[error("the owner has been asked, and has not answered yet; try again later")]
+    OwnerAsked,
+    #[error("the owner said no")]
+    OwnerRefused,
     #[error("that is not an address")]
     BadTarget,
     #[error("only an http:// upstream proxy is supported")]
@@ -34,6 +44,20 @@ pub enum DialError {
     Http(#[from] hyper::Error),
     #[error(transparent)]
     Io(#[from] io::Error),
+}
+
+impl DialError {
+    /// Whether Link said no, rather than the network.
+    pub fn is_refusal(&self) -> bool {
+        matches!(
+            self,
+            Self::NoNetwork
+                | Self::NotPublic
+                | Self::NotListed
+                | Self::OwnerAsked
+                | Self::OwnerRefused
+        )
+    }
 }
 
 #[derive(Debug)]
@@ -52,6 +76,24 @@ impl Target {
         })
     }
 
+    pub fn host(&self) -> String {
+        self.host.to_string()
+    }
+
+    /// As far as can be told without a lookup.
+    pub fn refuse_if_plainly_local(&self) -> Result<(), DialError> {
+        let is_local = match &self.host {
+            Host::Domain(name) => address::is_local_name(name),
+            Host::Ipv4(address) => !address::is_public((*address).into(), &[]),
+            Host::Ipv6(address) => !address::is_public((*address).into(), &[]),
+        };
+        if is_local {
+            Err(DialError::NotPublic)
+        } else {
+            Ok(())
+        }
+    }
+
     async fn addresses(&self) -> io::Result<Vec<SocketAddr>> {
         Ok(match &self.host {
             Host::Domain(name) => lookup_host((name.as_str(), self.port)).await?.collect(),
@@ -68,25 +110,22 @@ impl std::fmt::Display for Target {
 }
 
 pub struct Dialer {
-    network: Network,
+    rules: Rules,
     upstream: Matcher,
 }
 
 impl Dialer {
-    pub fn new(network: Network) -> Self {
+    pub fn new(rules: Rules) -> Self {
         Self {
-            network,
+            rules,
             upstream: Matcher::from_env(),
         }
     }
 
     /// Connects to the target, or to the user's own proxy, which is then returned too.
     pub async fn dial(&self, target: &Target) -> Result<(TcpStream, Option<Intercept>), DialError> {
-        if self.network == Network::None {
-            return Err(DialError::NoNetwork);
-        }
-        if matches!(&target.host, Host::Domain(name) if address::is_local_name(name)) {
-            return Err(DialError::NotPublic);
+        if let Leave::Local(granted) = self.rules.check(target).await? {
+            return Ok((connect(granted.addresses().await?).await?, None));
         }
         // Looked up once: the addresses that are checked are the ones that are dialled.
         let addresses = target.addresses().await;

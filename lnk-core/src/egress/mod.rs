@@ -2,7 +2,9 @@
 
 mod address;
 mod dial;
+mod rules;
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use base64::Engine;
@@ -19,10 +21,12 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 
 use self::dial::{DialError, Dialer, Target};
-use crate::agent::Network;
+pub use self::rules::{Asker, HostPattern, LocalHost, Rules, Verdict};
 use crate::http::{self, Response, Token};
+use crate::sync::Shared;
 
 const USER: &str = "lnk";
+const MAX_REMEMBERED: usize = 1000;
 const MAX_TUNNELS: usize = 256;
 
 /// The proxy's address as a sandbox is given it.
@@ -30,10 +34,11 @@ pub fn url(port: u16, token: &Token) -> String {
     format!("http://{USER}:{}@127.0.0.1:{port}", token.expose())
 }
 
-pub async fn serve(listener: TcpListener, network: Network, token: Token) {
+pub async fn serve(listener: TcpListener, rules: Rules, token: Token) {
     let tunnels = Arc::new(Semaphore::new(MAX_TUNNELS));
     let proxy = Arc::new(Proxy {
-        dialer: Dialer::new(network),
+        dialer: Dialer::new(rules),
+        logged: Shared::default(),
         token,
         tunnels,
     });
@@ -44,6 +49,8 @@ struct Proxy {
     dialer: Dialer,
     token: Token,
     tunnels: Arc<Semaphore>,
+    /// What the log has been told, so that it has each thing once.
+    logged: Shared<HashSet<String>>,
 }
 
 impl Proxy {
@@ -72,15 +79,31 @@ impl Proxy {
         } else {
             self.forward(request, &target).await
         };
-        outcome.unwrap_or_else(|error| {
-            let (status, verb) = match error {
-                DialError::NoNetwork | DialError::NotPublic => (StatusCode::FORBIDDEN, "refused"),
-                _ => (StatusCode::BAD_GATEWAY, "could not reach"),
-            };
-            let reason = format!("{verb} {target}: {}", link_plugin::describe(&error));
-            tracing::info!("network: {reason}");
-            say(status, &reason)
-        })
+        let (response, news) = match outcome {
+            Ok(response) => (response, format!("reached {target}")),
+            Err(error) => {
+                let (status, verb) = if error.is_refusal() {
+                    (StatusCode::FORBIDDEN, "refused")
+                } else {
+                    (StatusCode::BAD_GATEWAY, "could not reach")
+                };
+                let reason = format!("{verb} {target}: {}", link_plugin::describe(&error));
+                (say(status, &reason), reason)
+            }
+        };
+        self.log(news);
+        response
+    }
+
+    fn log(&self, news: String) {
+        let mut logged = self.logged.lock();
+        if logged.len() >= MAX_REMEMBERED {
+            logged.clear();
+        }
+        if !logged.contains(&news) {
+            tracing::info!("network: {news}");
+            logged.insert(news);
+        }
     }
 
     fn is_authorized(&self, request: &Request<Incoming>) -> bool {

@@ -215,6 +215,18 @@ impl Journal {
         })
     }
 
+    /// The latest answered turns that hold all of `words`, in any case of ASCII.
+    pub fn search(&self, words: &[&str], limit: u32) -> Result<Vec<Turn>> {
+        let sql = "SELECT * FROM turns WHERE state = 'answered' AND NOT EXISTS
+            (SELECT 1 FROM json_each(?) WHERE NOT instr(lower(concat(message, ' ', answer)), lower(value)))
+            ORDER BY id DESC LIMIT ?";
+        self.query(
+            sql,
+            params![serde_json::json!(words).to_string(), limit],
+            Turn::from_row,
+        )
+    }
+
     /// A chat's latest turns, oldest first.
     pub fn latest(&self, chat: &ChatKey, limit: u32) -> Result<Vec<Turn>> {
         let sql = "SELECT * FROM (SELECT * FROM turns WHERE chat = ? ORDER BY id DESC LIMIT ?) ORDER BY id";

@@ -14,8 +14,7 @@ use tokio::sync::{OnceCell, watch};
 use tokio::time::timeout;
 
 use super::Harness;
-use crate::confine::{Cell, Confiner, Inmate, Streams};
-use crate::relay::Relay;
+use crate::confine::{Cell, Confiner, Inmate, Services, Streams};
 use crate::report::Report;
 use crate::text::{excerpt, redact};
 
@@ -37,12 +36,17 @@ impl Connection {
     /// Starts the plugin, which starts its harness only once a session needs it.
     pub async fn spawn(
         cell: &Cell<'_>,
-        relay: Option<Relay>,
+        services: Services,
         receive: impl FnMut(Incoming) + Send + 'static,
     ) -> Result<Self, Report> {
         let harness = cell.harness.clone();
         let args = vec!["serve".into(), harness.name().into()];
-        let inmate = cell.spawn(harness.plugin.clone().into(), args, Streams::Piped, relay)?;
+        let inmate = cell.spawn(
+            harness.plugin.clone().into(),
+            args,
+            Streams::Piped,
+            services,
+        )?;
         Self::connect(harness, inmate, receive).await
     }
 
@@ -66,14 +70,7 @@ impl Connection {
         mut inmate: Inmate,
         receive: impl FnMut(Incoming) + Send + 'static,
     ) -> Result<Self, Report> {
-        let process = &mut inmate.process;
-        let pipes = process
-            .stdin
-            .take()
-            .zip(process.stdout.take())
-            .zip(process.stderr.take());
-        let ((stdin, stdout), stderr) =
-            pipes.ok_or_else(|| Report::new("the plugin has no pipes"))?;
+        let (stdin, stdout, stderr) = inmate.process.take_pipes().map_err(Report::plain)?;
         let (words, last_words) = watch::channel(String::new());
         tokio::spawn(log_lines(stderr, harness.name().to_owned(), words));
         let peer = Peer::connect(stdout, stdin, receive)

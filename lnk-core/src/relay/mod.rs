@@ -26,7 +26,7 @@ pub use self::api::Prompt;
 use self::call::Call;
 pub use self::governor::Governor;
 use self::governor::Origin;
-pub use self::upstream::{ClientError, Source, Upstream, client};
+pub use self::upstream::{ClientError, Source, Upstream, client, client_for};
 use self::witness::Failure;
 pub use self::witness::{Witness, Witnesses, mark};
 use crate::http::{self, Response, Token};
@@ -134,7 +134,7 @@ impl Relay {
         let has_tools = body["tools"]
             .as_array()
             .is_some_and(|tools| !tools.is_empty());
-        let caller = self.caller(&mut body);
+        let caller = self.caller(&mut body, has_tools);
         let (origin, turn, is_dry) = match caller {
             Caller::CutOff => {
                 tracing::info!("model: refused a call for a turn that was cut off");
@@ -240,7 +240,7 @@ impl Relay {
     }
 
     /// A request carries the whole conversation, so older turns' tags are in it too.
-    fn caller(&self, body: &mut Value) -> Caller {
+    fn caller(&self, body: &mut Value, has_tools: bool) -> Caller {
         let texts = self.api().texts_by(body, &["user"]);
         let tags = Vec::from_iter(texts.into_iter().flat_map(witness::unmark));
         let running = tags
@@ -256,6 +256,8 @@ impl Relay {
                 witness,
             }),
             (None, Some(&TurnTag::DRY)) => Caller::Dry(self.witnesses.get(TurnTag::DRY)),
+            // A running turn may have its history summarised, up to a turn that was cut off.
+            (None, _) if !has_tools && self.witnesses.has_any() => Caller::Background,
             (None, Some(tag)) if self.journal.was_cut_short(*tag).unwrap_or(true) => Caller::CutOff,
             (None, _) => Caller::Background,
         }

@@ -109,6 +109,15 @@ pub fn client() -> reqwest::ClientBuilder {
         .read_timeout(Duration::from_secs(600))
 }
 
+/// The user's proxy is for the way out, not for a server on this machine.
+pub fn client_for(url: &str) -> reqwest::ClientBuilder {
+    if crate::http::is_loopback(url) {
+        client().no_proxy()
+    } else {
+        client()
+    }
+}
+
 pub struct Upstream {
     pub source: Source,
     client: reqwest::Client,
@@ -117,7 +126,7 @@ pub struct Upstream {
 impl Upstream {
     pub fn new(source: Source) -> Result<Self, ClientError> {
         let client = match &source {
-            Source::Hosted(_, credential) if !crate::http::is_loopback(&credential.url) => client(),
+            Source::Hosted(_, credential) => client_for(&credential.url),
             _ => client().no_proxy(),
         };
         let client = client.build()?;

@@ -122,6 +122,10 @@ impl Witnesses {
         }
     }
 
+    pub fn has_any(&self) -> bool {
+        !self.0.lock().is_empty()
+    }
+
     pub fn get(&self, tag: TurnTag) -> Option<Arc<Witness>> {
         self.0.lock().get(&tag).cloned()
     }

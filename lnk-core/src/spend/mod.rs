@@ -83,10 +83,6 @@ pub fn today() -> Date {
 }
 
 /// The reply to the owner's `/budget [AMOUNT]`, which shows or sets the daily budget.
-#[cfg_attr(
-    not(test),
-    expect(dead_code, reason = "no chat has commands of its own")
-)]
 pub fn budget_command(agent: &Agent, amount: &str) -> String {
     let reply = || {
         let amount = amount.trim();

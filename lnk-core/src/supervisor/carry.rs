@@ -50,6 +50,7 @@ impl Supervisor {
 
     /// Notes what a turn changed, and restores whatever of Link's it removed.
     pub async fn after_turn(&self, run: &Run, chat: &ChatKey) {
+        *run.last_active.lock() = std::time::Instant::now();
         if !run.plugin.has_ended() {
             warn_of(self.refresh(run, &format!("a turn in {chat}")).await);
             warn_of(self.tell_of_withheld(run).await);
@@ -71,7 +72,7 @@ impl Supervisor {
     /// Starts another harness beside `old`, and commits to it only once it has answered. The one
     /// write to `agent.toml` is the commit: before it a kill leaves the old agent, after it the new.
     pub async fn switch(
-        &self,
+        self: &Arc<Self>,
         old: Option<&Run>,
         to: &Name,
     ) -> Result<(Arc<Run>, Switched), Report> {
@@ -140,7 +141,11 @@ impl Supervisor {
         }
     }
 
-    async fn archive(&self, running: Option<&Run>, remarks: &mut Remarks) -> Result<(), Report> {
+    async fn archive(
+        self: &Arc<Self>,
+        running: Option<&Run>,
+        remarks: &mut Remarks,
+    ) -> Result<(), Report> {
         if let Some(run) = running {
             return chats::archive(&self.agent, &self.journal, &run.plugin, remarks).await;
         }

@@ -23,6 +23,8 @@ enum Command {
     Stop,
     #[strum(message = "show how the agent is")]
     Status,
+    #[strum(message = "show the daily budget, or with an amount set it")]
+    Budget,
     // Telegram sends `/start` when a chat is opened.
     #[strum(to_string = "help", serialize = "start", message = "show this")]
     Help,
@@ -50,6 +52,14 @@ impl Supervisor {
             Some(Command::New) => return self.enqueue(&message, Purpose::NewThread),
             Some(Command::Stop) => self.stop_chat(&message.chat)?,
             Some(Command::Status) => self.describe(&message.chat)?,
+            Some(Command::Budget) => {
+                let amount = message
+                    .text
+                    .split_once(char::is_whitespace)
+                    .unwrap_or_default()
+                    .1;
+                crate::spend::budget_command(&self.agent, amount)
+            }
             Some(Command::Help) => help(),
             None => match self.answer_question(&message.chat, &message.text) {
                 Some(choice) => format!("You chose: {choice}."),

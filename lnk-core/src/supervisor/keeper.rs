@@ -36,6 +36,7 @@ pub enum Order {
     Refresh(Answer<()>),
     Restart(Answer<()>),
     Switch(Name, Answer<Switched>),
+    Sleep,
 }
 
 /// What the keeper does next.
@@ -104,7 +105,7 @@ impl Keeper {
 
     /// Takes a harness from nothing to one that is proven to answer.
     async fn start(&self) -> Next {
-        let supervisor = &*self.supervisor;
+        let supervisor = &self.supervisor;
         if supervisor.stopping.is_cancelled() {
             return Next::Exit(Ok(()));
         }
@@ -157,6 +158,8 @@ impl Keeper {
     async fn attend(&mut self, run: Arc<Run>) -> Next {
         let (supervisor, since) = (Arc::clone(&self.supervisor), Instant::now());
         tracing::info!("ready");
+        *run.resting.lock() = run.processes().unwrap_or_default();
+        *run.last_active.lock() = since.into_std();
         let next = loop {
             supervisor.enter(Phase::Ready(Arc::clone(&run)));
             let order = tokio::select! {
@@ -196,6 +199,7 @@ impl Keeper {
                 answer,
             ),
             Order::Restart(answer) => (Ok(true), answer),
+            Order::Sleep => return self.sleep(run).await,
         };
         if needed != Ok(true) {
             answer.send(needed.map(drop)).ok();
@@ -214,6 +218,7 @@ impl Keeper {
         self.crashes = 0;
         match order {
             Order::Switch(to, answer) => self.switch(None, &to, answer).await.unwrap_or(otherwise),
+            Order::Sleep => otherwise,
             Order::Refresh(answer) | Order::Restart(answer) => {
                 self.supervisor.enter(Phase::Starting("starting".into()));
                 answer.send(Ok(())).ok();
@@ -246,6 +251,17 @@ impl Keeper {
         self.supervisor.enter(Phase::Ready(Arc::clone(&run)));
         answer.send(Ok(switched)).ok();
         Some(Next::Attend(run))
+    }
+
+    async fn sleep(&self, run: &Run) -> Option<Next> {
+        // A message may have come since the order was given.
+        if !self.supervisor.is_idle(run, Duration::ZERO) {
+            return None;
+        }
+        tracing::info!("asleep");
+        self.supervisor.enter(Phase::Asleep);
+        self.retire(run).await;
+        Some(Next::Wait)
     }
 
     async fn retire(&self, run: &Run) {

@@ -39,13 +39,25 @@ impl Lock {
 
     /// For a holder that is known to be exiting. Gives up in case another has taken its place.
     pub async fn wait_until_free(agent: &Agent) -> io::Result<()> {
-        for _ in 0..200 {
-            if !Self::is_held(agent)? {
-                break;
+        Self::wait_until(agent, false, Duration::from_secs(2))
+            .await
+            .map(drop)
+    }
+
+    /// For a supervisor that something else is starting. Returns whether it came.
+    pub async fn wait_until_held(agent: &Agent) -> io::Result<bool> {
+        Self::wait_until(agent, true, Duration::from_secs(30)).await
+    }
+
+    async fn wait_until(agent: &Agent, held: bool, patience: Duration) -> io::Result<bool> {
+        let began = std::time::Instant::now();
+        while Self::is_held(agent)? != held {
+            if began.elapsed() > patience {
+                return Ok(false);
             }
             tokio::time::sleep(POLL).await;
         }
-        Ok(())
+        Ok(true)
     }
 }
 

@@ -3,9 +3,13 @@
 mod attachments;
 mod carry;
 pub mod client;
+mod clock;
 mod commands;
+mod hosts;
+mod idle;
 mod inbox;
 mod keeper;
+mod link_tool;
 mod lock;
 pub mod log;
 mod permission;
@@ -14,6 +18,7 @@ pub mod protocol;
 mod questions;
 mod queue;
 mod run;
+mod scheduler;
 mod server;
 mod speak;
 mod turn;
@@ -62,6 +67,8 @@ enum Phase {
     Ready(Arc<Run>),
     Restarting(Report),
     Failed(Report),
+    /// The harness is stopped for being idle.
+    Asleep,
     Stopping,
 }
 
@@ -71,7 +78,7 @@ impl Phase {
         match self {
             Self::Starting(step) => Some(step.clone()),
             Self::Restarting(error) => Some(format!("restarting after: {}", error.message)),
-            Self::Ready(_) | Self::Failed(_) | Self::Stopping => None,
+            Self::Ready(_) | Self::Failed(_) | Self::Asleep | Self::Stopping => None,
         }
     }
 
@@ -82,6 +89,7 @@ impl Phase {
             Self::Starting(step) => {
                 Err(Report::new(format!("the agent is {step}")).hint("try again in a moment"))
             }
+            Self::Asleep => Err(Report::new("the agent is asleep").hint("try again")),
             Self::Stopping => Err(stopping()),
         }
     }
@@ -104,6 +112,8 @@ struct Supervisor {
     /// The chats' tasks, and the callers': each gets to finish before the process exits.
     tasks: TaskTracker,
     callers: TaskTracker,
+    /// When the agent has lately written to its owner unasked.
+    sends: Shared<Vec<std::time::Instant>>,
     restarts: AtomicU32,
     model_calls: Arc<AtomicU64>,
 }
@@ -134,6 +144,7 @@ pub async fn supervise(
         stopping: CancellationToken::new(),
         tasks: TaskTracker::new(),
         callers: TaskTracker::new(),
+        sends: Shared::default(),
         restarts: AtomicU32::default(),
         model_calls: Arc::default(),
         layout,
@@ -149,6 +160,7 @@ pub async fn supervise(
     }
     let listener = server::listen(&supervisor.agent).map_err(Report::plain)?;
     tokio::spawn(Arc::clone(&supervisor).serve(listener));
+    tokio::spawn(Arc::clone(&supervisor).keep_time());
     listening();
 
     let outcome = Keeper::new(Arc::clone(&supervisor), order_queue, mode)

@@ -14,6 +14,7 @@ use crate::model::ModelName;
 use crate::plugin::Harness;
 use crate::relay::{self, Source};
 use crate::report::Report;
+use crate::share::Share;
 
 const ECHO_WINDOW: u32 = 200_000;
 const MAX_OUTPUT: u32 = 16_384;
@@ -59,6 +60,7 @@ impl Plan {
             confiner,
             ..
         } = supervisor;
+        Share::granted(layout, &config.shares)?;
         let mut harness = Harness::find(layout, confiner, &config.harness).await?;
         let release = harness
             .in_force(layout, agent)?
@@ -108,17 +110,18 @@ impl Plan {
 
     /// Whether a harness that runs by `other` need not restart for this plan.
     pub fn runs_like(&self, other: &Self) -> bool {
-        (
-            &self.release,
-            &self.model,
-            &self.source,
-            self.config.network,
-        ) == (
-            &other.release,
-            &other.model,
-            &other.source,
-            other.config.network,
-        )
+        let (new, old) = (&self.config, &other.config);
+        // The proxy reads its rules afresh, but only a restart ends the connections that are open.
+        let is_tighter = new.network > old.network
+            || !old
+                .local_hosts
+                .iter()
+                .all(|host| new.local_hosts.contains(host))
+            || !old.hosts.iter().all(|host| new.hosts.contains(host));
+        !is_tighter
+            && (&self.release, &self.model, &self.source)
+                == (&other.release, &other.model, &other.source)
+            && (&new.shares, &new.tools) == (&old.shares, &old.tools)
     }
 }
 

@@ -41,6 +41,9 @@ pub enum Request {
     Switch {
         harness: Name,
     },
+    RunSchedule {
+        name: Name,
+    },
     /// Passes what has changed in the agent's memory on to every harness.
     Deliver,
     /// Follows `Send` on its connection.
@@ -72,7 +75,27 @@ pub enum Progress {
     /// The title of a tool call.
     Tool(String),
     /// A question for the user, with its choices.
-    Question(String),
+    Question { text: String, choices: Vec<Choice> },
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Choice {
+    /// What to answer for it.
+    pub number: usize,
+    pub word: String,
+}
+
+impl Choice {
+    /// A question as it is put where the answer is typed.
+    pub fn ask(question: &str, choices: &[Self]) -> String {
+        let choices = choices
+            .iter()
+            .map(|Self { number, word }| format!("{number} for {word}"));
+        format!(
+            "{question}\n\nReply {}.",
+            Vec::from_iter(choices).join(", or ")
+        )
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
@@ -82,6 +105,8 @@ pub enum State {
     Stopped,
     Starting,
     Running,
+    /// Idle, and woken by the next message.
+    Asleep,
     Restarting,
     Failed,
     Stopping,

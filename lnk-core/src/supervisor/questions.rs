@@ -7,7 +7,7 @@ use tokio::sync::oneshot;
 use tokio::time::timeout;
 
 use super::Supervisor;
-use super::protocol::Progress;
+use super::protocol::{Choice, Progress};
 use crate::chats::Service;
 use crate::journal::ChatKey;
 
@@ -59,16 +59,15 @@ impl Supervisor {
         };
         let choices = (first_number..)
             .zip(question.choices)
-            .map(|(number, choice)| format!("{number} for {choice}"));
-        let text = format!(
-            "{}\n\nReply {}.",
-            question.text,
-            Vec::from_iter(choices).join(", or ")
-        );
+            .map(|(number, word)| Choice {
+                number,
+                word: (*word).into(),
+            });
+        let (text, choices) = (question.text, Vec::from_iter(choices));
         let is_phone = Service::of(chat).is_some();
         if is_phone {
-            self.say(chat, &text, &[]).ok()?;
-        } else if !self.tell_waiter(chat, Progress::Question(text)) {
+            self.say(chat, &Choice::ask(&text, &choices), &[]).ok()?;
+        } else if !self.tell_waiter(chat, Progress::Question { text, choices }) {
             return None;
         }
         let choice = timeout(question.timeout, answered).await;

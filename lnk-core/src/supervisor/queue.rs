@@ -54,6 +54,12 @@ pub struct Queues {
     tickets: HashMap<i64, Ticket>,
 }
 
+impl Queues {
+    pub fn is_busy(&self) -> bool {
+        !self.busy.is_empty()
+    }
+}
+
 /// The link between a turn and whoever waits for it.
 #[derive(Clone, Default)]
 struct Ticket {
@@ -187,6 +193,7 @@ impl Supervisor {
             .source
             .as_ref()
             .and_then(|source| self.bridge.show_work(&turn.chat, source));
+        self.wake();
         let phase = self
             .settled(|step| {
                 ticket.tell(Reply::Progress(Progress::Step(step.into())));

@@ -1,8 +1,9 @@
 //! One life of a harness: from starting its plugin in the sandbox to the end of its last process.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Instant, SystemTime};
 
 use link_plugin::acp::schema::SessionId;
 use link_plugin::setup::{Configure, Thread};
@@ -11,13 +12,15 @@ use super::Supervisor;
 use super::inbox::Inbox;
 use super::plan::Plan;
 use crate::agent::Agent;
-use crate::confine::Cell;
+use crate::confine::{Cell, Services};
+use crate::egress::Asker;
 use crate::http::Token;
 use crate::plugin::Connection;
 use crate::relay::{Governor, Relay, Upstream, Witnesses};
 use crate::report::Report;
 use crate::switch;
 use crate::sync::Shared;
+use crate::tools::Door;
 use crate::update::Releases;
 
 pub struct Run {
@@ -30,14 +33,18 @@ pub struct Run {
     pub dry_turn: tokio::sync::Mutex<()>,
     /// The user's last edit that the harness has been given.
     pub delivered_edit: Shared<Option<SystemTime>>,
+    pub last_active: Shared<Instant>,
+    /// The processes that it has when it is doing nothing.
+    pub resting: Shared<HashSet<u32>>,
+    tmp_folder: Option<PathBuf>,
     sessions: Shared<HashMap<String, SessionId>>,
 }
 
 impl Run {
-    pub async fn spawn(supervisor: &Supervisor, plan: Plan) -> Result<Self, Report> {
+    pub async fn spawn(supervisor: &Arc<Supervisor>, plan: Plan) -> Result<Self, Report> {
         let Supervisor {
             agent, confiner, ..
-        } = supervisor;
+        } = &**supervisor;
         let witnesses = Witnesses::default();
         let upstream = plan.source.clone().map(Upstream::new);
         let relay = Relay {
@@ -49,13 +56,18 @@ impl Run {
             journal: Arc::clone(&supervisor.journal),
             calls: Arc::clone(&supervisor.model_calls),
         };
+        let (asked, commanded) = (Arc::clone(supervisor), Arc::clone(supervisor));
+        let asker: Asker = Arc::new(move |host| Box::pin(Arc::clone(&asked).ask_about_host(host)));
+        let link = Box::new(move |args| commanded.link_command(args));
+        let door = Door::new(confiner, agent, &plan.config, Token::random(), link, &asker)?;
         let harness = &plan.harness;
         let cell = Cell {
             confiner,
             agent,
             harness,
             release: Some(plan.release.clone()),
-            network: plan.config.network,
+            config: Some(&plan.config),
+            asker: Some(asker),
         };
         switch::note_if_new(agent, harness)?;
         Releases::of(agent, harness.name())
@@ -65,8 +77,18 @@ impl Run {
         let inbox = Inbox::default();
         let receiver = inbox.clone();
         Ok(Self {
-            plugin: Connection::spawn(&cell, Some(relay), move |message| receiver.receive(message))
-                .await?,
+            plugin: Connection::spawn(
+                &cell,
+                Services {
+                    relay: Some(relay),
+                    door: Some(door),
+                },
+                move |message| receiver.receive(message),
+            )
+            .await?,
+            tmp_folder: cell.shared_tmp_folder(),
+            last_active: Shared::new(Instant::now()),
+            resting: Shared::default(),
             agent: agent.clone(),
             dry_turn: tokio::sync::Mutex::default(),
             delivered_edit: Shared::default(),
@@ -81,8 +103,22 @@ impl Run {
         let setup = Configure {
             agent: self.agent.name().to_string(),
             model: self.plan.model.clone(),
+            tools: self
+                .plan
+                .config
+                .tools
+                .keys()
+                .map(ToString::to_string)
+                .collect(),
         };
         self.plugin.call(&setup).await.map(drop)
+    }
+
+    /// Something may clean `/tmp`, and a sandbox cannot make its folder there again.
+    pub fn has_lost_tmp_folder(&self) -> bool {
+        self.tmp_folder
+            .as_ref()
+            .is_some_and(|folder| !folder.exists())
     }
 
     /// The session that continues `thread` in this run.

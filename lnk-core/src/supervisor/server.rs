@@ -56,6 +56,7 @@ impl Supervisor {
                 self.showing_steps(&mut connection, self.answer_switch(harness))
                     .await
             }
+            Some(Request::RunSchedule { name }) => self.answer_run_schedule(&name).await,
             Some(Request::Deliver) => self.deliver_all().await.map(Reply::Delivered),
             Some(Request::Prompt) => self.answer_prompt().await,
             Some(Request::Send { chat, text }) => {
@@ -97,6 +98,16 @@ impl Supervisor {
         Ok(Reply::Status(self.status()))
     }
 
+    async fn answer_run_schedule(self: &Arc<Self>, name: &Name) -> Result<Reply, Report> {
+        let mut replies = self.run_schedule(name)?.replies;
+        loop {
+            match replies.recv().await.ok_or_else(super::stopping)? {
+                Reply::Progress(_) => {}
+                last => return Ok(last),
+            }
+        }
+    }
+
     async fn answer_switch(&self, harness: Name) -> Result<Reply, Report> {
         Ok(Reply::Switched(Box::new(
             self.order(|answer| Order::Switch(harness, answer)).await?,
@@ -104,6 +115,7 @@ impl Supervisor {
     }
 
     async fn answer_prompt(&self) -> Result<Reply, Report> {
+        self.wake();
         self.before_turn(&*self.settled(|_| {}).await.run()?).await;
         let _running = self.gate.read().await;
         let run = self.phase().run()?;
@@ -148,12 +160,12 @@ impl Supervisor {
             Phase::Ready(run) => (State::Running, Some(run), None),
             Phase::Restarting(error) => (State::Restarting, None, Some(error)),
             Phase::Failed(error) => (State::Failed, None, Some(error)),
+            Phase::Asleep => (State::Asleep, None, None),
             Phase::Stopping => (State::Stopping, None, None),
         };
         if let Some(run) = &run {
             let config = run.plan.config.clone();
-            (status.harness, status.model, status.network) =
-                (Some(config.harness), config.model, Some(config.network));
+            (status.harness, status.model) = (Some(config.harness), config.model);
         }
         let sandbox = &self.confiner.sandbox;
         let live = Live {

@@ -1,6 +1,7 @@
 //! Trying a newly pinned release, before the start that would use it.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use super::plan::Plan;
 use super::run::Run;
@@ -13,7 +14,7 @@ use crate::update::{self, Releases};
 impl Supervisor {
     /// The plan for a harness that is not running, having moved it to its pinned release if that
     /// works. If it does not, the plan is for the release that it had.
-    pub async fn updated_plan(&self, config: Config) -> Result<Plan, Report> {
+    pub async fn updated_plan(self: &Arc<Self>, config: Config) -> Result<Plan, Report> {
         let name = config.harness.clone();
         let releases = Releases::of(&self.agent, name.as_str());
         releases.recover()?;
@@ -53,7 +54,7 @@ impl Supervisor {
     }
 
     async fn try_release(
-        &self,
+        self: &Arc<Self>,
         releases: &Releases<'_>,
         mut plan: Plan,
         new: &Path,

@@ -2,11 +2,17 @@
 
 use link_plugin::asp::{Document, RelativeName};
 
-use crate::agent::Agent;
+use crate::agent::{Agent, Name};
 use crate::chats::files::SEND_FILE;
 
+const LINK_COMMAND: &str = "Your shell has a `link` command. For a reminder or a recurring job, run \
+    `link schedule add NAME (--at TIME | --every SPAN | --cron EXPR) TEXT`, where TIME is like \
+    \"tomorrow 09:00\", \"2027-01-31 09:00\" or 20m, and TEXT is what you will be told then. It also has \
+    `link schedule list`, `link schedule remove NAME`, `link send [--file PATH] TEXT` to reach the \
+    owner right now, and `link search WORDS` for past chats.";
+
 pub fn guide(agent: &Agent) -> Document {
-    let paragraphs = [
+    let mut paragraphs = vec![
         format!(
             "Every past chat is kept as Markdown in `{}`. Search there, with grep for instance, for \
          what was said before this conversation. You can read that folder but not change it.",
@@ -19,6 +25,33 @@ pub fn guide(agent: &Agent) -> Document {
             agent.files().display()
         ),
     ];
+    paragraphs.push(LINK_COMMAND.into());
+    if let Ok(config) = agent.config() {
+        paragraphs.extend(config.shares.iter().map(|share| {
+            let access = if share.read_only {
+                "read"
+            } else {
+                "read and write"
+            };
+            format!(
+                "You can {access} the user's folder `{}`.",
+                share.path.display()
+            )
+        }));
+        paragraphs.extend(config.local_hosts.iter().map(|host| {
+            format!(
+                "You can reach `{}` through your HTTP proxy.",
+                host.as_seen_inside()
+            )
+        }));
+        let tools = Vec::from_iter(config.tools.keys().map(Name::as_str));
+        paragraphs.extend((!tools.is_empty()).then(|| {
+            format!(
+                "You have these MCP servers; search your tools for them: {}.",
+                tools.join(", ")
+            )
+        }));
+    }
     Document {
         source: Document::LINK.into(),
         name: RelativeName::literal("Link.md"),

@@ -15,8 +15,8 @@ use link_plugin::markdown;
 use serde::{Deserialize, Serialize};
 
 pub use self::adopt::Adopted;
-use crate::agent::{Agent, Name, Network, untrusted};
-use crate::confine::{Cell, Confiner};
+use crate::agent::{Agent, Name, untrusted};
+use crate::confine::{Cell, Confiner, Services};
 use crate::context::Context;
 use crate::journal::Journal;
 use crate::layout::Layout;
@@ -243,9 +243,10 @@ impl<'a> Carrier<'a> {
             agent: self.agent(),
             harness: &harness,
             release,
-            network: Network::None,
+            config: None,
+            asker: None,
         };
-        Connection::spawn(&cell, None, drop).await
+        Connection::spawn(&cell, Services::default(), drop).await
     }
 
     async fn export(&mut self, from: &Connection, wanted: &[Kind]) -> Result<State, Report> {

@@ -1,0 +1,217 @@
+//! `lnk agent tool`.
+
+use std::env;
+use std::path::{Path, PathBuf};
+
+use hyper::header::{HeaderName, HeaderValue};
+use serde_json::json;
+use url::Url;
+
+use super::console::table;
+use super::{Invocation, Outcome, config};
+use crate::agent::{Name, untrusted};
+use crate::report::Report;
+use crate::share::Share;
+use crate::tools::{Secrets, Tool};
+
+/// What every sandbox can read already.
+const SYSTEM: [&str; 3] = ["/usr", "/bin", "/sbin"];
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Give the agent an MCP server, on every harness
+    Add(Box<Add>),
+    /// List the tools
+    List,
+    /// Remove a tool, with its secrets and its files
+    Remove { name: Name },
+}
+
+#[derive(clap::Args)]
+pub struct Add {
+    name: Name,
+    /// A server that speaks MCP over HTTP
+    #[arg(long, required_unless_present = "command", conflicts_with_all = ["command", "env", "read"])]
+    url: Option<Url>,
+    /// Send the server this variable's value as a bearer token
+    #[arg(long, value_name = "VARIABLE", requires = "url")]
+    bearer: Option<String>,
+    /// Send the server a header with this variable's value
+    #[arg(long, value_name = "HEADER=VARIABLE", requires = "url")]
+    header: Vec<String>,
+    /// Give the command this variable, with the value that it has now
+    #[arg(long, value_name = "VARIABLE")]
+    env: Vec<String>,
+    /// Let the command read this file or folder
+    #[arg(long, value_name = "PATH")]
+    read: Vec<PathBuf>,
+    /// A command that speaks MCP on stdin and stdout
+    #[arg(last = true)]
+    command: Vec<String>,
+}
+
+pub async fn run(call: &Invocation, command: Command) -> Outcome {
+    let agent = call.agent()?;
+    let tools = agent.config()?.tools;
+    match command {
+        Command::List => call.console.result(
+            &tools,
+            table(
+                tools
+                    .iter()
+                    .map(|(name, tool)| [name.to_string(), tool.to_string()]),
+            ),
+        ),
+        Command::Add(add) => {
+            if tools.contains_key(&add.name) {
+                return Err(
+                    Report::new(format!("there is already a tool named {}", add.name))
+                        .hint(format!("`lnk agent tool remove {}` removes it", add.name)),
+                );
+            }
+            let (tool, secrets) = add
+                .url
+                .as_ref()
+                .map_or_else(|| add.by_command(call), |url| add.by_url(url))?;
+            secrets
+                .save(&call.layout, &agent, &add.name, &tool)
+                .map_err(Report::plain)?;
+            agent
+                .config_file()
+                .set_entry("tools", add.name.as_str(), Some(&tool))?;
+            config::apply(call, &agent).await?;
+            call.console.result(
+                &json!({add.name.as_str(): tool}),
+                format!("Added {}: {tool}", add.name),
+            )
+        }
+        Command::Remove { name } if tools.contains_key(&name) => {
+            agent
+                .config_file()
+                .set_entry("tools", name.as_str(), None::<&Tool>)?;
+            Secrets::forget(&call.layout, &agent, &name).map_err(Report::plain)?;
+            config::apply(call, &agent).await?;
+            untrusted::remove_tree(&agent.tool_home(&name)).map_err(Report::plain)?;
+            call.console
+                .result(&json!({"removed": name}), format!("Removed {name}."))
+        }
+        Command::Remove { name } => Err(Report::new(format!("there is no tool named {name}"))
+            .hint("`lnk agent tool list` shows them")),
+    }
+}
+
+impl Add {
+    fn by_url(&self, whole: &Url) -> Result<(Tool, Secrets), Report> {
+        if !matches!(whole.scheme(), "http" | "https") {
+            return Err(Report::new(
+                "a tool's address must begin with http:// or https://",
+            ));
+        }
+        let mut url = whole.clone();
+        url.set_query(None);
+        url.set_password(None)
+            .and_then(|()| url.set_username(""))
+            .ok();
+        let mut secrets = Secrets {
+            url: (url != *whole).then(|| whole.clone()),
+            ..Secrets::default()
+        };
+        if let Some(variable) = &self.bearer {
+            secrets.values.insert(
+                "authorization".into(),
+                format!("Bearer {}", secret(variable)?),
+            );
+        }
+        for header in &self.header {
+            let (name, variable) = header
+                .split_once('=')
+                .filter(|(name, _)| name.parse::<HeaderName>().is_ok())
+                .ok_or_else(|| Report::new("write --header as HEADER=VARIABLE"))?;
+            secrets.values.insert(name.into(), secret(variable)?);
+        }
+        if secrets
+            .values
+            .values()
+            .any(|value| HeaderValue::from_str(value).is_err())
+        {
+            return Err(Report::new(
+                "a header's value holds a character that no header may",
+            ));
+        }
+        Ok((Tool::Url { url }, secrets))
+    }
+
+    /// The command is pinned to where it lies now, and may read what its arguments name.
+    fn by_command(&self, call: &Invocation) -> Result<(Tool, Secrets), Report> {
+        let mut command = self.command.clone();
+        let mut wanted = self.read.clone();
+        for (place, word) in command.iter_mut().enumerate() {
+            if place == 0 {
+                let program = which::which(&word)
+                    .map_err(|_| Report::new(format!("there is no command {word}")))?;
+                wanted.extend(installation(call, &program));
+                *word = std::path::absolute(&program)
+                    .map_err(Report::plain)?
+                    .to_string_lossy()
+                    .into();
+            } else if let Some(path) = Path::new(word)
+                .canonicalize()
+                .ok()
+                .filter(|path| word.contains('/') || path.is_file())
+            {
+                *word = path.to_string_lossy().into();
+                wanted.push(path);
+            }
+        }
+        let mut read = Vec::new();
+        for path in wanted
+            .iter()
+            .filter(|path| !SYSTEM.iter().any(|system| path.starts_with(system)))
+        {
+            read.push(Share::resolve(&call.layout, path, true)?.path);
+        }
+        read.sort();
+        read.dedup_by(|inner, outer| inner.starts_with(outer));
+        read.iter().for_each(|path| {
+            call.console
+                .note(&format!("The tool may read {}", path.display()))
+        });
+        let values = self
+            .env
+            .iter()
+            .map(|name| Ok((name.clone(), secret(name)?)))
+            .collect::<Result<_, Report>>()?;
+        Ok((
+            Tool::Command { command, read },
+            Secrets { values, url: None },
+        ))
+    }
+}
+
+/// A program in a `bin` needs the folder around that, where that may be read; and any needs itself.
+fn installation(call: &Invocation, program: &Path) -> Vec<PathBuf> {
+    let around = |program: &Path| {
+        let folder = program.parent().filter(|folder| folder.ends_with("bin"))?;
+        [folder.parent()?, folder]
+            .into_iter()
+            .find(|folder| Share::resolve(&call.layout, folder, true).is_ok())
+            .map(Path::to_owned)
+    };
+    [program.to_owned()]
+        .into_iter()
+        .chain(program.canonicalize())
+        .map(|program| around(&program).unwrap_or(program))
+        .collect()
+}
+
+/// Never from an argument, which other users can see.
+fn secret(variable: &str) -> Result<String, Report> {
+    let value = env::var(variable)
+        .ok()
+        .filter(|value| !value.trim().is_empty());
+    let name = variable.split('=').next().unwrap_or_default();
+    value.map(|value| value.trim().to_owned()).ok_or_else(|| {
+        Report::new(format!("the variable {name} is not set"))
+            .hint(format!("export {name}, and give only its name"))
+    })
+}

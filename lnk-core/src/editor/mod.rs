@@ -1,0 +1,207 @@
+//! The running agent as an ACP agent on stdio, for editors. A session is one of its chats.
+
+mod prompt;
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use link_plugin::acp::{Incoming, Peer, SESSION_CANCEL, SESSION_UPDATE};
+use serde_json::{Value, json};
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+
+use crate::agent::Agent;
+use crate::journal::{ChatKey, Journal};
+use crate::layout::Layout;
+use crate::report::Report;
+use crate::share::Share;
+use crate::sync::Shared;
+use crate::text::excerpt;
+
+/// How many of a chat's latest turns a load shows.
+const REPLAYED_TURNS: u32 = 200;
+
+/// A refusal as an editor shows it: one message, with its hint.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Refusal(Report);
+
+struct Session {
+    /// The editor's folder, until the agent has been told of it.
+    untold_folder: Option<PathBuf>,
+    cancel: CancellationToken,
+}
+
+struct Server {
+    layout: Layout,
+    agent: Agent,
+    editor: Peer,
+    sessions: Shared<HashMap<ChatKey, Session>>,
+}
+
+/// Returns when the editor hangs up.
+pub async fn serve(layout: Layout, agent: Agent) -> Result<(), Report> {
+    let (sender, mut messages) = mpsc::unbounded_channel();
+    let editor = Peer::connect(tokio::io::stdin(), tokio::io::stdout(), move |message| {
+        drop(sender.send(message))
+    });
+    let server = Arc::new(Server {
+        layout,
+        agent,
+        editor: editor.await.map_err(Report::plain)?,
+        sessions: Shared::default(),
+    });
+    while let Some(Incoming {
+        method,
+        params,
+        responder,
+    }) = messages.recv().await
+    {
+        let Some(responder) = responder else {
+            if method == SESSION_CANCEL {
+                server.cancel(&params);
+            }
+            continue;
+        };
+        let answer = match method.as_str() {
+            "initialize" => Ok(greeting()),
+            "session/new" => server.begin(&params),
+            "session/list" => server.list(&params),
+            "session/load" => server.load(&params),
+            "session/prompt" => {
+                let prompted = Arc::clone(&server).prompt(&params);
+                tokio::spawn(async move { responder.respond(prompted.await.map_err(Refusal)) });
+                continue;
+            }
+            _ => {
+                responder.method_not_found();
+                continue;
+            }
+        };
+        responder.respond(answer.map_err(Refusal));
+    }
+    Ok(())
+}
+
+fn greeting() -> Value {
+    json!({
+        "protocolVersion": 1,
+        "agentInfo": {"name": "lnk", "title": "Link", "version": env!("CARGO_PKG_VERSION")},
+        "agentCapabilities": {"loadSession": true, "promptCapabilities": {"embeddedContext": true}, "sessionCapabilities": {"list": {}}},
+        "authMethods": [],
+    })
+}
+
+impl Server {
+    fn begin(&self, params: &Value) -> Result<Value, Report> {
+        let chat = format!("editor:{}", hex::encode(rand::random::<[u8; 6]>()));
+        self.open(chat.parse().map_err(Report::plain)?, params)?;
+        Ok(json!({"sessionId": chat}))
+    }
+
+    fn list(&self, params: &Value) -> Result<Value, Report> {
+        let journal = Journal::open(&self.agent)?;
+        // A chat belongs to no folder, so each is offered in whichever is asked about.
+        let folder = params["cwd"]
+            .as_str()
+            .map_or_else(|| self.agent.files(), PathBuf::from);
+        let mut sessions = Vec::new();
+        for chat in journal.chats()? {
+            let said = journal
+                .latest(&chat.key, 1)?
+                .pop()
+                .and_then(|turn| turn.message)
+                .unwrap_or_default();
+            let title = format!("{}: {}", chat.key, excerpt(&said, 60));
+            sessions.push(json!({"sessionId": chat.key, "cwd": folder, "title": title, "updatedAt": chat.last_at}));
+        }
+        Ok(json!({"sessions": sessions}))
+    }
+
+    fn load(&self, params: &Value) -> Result<Value, Report> {
+        let chat = session_of(params)?;
+        let turns = Journal::open(&self.agent)?.latest(&chat, REPLAYED_TURNS)?;
+        // One that an editor began is not in the journal until its first message.
+        if turns.is_empty() && !chat.as_str().starts_with("editor:") {
+            return Err(Report::new(format!("there is no chat {chat}")));
+        }
+        self.open(chat.clone(), params)?;
+        for turn in turns {
+            let answer = turn.outcome.error.map_or(turn.outcome.answer, |error| {
+                format!("Not answered: {}", error.message)
+            });
+            turn.message
+                .iter()
+                .for_each(|message| self.say(&chat, "user_message_chunk", message));
+            self.say(&chat, "agent_message_chunk", &answer);
+        }
+        Ok(json!({}))
+    }
+
+    fn open(&self, chat: ChatKey, params: &Value) -> Result<(), Report> {
+        let asked = Path::new(params["cwd"].as_str().unwrap_or_default());
+        let shares = Share::granted(&self.layout, &self.agent.config()?.shares)?;
+        let is_open_to_agent = |folder: &PathBuf| {
+            folder.starts_with(self.agent.files())
+                || shares.iter().any(|share| folder.starts_with(&share.path))
+        };
+        let Some(folder) = asked.canonicalize().ok().filter(is_open_to_agent) else {
+            let quoted = asked.to_string_lossy().replace('\'', r"'\''");
+            let hint = format!(
+                "run `lnk agent share add '{quoted}' --agent {}`",
+                self.agent.name()
+            );
+            return Err(
+                Report::new(format!("{} is not shared with the agent", asked.display())).hint(hint),
+            );
+        };
+        if params["mcpServers"]
+            .as_array()
+            .is_some_and(|servers| !servers.is_empty())
+        {
+            eprintln!(
+                "The editor's MCP servers are not passed on; `lnk agent tool add` gives the agent one."
+            );
+        }
+        let untold_folder = Some(folder).filter(|folder| *folder != self.agent.files());
+        self.sessions.lock().insert(
+            chat,
+            Session {
+                untold_folder,
+                cancel: CancellationToken::new(),
+            },
+        );
+        Ok(())
+    }
+
+    fn cancel(&self, params: &Value) {
+        let mut sessions = self.sessions.lock();
+        if let Some(session) = session_of(params)
+            .ok()
+            .and_then(|chat| sessions.get_mut(&chat))
+        {
+            std::mem::take(&mut session.cancel).cancel();
+        }
+    }
+
+    fn say(&self, chat: &ChatKey, kind: &str, text: &str) {
+        self.update(
+            chat,
+            json!({"sessionUpdate": kind, "content": {"type": "text", "text": text}}),
+        );
+    }
+
+    fn update(&self, chat: &ChatKey, update: Value) {
+        self.editor
+            .notify(SESSION_UPDATE, json!({"sessionId": chat, "update": update}));
+    }
+}
+
+fn session_of(params: &Value) -> Result<ChatKey, Report> {
+    params["sessionId"]
+        .as_str()
+        .unwrap_or_default()
+        .parse()
+        .map_err(Report::plain)
+}

@@ -1,0 +1,133 @@
+//! An editor's prompt, as a message in its chat.
+
+use std::sync::Arc;
+
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
+use serde_json::{Value, json};
+use tokio_util::sync::CancellationToken;
+
+use super::{Server, session_of};
+use crate::journal::{ChatKey, TurnState};
+use crate::report::Report;
+use crate::supervisor::client::{Client, ClientError};
+use crate::supervisor::protocol::{Choice, Progress, Reply, Request};
+
+impl Server {
+    /// Looks the session up at once, so that a cancel which follows cannot miss the turn.
+    pub(super) fn prompt(
+        self: Arc<Self>,
+        params: &Value,
+    ) -> impl Future<Output = Result<Value, Report>> + use<> {
+        let begun = session_of(params).and_then(|chat| {
+            let mut text = text_of(&params["prompt"])?;
+            let mut sessions = self.sessions.lock();
+            let session = sessions
+                .get_mut(&chat)
+                .ok_or_else(|| Report::new(format!("the session {chat} is not open")))?;
+            // A command must stay at the start of its message.
+            if let Some(folder) = session.untold_folder.take_if(|_| !text.starts_with('/')) {
+                text += &format!(
+                    "\n\n[The user's editor is open in `{}`. Work there.]",
+                    folder.display()
+                );
+            }
+            Ok((chat, text, session.cancel.clone()))
+        });
+        async move {
+            let (chat, text, cancel) = begun?;
+            self.take_turn(&chat, text, &cancel).await
+        }
+    }
+
+    async fn take_turn(
+        &self,
+        chat: &ChatKey,
+        text: String,
+        cancel: &CancellationToken,
+    ) -> Result<Value, Report> {
+        let mut client = Client::ask(
+            &self.agent,
+            Request::Send {
+                chat: chat.clone(),
+                text,
+            },
+        )
+        .await?;
+        let (mut questions, mut streamed, mut cancelled) = (FuturesUnordered::new(), false, false);
+        let outcome = loop {
+            tokio::select! {
+                reply = client.next() => match reply? {
+                    Reply::Progress(Progress::Text(text)) => {
+                        streamed = true;
+                        self.say(chat, "agent_message_chunk", &text);
+                    }
+                    Reply::Progress(Progress::Tool(title)) => {
+                        self.update(chat, json!({"sessionUpdate": "tool_call", "toolCallId": fresh_id(), "title": title, "status": "completed"}));
+                    }
+                    Reply::Progress(Progress::Step(step)) => self.say(chat, "agent_thought_chunk", &format!("{step}\n")),
+                    Reply::Progress(Progress::Question { text, choices }) => questions.push(self.ask(chat, text, choices)),
+                    Reply::Outcome(outcome) => break outcome,
+                    _ => return Err(ClientError::Unexpected.into()),
+                },
+                Some(answer) = questions.next() => client.send(Request::Answer(answer)).await,
+                () = cancel.cancelled(), if !cancelled => {
+                    cancelled = true;
+                    client.send(Request::Cancel).await;
+                }
+            }
+        };
+        match outcome.error {
+            _ if cancelled && outcome.state == TurnState::Cancelled => {
+                return Ok(json!({"stopReason": "cancelled"}));
+            }
+            Some(error) => return Err(error),
+            // Link's own answers come whole.
+            None if !streamed => self.say(chat, "agent_message_chunk", &outcome.answer),
+            None => {}
+        }
+        Ok(json!({"stopReason": "end_turn"}))
+    }
+
+    /// The number of the user's choice; anything else counts as a no.
+    async fn ask(&self, chat: &ChatKey, text: String, choices: Vec<Choice>) -> String {
+        let options = choices.iter().map(|Choice { number, word }| {
+            let kind = match word.as_str() {
+                "no" => "reject_once",
+                "always" => "allow_always",
+                _ => "allow_once",
+            };
+            json!({"optionId": number.to_string(), "name": word, "kind": kind})
+        });
+        let title = crate::text::excerpt(&text, 2000);
+        let request = json!({"sessionId": chat, "toolCall": {"toolCallId": fresh_id(), "title": title}, "options": Vec::from_iter(options)});
+        let reply = self
+            .editor
+            .forward("session/request_permission".into(), request)
+            .await
+            .unwrap_or_default();
+        reply["outcome"]["optionId"]
+            .as_str()
+            .unwrap_or_default()
+            .to_owned()
+    }
+}
+
+fn text_of(prompt: &Value) -> Result<String, Report> {
+    let parts = prompt.as_array().into_iter().flatten().map(|part| {
+        let (resource, text) = (&part["resource"], |value: &Value| value.as_str().unwrap_or_default().to_owned());
+        match part["type"].as_str() {
+            Some("text") => Ok(text(&part["text"])),
+            Some("resource_link") => Ok(text(&part["uri"])),
+            Some("resource") if resource["text"].is_string() => {
+                Ok(format!("\n\n[{} holds:]\n{}\n[End of that file.]\n\n", text(&resource["uri"]), text(&resource["text"])))
+            }
+            _ => Err(Report::new("only text can be sent from an editor; put other files in a folder that the agent has")),
+        }
+    });
+    parts.collect()
+}
+
+fn fresh_id() -> String {
+    hex::encode(rand::random::<[u8; 8]>())
+}

@@ -1,0 +1,189 @@
+//! Which hosts the agent's settings, and its owner, let it reach.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::FutureExt;
+use futures::future::{BoxFuture, Shared as SharedFuture};
+use serde::{Deserialize, Serialize};
+use tokio::time::{Instant, timeout};
+use url::Host;
+
+use super::dial::{DialError, Target};
+use crate::agent::{Agent, Config, Network};
+use crate::sync::Shared;
+
+/// The sandbox's name for this machine, since its own `localhost` is kept from the proxy.
+pub const THIS_MACHINE: &str = "host.link.internal";
+/// How long a request waits for the owner before it is refused. The question stays open.
+const PATIENCE: Duration = Duration::from_secs(20);
+/// How long "once" and "no" hold.
+const VERDICT_TIME: Duration = Duration::from_secs(600);
+const MAX_OPEN_QUESTIONS: usize = 3;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Verdict {
+    Allow,
+    Refuse,
+}
+
+/// Asks the owner about a host. `None` if no answer comes.
+pub type Asker = Arc<dyn Fn(String) -> BoxFuture<'static, Option<Verdict>> + Send + Sync>;
+
+/// An entry of `hosts`: a host, or `*.` and a domain for every host beneath it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct HostPattern(String);
+
+impl TryFrom<String> for HostPattern {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let (star, name) = text
+            .strip_prefix("*.")
+            .map_or(("", &*text), |name| ("*.", name));
+        let host = Host::parse(name).ok().filter(|_| !name.contains('*'));
+        host.map(|host| Self(format!("{star}{host}")))
+            .ok_or_else(|| format!("{text:?} is not a host such as example.com or *.example.com"))
+    }
+}
+
+impl HostPattern {
+    fn matches(&self, host: &str) -> bool {
+        self.0
+            .strip_prefix('*')
+            .map_or(self.0 == host, |domain| host.ends_with(domain))
+    }
+}
+
+/// An entry of `local_hosts`: one host and port on this machine or its network.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct LocalHost(String);
+
+impl TryFrom<String> for LocalHost {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let parts = text
+            .rsplit_once(':')
+            .and_then(|(host, port)| Some((Host::parse(host).ok()?, port.parse::<u16>().ok()?)));
+        let local = parts
+            .filter(|_| !text.contains('*'))
+            .map(|(host, port)| Self(format!("{host}:{port}")));
+        local.ok_or_else(|| format!("{text:?} is not one host and port, such as nas.local:8080"))
+    }
+}
+
+impl LocalHost {
+    /// What the agent must ask the proxy for.
+    pub fn as_seen_inside(&self) -> String {
+        match self.0.rsplit_once(':') {
+            Some(("localhost" | "127.0.0.1" | "[::1]", port)) => format!("{THIS_MACHINE}:{port}"),
+            _ => self.0.clone(),
+        }
+    }
+}
+
+/// What a request may do.
+pub enum Leave {
+    /// Reach its target, if that is public.
+    Public,
+    /// Reach this, wherever it is.
+    Local(Target),
+}
+
+type Question = SharedFuture<BoxFuture<'static, Option<(Verdict, Instant)>>>;
+
+pub struct Rules {
+    agent: Agent,
+    /// The settings as last read, for when they have a mistake. `None` for a sandbox without network.
+    config: Shared<Option<Config>>,
+    asker: Option<Asker>,
+    questions: Shared<HashMap<String, Question>>,
+}
+
+impl Rules {
+    pub fn new(agent: &Agent, config: Option<&Config>, asker: Option<Asker>) -> Self {
+        Self {
+            agent: agent.clone(),
+            config: Shared::new(config.cloned()),
+            asker,
+            questions: Shared::default(),
+        }
+    }
+
+    /// Comes before any lookup, since a name alone can carry data out.
+    pub async fn check(&self, target: &Target) -> Result<Leave, DialError> {
+        let config = self
+            .current()
+            .filter(|config| config.network != Network::None)
+            .ok_or(DialError::NoNetwork)?;
+        let asked = target.to_string();
+        if let Some(local) = config
+            .local_hosts
+            .iter()
+            .find(|local| local.0 == asked || local.as_seen_inside() == asked)
+        {
+            return Ok(Leave::Local(Target::of(
+                &local.0.parse().map_err(|_| DialError::BadTarget)?,
+            )?));
+        }
+        target.refuse_if_plainly_local()?;
+        let host = target.host();
+        if config.network == Network::Public
+            || config.hosts.iter().any(|pattern| pattern.matches(&host))
+        {
+            return Ok(Leave::Public);
+        }
+        match timeout(PATIENCE, self.question(host).ok_or(DialError::NotListed)?).await {
+            Ok(Some((Verdict::Allow, _))) => Ok(Leave::Public),
+            Ok(Some((Verdict::Refuse, _))) => Err(DialError::OwnerRefused),
+            Ok(None) => Err(DialError::NotListed),
+            Err(_) => Err(DialError::OwnerAsked),
+        }
+    }
+
+    fn current(&self) -> Option<Config> {
+        let mut config = self.config.lock();
+        if let (Some(config), Ok(now)) = (config.as_mut(), self.agent.config()) {
+            *config = now;
+        }
+        config.clone()
+    }
+
+    /// The open or lately answered question about `host`, or a new one.
+    fn question(&self, host: String) -> Option<Question> {
+        let mut questions = self.questions.lock();
+        questions.retain(|_, question| {
+            question
+                .peek()
+                .is_none_or(|answer| answer.is_some_and(|(_, at)| at.elapsed() < VERDICT_TIME))
+        });
+        if !questions.contains_key(&host) {
+            let open = questions
+                .values()
+                .filter(|question| question.peek().is_none())
+                .count();
+            // A name that the owner is shown must not be able to pass for anything else.
+            let is_plain = host.len() <= 253
+                && host
+                    .chars()
+                    .all(|c| c.is_ascii_alphanumeric() || "-_.:[]".contains(c));
+            let answer = self
+                .asker
+                .as_ref()
+                .filter(|_| is_plain && open < MAX_OPEN_QUESTIONS)?(
+                host.clone()
+            );
+            let question = answer
+                .map(|verdict| Some((verdict?, Instant::now())))
+                .boxed()
+                .shared();
+            tokio::spawn(question.clone());
+            questions.insert(host.clone(), question);
+        }
+        questions.get(&host).cloned()
+    }
+}

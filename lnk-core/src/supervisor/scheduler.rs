@@ -1,0 +1,186 @@
+//! Turning schedules that are due into messages.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::Supervisor;
+use super::queue::Accepted;
+use crate::agent::{Config, Name};
+use crate::journal::{ChatKey, Message, TurnState};
+use crate::report::Report;
+use crate::schedule::{self, QUIET, Record, Records, Run, Schedule};
+
+/// However the agent chains its schedules, they run no more often than this in a day.
+const AGENTS_RUNS_A_DAY: usize = 200;
+
+impl Supervisor {
+    /// Runs what is due, and returns how long it is until the next.
+    pub fn run_schedules(self: &Arc<Self>, config: &Config) -> Result<Option<Duration>, Report> {
+        if config.schedules.is_empty() {
+            return Ok(None);
+        }
+        let (now, before) = (
+            schedule::now(),
+            Records::read(&self.agent).map_err(Report::plain)?,
+        );
+        let mut records = before.clone();
+        records
+            .schedules
+            .retain(|name, _| config.schedules.contains_key(name));
+        records
+            .agents_runs
+            .retain(|run| now.duration_since(*run) < SignedDuration::from_hours(24));
+
+        for (name, schedule) in &config.schedules {
+            let may_run =
+                !schedule.written.by_agent || records.agents_runs.len() < AGENTS_RUNS_A_DAY;
+            let record = records.of(name, schedule, now);
+            self.note_outcome(name, record)?;
+            if !schedule.written.paused
+                && self.run_if_due(name, schedule, record, now, may_run)?
+                && schedule.written.by_agent
+            {
+                records.agents_runs.push(now);
+            }
+        }
+        if records != before {
+            records.save(&self.agent).map_err(Report::plain)?;
+        }
+        self.clear_away_reminders(config, &records)?;
+        let active = config
+            .schedules
+            .values()
+            .filter(|schedule| !schedule.written.paused);
+        let next = active
+            .filter_map(|schedule| schedule.timing.next_after(now))
+            .min();
+        Ok(next.map(|next| next.duration_since(now).unsigned_abs()))
+    }
+
+    /// Runs a schedule now, beside its own times.
+    pub fn run_schedule(self: &Arc<Self>, name: &Name) -> Result<Accepted, Report> {
+        let now = schedule::now();
+        let message = self.message(name, &schedule::command::find(&self.agent, name)?, now, now)?;
+        let accepted = self.accept(&Message {
+            source: None,
+            ..message
+        })?;
+        accepted.ok_or_else(|| Report::new("the schedule is already running"))
+    }
+
+    /// Returns whether it ran.
+    fn run_if_due(
+        self: &Arc<Self>,
+        name: &Name,
+        schedule: &Schedule,
+        record: &mut Record,
+        now: Timestamp,
+        may_run: bool,
+    ) -> Result<bool, Report> {
+        let due = schedule.due(record.cursor, now);
+        let is_busy = record
+            .last
+            .as_ref()
+            .is_some_and(|last| last.outcome.is_none());
+        let run = due.run.filter(|_| may_run && !is_busy);
+        let missed = due.missed + u32::from(run != due.run);
+        if let Some(at) = run {
+            // Its source names the time, so after a kill just here it is not stored twice.
+            let message = self.message(name, schedule, at, now)?;
+            self.accept(&message)?;
+            record.last = message.source.map(|source| Run {
+                at: now,
+                source,
+                outcome: None,
+            });
+        }
+        if missed > 0 {
+            tracing::warn!(
+                "the schedule {name} missed {}",
+                crate::text::count(missed as usize, "run")
+            );
+        }
+        if missed > 0 || run.is_some() {
+            (record.cursor, record.missed) = (now, record.missed.saturating_add(missed));
+        }
+        Ok(run.is_some())
+    }
+
+    fn message(
+        &self,
+        name: &Name,
+        schedule: &Schedule,
+        due: Timestamp,
+        now: Timestamp,
+    ) -> Result<Message, Report> {
+        let chat: ChatKey = format!("schedule:{name}").parse().map_err(Report::plain)?;
+        Ok(Message {
+            source: Some(format!("{chat}:{due}")),
+            reply_to: Some(
+                schedule
+                    .written
+                    .to
+                    .clone()
+                    .unwrap_or_else(|| self.owner_chat()),
+            ),
+            quiet: Some(QUIET.into()),
+            ..Message::new(chat, &schedule.message(name.as_str(), due, now))
+        })
+    }
+
+    /// Tells the owner of the first failure in a row.
+    fn note_outcome(&self, name: &Name, record: &mut Record) -> Result<(), Report> {
+        let Some(last) = record.last.as_mut().filter(|last| last.outcome.is_none()) else {
+            return Ok(());
+        };
+        let outcome = self
+            .journal
+            .by_source(&last.source)?
+            .map(|turn| turn.outcome);
+        if outcome
+            .as_ref()
+            .is_some_and(|outcome| matches!(outcome.state, TurnState::Queued | TurnState::Running))
+        {
+            return Ok(());
+        }
+        let error = outcome.and_then(|outcome| outcome.error);
+        if let Some(error) = error.as_ref().filter(|_| !record.failing) {
+            self.notify_owner(&format!(
+                "The schedule {name} failed: {}\n\nYou will not be told again until it has worked.",
+                error.message
+            ));
+        }
+        record.failing = error.is_some();
+        last.outcome = Some(error.map_or_else(|| "ok".into(), |error| error.message));
+        Ok(())
+    }
+
+    /// The agent's one-offs that have run would otherwise use up its allowance.
+    fn clear_away_reminders(&self, config: &Config, records: &Records) -> Result<(), Report> {
+        for (name, schedule) in config
+            .schedules
+            .iter()
+            .filter(|(_, it)| it.written.by_agent && !it.timing.repeats())
+        {
+            let is_over = |record: &Record| {
+                record.missed > 0
+                    || record
+                        .last
+                        .as_ref()
+                        .is_some_and(|last| last.outcome.is_some())
+            };
+            if records.schedules.get(name).is_some_and(is_over)
+                && self.agent.config()?.schedules.get(name) == Some(schedule)
+            {
+                self.agent.config_file().set_entry(
+                    "schedules",
+                    name.as_str(),
+                    None::<&Schedule>,
+                )?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,203 @@
+//! What the owner grants beyond the defaults: hosts and folders.
+
+use std::os::unix::fs::symlink;
+
+use crate::phone::fakes::{Phone, Service};
+use crate::portable::archive;
+use crate::sandbox::{ask_proxy, on_each_machine, upstream_proxy};
+use crate::support::{World, assert_has, assert_lacks, eventually, read, serve, write};
+
+#[test]
+fn with_ask_a_listed_host_passes_and_another_is_put_to_the_owner() {
+    let mut world = World::fake();
+    let (proxy, seen) = upstream_proxy();
+    world.env.push(("HTTPS_PROXY".into(), proxy.into()));
+    world.env.push(("NO_PROXY".into(), "127.0.0.1".into()));
+    let phone = Phone::connected(Service::Telegram, &mut world);
+    world.lnk("agent config set network ask").ok();
+    world.lnk("agent config set hosts ['203.0.113.1']").ok();
+    world.lnk("agent start").ok();
+    // Addresses reserved for documentation, which only the test's own proxy is ever asked for.
+    let reach = |last: u8| {
+        write(
+            world.path("Home/reach"),
+            ask_proxy(&format!("CONNECT 203.0.113.{last}:443")),
+        );
+        phone.ask("!sh bash reach").text
+    };
+    let answer = |choice: &str| {
+        phone.say(choice);
+        std::iter::repeat_with(|| phone.next().text)
+            .find(|text| text.contains("HTTP/1.1"))
+            .unwrap()
+    };
+
+    assert_has(&reach(1), "far end");
+    for (last, choice, outcome) in [
+        (2, "no", "the owner said no"),
+        (3, "once", "far end"),
+        (4, "always", "far end"),
+    ] {
+        assert_has(&reach(last), &format!("wants to reach 203.0.113.{last}"));
+        assert_has(&answer(choice), outcome);
+    }
+    assert_eq!(seen.try_iter().count(), 3);
+    assert_eq!(
+        world.lnk("agent config get hosts").json(),
+        serde_json::json!(["203.0.113.1", "203.0.113.4"])
+    );
+    assert_has(&world.logs(), "network: reached 203.0.113.1:443");
+    assert_has(&world.logs(), "network: refused 203.0.113.2:443");
+    assert_has(
+        &world.exec(&ask_proxy("CONNECT 203.0.113.3:443")).ok(),
+        "not among the agent's hosts",
+    );
+}
+
+#[test]
+fn one_local_host_and_port_can_be_granted_by_name() {
+    let [granted, other] =
+        [(); 2].map(|()| serve(axum::Router::new().fallback(async || "far end\n")));
+    let port = |url: &str| url.rsplit_once(':').unwrap().1.to_owned();
+    on_each_machine(|world| {
+        world
+            .lnk("agent config set local_hosts")
+            .arg(format!("['127.0.0.1:{}']", port(&granted)))
+            .ok();
+        let get = |url: &str| {
+            world
+                .exec(&ask_proxy(&format!(
+                    "GET http://host.link.internal:{}/",
+                    port(url)
+                )))
+                .ok()
+        };
+        assert_has(&get(&granted), "far end");
+        assert_has(&get(&other), "403");
+    });
+    assert_has(
+        &World::fake()
+            .lnk("agent config set local_hosts ['nas.local']")
+            .fails(),
+        "one host and port",
+    );
+}
+
+#[test]
+fn a_share_opens_one_folder_and_no_more() {
+    on_each_machine(|world| {
+        for file in ["work/file", "papers/file", "private/file"] {
+            write(world.home().join(file), "text");
+            world.own(&world.home().join(file));
+        }
+        world.lnk("agent share add work").ok();
+        world.lnk("agent share add ~/papers --read-only").ok();
+        let run = |script: &str| {
+            world
+                .exec(&format!("cd \"$0\" && {script}"))
+                .arg(world.home())
+                .succeeds()
+        };
+        assert!(run("cat papers/file > work/file"));
+        assert!(
+            !run("echo x > papers/file")
+                && !run("chmod 600 papers/file")
+                && !run("cat private/file")
+        );
+        world.lnk("agent share remove work").ok();
+        assert!(!run("cat work/file"));
+        assert_eq!(
+            world
+                .lnk("agent share list")
+                .json()
+                .as_array()
+                .unwrap()
+                .len(),
+            1
+        );
+    });
+}
+
+#[test]
+fn a_share_that_would_expose_secrets_is_refused_with_the_reason() {
+    let world = World::fake();
+    let home = world.home();
+    for file in [
+        ".aws/sso/token",
+        "dotfiles/ssh-config",
+        ".ssh/id",
+        "shell/bashrc",
+        ".config/lnk/key",
+        "work/inner/file",
+    ] {
+        write(home.join(file), "");
+    }
+    symlink(home.join("dotfiles/ssh-config"), home.join(".ssh/config")).unwrap();
+    symlink(home.join("shell/bashrc"), home.join(".bashrc")).unwrap();
+    symlink(home.join(".aws"), home.join("innocent")).unwrap();
+    world.lnk("agent share add work").ok();
+    for (args, reason) in [
+        (".", "whole home"),
+        ("/ --read-only", "whole home"),
+        ("Link/Agents", "Link's own"),
+        (".config", "Link's own"),
+        (".aws/sso --read-only", "credentials"),
+        ("innocent", "credentials"),
+        ("dotfiles --read-only", ".ssh/config leads to"),
+        ("shell", "shell/bashrc, and is run as you"),
+        ("work/inner --read-only", "inside a share"),
+        ("nowhere", "No such file"),
+    ] {
+        assert_has(
+            &world.lnk(&format!("agent share add {args}")).fails(),
+            reason,
+        );
+    }
+    world.lnk("agent share add shell --read-only").ok();
+
+    std::fs::rename(home.join("work"), home.join("moved")).unwrap();
+    symlink(home.join("moved"), home.join("work")).unwrap();
+    assert_has(&world.exec("true").fails(), "leads to");
+}
+
+#[test]
+fn a_running_agent_takes_up_edits_by_hand_and_restarts_only_if_it_must() {
+    let world = World::started();
+    let (settings, processes) = (world.path("agent.toml"), world.processes());
+    let good = read(&settings);
+    write(world.home().join("work/file"), "shared text");
+    world.lnk("agent config set turn_timeout 5m").ok();
+    world.lnk("agent config set hosts ['example.com']").ok();
+    write(&settings, format!("{good}netwrok = 1\n"));
+    eventually("the owner is told", || {
+        world.lnk("agent chat show").output().stdout.len() > 10
+    });
+    assert_has(&world.send("still here").ok(), "still here");
+    assert_eq!(world.processes(), processes);
+
+    write(&settings, format!("{good}[[shares]]\npath = '~/work'\n"));
+    let script = format!("!sh cat '{}/work/file'", world.home().display());
+    eventually("the share is there", || {
+        world.send(&script).ok() == "shared text\n"
+    });
+}
+
+#[test]
+fn an_archive_brings_no_grant_without_a_yes() {
+    let world = World::empty();
+    let settings = "harness = 'fake'\nlocal_hosts = ['nas.local:80']\n[[shares]]\npath = '~/work'\n[tools.t]\ncommand = ['sh']\n\
+        [schedules.s]\nevery = '1h'\ntext = 'x'\n[connections.telegram]\nowner = '666'\n";
+    write(world.home().join("agent.tar.gz"), archive(settings, &[]));
+    world.lnk("agent create main --from agent.tar.gz").ok();
+    let kept = read(world.path("agent.toml"));
+    for grant in ["nas.local", "shares", "tools", "666"] {
+        assert_lacks(&kept, grant);
+    }
+    assert_has(&kept, "paused = true");
+
+    world
+        .lnk("agent create trusted --from agent.tar.gz --yes")
+        .ok();
+    let kept = read(world.path("../trusted/agent.toml"));
+    assert!(kept.contains("shares") && !kept.contains("paused") && !kept.contains("666"));
+}
