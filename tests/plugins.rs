@@ -248,6 +248,16 @@ fn what_it_asks_for_is_shown_before_the_yes() {
     let shown = asking(theirs.path().file_name().unwrap().to_str().unwrap());
     assert_has(&shown, "may be another program's");
     assert_has(&shown, "exists already");
+
+    let trace = |path| json!({"role": "state", "path": path, "signs": [{"holds": "*"}]});
+    let traces = ["~/.demo", "~/.demolition", "~/.gnupg", "~/a\nb"].map(trace);
+    let footprint = json!({"formerNames": ["gnupg"], "traces": traces, "commands": ["gnupg*"]});
+    let archive = maker.demo(VERSION, json!({"footprint": footprint}));
+    let shown = maker.offer(archive).fails();
+    assert_has(&shown, "- claims \"~/.demo\"");
+    for foreign in ["~/.demolition", "~/.gnupg", "~/a\nb", "gnupg*"] {
+        assert_has(&shown, &format!("- WARNING: claims {foreign:?}"));
+    }
     assert_eq!(installed(&world), []);
 }
 

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use link_plugin::manifest::{HarnessManifest, Packages, Runtime};
+use link_plugin::stray::{Role, Trace};
 use url::Url;
 
 use super::platform;
@@ -22,6 +23,11 @@ pub fn reach(harness: &HarnessManifest) -> Vec<String> {
     if let Some(name) = &harness.grants.tmp_folder {
         lines.extend(tmp_folder(name, &harness.name));
     }
+    let footprint = &harness.footprint;
+    let traces = footprint.traces.iter();
+    lines.extend(traces.map(|trace| stray_place(trace, &harness.name)));
+    let commands = footprint.commands.iter();
+    lines.extend(commands.map(|command| stray_command(command, &harness.name)));
     lines
 }
 
@@ -63,6 +69,28 @@ fn tmp_folder(name: &str, harness: &str) -> Vec<String> {
         ));
     }
     lines
+}
+
+fn stray_place(trace: &Trace, harness: &str) -> String {
+    let use_made = match trace.role {
+        Role::Related => return format!("points out {:?}, and never changes it", trace.path),
+        Role::State => "`harness adopt` reads and `harness delete` removes",
+        Role::Service | Role::Program | Role::Leftover => "`harness delete` removes",
+    };
+    claim(&trace.path, harness, use_made)
+}
+
+fn stray_command(command: &str, harness: &str) -> String {
+    claim(command, harness, "`harness delete` stops")
+}
+
+/// Former names count for nothing here: they are the plugin's own word.
+fn claim(what: &str, harness: &str, use_made: &str) -> String {
+    let line = format!("claims {what:?}, which {use_made}");
+    if is_named_after(what, harness) {
+        return line;
+    }
+    format!("WARNING: {line}, though it is not named after {harness}")
 }
 
 /// Whether `harness` is a whole word of `name`, as in `.claw`, `claw-locks` and `ai.claw.plist`.
