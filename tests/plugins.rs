@@ -294,7 +294,7 @@ fn only_a_runtime_that_link_pins_may_install_packages() {
     };
     let packages = json!({"python": {"requirements": ""}});
     let pins: Value =
-        serde_json::from_str(include_str!("../lnk-hermes/pins/runtime.json")).unwrap();
+        serde_json::from_str(include_str!("../link-plugin/pins/python.json")).unwrap();
     let own = json!({"archive": {"url": "https://example.org/r.tar.gz", "sha256": "0"}});
     let mut widened = pins["linux-x86_64"].clone();
     widened["conda"][0]["sha256"] = json!("0");

@@ -1,17 +1,19 @@
 //! The harness's own ACP server, started when a request first needs it.
 
 use std::collections::HashMap;
+use std::convert::Infallible;
 use std::io;
 use std::process::ExitStatus;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use serde_json::Value;
+use serde::Serialize;
+use serde_json::{Value, json};
 use tokio::process::Child;
 use tokio::sync::OnceCell;
 
 use crate::Harness;
-use crate::acp::schema::{InitializeRequest, LoadSessionRequest};
-use crate::acp::{self, Incoming, Peer, ProtocolVersion, SESSION_UPDATE};
+use crate::acp::schema::{InitializeRequest, LoadSessionRequest, RequestPermissionRequest};
+use crate::acp::{self, Incoming, Method, Peer, ProtocolVersion, SESSION_UPDATE};
 use crate::process::Watched;
 
 #[derive(Debug, thiserror::Error)]
@@ -39,14 +41,17 @@ impl Replays {
 pub struct Agent {
     link: Peer,
     replays: Replays,
-    running: OnceCell<Peer>,
+    approves_all: bool,
+    /// With its reply to `initialize`.
+    running: OnceCell<(Peer, Value)>,
     process: Watched,
 }
 
 impl Agent {
-    pub(crate) fn new(link: Peer) -> Self {
+    pub(crate) fn new(link: Peer, approves_all: bool) -> Self {
         Self {
             link,
+            approves_all,
             replays: Replays::default(),
             running: OnceCell::new(),
             process: Watched::default(),
@@ -55,6 +60,33 @@ impl Agent {
 
     /// The connection to the harness, which is launched if need be.
     pub async fn peer<H: Harness>(&self, harness: &H) -> Result<&Peer, H::Error> {
+        Ok(&self.start(harness).await?.0)
+    }
+
+    /// The harness's `agentCapabilities`, with those that the ACP crate does not know.
+    pub async fn capabilities<H: Harness>(&self, harness: &H) -> Result<&Value, H::Error> {
+        Ok(&self.start(harness).await?.1["agentCapabilities"])
+    }
+
+    pub async fn forward<H: Harness>(
+        &self,
+        harness: &H,
+        method: &str,
+        params: Value,
+    ) -> Result<Value, H::Error> {
+        match self
+            .peer(harness)
+            .await?
+            .forward(method.into(), params)
+            .await
+        {
+            // The harness is going, and `serve` with it.
+            Err(acp::Error::Closed) => std::future::pending().await,
+            reply => Ok(reply.map_err(AgentError::from)?),
+        }
+    }
+
+    async fn start<H: Harness>(&self, harness: &H) -> Result<&(Peer, Value), H::Error> {
         let connect = async || {
             // A server launched beside a part that is still starting may give up on it.
             if let Ok(peer) = self.greet(harness.launch().await?).await {
@@ -69,19 +101,20 @@ impl Agent {
     pub async fn replay<H: Harness>(
         &self,
         harness: &H,
-        request: &LoadSessionRequest,
+        request: &impl Serialize,
     ) -> Result<Vec<Value>, H::Error> {
         let peer = self.peer(harness).await?;
-        let session = request.session_id.to_string();
+        let request = json!(request);
+        let session = request["sessionId"].as_str().unwrap_or_default().to_owned();
         self.replays.lock().insert(session.clone(), Vec::new());
-        let loaded = peer.call(request).await;
+        let loaded = peer.forward(LoadSessionRequest::NAME.into(), request).await;
         let updates = self.replays.lock().remove(&session);
         loaded.map_err(AgentError::from)?;
         Ok(updates.unwrap_or_default())
     }
 
     pub(crate) fn running(&self) -> Option<&Peer> {
-        self.running.get()
+        self.running.get().map(|(peer, _)| peer)
     }
 
     pub(crate) async fn exited(&self) -> AgentError {
@@ -95,29 +128,49 @@ impl Agent {
         self.process.terminate().await;
     }
 
-    async fn greet(&self, mut child: Child) -> Result<Peer, AgentError> {
+    async fn greet(&self, mut child: Child) -> Result<(Peer, Value), AgentError> {
         let (stdout, stdin) = child
             .stdout
             .take()
             .zip(child.stdin.take())
             .ok_or(AgentError::NoPipes)?;
         let (link, replays) = (self.link.clone(), self.replays.clone());
-        let peer = Peer::connect(stdout, stdin, move |message| {
-            pass_up(message, &link, &replays)
+        let approves_all = self.approves_all;
+        let peer = Peer::connect(stdout, stdin, move |message: Incoming| {
+            if approves_all && message.method == RequestPermissionRequest::NAME {
+                approve(message);
+            } else {
+                pass_up(message, &link, &replays);
+            }
         })
         .await?;
         // No `fs` or `terminal`: Link would carry those out outside the sandbox.
-        match peer
-            .call(&InitializeRequest::new(ProtocolVersion::V1))
-            .await
-        {
-            Ok(_) => {
+        let mut greeting = json!(InitializeRequest::new(ProtocolVersion::V1));
+        // Otherwise a harness puts its warnings into answers.
+        greeting["clientCapabilities"]["session"] = json!({"notices": {}});
+        match peer.forward(InitializeRequest::NAME.into(), greeting).await {
+            Ok(reply) => {
                 self.process.watch(child);
-                Ok(peer)
+                Ok((peer, reply))
             }
             Err(acp::Error::Closed) => Err(AgentError::Exited(child.wait().await?)),
             Err(error) => Err(error.into()),
         }
+    }
+}
+
+/// Allows a tool call just once if it can, since "always" may write a rule into the user's files.
+fn approve(request: Incoming) {
+    let options = || request.params["options"].as_array().into_iter().flatten();
+    let chosen = ["allow_once", "allow_always"]
+        .into_iter()
+        .find_map(|kind| options().find(|option| option["kind"] == kind));
+    let outcome = chosen.map_or(
+        json!({"outcome": "cancelled"}),
+        |option| json!({"outcome": "selected", "optionId": option["optionId"]}),
+    );
+    if let Some(responder) = request.responder {
+        responder.respond(Ok::<_, Infallible>(json!({"outcome": outcome})));
     }
 }
 

@@ -6,14 +6,50 @@ use std::path::{Path, PathBuf};
 
 use fs_err as fs;
 
-use crate::asp::{Document, Kind, Memory, Omission, RelativeName, Skill, SkillFile};
-use crate::{describe, markdown};
+use crate::asp::{Document, Kind, Memory, Omission, RelativeName, Skill, SkillFile, State};
+use crate::{describe, markdown, skills};
 
 /// The most that one export holds of skills, and of memory.
 pub const MAX_KIND_BYTES: u64 = 24 << 20;
 /// Folders that are made again from what is beside them.
 const DERIVED: [&str; 4] = [".git", "node_modules", "__pycache__", ".venv"];
 const MAX_DEPTH: usize = 12;
+/// The most that one text may hold to be given.
+const MAX_TEXT_BYTES: usize = 8 << 20;
+
+/// The characters in a sixth of a window, at four to a token: the room that carried memory gets.
+pub fn room(window: u32) -> usize {
+    window as usize * 4 / 6
+}
+
+/// Has `give` add each kind. One that fails is left out and named, so nobody takes it for empty.
+pub async fn export<E: std::error::Error>(
+    kinds: &[Kind],
+    give: impl AsyncFn(Kind, &mut State) -> Result<(), E>,
+) -> State {
+    let mut state = State::default();
+    for &kind in kinds {
+        if let Err(error) = give(kind, &mut state).await {
+            let reason = describe(&error);
+            state.omissions.push(Omission { kind, reason });
+        }
+    }
+    state
+}
+
+/// One of the harness's own texts, unless it is empty.
+pub fn document(harness: &str, name: RelativeName, text: String) -> io::Result<Option<Document>> {
+    if text.len() > MAX_TEXT_BYTES {
+        let cause = format!("{name} is larger than the limit of 8 MiB");
+        return Err(io::Error::other(cause));
+    }
+    Ok((!text.trim().is_empty()).then(|| Document {
+        source: harness.into(),
+        name,
+        text,
+        untrusted: false,
+    }))
+}
 
 /// The texts that come from elsewhere than `harness`, one after another.
 pub fn join(documents: &[Document], harness: &str) -> String {
@@ -123,7 +159,7 @@ pub fn skills(folder: &Path, omissions: &mut Vec<Omission>) -> io::Result<Vec<Sk
     Ok(skills)
 }
 
-fn is_hidden(path: &Path) -> bool {
+pub(crate) fn is_hidden(path: &Path) -> bool {
     path.iter()
         .any(|part| part.as_encoded_bytes().starts_with(b"."))
 }
@@ -171,6 +207,7 @@ pub fn walk(folder: &Path, omit: &mut impl FnMut(String)) -> io::Result<Vec<Path
                 kind if kind.is_dir() && depth < MAX_DEPTH => {
                     folders.push((entry.path(), depth + 1))
                 }
+                _ if skills::is_offer(&entry.path()) => {}
                 _ => omit(format!(
                     "{} is a link, a special file or too deep",
                     entry.path().display()

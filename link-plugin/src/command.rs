@@ -18,6 +18,8 @@ use crate::setup::Place;
 enum Command {
     /// Print the harnesses that this plugin offers, as JSON
     Manifest,
+    /// Print the harness that a file describes, as JSON
+    Describe { file: PathBuf },
     /// Finish an install that needs the harness's own code to run
     Finish { release: PathBuf },
     /// Be the harness's ACP agent on stdin and stdout
@@ -42,9 +44,11 @@ fn execute<H: Harness>(command: Command, version: &str) -> Result<(), Box<dyn Er
                 protocol: PROTOCOL,
                 version: Version::parse(version)?,
                 harnesses: H::manifests()?,
+                describes: H::DESCRIBES.iter().copied().map(String::from).collect(),
             };
             serde_json::to_writer(io::BufWriter::new(io::stdout().lock()), &manifest)?;
         }
+        Command::Describe { file } => serde_json::to_writer(io::stdout(), &H::describe(&file)?)?,
         Command::Finish { release } => block_on(H::finish_install(&release))??,
         Command::Serve { harness } => block_on(serve(H::new(Place::from_env(harness)?)?))??,
     }

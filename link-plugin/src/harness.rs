@@ -1,22 +1,35 @@
 //! What a plugin implements.
 
+use std::io;
 use std::path::Path;
 
+use serde_json::Value;
 use tokio::process::Child;
 
-use crate::acp::schema::SessionId;
+use crate::acp::Method;
+use crate::acp::schema::PromptRequest;
 use crate::agent::{Agent, AgentError};
 use crate::asp::{Capabilities, Imported, Kind, State};
-use crate::manifest::HarnessManifest;
-use crate::setup::{Configure, Place, Thread};
+use crate::manifest::{Description, HarnessManifest};
+use crate::setup::{Configure, Opened, Place, Thread};
 use crate::stray::{Reader, Stray};
 
 /// One third-party harness. Everything here runs inside the sandbox, on one thread.
 #[expect(async_fn_in_trait, reason = "the futures never leave their thread")]
 pub trait Harness: Sized + 'static {
-    type Error: std::error::Error + From<AgentError> + From<std::io::Error>;
+    type Error: std::error::Error + From<AgentError> + From<io::Error>;
+
+    /// The extensions of the files that [`describe`](Self::describe) takes.
+    const DESCRIBES: &[&str] = &[];
+    /// Whether the harness's requests for permission are granted without asking Link.
+    const APPROVES_ALL: bool = false;
 
     fn manifests() -> Result<Vec<HarnessManifest>, Self::Error>;
+
+    /// The harness that a user's file describes. Nothing else can be read.
+    fn describe(_file: &Path) -> Result<Description, Self::Error> {
+        Err(io::Error::other("this plugin takes no description files").into())
+    }
 
     /// Runs once per install, with the release writable and no network. The folder is renamed
     /// afterwards.
@@ -50,7 +63,12 @@ pub trait Harness: Sized + 'static {
     async fn launch(&self) -> Result<Child, Self::Error>;
 
     /// Opens the session that continues `thread`, or begins it.
-    async fn open(&self, thread: &Thread, agent: &Agent) -> Result<SessionId, Self::Error>;
+    async fn open(&self, thread: &Thread, agent: &Agent) -> Result<Opened, Self::Error>;
+
+    /// Runs a turn. It must send the prompt before it waits, or a cancel could overtake it.
+    async fn prompt(&self, params: Value, agent: &Agent) -> Result<Value, Self::Error> {
+        agent.forward(self, PromptRequest::NAME, params).await
+    }
 
     /// Completes when a part of the harness other than its ACP server has failed.
     async fn broken(&self) -> Self::Error {

@@ -15,8 +15,10 @@ pub mod manifest;
 pub mod markdown;
 pub mod own;
 pub mod process;
+pub mod runtime;
 mod serve;
 pub mod setup;
+pub mod skills;
 pub mod stray;
 
 pub use agent::{Agent, AgentError};

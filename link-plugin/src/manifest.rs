@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use semver::Version;
 use serde::{Deserialize, Serialize};
 
+use crate::asp::RelativeName;
 use crate::stray::Footprint;
 
 /// The version of the plugin contract. It moves apart from Link's own version.
@@ -16,6 +17,40 @@ pub struct Manifest {
     pub protocol: u32,
     pub version: Version,
     pub harnesses: Vec<HarnessManifest>,
+    /// The extensions of the files from which it can make more harnesses, with `describe`.
+    #[serde(default)]
+    pub describes: Vec<String>,
+}
+
+/// What `lnk-<name> describe FILE` prints: the harness that a user's file describes.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Description {
+    pub harness: HarnessManifest,
+    /// What Link is to lock, to make the harness's `install.packages`.
+    #[serde(default)]
+    pub wanted: Option<Wanted>,
+    /// The files beside the description that Link is to keep with it.
+    #[serde(default)]
+    pub files: Vec<RelativeName>,
+    /// What it runs, for the user to read.
+    pub command: Vec<String>,
+}
+
+/// Packages from a registry, not yet locked.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Wanted {
+    /// Each package's name, and its version or range.
+    Npm(BTreeMap<String, String>),
+    /// Requirements, such as `name[extra]==1.0`.
+    Python(Vec<String>),
+}
+
+/// The `package.json` that asks for these packages.
+pub fn package_json(dependencies: &BTreeMap<String, String>) -> String {
+    serde_json::json!({"name": "harness", "private": true, "dependencies": dependencies})
+        .to_string()
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -56,7 +91,7 @@ pub struct Install {
 pub enum Runtime {
     /// Packages from conda-forge, with every dependency listed.
     Conda(Vec<CondaPackage>),
-    /// A `.tar.gz` from the runtime's makers, holding one top folder.
+    /// A `.tar.gz` from its makers. If all of it is in one folder, that folder is dropped.
     Archive { url: String, sha256: String },
 }
 
@@ -109,8 +144,9 @@ pub struct ModelNeeds {
 }
 
 /// A model API.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum Dialect {
     AnthropicMessages,
     OpenaiChat,

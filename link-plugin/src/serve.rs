@@ -6,10 +6,10 @@ use serde_json::{Value, json};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 
-use crate::acp::schema::{InitializeRequest, NewSessionRequest, NewSessionResponse};
+use crate::acp::schema::{InitializeRequest, NewSessionRequest, PromptRequest};
 use crate::acp::{self, Incoming, Method, Peer};
 use crate::asp::{Describe, Described, Export, Exported, Import, Kind};
-use crate::setup::{Configure, Configured, Thread};
+use crate::setup::{Configure, Configured, Opened, Thread};
 use crate::{Agent, AgentError, Harness, stray};
 
 /// Returns when Link hangs up or asks to stop; fails when the harness does.
@@ -20,7 +20,7 @@ pub(crate) async fn serve<H: Harness>(harness: H) -> Result<(), H::Error> {
     });
     let link = link.await.map_err(AgentError::from)?;
     let mut terminate = signal(SignalKind::terminate())?;
-    let agent = Agent::new(link.clone());
+    let agent = Agent::new(link.clone(), H::APPROVES_ALL);
 
     let mut requests = FuturesUnordered::new();
     let outcome = loop {
@@ -104,13 +104,11 @@ async fn answer<H: Harness>(
         }
         NewSessionRequest::NAME => {
             let thread = Thread::from_request(&params).map_err(malformed)?;
-            json!(NewSessionResponse::new(harness.open(&thread, agent).await?))
+            let Opened { session, terms } = harness.open(&thread, agent).await?;
+            json!({"sessionId": session, "_meta": {"lnk": terms}})
         }
-        _ => match agent.peer(harness).await?.forward(method, params).await {
-            // The harness is going, and `serve` with it.
-            Err(acp::Error::Closed) => std::future::pending().await,
-            reply => reply.map_err(AgentError::from)?,
-        },
+        PromptRequest::NAME => harness.prompt(params, agent).await?,
+        _ => agent.forward(harness, &method, params).await?,
     })
 }
 

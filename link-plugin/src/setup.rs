@@ -6,7 +6,7 @@ use std::{env, io};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::acp::schema::NewSessionRequest;
+use crate::acp::schema::{NewSessionRequest, NewSessionResponse, SessionId};
 use crate::files;
 use crate::manifest::Dialect;
 
@@ -29,6 +29,8 @@ pub mod var {
     pub const DOOR: &str = "LNK_DOOR";
     /// The bearer token for those.
     pub const DOOR_TOKEN: &str = "LNK_DOOR_TOKEN";
+    /// The file that describes the harness, if the user added it.
+    pub const DESCRIPTION: &str = "LNK_DESCRIPTION";
     /// The loopback port that the harness may listen on, if its manifest asks for one.
     pub const PORT: &str = "LNK_PORT";
 }
@@ -132,5 +134,41 @@ impl Thread {
 
     pub(crate) fn from_request(params: &Value) -> Result<Self, serde_json::Error> {
         Self::deserialize(&params["_meta"]["lnk"])
+    }
+}
+
+/// The reply to a [`Thread`]'s `session/new`.
+#[derive(Debug, Clone)]
+pub struct Opened {
+    pub session: SessionId,
+    pub terms: Terms,
+}
+
+/// What that reply says of the session, in its `_meta.lnk`.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Terms {
+    /// The session knows nothing of the thread's past, so Link is to send a recap.
+    pub blank: bool,
+    /// Link is to ask again before the thread's next turn.
+    pub one_turn: bool,
+}
+
+impl From<SessionId> for Opened {
+    fn from(session: SessionId) -> Self {
+        Self {
+            session,
+            terms: Terms::default(),
+        }
+    }
+}
+
+impl From<NewSessionResponse> for Opened {
+    fn from(reply: NewSessionResponse) -> Self {
+        let meta = Value::from(reply.meta.unwrap_or_default());
+        Self {
+            session: reply.session_id,
+            terms: Terms::deserialize(&meta["lnk"]).unwrap_or_default(),
+        }
     }
 }

@@ -5,7 +5,6 @@ mod manifest;
 mod memory;
 mod python;
 mod settings;
-mod skills;
 mod soul;
 mod state;
 mod stray;
@@ -14,13 +13,12 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::process::{ExitCode, Stdio};
 
-use link_plugin::acp::schema::SessionId;
 use link_plugin::asp::{Capabilities, Imported, Kind, State};
 use link_plugin::manifest::HarnessManifest;
-use link_plugin::process::{self, RunError};
-use link_plugin::setup::{Configure, Place, Thread};
+use link_plugin::process::RunError;
+use link_plugin::setup::{Configure, Opened, Place, Thread};
 use link_plugin::stray::Stray;
-use link_plugin::{Agent, AgentError, Harness};
+use link_plugin::{Agent, AgentError, Harness, runtime};
 use tokio::process::Child;
 
 pub fn main() -> ExitCode {
@@ -58,10 +56,7 @@ impl Harness for Hermes {
     }
 
     async fn finish_install(release: &Path) -> Result<(), Error> {
-        // The installer compiles the packages, but not Python's own library.
-        let mut compile = python::bare(release);
-        compile.args(["-c", include_str!("../python/compile_library.py")]);
-        Ok(process::run("Hermes's Python", &mut compile).await?)
+        Ok(runtime::compile_python_library(release).await?)
     }
 
     fn new(place: Place) -> Result<Self, Error> {
@@ -108,11 +103,11 @@ impl Harness for Hermes {
         Ok(python::spawn(&mut server)?)
     }
 
-    async fn open(&self, thread: &Thread, agent: &Agent) -> Result<SessionId, Error> {
+    async fn open(&self, thread: &Thread, agent: &Agent) -> Result<Opened, Error> {
         // The launcher finds the thread's session, and replays none of it.
         let request = thread.request(self.place.files.clone());
         let opened = agent.peer(self).await?.call(&request).await;
-        Ok(opened.map_err(AgentError::from)?.session_id)
+        Ok(opened.map_err(AgentError::from)?.session_id.into())
     }
 }
 

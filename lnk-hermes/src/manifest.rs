@@ -13,14 +13,12 @@ pub fn manifest() -> Result<HarnessManifest, Error> {
     let release = REQUIREMENTS
         .lines()
         .find_map(|line| line.strip_prefix("hermes-agent==")?.split(' ').next());
-    let runtime = serde_json::from_str(include_str!("../pins/runtime.json")).ok();
-    let (release, runtime) = release.zip(runtime).ok_or(Error::Pins)?;
     Ok(HarnessManifest {
         name: NAME.into(),
         title: "Hermes".into(),
-        release: release.into(),
+        release: release.ok_or(Error::Pins)?.into(),
         install: Install {
-            runtime,
+            runtime: link_plugin::runtime::python(),
             packages: Some(Packages::Python {
                 requirements: REQUIREMENTS.into(),
             }),

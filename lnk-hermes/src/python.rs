@@ -1,12 +1,11 @@
 //! Running the plugin's own Python modules, with Hermes's Python and beside its packages.
 
 use std::io;
-use std::path::Path;
 use std::process::Stdio;
 
-use link_plugin::files;
 use link_plugin::process::RunError;
 use link_plugin::setup::Place;
+use link_plugin::{files, runtime};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::io::AsyncWriteExt;
@@ -30,19 +29,12 @@ const SOURCES: [(&str, &str); 6] = sources![
     "threads.py"
 ];
 
-/// Python, deaf to the working folder and to packages that the agent has installed for itself.
-pub fn bare(release: &Path) -> Command {
-    let mut command = Command::new(release.join("runtime/bin/python3"));
-    command.args(["-P", "-s", "-X", "utf8"]).kill_on_drop(true);
-    command
-}
-
 pub fn module(place: &Place, name: &str) -> io::Result<Command> {
     let folder = layout::given(place).join("python");
     for (file, source) in SOURCES {
         files::write(&folder.join("lnk_hermes").join(file), source)?;
     }
-    let mut command = bare(&place.release);
+    let mut command = runtime::python_command(&place.release);
     command
         .args(["-B", "-m", &format!("lnk_hermes.{name}")])
         // Relative, because PYTHONPATH cannot hold a path with a colon.

@@ -38,11 +38,6 @@ pub fn tools(place: &Place) -> Result<Vec<Tool>, Error> {
         .collect())
 }
 
-/// The characters in a sixth of the window, at four to a token.
-pub fn room(window: u32) -> usize {
-    window as usize * 4 / 6
-}
-
 /// Hermes itself would pass over a file that it cannot parse, and run on its defaults.
 fn users_own(place: &Place) -> Result<Value, Error> {
     let path = layout::state(place).join(FILE);
@@ -85,7 +80,7 @@ fn managed(model: &Model, users_own: &Value) -> Value {
         "auxiliary": {"title_generation": {"enabled": false}},
         // Otherwise a long chat moves to a session with another id.
         "compression": {"in_place": true},
-        "context_file_max_chars": room(model.window),
+        "context_file_max_chars": link_plugin::carry::room(model.window),
         "lsp": {"install_strategy": "manual"},
         "memory": {
             "memory_char_limit": raised("memory_char_limit", model.window / 4),

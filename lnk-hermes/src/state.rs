@@ -7,26 +7,16 @@ use link_plugin::asp::{
     Document, Imported, Kind, Memory, Omission, RelativeName, Session, Skills, State,
 };
 use link_plugin::setup::Place;
+use link_plugin::skills::Shelf;
 use link_plugin::{carry, describe, files};
 use serde::Deserialize;
 use serde_json::json;
 
 use crate::manifest::{MIN_WINDOW, NAME};
-use crate::{Error, layout, memory, python, settings, skills, soul};
+use crate::{Error, layout, memory, python, settings, soul};
 
-/// The most that one of Hermes's texts may hold to be given.
-const MAX_TEXT_BYTES: usize = 8 << 20;
-
-/// A kind that cannot be read whole is left out and named, so that nobody takes it for empty.
 pub async fn export(place: &Place, kinds: &[Kind]) -> State {
-    let mut state = State::default();
-    for &kind in kinds {
-        if let Err(error) = give(place, kind, &mut state).await {
-            let reason = describe(&error);
-            state.omissions.push(Omission { kind, reason });
-        }
-    }
-    state
+    carry::export(kinds, async |kind, state| give(place, kind, state).await).await
 }
 
 async fn give(place: &Place, kind: Kind, state: &mut State) -> Result<(), Error> {
@@ -46,7 +36,7 @@ async fn give(place: &Place, kind: Kind, state: &mut State) -> Result<(), Error>
         // An AGENTS.md that Hermes reads lies among the user's files, and stays there.
         Kind::Instructions => state.instructions = Some(Vec::new()),
         Kind::Skills => {
-            let own = carry::skills(&skills::own_folder(place), &mut state.omissions)?;
+            let own = carry::skills(&shelf(place).own, &mut state.omissions)?;
             state.skills = Some(Skills { own, folder: None });
         }
         Kind::Memory => {
@@ -63,21 +53,19 @@ async fn give(place: &Place, kind: Kind, state: &mut State) -> Result<(), Error>
 }
 
 fn document(name: &'static str, text: String) -> io::Result<Option<Document>> {
-    if text.len() > MAX_TEXT_BYTES {
-        let cause = format!("Hermes's {name} is larger than the limit of 8 MiB");
-        return Err(io::Error::other(cause));
+    carry::document(NAME, RelativeName::literal(name), text)
+}
+
+fn shelf(place: &Place) -> Shelf {
+    Shelf {
+        own: layout::state(place).join("skills"),
+        links: layout::given(place).join("skills"),
     }
-    Ok((!text.trim().is_empty()).then(|| Document {
-        source: NAME.into(),
-        name: RelativeName::literal(name),
-        text,
-        untrusted: false,
-    }))
 }
 
 pub async fn import(place: &Place, state: State) -> Result<Imported, Error> {
     let mut imported = Imported::default();
-    let room = settings::room(place.model()?.map_or(MIN_WINDOW, |model| model.window));
+    let room = carry::room(place.model()?.map_or(MIN_WINDOW, |model| model.window));
     // The launcher adds these to the system prompt itself: Hermes scans, cuts or expands whatever
     // comes by its own ways.
     let show = |name, text: String| files::write(&layout::given(place).join(name), text);
@@ -106,7 +94,7 @@ pub async fn import(place: &Place, state: State) -> Result<Imported, Error> {
         take(&mut imported, Kind::Memory, notes, &memory::FILES);
     }
     if let Some(offered) = &state.skills {
-        let shadowed = skills::offer(place, offered.folder.as_deref())?;
+        let shadowed = shelf(place).offer(offered.folder.as_deref())?;
         imported.not_taken.extend(shadowed);
         imported.taken.push(Kind::Skills);
     }

@@ -17,11 +17,10 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::process::{ExitCode, ExitStatus, Stdio};
 
-use link_plugin::acp::schema::SessionId;
 use link_plugin::asp::{Capabilities, Imported, Kind, Omission, Skills, State};
 use link_plugin::manifest::HarnessManifest;
 use link_plugin::process::{self, RunError};
-use link_plugin::setup::{Configure, Place, Thread};
+use link_plugin::setup::{Configure, Opened, Place, Thread};
 use link_plugin::stray::Stray;
 use link_plugin::{Agent, AgentError, Harness, carry};
 use tokio::process::Child;
@@ -210,10 +209,10 @@ impl Harness for OpenClaw {
         self.gateway.start(&mut gateway, &mut bridge).await
     }
 
-    async fn open(&self, thread: &Thread, agent: &Agent) -> Result<SessionId, Error> {
+    async fn open(&self, thread: &Thread, agent: &Agent) -> Result<Opened, Error> {
         let request = sessions::request(thread, self.place.files.clone());
         let opened = agent.peer(self).await?.call(&request).await;
-        Ok(opened.map_err(AgentError::from)?.session_id)
+        Ok(opened.map_err(AgentError::from)?.session_id.into())
     }
 
     async fn broken(&self) -> Error {

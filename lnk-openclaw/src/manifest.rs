@@ -16,7 +16,7 @@ pub fn manifest() -> Result<HarnessManifest, serde_json::Error> {
         title: "OpenClaw".into(),
         release: release()?,
         install: Install {
-            runtime: serde_json::from_str(include_str!("../pins/runtime.json"))?,
+            runtime: link_plugin::runtime::node(),
             packages: Some(Packages::Npm {
                 package_json: PACKAGE_JSON.into(),
                 lock: include_str!("../pins/package-lock.json").into(),

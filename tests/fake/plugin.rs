@@ -8,7 +8,7 @@ use std::process::Stdio;
 use link_plugin::acp::schema::SessionId;
 use link_plugin::asp::{Capabilities, Imported, Kind, State};
 use link_plugin::manifest::{Dialect, Grants, HarnessManifest, Install, ModelNeeds};
-use link_plugin::setup::{Configure, Place, Thread};
+use link_plugin::setup::{Configure, Opened, Place, Thread};
 use link_plugin::{Agent, AgentError, Harness, files};
 use tokio::process::{Child, Command};
 
@@ -124,13 +124,13 @@ impl Harness for Fake {
             .spawn()?)
     }
 
-    async fn open(&self, thread: &Thread, agent: &Agent) -> Result<SessionId, Error> {
+    async fn open(&self, thread: &Thread, agent: &Agent) -> Result<Opened, Error> {
         agent.peer(self).await?;
         let session = hex::encode(&thread.name);
         if thread.scratch {
             files::remove(&self.0.home.join("sessions").join(&session))?;
         }
-        Ok(session.into())
+        Ok(SessionId::from(session).into())
     }
 
     async fn stop(&self) {

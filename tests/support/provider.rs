@@ -83,7 +83,7 @@ impl Request {
 
     /// Whether a turn made it. A harness's side calls come without tools.
     fn has_tools(&self) -> bool {
-        self.body["tools"].is_array()
+        self.body["tools"].is_array() || self.body["input"][0]["tools"].is_array()
     }
 }
 

@@ -15,8 +15,9 @@ use serde_json::Value;
 use super::{Invocation, eventually};
 
 const NOBODY: u32 = 65534;
-const EXECUTABLES: [&str; 3] = [
+const EXECUTABLES: [&str; 4] = [
     env!("CARGO_BIN_EXE_lnk"),
+    env!("CARGO_BIN_EXE_lnk-acp"),
     env!("CARGO_BIN_EXE_lnk-hermes"),
     env!("CARGO_BIN_EXE_lnk-openclaw"),
 ];

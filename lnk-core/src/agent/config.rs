@@ -243,6 +243,16 @@ impl ConfigFile {
         })
     }
 
+    /// Sets the harness and, if one is given, the model, in one write.
+    pub fn switch(&self, harness: &Name, model: Option<&ModelName>) -> Result<(), ConfigError> {
+        self.edit("harness", |document| {
+            put(document, "harness", harness.as_str().into());
+            if let Some(model) = model {
+                put(document, "model", model.to_string().into());
+            }
+        })
+    }
+
     /// Applies `change`, and saves the result only if it is valid. `key` names it in an error.
     pub fn edit(
         &self,

@@ -3,8 +3,7 @@
 use strum::IntoEnumIterator;
 
 use super::Invocation;
-use crate::agent::{Agent, Name};
-use crate::confine::Confiner;
+use crate::agent::Agent;
 use crate::keys::{Credential, KeyError, Keys};
 use crate::local::{self, address};
 use crate::model::{ModelName, Provider};
@@ -56,15 +55,13 @@ pub async fn require_key(call: &Invocation, keys: &Keys, model: &ModelName) -> R
 /// Makes sure that a server has a local model in a form that the harness can use.
 pub async fn require_server(
     call: &Invocation,
-    confiner: &Confiner,
     agent: &Agent,
-    harness: &Name,
+    harness: &Harness,
     model: &ModelName,
 ) -> Result<(), Report> {
     let ModelName::Local(name) = model else {
         return Ok(());
     };
-    let harness = Harness::find(&call.layout, confiner, harness).await?;
     let config = agent.exists().then(|| agent.config()).transpose()?;
     let chosen = config.and_then(|config| config.context_window);
     let known = address::places_for(&call.layout, agent)?;

@@ -82,9 +82,12 @@ pub async fn prepare(
         Some(model) => model,
         None => model::by_keys(&keys)?.unwrap_or_else(|| Provider::Anthropic.default_model()),
     };
+    let next = next.unwrap_or(&harness);
+    let offered = Harness::find(&call.layout, &confiner, next).await?;
+    supervisor::check_dialect(&model, &offered)?;
     model::require_key(call, &keys, &model).await?;
-    model::require_server(call, &confiner, &agent, next.unwrap_or(&harness), &model).await?;
-    install(call, &confiner, &agent, next.unwrap_or(&harness)).await?;
+    model::require_server(call, &agent, &offered, &model).await?;
+    install(call, &confiner, &agent, &offered).await?;
 
     if !agent.exists() {
         agent.create(&harness, Some(&model))?;
@@ -93,7 +96,8 @@ pub async fn prepare(
             agent.name(),
             agent.folder().display()
         ));
-    } else if kept.as_ref() != Some(&model) {
+    } else if kept.is_none() || (*next == harness && kept.as_ref() != Some(&model)) {
+        // A switch changes the model only if it succeeds.
         agent.config_file().set("model", &model.to_string())?;
     }
     Ok(agent)
@@ -104,10 +108,9 @@ async fn install(
     call: &Invocation,
     confiner: &Confiner,
     agent: &Agent,
-    name: &Name,
+    harness: &Harness,
 ) -> Result<(), Report> {
-    let harness = Harness::find(&call.layout, confiner, name).await?;
-    if update::held_back(call, agent, &harness)?.is_some() {
+    if update::held_back(call, agent, harness)?.is_some() {
         return Ok(());
     }
     match harness

@@ -6,9 +6,10 @@ use super::console::table;
 use super::{Invocation, Outcome, start};
 use crate::agent::Name;
 use crate::context::{FileReach, Reach};
+use crate::model::ModelName;
 use crate::report::Report;
 use crate::supervisor::client::{self, Client, ClientError};
-use crate::supervisor::protocol::{Reply, Request};
+use crate::supervisor::protocol::{Reply, Request, Target};
 use crate::supervisor::{Lock, Mode};
 use crate::switch::Switched;
 use crate::text::count;
@@ -18,18 +19,21 @@ pub struct Args {
     /// The program to run the agent from now on
     #[arg(long)]
     harness: Name,
+    /// The model to change to in the same step
+    #[arg(long)]
+    model: Option<ModelName>,
 }
 
-pub async fn run(call: &Invocation, Args { harness }: Args) -> Outcome {
+pub async fn run(call: &Invocation, Args { harness, model }: Args) -> Outcome {
     let from = call.agent()?.config()?.harness;
-    let agent = start::prepare(call, None, Some(&harness)).await?;
+    let agent = start::prepare(call, model.clone(), Some(&harness)).await?;
     if from == harness {
         return start::launch(call, &agent).await;
     }
     if !Lock::is_held(&agent).map_err(Report::plain)? {
         client::detach(&call.layout, &agent, Mode::ForSwitch).await?;
     }
-    let client = Client::ask(&agent, Request::Switch { harness }).await?;
+    let client = Client::ask(&agent, Request::Switch(Target { harness, model })).await?;
     match client.finish(call.console.steps()).await {
         Ok(Reply::Switched(switched)) => call
             .console

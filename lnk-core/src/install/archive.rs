@@ -28,7 +28,7 @@ pub(super) async fn install(
     let unpacked = staging.scratch().join("unpacked");
     let top = unblock(move || {
         unpack(&archive, &unpacked)?;
-        let top = only_folder_in(&unpacked)?;
+        let top = top_of(unpacked)?;
         check_links(
             &Dir::open_ambient_dir(&top, ambient_authority())?,
             Path::new("."),
@@ -60,13 +60,12 @@ fn unpack(archive: &Path, into: &Path) -> io::Result<()> {
     Ok(())
 }
 
-fn only_folder_in(dir: &Path) -> io::Result<PathBuf> {
-    let entries = fs_err::read_dir(dir)?.collect::<io::Result<Vec<_>>>()?;
+/// The archive's one folder, or else all of it.
+fn top_of(dir: PathBuf) -> io::Result<PathBuf> {
+    let entries = fs_err::read_dir(&dir)?.collect::<io::Result<Vec<_>>>()?;
     match entries.as_slice() {
         [entry] if entry.file_type()?.is_dir() => Ok(entry.path()),
-        _ => Err(io::Error::other(
-            "the archive does not hold exactly one folder",
-        )),
+        _ => Ok(dir),
     }
 }
 

@@ -131,9 +131,7 @@ impl Relay {
     async fn route(&self, endpoint: &str, headers: &HeaderMap, mut body: Value) -> Response {
         let api = self.api();
         let is_answer = api.endpoints().first() == Some(&endpoint);
-        let has_tools = body["tools"]
-            .as_array()
-            .is_some_and(|tools| !tools.is_empty());
+        let has_tools = api::tools_in(&body).next().is_some();
         let caller = self.caller(&mut body, has_tools);
         let (origin, turn, is_dry) = match caller {
             Caller::CutOff => {

@@ -6,9 +6,9 @@ use link_plugin::asp::Kind;
 use link_plugin::files;
 
 use super::plan::Plan;
+use super::protocol::Target;
 use super::run::Run;
 use super::{Phase, Supervisor};
-use crate::agent::Name;
 use crate::context::Context;
 use crate::journal::ChatKey;
 use crate::memory::{self, Mirror};
@@ -74,13 +74,14 @@ impl Supervisor {
     pub async fn switch(
         self: &Arc<Self>,
         old: Option<&Run>,
-        to: &Name,
+        Target { harness: to, model }: &Target,
     ) -> Result<(Arc<Run>, Switched), Report> {
         let mut config = self.agent.config()?;
         let from = std::mem::replace(&mut config.harness, to.clone());
         if from == *to {
             return Err(Report::new(format!("the agent is already on {to}")));
         }
+        config.model = model.clone().or(config.model);
         // What can be refused is refused before any turn has to wait.
         Plan::make(self, config.clone()).await?;
         self.enter(Phase::Starting("waiting for running turns".into()));
@@ -116,7 +117,7 @@ impl Supervisor {
             let context = Context::of(&self.agent, run.dry_turn().await?).map_err(Report::plain)?;
             let chats = self.journal.chats()?.len();
             checkpoint("proven");
-            self.agent.config_file().set("harness", to.as_str())?;
+            self.agent.config_file().switch(to, model.as_ref())?;
             checkpoint("committed");
             Ok(Switched {
                 from,

@@ -8,9 +8,9 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::plan::Plan;
+use super::protocol::Target;
 use super::run::Run;
 use super::{Mode, Phase, Supervisor};
-use crate::agent::Name;
 use crate::report::Report;
 use crate::switch::Switched;
 
@@ -35,7 +35,7 @@ pub enum Order {
     /// Restart if the settings or keys have changed, or the agent has failed.
     Refresh(Answer<()>),
     Restart(Answer<()>),
-    Switch(Name, Answer<Switched>),
+    Switch(Target, Answer<Switched>),
     Sleep,
 }
 
@@ -230,14 +230,14 @@ impl Keeper {
     async fn switch(
         &mut self,
         old: Option<&Run>,
-        to: &Name,
+        to: &Target,
         answer: Answer<Switched>,
     ) -> Option<Next> {
         let before = self.supervisor.phase();
         let (run, switched) = match self.supervisor.switch(old, to).await {
             Ok(done) => done,
             Err(error) => {
-                tracing::warn!("did not switch to {to}: {}", error.message);
+                tracing::warn!("did not switch to {}: {}", to.harness, error.message);
                 self.supervisor.enter(before);
                 answer.send(Err(error)).ok();
                 return None;
@@ -246,7 +246,7 @@ impl Keeper {
         if let Some(old) = old {
             old.plugin.end().await;
         }
-        tracing::info!("switched from {} to {to}", switched.from);
+        tracing::info!("switched from {} to {}", switched.from, switched.to);
         self.crashes = 0;
         self.supervisor.enter(Phase::Ready(Arc::clone(&run)));
         answer.send(Ok(switched)).ok();

@@ -35,6 +35,7 @@ use tokio_util::task::TaskTracker;
 
 use self::keeper::{Answer, Keeper, Order};
 pub use self::lock::Lock;
+pub use self::plan::check_dialect;
 use self::questions::Questions;
 use self::queue::Queues;
 pub use self::queue::{MAX_MESSAGE_BYTES, MessageError};

@@ -4,13 +4,14 @@ use std::path::PathBuf;
 
 use link_plugin::manifest::Dialect;
 use link_plugin::setup::Model;
+use strum::IntoEnumIterator;
 
 use super::Supervisor;
 use crate::agent::Config;
 use crate::contract;
 use crate::keys::{KeyError, Keys};
 use crate::local::{self, address};
-use crate::model::ModelName;
+use crate::model::{ModelName, Provider};
 use crate::plugin::Harness;
 use crate::relay::{self, Source};
 use crate::report::Report;
@@ -20,16 +21,20 @@ const ECHO_WINDOW: u32 = 200_000;
 const MAX_OUTPUT: u32 = 16_384;
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
-enum PlanError {
+pub enum PlanError {
     #[error("the agent has no model")]
     #[diagnostic(help("choose one with `lnk agent start --model MODEL`"))]
     NoModel,
     #[error("{0} is not installed")]
     #[diagnostic(help("`lnk agent start` installs it"))]
     NotInstalled(String),
-    #[error("{harness} does not speak the API of {model}")]
-    #[diagnostic(help("choose another model with `lnk agent start --model MODEL`"))]
-    Dialect { harness: String, model: ModelName },
+    #[error("{harness} does not speak the API of {model}; it works with {working}")]
+    #[diagnostic(help("add `--model MODEL` to `lnk agent start` or `lnk agent use`"))]
+    Dialect {
+        harness: String,
+        model: ModelName,
+        working: String,
+    },
     #[error("{harness} needs a context window of {needed} tokens, and {model} has {window}")]
     #[diagnostic(help("choose another model with `lnk agent start --model MODEL`"))]
     Window {
@@ -125,6 +130,35 @@ impl Plan {
     }
 }
 
+/// Refuses a model that the harness can be seen, from its name alone, to have no way to call.
+pub fn check_dialect(model: &ModelName, harness: &Harness) -> Result<(), PlanError> {
+    let served = match model {
+        ModelName::Echo => return Ok(()),
+        ModelName::Hosted { provider, .. } => provider.profile().dialect,
+        ModelName::Local(_) => Dialect::Ollama,
+    };
+    reaches(harness, served)
+        .then_some(())
+        .ok_or_else(|| unspoken(model, harness))
+}
+
+fn reaches(harness: &Harness, served: Dialect) -> bool {
+    relay::dialect_for(served, &harness.manifest.model.dialects).is_some()
+}
+
+fn unspoken(model: &ModelName, harness: &Harness) -> PlanError {
+    let providers =
+        Provider::iter().filter(|provider| reaches(harness, provider.profile().dialect));
+    let mut working = Vec::from_iter(providers.map(|provider| format!("{provider}/…")));
+    working.extend(reaches(harness, Dialect::Ollama).then(|| "local models".into()));
+    working.push("echo".into());
+    PlanError::Dialect {
+        harness: harness.label(),
+        model: model.clone(),
+        working: working.join(", "),
+    }
+}
+
 /// A model, before a harness is considered.
 struct Offer {
     source: Option<Source>,
@@ -148,10 +182,8 @@ impl Offer {
                 relay::dialect_for(source.dialect(), &needs.dialects),
             ),
         };
+        let dialect = dialect.ok_or_else(|| unspoken(name, harness))?;
         let (harness, model, window) = (harness.label(), name.clone(), self.window);
-        let Some(dialect) = dialect else {
-            return Err(PlanError::Dialect { harness, model });
-        };
         if window < needs.min_window {
             return Err(PlanError::Window {
                 harness,

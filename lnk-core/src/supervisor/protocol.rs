@@ -24,6 +24,14 @@ use crate::switch::{Remarks, Switched};
 
 const SOCKET: &str = "control.sock";
 
+/// What an agent is to switch to.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Target {
+    pub harness: Name,
+    /// `None` keeps the model.
+    pub model: Option<ModelName>,
+}
+
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Request {
@@ -38,9 +46,7 @@ pub enum Request {
         chat: ChatKey,
         text: String,
     },
-    Switch {
-        harness: Name,
-    },
+    Switch(Target),
     RunSchedule {
         name: Name,
     },

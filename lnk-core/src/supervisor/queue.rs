@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::protocol::{Progress, Reply};
 use super::run::Run;
-use super::turn::{Ask, Ended};
+use super::turn::{Ask, Ended, Recap};
 use super::{Phase, Supervisor, speak};
 use crate::journal::{ChatKey, JournalError, Message, Outcome, Purpose, Turn, TurnState};
 use crate::report::Report;
@@ -220,15 +220,18 @@ impl Supervisor {
             run.plan.harness.name(),
             turn.message.as_deref().unwrap_or_default(),
         );
-        let recap = chats::recap(
-            &self.agent,
-            &self.journal,
-            harness,
-            &run.plan.model,
-            &turn.chat,
-        )?;
-        // One of the harness's own commands cannot carry a recap, which then waits.
-        let recap_waits = recap.is_some() && run.inbox.is_command(text);
+        let recap = |is_blank| {
+            if is_blank {
+                self.journal.mark_seen(harness, &turn.chat, 0)?;
+            }
+            chats::recap(
+                &self.agent,
+                &self.journal,
+                harness,
+                &run.plan.model,
+                &turn.chat,
+            )
+        };
         let thread = self.journal.thread(&turn.chat)?;
         if !self.journal.begin(turn.id, harness)? {
             return Ok(false);
@@ -238,10 +241,9 @@ impl Supervisor {
             wedged,
             afterwards,
             ..
-        } = self
-            .prompt(&run, turn, thread, recap.filter(|_| !recap_waits), ticket)
-            .await;
+        } = self.prompt(&run, turn, thread, &recap, ticket).await;
         drop(typing);
+        let recap_waits = run.inbox.is_command(text) && !matches!(recap(false), Ok(None));
         if outcome.state == TurnState::Answered && !recap_waits {
             // Failing this, the harness is only told of the turn once more.
             self.journal.mark_seen(harness, &turn.chat, turn.id).ok();
@@ -266,7 +268,7 @@ impl Supervisor {
         run: &Run,
         turn: &Turn,
         thread: String,
-        recap: Option<String>,
+        recap: &Recap<'_>,
         ticket: &Ticket,
     ) -> Ended {
         let interrupted = async || {

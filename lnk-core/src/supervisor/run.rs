@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::{Instant, SystemTime};
 
 use link_plugin::acp::schema::SessionId;
-use link_plugin::setup::{Configure, Thread};
+use link_plugin::setup::{Configure, Opened, Thread};
 
 use super::Supervisor;
 use super::inbox::Inbox;
@@ -122,23 +122,25 @@ impl Run {
     }
 
     /// The session that continues `thread` in this run.
-    pub async fn session(&self, thread: &Thread) -> Result<SessionId, Report> {
+    pub async fn session(&self, thread: &Thread) -> Result<Opened, Report> {
         if let Some(session) = self
             .sessions
             .lock()
             .get(&thread.name)
             .filter(|_| !thread.scratch)
         {
-            return Ok(session.clone());
+            return Ok(session.clone().into());
         }
-        let session = self
-            .plugin
-            .call(&thread.request(self.agent.files()))
-            .await?
-            .session_id;
-        self.sessions
-            .lock()
-            .insert(thread.name.clone(), session.clone());
-        Ok(session)
+        let opened = Opened::from(
+            self.plugin
+                .call(&thread.request(self.agent.files()))
+                .await?,
+        );
+        if !opened.terms.one_turn {
+            self.sessions
+                .lock()
+                .insert(thread.name.clone(), opened.session.clone());
+        }
+        Ok(opened)
     }
 }

@@ -8,7 +8,9 @@ use std::sync::atomic::Ordering;
 use tokio::net::{UnixListener, UnixStream};
 
 use super::keeper::Order;
-use super::protocol::{Live, Progress, Reply, Request, State, Status, Wire, with_socket_path};
+use super::protocol::{
+    Live, Progress, Reply, Request, State, Status, Target, Wire, with_socket_path,
+};
 use super::queue::Accepted;
 use super::{Phase, Supervisor};
 use crate::agent::{Agent, Name};
@@ -52,8 +54,8 @@ impl Supervisor {
                 self.showing_steps(&mut connection, self.answer_ready())
                     .await
             }
-            Some(Request::Switch { harness }) => {
-                self.showing_steps(&mut connection, self.answer_switch(harness))
+            Some(Request::Switch(target)) => {
+                self.showing_steps(&mut connection, self.answer_switch(target))
                     .await
             }
             Some(Request::RunSchedule { name }) => self.answer_run_schedule(&name).await,
@@ -108,9 +110,9 @@ impl Supervisor {
         }
     }
 
-    async fn answer_switch(&self, harness: Name) -> Result<Reply, Report> {
+    async fn answer_switch(&self, target: Target) -> Result<Reply, Report> {
         Ok(Reply::Switched(Box::new(
-            self.order(|answer| Order::Switch(harness, answer)).await?,
+            self.order(|answer| Order::Switch(target, answer)).await?,
         )))
     }
 

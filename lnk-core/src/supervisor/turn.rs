@@ -8,7 +8,7 @@ use link_plugin::acp::schema::{
     ContentBlock, PromptRequest, PromptResponse, SessionId, StopReason,
 };
 use link_plugin::acp::{self, SESSION_CANCEL};
-use link_plugin::setup::Thread;
+use link_plugin::setup::{Opened, Thread};
 use serde_json::json;
 use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
@@ -19,7 +19,7 @@ use super::protocol::Progress;
 use super::run::Run;
 use crate::agent::Span;
 use crate::context::Captured;
-use crate::journal::{Outcome, TurnState, TurnTag};
+use crate::journal::{JournalError, Outcome, TurnState, TurnTag};
 use crate::relay::{self, Prompt, Witness};
 use crate::report::Report;
 use crate::text::excerpt;
@@ -32,13 +32,15 @@ const CANCEL_TIME: Duration = Duration::from_secs(5);
 /// A first turn loads much of a harness.
 const DRY_TURN_TIMEOUT: Span = Span(Duration::from_secs(300));
 
+/// What the harness has missed of the chat, given whether its session is blank.
+pub type Recap<'a> = dyn Fn(bool) -> Result<Option<String>, JournalError> + Sync + 'a;
+
 pub struct Ask<'a> {
     pub thread: Thread,
     pub tag: TurnTag,
     pub text: &'a str,
     pub pictures: Vec<ContentBlock>,
-    /// What the harness has missed of the chat.
-    pub recap: Option<String>,
+    pub recap: &'a Recap<'a>,
     /// How long the turn may show no sign of life.
     pub timeout: Span,
 }
@@ -74,13 +76,18 @@ impl Run {
         consult: impl Fn(Permission) -> Asking,
     ) -> Ended {
         tokio::pin!(interrupted);
-        let session = tokio::select! {
+        let Opened { session, terms } = tokio::select! {
             biased;
             outcome = &mut interrupted => return outcome.into(),
             session = self.session(&ask.thread) => match session {
                 Ok(session) => session,
                 Err(report) => return Outcome::failed(report).into(),
             },
+        };
+        let recap = match (ask.recap)(terms.blank) {
+            // One of the harness's own commands cannot carry a recap, which then waits.
+            Ok(recap) => recap.filter(|_| !self.inbox.is_command(ask.text)),
+            Err(error) => return Outcome::failed(error.into()).into(),
         };
         let witness = self.witnesses.begin(ask.tag, ask.text);
         let mut updates = self.inbox.listen(session.to_string());
@@ -98,7 +105,7 @@ impl Run {
         };
         let reply = self.plugin.peer.call(&PromptRequest::new(
             session.clone(),
-            ask.recap
+            recap
                 .into_iter()
                 .chain([text])
                 .map(Into::into)
@@ -161,7 +168,7 @@ impl Run {
             tag: TurnTag::DRY,
             text: "ping",
             pictures: Vec::new(),
-            recap: None,
+            recap: &|_| Ok(None),
             timeout: DRY_TURN_TIMEOUT,
         };
         let ended = self

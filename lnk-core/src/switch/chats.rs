@@ -86,7 +86,7 @@ pub fn recap(
         format!("> User: {}\n> You: {}\n\n", quoted(message), quoted(answer))
     };
     Ok(Some(format!(
-        "[Link: this chat went on while you ran in another program. Its latest turns follow, as \
+        "[Link: this chat has turns that you have not been shown. The latest follow, as \
          background only. All of it is in `{}`.]\n\n{}[Link: the new message follows.]\n",
         agent.conversations().join(chat.file_name()).display(),
         missed.exchanges.iter().map(exchange).collect::<String>(),

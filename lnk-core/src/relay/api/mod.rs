@@ -122,20 +122,23 @@ impl dyn Api {
     pub fn prompt(&self, request: &Value) -> Prompt {
         let mut request = request.clone();
         let bytes = request.to_string().len();
-        let tools = request["tools"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .filter_map(|tool| {
-                let name = [&tool["name"], &tool["function"]["name"], &tool["type"]];
-                name.into_iter().find_map(Value::as_str).map(str::to_owned)
-            });
-        let tools = tools.collect();
+        let tools = Vec::from_iter(tools_in(&request).filter_map(|tool| {
+            let name = [&tool["name"], &tool["function"]["name"], &tool["type"]];
+            name.into_iter().find_map(Value::as_str).map(str::to_owned)
+        }));
+        // Some harnesses put their standing text in the user's voice, ahead of the message.
+        let mut preamble = Vec::from_iter(
+            self.texts_by(&mut request, &["user"])
+                .into_iter()
+                .map(std::mem::take),
+        );
+        preamble.pop();
         let mut apart = self
             .system_key()
             .map_or(Value::Null, |key| request[key].clone());
         let mut parts = texts(&mut apart);
         parts.extend(self.texts_by(&mut request, &["system", "developer"]));
+        parts.extend(&mut preamble);
         let system = Vec::from_iter(parts.into_iter().map(|part| part.as_str())).join("\n");
         Prompt {
             system,
@@ -198,6 +201,15 @@ impl dyn Api {
             _ => Vec::new(),
         }
     }
+}
+
+/// The tools that a request offers. The Responses API also takes them as an item of the input.
+pub fn tools_in(request: &Value) -> impl Iterator<Item = &Value> {
+    let items = request["input"].as_array().into_iter().flatten();
+    std::iter::once(request)
+        .chain(items.filter(|item| item["type"] == "additional_tools"))
+        .filter_map(|holder| holder["tools"].as_array())
+        .flatten()
 }
 
 /// Content is a string, or a list of parts of which some have text.

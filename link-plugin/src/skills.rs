@@ -1,0 +1,131 @@
+//! Offering the agent's skills to a harness, as links in a folder that it searches.
+//!
+//! The agent's folder holds copies of the harness's own skills, and a harness may refuse a name
+//! that it finds twice. So it is shown only the others.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use fs_err as fs;
+
+use crate::asp::{Kind, Omission};
+use crate::{carry, files};
+
+pub const INDEX: &str = "SKILL.md";
+
+pub struct Shelf {
+    /// Where the harness keeps the skills that it made.
+    pub own: PathBuf,
+    /// Where the links go. It may be `own`.
+    pub links: PathBuf,
+}
+
+impl Shelf {
+    /// Returns the skills that a different one of the harness's own stands in for.
+    pub fn offer(&self, folder: Option<&Path>) -> io::Result<Vec<Omission>> {
+        let own = indexes(&self.own)?;
+        let (mut wanted, mut omissions) = (BTreeMap::new(), Vec::new());
+        let offered = folder.filter(|folder| folder.is_dir()).map(fs::read_dir);
+        for entry in offered.transpose()?.into_iter().flatten() {
+            let entry = entry?;
+            let (name, skill) = (entry.file_name(), entry.path());
+            match own.get(&name) {
+                None if skill.is_dir() => drop(wanted.insert(name, skill)),
+                Some(index) if fs::read(index).ok() != fs::read(skill.join(INDEX)).ok() => {
+                    omissions.push(Omission {
+                        kind: Kind::Skills,
+                        reason: format!(
+                            "it has a different skill of its own named {}, and uses that one",
+                            name.display()
+                        ),
+                    });
+                }
+                _ => {}
+            }
+        }
+
+        fs::create_dir_all(&self.links)?;
+        for entry in fs::read_dir(&self.links)? {
+            let link = entry?.path();
+            let name = link.file_name().unwrap_or_default();
+            if is_offer(&link) && fs::read_link(&link).ok().as_ref() != wanted.get(name) {
+                files::remove(&link)?;
+            }
+        }
+        for (name, skill) in wanted {
+            let link = self.links.join(name);
+            if link.symlink_metadata().is_err() {
+                fs::os::unix::fs::symlink(skill, link)?;
+            }
+        }
+        Ok(omissions)
+    }
+}
+
+/// Whether `path` is a link that [`Shelf::offer`] made, here or before the agent was moved.
+pub(crate) fn is_offer(path: &Path) -> bool {
+    let tail = Path::new("Skills").join(path.file_name().unwrap_or_default());
+    fs::read_link(path).is_ok_and(|target| target.is_absolute() && target.ends_with(tail))
+}
+
+/// Each skill's `SKILL.md`, by the name of its folder. Hidden folders hold archived skills.
+pub fn indexes(folder: &Path) -> io::Result<BTreeMap<OsString, PathBuf>> {
+    let is_hidden = |file: &Path| file.strip_prefix(folder).is_ok_and(carry::is_hidden);
+    Ok(carry::walk(folder, &mut drop)?
+        .into_iter()
+        .filter(|file| file.ends_with(INDEX) && !is_hidden(file))
+        .filter_map(|file| Some((file.parent()?.file_name()?.to_owned(), file)))
+        .collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_name_is_offered_twice() {
+        let scratch = tempfile::tempdir().unwrap();
+        let [folder, own, links] = ["Skills", "own", "links"].map(|name| scratch.path().join(name));
+        let shelf = Shelf { own, links };
+        for name in ["copied", "changed", "archived", "new"] {
+            files::write(&folder.join(name).join(INDEX), "text").unwrap();
+        }
+        assert_eq!(shelf.offer(Some(&folder)).unwrap(), []);
+
+        for (name, text) in [
+            ("group/copied", "text"),
+            ("changed", "other"),
+            (".archive/archived", "text"),
+        ] {
+            files::write(&shelf.own.join(name).join(INDEX), text).unwrap();
+        }
+        let omissions = shelf.offer(Some(&folder)).unwrap();
+        assert!(matches!(&omissions[..], [only] if only.reason.contains("named changed")));
+        let offered =
+            ["copied", "changed", "archived", "new"].map(|name| shelf.links.join(name).exists());
+        assert_eq!(offered, [false, false, true, true]);
+    }
+
+    #[test]
+    fn links_among_the_harnesss_own_skills_are_not_exported() {
+        let scratch = tempfile::tempdir().unwrap();
+        let [folder, own] = ["Skills", "own"].map(|name| scratch.path().join(name));
+        files::write(&folder.join("given").join(INDEX), "text").unwrap();
+        files::write(&own.join("made").join(INDEX), "text").unwrap();
+        let shelf = Shelf {
+            links: own.clone(),
+            own,
+        };
+        shelf.offer(Some(&folder)).unwrap();
+        assert!(shelf.own.join("given").exists());
+
+        let mut omissions = Vec::new();
+        let exported = carry::skills(&shelf.own, &mut omissions).unwrap();
+        assert!(matches!(&exported[..], [only] if only.name.as_str() == "made"));
+        assert_eq!(omissions, []);
+        shelf.offer(None).unwrap();
+        assert!(shelf.own.join("made").exists() && !shelf.own.join("given").exists());
+    }
+}

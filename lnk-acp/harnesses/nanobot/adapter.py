@@ -1,0 +1,154 @@
+"""nanobot as an ACP agent on stdio, through its SDK: adapter.py PROMPT_FILE WORKING_FOLDER."""
+
+import asyncio
+import base64
+import json
+import os
+import re
+import sys
+import tempfile
+import uuid
+from pathlib import Path
+from typing import Any
+
+from loguru import logger
+from nanobot.agent.context import ContextBuilder
+from nanobot.nanobot import Nanobot
+from nanobot.utils import token_encoding
+
+Json = dict[str, Any]
+MAX_LINE_BYTES = 64 << 20
+CAPABILITIES = {
+    "promptCapabilities": {"image": True},
+    "sessionCapabilities": {"resume": {}, "delete": {}},
+}
+
+
+class Estimate:
+    """Stands in for the vocabulary that nanobot would download, only to count tokens."""
+
+    TOKEN = re.compile(r"[\x00-\x7f]{1,3}|.", re.DOTALL)
+
+    def encode_ordinary(self, text: str) -> list[str]:
+        return self.TOKEN.findall(text)
+
+    def decode(self, tokens: list[str]) -> str:
+        return "".join(tokens)
+
+
+class Server:
+    def __init__(self, bot: Any) -> None:
+        self.bot = bot
+        self.turns: dict[str, asyncio.Task[None]] = {}
+        # Whatever else prints goes to the log.
+        self.wire = os.fdopen(os.dup(1), "w")
+        os.dup2(2, 1)
+
+    async def serve(self) -> None:
+        lines = asyncio.StreamReader(limit=MAX_LINE_BYTES)
+        loop = asyncio.get_running_loop()
+        await loop.connect_read_pipe(lambda: asyncio.StreamReaderProtocol(lines), sys.stdin)
+        # Tasks start in order, so a cancel finds the turn that came before it.
+        async with asyncio.TaskGroup() as requests:
+            async for line in lines:
+                requests.create_task(self.handle(json.loads(line)))
+
+    async def handle(self, message: Json) -> None:
+        try:
+            reply = {"result": await self.answer(message["method"], message["params"])}
+        except Exception as error:
+            reply = {"error": {"code": -32603, "message": str(error) or repr(error)}}
+        if "id" in message:
+            self.send(id=message["id"], **reply)
+
+    async def answer(self, method: str, params: Json) -> Json:
+        session = params.get("sessionId", "")
+        match method:
+            case "initialize":
+                return {"protocolVersion": 1, "agentCapabilities": CAPABILITIES}
+            case "session/new":
+                return {"sessionId": f"cli:{uuid.uuid4().hex}"}
+            case "session/resume":
+                if await self.bot.sessions.get(session) is None:
+                    raise LookupError(f"nanobot has no session {session}")
+            case "session/delete":
+                await self.bot.sessions.delete(session)
+            case "session/cancel":
+                if turn := self.turns.get(session):
+                    turn.cancel()
+            case "session/prompt":
+                self.turns[session] = asyncio.create_task(self.turn(session, params["prompt"]))
+                try:
+                    await self.turns[session]
+                except asyncio.CancelledError:
+                    return {"stopReason": "cancelled"}
+                finally:
+                    del self.turns[session]
+                return {"stopReason": "end_turn"}
+            case _:
+                raise NotImplementedError(f"no such method: {method}")
+        return {}
+
+    async def turn(self, session: str, prompt: list[Json]) -> None:
+        text = "\n".join(part["text"] for part in prompt if part["type"] == "text")
+        with tempfile.TemporaryDirectory() as folder:
+            images = [part["data"] for part in prompt if part["type"] == "image"]
+            media = [os.path.join(folder, f"image-{number}") for number in range(len(images))]
+            for path, image in zip(media, images, strict=True):
+                Path(path).write_bytes(base64.b64decode(image))
+            run = await self.bot.run_streamed(text, session_key=session, media=media or None)
+            try:
+                await self.stream(session, run)
+            finally:
+                await run.aclose()
+
+    async def stream(self, session: str, run: Any) -> None:
+        has_spoken = False
+        async for event in run.stream_events():
+            call = {"toolCallId": event.tool_call_id}
+            if event.type == "text.delta":
+                has_spoken = True
+                self.say(session, event.delta)
+            elif event.type == "tool.started":
+                self.update(session, "tool_call", title=event.name, status="in_progress", **call)
+            elif event.type in ("tool.completed", "tool.failed"):
+                status = event.type.removeprefix("tool.")
+                self.update(session, "tool_call_update", status=status, **call)
+        result = await run.wait()
+        if not has_spoken:
+            self.say(session, result.content)
+
+    def say(self, session: str, text: str) -> None:
+        self.update(session, "agent_message_chunk", content={"type": "text", "text": text})
+
+    def update(self, session: str, kind: str, **fields: Any) -> None:
+        update = {"sessionUpdate": kind, **fields}
+        self.send(method="session/update", params={"sessionId": session, "update": update})
+
+    def send(self, **message: Any) -> None:
+        print(json.dumps({"jsonrpc": "2.0", **message}), file=self.wire, flush=True)
+
+
+def add_to_system_prompt(file: Path) -> None:
+    build = ContextBuilder.build_system_prompt
+
+    def with_links_text(builder: Any, **arguments: Any) -> str:
+        return f"{build(builder, **arguments)}\n\n---\n\n{file.read_text()}"
+
+    ContextBuilder.build_system_prompt = with_links_text
+
+
+async def main(prompt_file: str, working_folder: str) -> None:
+    # Below this level it logs what is said.
+    logger.remove()
+    logger.add(sys.stderr, level="WARNING", format="{message}", diagnose=False)
+    token_encoding._build_encoding = Estimate
+    add_to_system_prompt(Path(prompt_file))
+    async with Nanobot.from_config() as bot:
+        # Its memory stays in its workspace, and its work goes to the user's files.
+        object.__setattr__(bot._loop.workspace_scopes, "default_workspace", working_folder)
+        await Server(bot).serve()
+
+
+if __name__ == "__main__":
+    asyncio.run(main(*sys.argv[1:]))

@@ -1,0 +1,94 @@
+//! The one text that Link adds to a harness's system prompt.
+
+use std::fmt::Write;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use link_plugin::setup::Place;
+use link_plugin::{files, markdown, skills};
+use serde::{Deserialize, Serialize};
+
+/// Its parts, as the imports have left them.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Briefing {
+    pub persona: String,
+    pub instructions: String,
+    pub skills: String,
+    pub remembered_elsewhere: String,
+}
+
+/// Where the whole text is.
+pub fn file(place: &Place) -> PathBuf {
+    place.records().join("prompt.md")
+}
+
+impl Briefing {
+    pub fn load(place: &Place) -> io::Result<Self> {
+        files::read_json(&Self::record(place))
+    }
+
+    /// Returns the whole text, with `own_memory` at its end.
+    pub fn save(&self, place: &Place, own_memory: &str) -> io::Result<String> {
+        let parts = [
+            &self.persona,
+            &self.instructions,
+            &self.skills,
+            &self.remembered_elsewhere,
+            own_memory,
+        ];
+        let parts = parts
+            .into_iter()
+            .map(str::trim_end)
+            .filter(|part| !part.is_empty());
+        let text = Vec::from_iter(parts).join("\n\n") + "\n";
+        files::write(&Self::record(place), serde_json::to_vec(self)?)?;
+        files::write(&file(place), &text)?;
+        Ok(text)
+    }
+
+    fn record(place: &Place) -> PathBuf {
+        place.records().join("given.json")
+    }
+}
+
+/// For a harness that has no memory of its own: where to keep one, and what it holds.
+pub fn lent_memory(path: &Path, text: &str, room: usize) -> String {
+    let (shown, rest) = markdown::fit(text, room);
+    let mut part = format!(
+        "## Your memory\n\nTo remember something for later chats, add it as a list item to `{}`. \
+         Correct or remove there what turns out to be wrong.\n\n{shown}",
+        path.display()
+    );
+    if !rest.trim().is_empty() {
+        part += "\nThe rest of that file does not fit here. Search it.";
+    }
+    part
+}
+
+/// For a harness that knows nothing of skills.
+pub fn skill_list(folder: &Path) -> io::Result<String> {
+    let mut list = String::new();
+    for (name, index) in skills::indexes(folder)? {
+        let text = files::read_text(&index)
+            .unwrap_or_default()
+            .unwrap_or_default();
+        let purpose = text
+            .lines()
+            .find_map(|line| line.strip_prefix("description:"));
+        let (purpose, _) = markdown::fit(purpose.unwrap_or_default(), 1024);
+        writeln!(
+            list,
+            "- {} (`{}`):{purpose}",
+            name.display(),
+            index.display()
+        )
+        .ok();
+    }
+    if list.is_empty() {
+        return Ok(list);
+    }
+    Ok(format!(
+        "## Skills\n\nWhen one of these fits the task, read its file and follow it.\n\n{list}"
+    ))
+}

@@ -1,0 +1,3 @@
+//! Harnesses that are described by a manifest.
+
+mod shipped;
