@@ -72,6 +72,13 @@ fn a_crash_cuts_the_turn_off_once_and_the_next_message_is_answered() {
 }
 
 #[test]
+fn an_overlong_line_from_the_harness_is_refused_by_name() {
+    let world = World::started();
+    assert_has(&world.send("!flood").fails(), "limit of 64 MiB");
+    assert_has(&world.send("back?").ok(), "back?");
+}
+
+#[test]
 fn detached_children_end_with_a_crash_a_stop_and_a_killed_supervisor() {
     for machine in Machine::all() {
         let world = World::fake_on(machine);

@@ -13,7 +13,8 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::oneshot;
-use tokio_util::codec::{FramedRead, FramedWrite, LinesCodec};
+use tokio_util::codec::{FramedRead, FramedWrite, LinesCodec, LinesCodecError};
+use tokio_util::sync::CancellationToken;
 
 pub use agent_client_protocol::schema::ProtocolVersion;
 pub use agent_client_protocol::v1::schema;
@@ -54,6 +55,8 @@ methods! {
 pub enum Error {
     #[error("the connection closed")]
     Closed,
+    #[error("an ACP message was longer than the limit of {} MiB", MAX_LINE_BYTES >> 20)]
+    Overlong,
     /// The other end answered with an error.
     #[error("{0}")]
     Refused(String),
@@ -103,7 +106,10 @@ impl Responder {
 }
 
 #[derive(Clone)]
-pub struct Peer(ConnectionTo<UntypedRole>);
+pub struct Peer {
+    connection: ConnectionTo<UntypedRole>,
+    overlong: CancellationToken,
+}
 
 impl Peer {
     /// Serves the connection until `reader` ends. `receive` sees messages in order, and sees all
@@ -113,13 +119,21 @@ impl Peer {
         writer: impl AsyncWrite + Send + 'static,
         mut receive: impl FnMut(Incoming) + Send + 'static,
     ) -> Result<Self, Error> {
+        let overlong = CancellationToken::new();
+        let alarm = overlong.clone();
+        let unreadable = move |error| {
+            if matches!(error, LinesCodecError::MaxLineLengthExceeded) {
+                alarm.cancel();
+            }
+            io::Error::other(error)
+        };
         let lines = Lines::new(
             SinkExt::<String>::sink_map_err(
                 FramedWrite::new(writer, LinesCodec::new()),
                 io::Error::other,
             ),
             FramedRead::new(reader, LinesCodec::new_with_max_length(MAX_LINE_BYTES))
-                .map_err(io::Error::other),
+                .map_err(unreadable),
         );
         let (connected, connection) = oneshot::channel();
         let handler = async move |dispatch: Dispatch, _| {
@@ -146,7 +160,11 @@ impl Peer {
                     Ok(())
                 }),
         );
-        connection.await.map(Self).map_err(|_| Error::Closed)
+        let connection = connection.await.map_err(|_| Error::Closed)?;
+        Ok(Self {
+            connection,
+            overlong,
+        })
     }
 
     /// Sends at once, so that a later [`notify`](Self::notify) cannot overtake it.
@@ -164,19 +182,27 @@ impl Peer {
         method: String,
         params: Value,
     ) -> impl Future<Output = Result<Value, Error>> + Send + use<> {
-        let sent = self.0.send_request(UntypedMessage { method, params });
+        let sent = self
+            .connection
+            .send_request(UntypedMessage { method, params });
         async move { Ok(sent.block_task().await?) }
     }
 
     /// A notification to a closed connection is dropped; [`closed`](Self::closed) reports that.
     pub fn notify(&self, method: &str, params: Value) {
         let method = method.to_owned();
-        self.0
+        self.connection
             .send_notification(UntypedMessage { method, params })
             .ok();
     }
 
     pub async fn closed(&self) {
-        self.0.terminated().await;
+        self.connection.terminated().await;
+    }
+
+    /// Completes if the other end has passed [`MAX_LINE_BYTES`], which closes the connection.
+    pub async fn overflowed(&self) -> Error {
+        self.overlong.cancelled().await;
+        Error::Overlong
     }
 }

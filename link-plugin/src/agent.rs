@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::process::Child;
-use tokio::sync::OnceCell;
+use tokio::sync::{OnceCell, SetOnce};
 
 use crate::Harness;
 use crate::acp::schema::{InitializeRequest, LoadSessionRequest, RequestPermissionRequest};
@@ -44,6 +44,8 @@ pub struct Agent {
     approves_all: bool,
     /// With its reply to `initialize`.
     running: OnceCell<(Peer, Value)>,
+    /// The same as `running`, to be waited for.
+    greeted: SetOnce<Peer>,
     process: Watched,
 }
 
@@ -54,6 +56,7 @@ impl Agent {
             approves_all,
             replays: Replays::default(),
             running: OnceCell::new(),
+            greeted: SetOnce::new(),
             process: Watched::default(),
         }
     }
@@ -117,11 +120,13 @@ impl Agent {
         self.running.get().map(|(peer, _)| peer)
     }
 
-    pub(crate) async fn exited(&self) -> AgentError {
-        self.process
-            .exited()
-            .await
-            .map_or_else(AgentError::Watch, AgentError::Exited)
+    /// Completes when the harness has ended, or can no longer be listened to.
+    pub(crate) async fn lost(&self) -> AgentError {
+        tokio::select! {
+            biased;
+            error = async { self.greeted.wait().await.overflowed().await } => error.into(),
+            status = self.process.exited() => status.map_or_else(AgentError::Watch, AgentError::Exited),
+        }
     }
 
     pub(crate) async fn stop(&self) {
@@ -151,6 +156,7 @@ impl Agent {
         match peer.forward(InitializeRequest::NAME.into(), greeting).await {
             Ok(reply) => {
                 self.process.watch(child);
+                self.greeted.set(peer.clone()).ok();
                 Ok((peer, reply))
             }
             Err(acp::Error::Closed) => Err(AgentError::Exited(child.wait().await?)),

@@ -28,7 +28,8 @@ pub(crate) async fn serve<H: Harness>(harness: H) -> Result<(), H::Error> {
             // Requests come first, so that a prompt is on its way before its cancel is read.
             biased;
             error = harness.broken() => break Err(error),
-            error = agent.exited() => break Err(error.into()),
+            error = agent.lost() => break Err(error.into()),
+            error = link.overflowed() => break Err(AgentError::from(error).into()),
             _ = terminate.recv() => break Ok(()),
             Some(()) = requests.next() => {}
             message = messages.recv() => match message {

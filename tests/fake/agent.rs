@@ -2,10 +2,11 @@
 
 use std::collections::HashMap;
 use std::convert::Infallible;
+use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use link_plugin::acp::{Incoming, Peer, SESSION_CANCEL, SESSION_UPDATE};
+use link_plugin::acp::{Incoming, MAX_LINE_BYTES, Peer, SESSION_CANCEL, SESSION_UPDATE};
 use link_plugin::files;
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
@@ -117,6 +118,13 @@ impl Turn {
                     turn.say(" is there");
                 });
             }
+            // Begins a line that is too long, and lives on whatever becomes of that.
+            ("!flood", _) => {
+                std::io::stdout()
+                    .write_all(&vec![b'x'; MAX_LINE_BYTES + (1 << 20)])
+                    .ok();
+                std::thread::sleep(std::time::Duration::MAX);
+            }
             ("!silent", _) => {}
             ("!hang" | "!deaf", _) => std::future::pending().await,
             ("!die", _) => std::process::exit(9),
@@ -134,7 +142,8 @@ impl Turn {
         history.push(json!({"role": "user", "content": text}));
         let answer = crate::model::ask(&home, &history, |chunk| self.say(chunk)).await;
         history.push(json!({"role": "assistant", "content": answer}));
-        files::write(&path, json!(history).to_string()).unwrap();
+        // A full disk costs it the turn's history, not its life.
+        files::write(&path, json!(history).to_string()).ok();
     }
 
     fn say(&self, text: &str) {

@@ -118,6 +118,9 @@ impl Connection {
             () = self.peer.closed() => drop(timeout(Duration::from_secs(2), process.exited()).await),
         }
         self.end().await;
+        if let Some(error) = self.peer.overflowed().now_or_never() {
+            return self.complaint(&error.to_string());
+        }
         let mut words = self.last_words.clone();
         // The sender goes when the last line has been read.
         timeout(Duration::from_secs(1), words.wait_for(|_| false))
