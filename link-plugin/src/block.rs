@@ -264,3 +264,33 @@ mod tests {
         assert_eq!(split(file, &render(TEXT)).own, file);
     }
 }
+
+#[cfg(test)]
+mod fuzz {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    const TEXT: &str = "(- a|b|猫| |\r|\n|\n|\u{feff}|<!-- lnk:(begin|end) 0 -->\n){0,12}";
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn damage_to_a_block_costs_no_own_line(text in TEXT, copies in prop::collection::vec(0..3usize, 16)) {
+            let record = render(&text);
+            let damaged = record.split_inclusive('\n').zip(copies).map(|(line, copies)| line.repeat(copies));
+            let file = format!("above\n{}below\n", String::from_iter(damaged));
+            let own = split(file.as_bytes(), &record).own;
+            prop_assert!(own.starts_with(b"above\n") && own.ends_with(b"below\n"));
+            prop_assert_eq!(split(&BlockFile::contents(&own, "new"), &render("new")).own, own);
+        }
+
+        #[test]
+        fn a_file_without_a_block_is_all_own(file in prop::collection::vec(any::<u8>(), 0..64), more in TEXT) {
+            let file = [more.as_bytes(), &file].concat();
+            prop_assert_eq!(split(&file, "").own, file);
+        }
+    }
+}

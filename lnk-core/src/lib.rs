@@ -10,6 +10,8 @@ mod contract;
 mod doctor;
 mod editor;
 mod egress;
+#[cfg(test)]
+mod fuzz;
 mod http;
 pub mod install;
 mod journal;

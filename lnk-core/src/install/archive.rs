@@ -87,3 +87,22 @@ fn check_links(top: &Dir, dir: &Path) -> io::Result<()> {
 fn leads_outside(path: &Path) -> io::Error {
     io::Error::other(format!("{path:?} leads outside the archive's folder"))
 }
+
+#[cfg(test)]
+mod fuzz {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::fuzz::{archive, assert_stays_inside, config};
+
+    proptest! {
+        #![proptest_config(config())]
+
+        #[test]
+        fn no_archive_reaches_outside_its_folder(bytes in archive(("Home/first", "text"))) {
+            let file = tempfile::NamedTempFile::new()?;
+            fs_err::write(&file, bytes)?;
+            assert_stays_inside(|folder| drop(unpack(file.path(), folder)))?;
+        }
+    }
+}

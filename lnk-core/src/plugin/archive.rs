@@ -33,3 +33,24 @@ pub(super) fn extract(archive: &[u8], program: &Path) -> io::Result<()> {
     let cause = format!("it holds no file named {}", wanted.display());
     Err(io::Error::other(cause))
 }
+
+#[cfg(test)]
+mod fuzz {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::fuzz::{archive, assert_stays_inside, config};
+
+    proptest! {
+        #![proptest_config(config())]
+
+        #[test]
+        fn the_program_comes_out_whole_or_not_at_all(bytes in archive(("bin/inside", "program"))) {
+            assert_stays_inside(|program| {
+                if extract(&bytes, program).is_ok() {
+                    assert_eq!(program.symlink_metadata().unwrap().len(), "program".len() as u64);
+                }
+            })?;
+        }
+    }
+}

@@ -143,3 +143,20 @@ impl<R: Read> Read for Metered<'_, R> {
         Ok(count)
     }
 }
+
+#[cfg(test)]
+mod fuzz {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::fuzz::{archive, assert_stays_inside, config};
+
+    proptest! {
+        #![proptest_config(config())]
+
+        #[test]
+        fn no_archive_reaches_outside_its_folder(bytes in archive((LABEL, r#"{"format": 1}"#))) {
+            assert_stays_inside(|folder| drop(extract(bytes.as_slice(), folder)))?;
+        }
+    }
+}
