@@ -89,13 +89,8 @@ pub fn without(text: &str, known: &str) -> String {
 /// What `changed` has that `base` lacks, as written; and the entries that it has lost.
 pub fn difference(base: &str, changed: &str) -> (String, Vec<String>) {
     let (before, after) = (keys(base), keys(changed));
-    let is_new = |piece: &Piece<'_>| piece.role != Role::Filler && !before.contains(&piece.key());
-    let added = pieces(changed)
-        .into_iter()
-        .filter(is_new)
-        .map(|piece| format!("{}\n", piece.raw.trim_end()));
     (
-        added.collect(),
+        added(&before, changed),
         entries(base)
             .into_iter()
             .filter(|entry| !after.contains(entry))
@@ -112,7 +107,17 @@ pub fn merge(base: &str, ours: &str, theirs: &str) -> String {
     let (kept, _) = remove(ours, |entry| {
         before.contains(entry) && !after.contains(entry)
     });
-    append(kept, &difference(&format!("{base}\n\n{ours}"), theirs).0)
+    // Each is read alone: joined, a fence that one leaves open would swallow part of the other.
+    append(kept, &added(&(&before | &keys(ours)), theirs))
+}
+
+/// The entries and headings of `text` that are not `known`, as written.
+fn added(known: &HashSet<String>, text: &str) -> String {
+    pieces(text)
+        .into_iter()
+        .filter(|piece| piece.role != Role::Filler && !known.contains(&piece.key()))
+        .map(|piece| format!("{}\n", piece.raw.trim_end()))
+        .collect()
 }
 
 /// `text`, and then `lines` from the start of a line.
@@ -269,6 +274,41 @@ mod tests {
             let (head, tail) = fit(&text, room);
             prop_assert!(size(head) <= room);
             prop_assert_eq!(format!("{head}{tail}"), text);
+        }
+    }
+}
+
+#[cfg(test)]
+mod fuzz {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    const TEXT: &str = "(- |# |```|~~~|  |\r\n|\n|\n|\n|1\\. |猫|a|b|---){0,20}";
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn a_text_adds_nothing_to_itself(text in TEXT) {
+            prop_assert_eq!(difference(&text, &text), (String::new(), Vec::new()));
+            prop_assert!(entries(&without(&text, &text)).is_empty());
+            prop_assert!(entries(&remove(&text, |_| true).0).is_empty());
+        }
+
+        #[test]
+        fn a_merge_with_nothing_new_changes_nothing(base in TEXT, ours in TEXT) {
+            prop_assert_eq!(&merge(&base, &ours, &base), &ours);
+            prop_assert_eq!(&merge(&base, &ours, &ours), &ours);
+        }
+
+        #[test]
+        fn a_merge_loses_no_new_entry(base in TEXT, ours in TEXT, theirs in TEXT) {
+            let merged = merge(&base, &ours, &theirs).replace("\r\n", "\n");
+            for entry in [entries(&ours), entries(&theirs)].concat() {
+                prop_assert!(keys(&base).contains(&entry) || merged.contains(&entry), "{entry:?}");
+            }
         }
     }
 }
