@@ -97,7 +97,7 @@ mod tests {
 
     use super::*;
 
-    const DIALECTS: [Dialect; 4] = [
+    pub const DIALECTS: [Dialect; 4] = [
         Dialect::AnthropicMessages,
         Dialect::OpenaiChat,
         Dialect::OpenaiResponses,
@@ -149,6 +149,81 @@ mod tests {
                     .1
                     .is_some()
             );
+        }
+    }
+}
+
+#[cfg(test)]
+mod fuzz {
+    use link_plugin::manifest::Dialect;
+    use proptest::prelude::*;
+    use serde_json::json;
+
+    use super::*;
+
+    const NOISE: &str = r#"(data:|event: x| |\r|\n|\n\n|\[DONE\]|\{\}|\{"error":"no"\}|\{"done":true\}|\[|"|猫){0,20}"#;
+
+    fn dialect() -> impl Strategy<Value = Dialect> {
+        prop::sample::select(super::tests::DIALECTS.to_vec())
+    }
+
+    fn scan(dialect: Dialect, stream: &str, size: usize) -> (Vec<u8>, Usage, bool, Option<String>) {
+        let mut scanner = Scanner::new(api::of(dialect));
+        let chunks = stream.as_bytes().chunks(size);
+        let mut passed = Vec::from_iter(chunks.flat_map(|chunk| scanner.push(chunk)));
+        passed.extend(scanner.finish());
+        (passed, scanner.usage, scanner.is_counted, scanner.failure)
+    }
+
+    /// A last event that states these figures in every dialect.
+    fn counted(dialect: Dialect, [input, output, cached]: &[Value; 3]) -> String {
+        let details = json!({"cached_tokens": cached, "cache_write_tokens": cached});
+        let usage = json!({
+            "input_tokens": input, "prompt_tokens": input, "output_tokens": output, "completion_tokens": output,
+            "cache_read_input_tokens": cached, "cache_creation_input_tokens": cached, "cost": output,
+            "input_tokens_details": details, "prompt_tokens_details": details,
+        });
+        let kind = match dialect {
+            Dialect::AnthropicMessages => "message_delta",
+            _ => "response.completed",
+        };
+        let event = json!({
+            "type": kind, "delta": {"stop_reason": "end_turn"}, "choices": [{"finish_reason": "stop"}], "done": true,
+            "usage": usage, "prompt_eval_count": input, "eval_count": output,
+        });
+        match api::of(dialect).framing() {
+            Framing::ServerSent => format!("data: {event}"),
+            Framing::Lines => event.to_string(),
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::fuzz::config())]
+
+        #[test]
+        fn how_a_stream_is_cut_up_changes_nothing(dialect in dialect(), stream in NOISE, size in 1..9usize) {
+            let whole = scan(dialect, &stream, usize::MAX);
+            prop_assert!((stream.clone() + "\n\n").as_bytes().starts_with(&whole.0));
+            prop_assert_eq!(scan(dialect, &stream, size), whole);
+        }
+
+        #[test]
+        fn the_count_survives_whatever_ends_the_stream(dialect in dialect(), tokens in 1..1_000_000u64, end in "(\r?\n){0,3}") {
+            let stream = counted(dialect, &[tokens.into(), 7.into(), 0.into()]) + &end;
+            let (_, usage, is_counted, failure) = scan(dialect, &stream, 64);
+            prop_assert_eq!((usage.read(), usage.output, is_counted, failure), (tokens, 7, true, None));
+        }
+
+        #[test]
+        fn no_figure_overflows_the_count(dialect in dialect(), figures in prop::array::uniform3(prop_oneof![
+            any::<u64>().prop_map(Value::from),
+            any::<i64>().prop_map(Value::from),
+            any::<f64>().prop_map(Value::from),
+            ".{0,3}".prop_map(Value::from),
+        ])) {
+            let (_, usage, ..) = scan(dialect, &counted(dialect, &figures), 64);
+            // The ledger holds signed sums.
+            prop_assert!(i64::try_from(usage.read() + usage.output).is_ok());
         }
     }
 }

@@ -39,8 +39,8 @@ impl Api for Chat {
     }
 
     fn read_usage(&self, event: &Value, usage: &mut Usage) -> bool {
-        usage.input = count(&event["prompt_eval_count"]).unwrap_or(0);
-        usage.output = count(&event["eval_count"]).unwrap_or(0);
+        usage.input = count(&event["prompt_eval_count"]).unwrap_or(usage.input);
+        usage.output = count(&event["eval_count"]).unwrap_or(usage.output);
         self.is_last(event)
     }
 
