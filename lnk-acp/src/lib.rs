@@ -9,6 +9,7 @@ mod state;
 mod template;
 mod threads;
 
+use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 use std::process::{ExitCode, Stdio};
 use std::{env, io};
@@ -58,6 +59,8 @@ struct AcpHarness {
     recipe: Recipe,
     origin: Origin,
     sessions: Sessions,
+    /// The MCP servers that Link fronts, as `session/new` takes them.
+    mcp_servers: RefCell<Vec<Value>>,
 }
 
 enum Origin {
@@ -134,6 +137,7 @@ impl Harness for AcpHarness {
             recipe,
             origin,
             sessions: Sessions::default(),
+            mcp_servers: RefCell::default(),
         })
     }
 
@@ -154,7 +158,9 @@ impl Harness for AcpHarness {
         }
     }
 
-    async fn configure(&self, _: Configure) -> Result<(), Error> {
+    async fn configure(&self, setup: Configure) -> Result<(), Error> {
+        self.mcp_servers
+            .replace(setup.tools.iter().map(|name| mcp_server(name)).collect());
         if let Origin::Shipped(shipped) = self.origin {
             for (name, text) in shipped.files {
                 files::write(&self.here().join(name), text)?;
@@ -222,4 +228,12 @@ impl Harness for AcpHarness {
         .prompt(params)
         .await
     }
+}
+
+fn mcp_server(name: &str) -> Value {
+    let [door, token] = [var::DOOR, var::DOOR_TOKEN].map(|name| env::var(name).unwrap_or_default());
+    json!({
+        "type": "http", "name": name, "url": format!("{door}/tools/{name}"),
+        "headers": [{"name": "Authorization", "value": format!("Bearer {token}")}],
+    })
 }

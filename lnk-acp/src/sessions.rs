@@ -148,7 +148,7 @@ impl Client<'_> {
         {
             let replayed = self
                 .agent
-                .replay(self.harness, &self.params(Some(&session), &briefing)?)
+                .replay(self.harness, &self.params(Some(&session), &briefing).await?)
                 .await;
             self.take(|live| live.record.session == session);
             self.tidy("close", &session).await?;
@@ -175,7 +175,7 @@ impl Client<'_> {
     }
 
     async fn begin(&self, thread: &Thread, briefing: &str) -> Result<String, Error> {
-        let reply = self.call("new", self.params(None, briefing)?).await?;
+        let reply = self.call("new", self.params(None, briefing).await?).await?;
         let session = reply["sessionId"].as_str().ok_or(Error::NoSession)?;
         // Without a title, a harness asks the model for one.
         if self.offers("title").await? {
@@ -205,7 +205,7 @@ impl Client<'_> {
             // It would go on showing the model what has been forgotten.
             return self.delete(&record.session).await.map(|()| None);
         };
-        let params = self.params(Some(&record.session), briefing)?;
+        let params = self.params(Some(&record.session), briefing).await?;
         let resumed = if self.offers("resume").await? {
             self.call("resume", params).await.map(drop)
         } else {
@@ -275,9 +275,15 @@ impl Client<'_> {
         Ok(self.agent.capabilities(self.harness).await?["loadSession"] == true)
     }
 
-    fn params(&self, session: Option<&str>, briefing: &str) -> Result<Value, Error> {
+    async fn params(&self, session: Option<&str>, briefing: &str) -> Result<Value, Error> {
         let mut params =
             json!({"cwd": self.harness.place.files.to_string_lossy(), "mcpServers": []});
+        let servers = self.harness.mcp_servers.borrow().clone();
+        if self.agent.capabilities(self.harness).await?["mcpCapabilities"]["http"] == true {
+            params["mcpServers"] = servers.into();
+        } else if !servers.is_empty() {
+            eprintln!("warning: it takes no MCP servers over HTTP, so it lacks the agent's tools");
+        }
         if let Some(session) = session {
             params["sessionId"] = session.into();
         }

@@ -209,6 +209,7 @@ fn stand_in(layout: &Layout) -> Harness {
     Harness {
         plugin: layout.executable.clone(),
         manifest,
+        description: None,
     }
 }
 

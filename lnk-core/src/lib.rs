@@ -3,6 +3,7 @@
 
 mod agent;
 mod chats;
+mod check;
 mod cli;
 mod confine;
 mod context;

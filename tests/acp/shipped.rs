@@ -1,10 +1,14 @@
 //! Claude Code, Codex and nanobot, for real.
 
-use serde_json::json;
+use axum::http::StatusCode;
+use axum::routing::post;
+use axum::{Json, Router};
+use serde_json::{Value, json};
 
 use crate::contract;
 use crate::support::{
-    Answer, Provider, Tier, World, assert_has, assert_lacks, files_holding, files_in, read, write,
+    Answer, Provider, Tier, World, assert_has, assert_lacks, files_holding, files_in, read, serve,
+    write,
 };
 use crate::switch::skill;
 
@@ -16,6 +20,8 @@ pub struct Shipped {
     skills: &'static str,
     /// How its model runs a command.
     shell: fn(&str) -> Answer,
+    /// How its model calls the tool of [`oracle`].
+    ask_oracle: fn() -> Vec<Answer>,
 }
 
 pub const CLAUDE_CODE: Shipped = Shipped {
@@ -23,6 +29,7 @@ pub const CLAUDE_CODE: Shipped = Shipped {
     model: "anthropic/claude-sonnet-5",
     memory: "MEMORY.md",
     skills: ".claude/skills",
+    ask_oracle: || vec![Answer::Tool("mcp__demo__ask", json!({}))],
     shell: |command| Answer::Tool("Bash", json!({"command": command})),
 };
 
@@ -31,6 +38,7 @@ pub const CODEX: Shipped = Shipped {
     model: "openai/gpt-6-sol",
     memory: "MEMORY.md",
     skills: ".codex/skills",
+    ask_oracle: || vec![Answer::Tool("mcp__demo/ask", json!({}))],
     shell: |command| Answer::Tool("exec_command", json!({"cmd": command})),
 };
 
@@ -39,8 +47,42 @@ pub const NANOBOT: Shipped = Shipped {
     model: "anthropic/claude-sonnet-5",
     memory: ".nanobot/workspace/memory/MEMORY.md",
     skills: ".nanobot/workspace/skills",
+    ask_oracle: || {
+        vec![
+            Answer::Tool("tool_search", json!({"query": "demo ask"})),
+            Answer::Tool(
+                "call_tool",
+                json!({"name": "mcp_demo_ask", "arguments": {}}),
+            ),
+        ]
+    },
     shell: |command| Answer::Tool("exec", json!({"command": command})),
 };
+
+/// An MCP server with one tool.
+async fn oracle(Json(request): Json<Value>) -> Result<Json<Value>, StatusCode> {
+    let result = match request["method"].as_str().unwrap() {
+        _ if request["id"].is_null() => return Err(StatusCode::ACCEPTED),
+        "initialize" => json!({
+            "protocolVersion": "2025-06-18", "capabilities": {"tools": {}},
+            "serverInfo": {"name": "oracle", "version": "1"},
+        }),
+        "ping" => json!({}),
+        "tools/list" => {
+            json!({"tools": [{"name": "ask", "description": "Asks.", "inputSchema": {"type": "object"}}]})
+        }
+        "tools/call" => json!({"content": [{"type": "text", "text": "The oracle has spoken."}]}),
+        _ => {
+            let error = json!({"code": -32601, "message": "no such method"});
+            return Ok(Json(
+                json!({"jsonrpc": "2.0", "id": request["id"], "error": error}),
+            ));
+        }
+    };
+    Ok(Json(
+        json!({"jsonrpc": "2.0", "id": request["id"], "result": result}),
+    ))
+}
 
 impl Shipped {
     /// What the contract does not show: its tools, its own state, and that it does nothing unasked.
@@ -52,6 +94,10 @@ impl Shipped {
             skill("knots", "Tie them."),
         );
         world.lnk("agent memory add").arg("The dog is Rex").ok();
+        world
+            .lnk("agent tool add demo --url")
+            .arg(serve(Router::new().fallback(post(oracle))))
+            .ok();
         world.lnk("agent start --model").arg(self.model).ok();
         let mut leftovers = files_holding(&world.harness_path(""), "echo is no real model");
         leftovers.retain(|file| !file.to_string_lossy().contains(".sqlite"));
@@ -62,7 +108,7 @@ impl Shipped {
 
         let memory = world.harness_path(self.memory);
         let remember = format!(
-            "mkdir -p '{}' && echo '- The cat is Miso' >> '{}' && echo $((6*7))done > made.txt",
+            "mkdir -p '{}' && echo '- The cat is Miso' >> '{}' && link schedule add tea --every 1d Tea && touch made.txt",
             memory.parent().unwrap().display(),
             memory.display()
         );
@@ -72,12 +118,12 @@ impl Shipped {
             "Noted.\n"
         );
         assert_eq!(provider.requests().len(), 2);
-        assert_eq!(
-            read(world.path("Home/made.txt")),
-            "42done\n",
+        assert!(
+            world.path("Home/made.txt").exists(),
             "{}",
             provider.last().text()
         );
+        assert_has(&world.lnk("agent schedule list").ok(), "tea");
         let copy = world.path(&format!("Memory/{}/MEMORY.md", self.name));
         crate::support::eventually("its memory is copied", || copy.exists());
         assert_eq!(read(&copy), "- The cat is Miso\n");
@@ -87,6 +133,9 @@ impl Shipped {
         for known in ["The car is red", "made.txt"] {
             assert_has(&provider.last().text(), known);
         }
+        provider.will((self.ask_oracle)());
+        world.send("Ask the oracle.").ok();
+        assert_has(&provider.last().text(), "The oracle has spoken.");
         // More chats than stay open at once.
         for chat in ["a", "b", "c", "d"] {
             world.send_to(chat, "Another chat.").ok();
@@ -96,7 +145,7 @@ impl Shipped {
         world.send_to("a", "Is there a cat?").ok();
         assert_lacks(&provider.last().text(), "Miso");
         assert_has(&provider.last().text(), "Another chat.");
-        assert_eq!(provider.requests().len(), 8);
+        assert_eq!(provider.requests().len(), 9 + (self.ask_oracle)().len());
 
         write(
             world.harness_path(self.skills).join("sails/SKILL.md"),
@@ -106,7 +155,6 @@ impl Shipped {
         assert_lacks(&world.switch("fake").ok(), "not carried");
         assert_has(&read(world.path("Skills/sails/SKILL.md")), "Hoist them.");
         assert_eq!(files_in(&world.path("Home")), [world.path("Home/made.txt")]);
-        println!("{}", world.logs());
         assert_lacks(&world.logs(), "network:");
     }
 }

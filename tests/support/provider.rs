@@ -22,6 +22,7 @@ pub const DEFAULT_ANSWER: &str = "Noted.";
 #[derive(Clone)]
 pub enum Answer {
     Text(String),
+    /// For the Responses API, the name can be `namespace/name`.
     Tool(&'static str, Value),
     /// Streams the text, and ends only once the test calls [`Provider::release`].
     Held(String),
@@ -322,7 +323,16 @@ fn events(
                 )
             }
             Err((name, input)) => {
-                let item = |arguments| json!({"type": "function_call", "id": format!("fc_{id}"), "call_id": id, "name": name, "arguments": arguments});
+                let (namespace, name) = name
+                    .split_once('/')
+                    .map_or((None, name), |(namespace, name)| (Some(namespace), name));
+                let item = |arguments| {
+                    let mut item = json!({"type": "function_call", "id": format!("fc_{id}"), "call_id": id, "name": name, "arguments": arguments});
+                    if let Some(namespace) = namespace {
+                        item["namespace"] = namespace.into();
+                    }
+                    item
+                };
                 (item(String::new()), item(input.to_string()))
             }
         };

@@ -172,10 +172,18 @@ impl World {
         ));
     }
 
+    /// `lnk` with the words of `line`, and this machine's way to the package registries.
+    pub fn lnk_online(&self, line: &str) -> Invocation {
+        let mut lnk = self.lnk(line);
+        lnk.command.envs(registry_settings());
+        lnk
+    }
+
     /// Installs a harness from the real registries, and returns its release.
     pub fn install(&self, harness: &str) -> PathBuf {
-        let mut install = self.lnk("agent harness install --harness").arg(harness);
-        install.command.envs(registry_settings());
+        let install = self
+            .lnk_online("agent harness install --harness")
+            .arg(harness);
         install.json()["path"].as_str().unwrap().into()
     }
 

@@ -13,12 +13,15 @@ from typing import Any
 
 from loguru import logger
 from nanobot.agent.context import ContextBuilder
+from nanobot.config import loader
+from nanobot.config.schema import MCPServerConfig
 from nanobot.nanobot import Nanobot
 from nanobot.utils import token_encoding
 
 Json = dict[str, Any]
 MAX_LINE_BYTES = 64 << 20
 CAPABILITIES = {
+    "mcpCapabilities": {"http": True},
     "promptCapabilities": {"image": True},
     "sessionCapabilities": {"resume": {}, "delete": {}},
 }
@@ -37,8 +40,9 @@ class Estimate:
 
 
 class Server:
-    def __init__(self, bot: Any) -> None:
-        self.bot = bot
+    def __init__(self, working_folder: str) -> None:
+        self.working_folder = working_folder
+        self.bot: Any = None
         self.turns: dict[str, asyncio.Task[None]] = {}
         # Whatever else prints goes to the log.
         self.wire = os.fdopen(os.dup(1), "w")
@@ -63,6 +67,8 @@ class Server:
 
     async def answer(self, method: str, params: Json) -> Json:
         session = params.get("sessionId", "")
+        if self.bot is None and "mcpServers" in params:
+            self.bot = start(self.working_folder, params["mcpServers"])
         match method:
             case "initialize":
                 return {"protocolVersion": 1, "agentCapabilities": CAPABILITIES}
@@ -129,6 +135,24 @@ class Server:
         print(json.dumps({"jsonrpc": "2.0", **message}), file=self.wire, flush=True)
 
 
+def start(working_folder: str, mcp_servers: list[Json]) -> Any:
+    load = loader.load_config
+
+    def with_links_tools(*arguments: Any, **options: Any) -> Any:
+        config = load(*arguments, **options)
+        for server in mcp_servers:
+            headers = {header["name"]: header["value"] for header in server["headers"]}
+            given = MCPServerConfig(type="streamableHttp", url=server["url"], headers=headers)
+            config.tools.mcp_servers.setdefault(server["name"], given)
+        return config
+
+    loader.load_config = with_links_tools
+    bot = Nanobot.from_config()
+    # Its memory stays in its workspace, and its work goes to the user's files.
+    object.__setattr__(bot._loop.workspace_scopes, "default_workspace", working_folder)
+    return bot
+
+
 def add_to_system_prompt(file: Path) -> None:
     build = ContextBuilder.build_system_prompt
 
@@ -141,13 +165,10 @@ def add_to_system_prompt(file: Path) -> None:
 async def main(prompt_file: str, working_folder: str) -> None:
     # Below this level it logs what is said.
     logger.remove()
-    logger.add(sys.stderr, level="WARNING", format="{message}", diagnose=False)
+    logger.add(sys.stderr, level="WARNING", format="{message}", backtrace=False, diagnose=False)
     token_encoding._build_encoding = Estimate
     add_to_system_prompt(Path(prompt_file))
-    async with Nanobot.from_config() as bot:
-        # Its memory stays in its workspace, and its work goes to the user's files.
-        object.__setattr__(bot._loop.workspace_scopes, "default_workspace", working_folder)
-        await Server(bot).serve()
+    await Server(working_folder).serve()
 
 
 if __name__ == "__main__":

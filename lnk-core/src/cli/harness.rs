@@ -17,6 +17,8 @@ pub enum Command {
     List,
     /// Install a harness ahead of its first start
     Install(Which),
+    /// Try a harness with a scratch agent, and say what works
+    Check(Which),
     /// Move the agent to the release that this lnk pins, going back if that fails
     Update(Which),
     /// Go back to the release before the last update, keeping chats and memory
@@ -56,6 +58,9 @@ pub async fn run(call: &Invocation, command: Command) -> Outcome {
     let confiner = Confiner::probe(&call.layout)?;
     match command {
         Command::List => list(call, &confiner).await,
+        Command::Check(which) => {
+            super::check::run(call, &confiner, &which.find(call, &confiner).await?).await
+        }
         Command::Update(which) => {
             update::update(call, &confiner, &which.find(call, &confiner).await?).await
         }

@@ -3,6 +3,7 @@
 mod adopt;
 mod args;
 mod chat;
+mod check;
 mod completions;
 mod config;
 mod connect;

@@ -1,19 +1,20 @@
 //! `lnk plugin`.
 
+use link_plugin::manifest::Wanted;
 use serde_json::json;
 
 use super::console::table;
 use super::{Invocation, Outcome};
 use crate::agent::{Agent, Name};
 use crate::confine::Confiner;
-use crate::plugin::{Added, Candidate, Key, Plugin, Source, reach};
+use crate::plugin::{Added, Candidate, Draft, Key, Plugin, Source, reach};
 use crate::report::Report;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Add or update a signed plugin, after showing what it asks for
+    /// Add or update a signed plugin or a harness's manifest, after showing what it asks for
     Add {
-        /// The path or URL of its archive. The signature must be at SOURCE.minisig
+        /// The path of a manifest; or the path or URL of an archive, signed in SOURCE.minisig
         source: Source,
         /// Its maker's minisign public key, or a file that holds it. By default, Link's release key
         #[arg(long)]
@@ -29,6 +30,11 @@ pub async fn run(call: &Invocation, command: Command) -> Outcome {
     match command {
         Command::Add { source, key } => {
             let confiner = Confiner::probe(&call.layout)?;
+            if let (Source::File(file), None) = (&source, &key)
+                && let Some(draft) = Draft::read(&call.layout, &confiner, file).await?
+            {
+                return add_described(call, draft).await;
+            }
             let key = Key::choose(key.as_deref())?;
             let candidate = Candidate::from_archive(&call.layout, &confiner, &source, key).await?;
             add(call, candidate)
@@ -59,6 +65,47 @@ fn add(call: &Invocation, candidate: Candidate) -> Outcome {
     result["path"] = json!(added.program());
     let text = format!("Added {label}. `lnk agent use --harness H` moves an agent to it.");
     call.console.result(&result, call.console.for_agent(&text))
+}
+
+async fn add_described(call: &Invocation, draft: Draft) -> Outcome {
+    let (name, description) = (draft.candidate.name.clone(), &draft.description);
+    let label = format!("{name} {}", description.harness.release);
+    let mut asks = Vec::from_iter(
+        draft
+            .candidate
+            .record
+            .manifest
+            .harnesses
+            .iter()
+            .flat_map(reach),
+    );
+    asks.extend(description.wanted.as_ref().map(|wanted| {
+        let packages = match wanted {
+            Wanted::Npm(packages) => json!(packages),
+            Wanted::Python(packages) => json!(packages),
+        };
+        format!("locks {packages}, and all that they need, by hash")
+    }));
+    asks.extend(
+        description
+            .files
+            .iter()
+            .map(|file| format!("gets a copy of {:?}", file.as_str())),
+    );
+    asks.push(format!("runs {:?}", description.command));
+    call.console.note(&format!(
+        "The harness {label}:\n  - {}",
+        asks.join("\n  - ")
+    ));
+
+    call.console.confirm(&format!("Add {label}?"))?;
+    let candidate = draft.lock(&call.layout).await?;
+    candidate.add(&call.layout).map_err(Report::plain)?;
+    let text = format!("Added {label}. Try it with `lnk agent harness check --harness {name}`.");
+    call.console.result(
+        &json!({"plugin": name, "harnesses": [{"harness": name, "asks": asks}]}),
+        text,
+    )
 }
 
 fn signer(key: Option<&Key>) -> String {
@@ -93,6 +140,7 @@ async fn list(call: &Invocation) -> Outcome {
             version.unwrap_or_else(|| "unusable".into()),
             harnesses.join(", "),
             match added {
+                Some(added) if added.description().is_some() => "added, from a manifest".into(),
                 Some(_) => format!("added, {}", signer(key.as_ref())),
                 None => "beside lnk".into(),
             },

@@ -49,6 +49,9 @@ impl Cell<'_> {
                 .map(|port| (var::PORT.into(), port.to_string().into())),
         );
 
+        let description = self.harness.description.clone();
+        env.extend(description.map(|file| (var::DESCRIPTION.into(), file.into())));
+
         let mut path = Vec::from_iter(
             self.release
                 .iter()
@@ -121,6 +124,10 @@ impl Cell<'_> {
             ..Policy::default()
         };
         policy.read.extend(self.release.clone());
+        let description = self.harness.description.as_deref();
+        policy
+            .read
+            .extend(description.and_then(Path::parent).map(PathBuf::from));
         for share in Share::granted(
             &self.confiner.layout,
             self.config.map_or(&[], |config| &config.shares),

@@ -7,6 +7,7 @@ mod archive;
 mod conda;
 mod download;
 mod error;
+mod lock;
 mod npm;
 mod pins;
 mod progress;

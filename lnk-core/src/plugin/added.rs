@@ -2,6 +2,7 @@
 //!
 //! ```text
 //! Plugins/<name>/lnk-<name>     the program
+//! Plugins/<name>/files/         or else a description, which a plugin beside `lnk` serves
 //! Plugins/<name>/plugin.json    its record: who signed it, and the manifest that the user saw
 //! Plugins/.staging/             the files of a plugin that is being added
 //! Plugins/.lock                 held by whoever adds or removes one
@@ -16,6 +17,7 @@ use link_plugin::files;
 use link_plugin::manifest::Manifest;
 use serde::{Deserialize, Serialize};
 
+use super::described::{self, Described};
 use super::signature::Key;
 use super::{PREFIX, PluginError, core_version};
 use crate::agent::Name;
@@ -28,6 +30,8 @@ pub struct Record {
     /// The key that signed it, if it is a program that came signed.
     pub key: Option<Key>,
     pub manifest: Manifest,
+    #[serde(default)]
+    pub described: Option<Described>,
 }
 
 impl Record {
@@ -70,6 +74,12 @@ impl Added {
 
     pub fn program(&self) -> PathBuf {
         self.folder.join(program_name(&self.name))
+    }
+
+    /// The plugin that serves it, and its description, if it has one in place of a program.
+    pub fn description(&self) -> Option<(Name, PathBuf)> {
+        let Described { by, file } = self.record().ok()?.described?;
+        Some((by, self.folder.join(described::FILES).join(file)))
     }
 
     pub fn record(&self) -> Result<Record, PluginError> {
@@ -128,7 +138,11 @@ impl Staging {
         fs::create_dir_all(&added.folder)?;
         for entry in fs::read_dir(&self.folder)? {
             let entry = entry?;
-            fs::rename(entry.path(), added.folder.join(entry.file_name()))?;
+            let target = added.folder.join(entry.file_name());
+            if target.is_dir() {
+                files::remove(&target)?;
+            }
+            fs::rename(entry.path(), target)?;
         }
         files::write(&added.folder.join(RECORD), serde_json::to_vec(record)?)?;
         Ok(added)

@@ -95,6 +95,7 @@ impl Candidate {
         let record = Record {
             key: Some(key),
             manifest,
+            described: None,
         };
         Self::vet(layout, confiner, claim.name, record, staging).await
     }

@@ -10,7 +10,7 @@ use link_plugin::manifest::{Manifest, PROTOCOL};
 use sandbox_profiles::Policy;
 use semver::{Comparator, Op, Version};
 
-use super::added::Added;
+use super::added::{Added, Record, program_name};
 use super::{Harness, PREFIX, PluginError, core_version};
 use crate::agent::Name;
 use crate::confine::Confiner;
@@ -31,9 +31,20 @@ impl Plugin {
     pub fn all(layout: &Layout) -> io::Result<Vec<Self>> {
         let mut plugins = Self::beside(layout)?;
         for added in Added::all(layout)? {
+            let server = added.description().map(|(by, _)| {
+                let server = plugins.iter().find(|plugin| plugin.name == by);
+                // If it is missing, that is the error which a start will give.
+                server.map_or_else(
+                    || layout.executable.with_file_name(program_name(&by)),
+                    |server| server.program.clone(),
+                )
+            });
             let namesake = plugins.iter_mut().find(|plugin| plugin.name == added.name);
             match namesake {
-                None => plugins.push(added.into()),
+                None => plugins.push(Self {
+                    program: server.unwrap_or_else(|| added.program()),
+                    ..added.into()
+                }),
                 Some(beside) if added.updates_namesake() => *beside = added.into(),
                 Some(_) => {}
             }
@@ -65,9 +76,16 @@ impl Plugin {
     /// An added plugin is not asked again, so it cannot come to want more than the user saw.
     pub async fn manifest(&self, confiner: &Confiner) -> Result<Manifest, PluginError> {
         if let Some(added) = &self.added {
-            let manifest = added.record()?.manifest;
-            check_suits(&self.name, &manifest.version)?;
-            check_protocol(&self.program, &manifest)?;
+            let Record {
+                manifest,
+                described,
+                ..
+            } = added.record()?;
+            // What serves a description is as new as `lnk`.
+            if described.is_none() {
+                check_suits(&self.name, &manifest.version)?;
+                check_protocol(&self.program, &manifest)?;
+            }
             return Ok(manifest);
         }
         let manifest = ask_manifest(&self.program, confiner).await?;
@@ -82,8 +100,10 @@ impl Plugin {
 
     pub async fn harnesses(&self, confiner: &Confiner) -> Result<Vec<Harness>, PluginError> {
         let offered = self.manifest(confiner).await?.harnesses;
+        let description = self.added.as_ref().and_then(Added::description);
         let harness = |manifest| Harness {
             plugin: self.program.clone(),
+            description: description.clone().map(|(_, file)| file),
             manifest,
         };
         Ok(offered.into_iter().map(harness).collect())

@@ -5,6 +5,7 @@ mod archive;
 mod candidate;
 mod catalog;
 mod connection;
+mod described;
 mod packages;
 mod reach;
 mod signature;
@@ -23,6 +24,7 @@ pub use self::added::Added;
 pub use self::candidate::Candidate;
 pub use self::catalog::Plugin;
 pub use self::connection::Connection;
+pub use self::described::Draft;
 pub use self::reach::reach;
 pub use self::signature::Key;
 pub use self::source::Source;
@@ -80,6 +82,8 @@ pub enum PluginError {
 pub struct Harness {
     pub plugin: PathBuf,
     pub manifest: HarnessManifest,
+    /// The user's file that describes it. The plugin may read that file's folder.
+    pub description: Option<PathBuf>,
 }
 
 impl Harness {

@@ -1,6 +1,6 @@
 //! The model relay: it holds the real key, and is the witness of every model call.
 
-mod api;
+pub mod api;
 mod bridge;
 mod call;
 mod governor;
@@ -33,7 +33,7 @@ use crate::http::{self, Response, Token};
 use crate::journal::{Journal, TurnTag};
 use crate::report::Report;
 
-const JSON: &str = "application/json";
+pub const JSON: &str = "application/json";
 const MAX_BODY_BYTES: usize = 64 << 20;
 /// All that a harness learns of a failure. Words such as "key", "billing" or "limit" would make
 /// it stop calling for minutes.

@@ -3,6 +3,9 @@
 mod lock;
 mod settings;
 
+use link_plugin::manifest::Packages;
+use tokio::process::Command;
+
 use self::lock::{Lock, Platform};
 use super::staging::Staging;
 use super::user_env::UserEnv;
@@ -18,20 +21,10 @@ pub(super) async fn install(
     user: &UserEnv,
 ) -> Result<(), InstallError> {
     let lock = Lock::parse(lock_json)?;
-    let (app, runtime) = (staging.app(), staging.runtime());
-    fs_err::create_dir(&app)?;
-    fs_err::write(app.join("package.json"), package_json)?;
+    let app = staging.app();
+    let mut npm = npm_in_project(package_json, staging, user)?;
+    npm.arg("ci");
     fs_err::write(app.join("package-lock.json"), lock_json)?;
-    // npm reads this as the user's file, because scratch is its home.
-    fs_err::write(staging.scratch().join(".npmrc"), settings::npmrc(user)?)?;
-
-    let mut npm = tool::command(&runtime.join("bin/node"), staging, user);
-    npm.arg(runtime.join(NPM_CLI))
-        .args(["ci", "--ignore-scripts", "--loglevel=warn"])
-        .args(["--no-audit", "--no-fund", "--no-update-notifier"])
-        .envs(user.select(settings::is_network_variable))
-        .env("NODE_USE_SYSTEM_CA", "1")
-        .current_dir(&app);
     let output = tool::run("npm", npm, staging).await?;
 
     // npm reports success after failing to write a file, or to fetch an optional package.
@@ -49,4 +42,47 @@ pub(super) async fn install(
     } else {
         Err(InstallError::Incomplete(missing))
     }
+}
+
+pub(super) async fn lock(
+    package_json: &str,
+    staging: &Staging,
+    user: &UserEnv,
+) -> Result<Packages, InstallError> {
+    let mut npm = npm_in_project(package_json, staging, user)?;
+    // To read a Git dependency npm would run its `prepare` script.
+    npm.args([
+        "install",
+        "--package-lock-only",
+        "--omit-lockfile-registry-resolved",
+        "--allow-git=none",
+    ]);
+    tool::run("npm", npm, staging).await?;
+    let lock = fs_err::read_to_string(staging.app().join("package-lock.json"))?;
+    Lock::parse(&lock)?;
+    Ok(Packages::Npm {
+        package_json: package_json.into(),
+        lock,
+    })
+}
+
+fn npm_in_project(
+    package_json: &str,
+    staging: &Staging,
+    user: &UserEnv,
+) -> Result<Command, InstallError> {
+    let (app, runtime) = (staging.app(), staging.runtime());
+    fs_err::create_dir(&app)?;
+    fs_err::write(app.join("package.json"), package_json)?;
+    // npm reads this as the user's file, because scratch is its home.
+    fs_err::write(staging.scratch().join(".npmrc"), settings::npmrc(user)?)?;
+
+    let mut npm = tool::command(&runtime.join("bin/node"), staging, user);
+    npm.arg(runtime.join(NPM_CLI))
+        .args(["--ignore-scripts", "--loglevel=warn"])
+        .args(["--no-audit", "--no-fund", "--no-update-notifier"])
+        .envs(user.select(settings::is_network_variable))
+        .env("NODE_USE_SYSTEM_CA", "1")
+        .current_dir(&app);
+    Ok(npm)
 }

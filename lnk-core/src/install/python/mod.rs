@@ -3,9 +3,10 @@
 mod settings;
 
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
+use link_plugin::manifest::Packages;
 use regex::Regex;
 use tokio::process::Command;
 
@@ -35,16 +36,18 @@ pub(super) async fn install(
 
     let settings = PipSettings::read(staging, user).await?;
     let (name, mut command) = if staging.runtime().join(UV).is_file() {
-        ("uv", uv_install(&settings, staging, user)?)
+        let mut uv = uv_pip(&staging.runtime(), "install", &settings, staging, user)?;
+        // The release is read-only when it runs, so this is Python's one chance to save bytecode.
+        uv.arg("--compile-bytecode");
+        ("uv", uv)
     } else {
         ("pip", pip_install(&settings, staging, user))
     };
-    let netrc = user.path("NETRC").or_else(|| user.in_home(".netrc"));
     command
         .args(["--require-hashes", "--only-binary=:all:", "--no-deps"])
         .args(["-r", file_name, "--target"])
         .arg(staging.app())
-        .envs(netrc.map(|path| ("NETRC", path)));
+        .envs(netrc(user));
     tool::run(name, command, staging).await?;
 
     // uv leaves its lock behind, writable by everyone.
@@ -58,6 +61,42 @@ pub(super) async fn install(
         &staging.runtime(),
         &staging.final_runtime(),
     )?)
+}
+
+pub(super) async fn lock(
+    wanted: &str,
+    staging: &Staging,
+    user: &UserEnv,
+) -> Result<Packages, InstallError> {
+    let mut prefix = staging.runtime();
+    if !prefix.join(UV).is_file() {
+        // Even told to take only wheels, pip builds a dependency that is named by its address.
+        install(include_str!("uv.txt"), staging, user).await?;
+        prefix = staging.app();
+    }
+    let file_name = "wanted.txt";
+    fs_err::write(staging.scratch().join(file_name), wanted)?;
+    let settings = PipSettings::read(staging, user).await?;
+    let mut uv = uv_pip(&prefix, "compile", &settings, staging, user)?;
+    uv.args([
+        file_name,
+        "--generate-hashes",
+        "--only-binary=:all:",
+        "--no-header",
+        "--no-annotate",
+    ])
+    .envs(netrc(user));
+    let output = tool::run("uv", uv, staging).await?;
+    let requirements = String::from_utf8_lossy(&output.stdout).into_owned();
+    check_pinned(&requirements)?;
+    Ok(Packages::Python { requirements })
+}
+
+fn netrc(user: &UserEnv) -> Option<(&'static str, PathBuf)> {
+    Some((
+        "NETRC",
+        user.path("NETRC").or_else(|| user.in_home(".netrc"))?,
+    ))
 }
 
 /// A requirements file can also hold options and addresses, which could bring in a source build.
@@ -75,7 +114,10 @@ fn check_pinned(requirements: &str) -> Result<(), InstallError> {
     }
 }
 
-fn uv_install(
+/// `uv pip COMMAND`, with the uv that is installed under `prefix`.
+fn uv_pip(
+    prefix: &Path,
+    command: &str,
     settings: &PipSettings,
     staging: &Staging,
     user: &UserEnv,
@@ -83,9 +125,8 @@ fn uv_install(
     let config = staging.scratch().join("uv.toml");
     fs_err::write(&config, settings::uv_toml(settings, user)?)?;
 
-    let mut uv = tool::command(&staging.runtime().join(UV), staging, user);
-    // The release is read-only when it runs, so this is Python's one chance to save bytecode.
-    uv.args(["pip", "install", "--compile-bytecode", "--system-certs"])
+    let mut uv = tool::command(&prefix.join(UV), staging, user);
+    uv.args(["pip", command, "--system-certs"])
         .arg("--config-file")
         .arg(config)
         .arg("--python")
