@@ -72,6 +72,19 @@ fn a_crash_cuts_the_turn_off_once_and_the_next_message_is_answered() {
 }
 
 #[test]
+fn a_harness_that_lives_on_but_cannot_answer_is_restarted() {
+    let world = World::started();
+    let starts = || world.logs().matches("starting Fake").count();
+    assert_has(&world.send("!silent").fails(), "no answer came");
+    world.send("still there?").ok();
+    assert_eq!(starts(), 1);
+
+    assert_has(&world.send("!break").fails(), "no answer came");
+    assert_has(&world.send("back?").ok(), "back?");
+    assert_eq!(starts(), 2);
+}
+
+#[test]
 fn an_overlong_line_from_the_harness_is_refused_by_name() {
     let world = World::started();
     assert_has(&world.send("!flood").fails(), "limit of 64 MiB");

@@ -5,11 +5,14 @@ use std::convert::Infallible;
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use link_plugin::acp::{Incoming, MAX_LINE_BYTES, Peer, SESSION_CANCEL, SESSION_UPDATE};
 use link_plugin::files;
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
+
+static IS_BROKEN: AtomicBool = AtomicBool::new(false);
 
 #[tokio::main(flavor = "current_thread")]
 pub async fn main() -> ExitCode {
@@ -126,6 +129,9 @@ impl Turn {
                 std::thread::sleep(std::time::Duration::MAX);
             }
             ("!silent", _) => {}
+            // Ends this turn, and every later one, without a word.
+            ("!break", _) => IS_BROKEN.store(true, Ordering::Relaxed),
+            _ if IS_BROKEN.load(Ordering::Relaxed) => {}
             ("!hang" | "!deaf", _) => std::future::pending().await,
             ("!die", _) => std::process::exit(9),
             _ => self.ask_model(text).await,

@@ -240,7 +240,7 @@ impl Supervisor {
             outcome,
             wedged,
             afterwards,
-            ..
+            prompt,
         } = self.prompt(&run, turn, thread, &recap, ticket).await;
         drop(typing);
         let recap_waits = run.inbox.is_command(text) && !matches!(recap(false), Ok(None));
@@ -260,7 +260,16 @@ impl Supervisor {
             self.follow(turn, updates);
         }
         self.after_turn(&run, &turn.chat).await;
-        Ok(wedged)
+        let is_suspect = outcome.state == TurnState::Failed && prompt.is_none();
+        Ok(wedged || (is_suspect && self.is_broken(&run).await))
+    }
+
+    /// Whether a harness lives on but can no longer answer, as a full disk can leave one.
+    async fn is_broken(&self, run: &Arc<Run>) -> bool {
+        let proof = self.stopping.run_until_cancelled(run.dry_turn()).await;
+        matches!(proof, Some(Err(_)))
+            && !run.plugin.has_ended()
+            && matches!(self.phase(), Phase::Ready(current) if Arc::ptr_eq(&current, run))
     }
 
     async fn prompt(
