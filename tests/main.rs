@@ -25,6 +25,7 @@ mod sandbox;
 mod schedules;
 mod service;
 mod sleep;
+mod soak;
 mod spending;
 mod strays;
 mod supervisor;

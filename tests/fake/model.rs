@@ -71,6 +71,6 @@ pub async fn ask(home: &Path, history: &[Value], mut say: impl FnMut(&str)) -> S
         home.join("last-reply"),
         [format!("{}\n", response.status()).into_bytes(), received].concat(),
     )
-    .unwrap();
+    .ok();
     answer
 }
