@@ -6,6 +6,7 @@
 mod access;
 mod acp;
 mod agents;
+mod bench;
 mod chat;
 mod contract;
 mod editor;

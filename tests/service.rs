@@ -43,25 +43,11 @@ fn install(world: &World) -> PathBuf {
 }
 
 #[test]
-fn the_unit_is_valid_and_start_and_stop_go_through_it() {
+fn start_and_stop_go_through_the_unit() {
     let world = with_systemctl();
     world.lnk("agent start").ok();
     let unit = install(&world);
     assert_has(&read(&unit), r#"100%% $HOME \"Link\"""#);
-    let mut verify = world.command("systemd-analyze");
-    let verified = verify
-        .env("XDG_RUNTIME_DIR", world.home())
-        .args(["--user", "verify"])
-        .arg(&unit)
-        .output();
-    let verified = verified.expect("these tests need systemd-analyze");
-    assert_eq!(
-        (
-            verified.status.success(),
-            &*String::from_utf8_lossy(&verified.stderr)
-        ),
-        (true, "")
-    );
 
     let asked = || read(world.home().join("asked"));
     assert_has(&asked(), "systemctl --user enable lnk-main-");
@@ -92,4 +78,24 @@ fn the_service_is_removed_whatever_its_state() {
         assert_has(&world.lnk("agent service install").fails(), "no bus");
         assert!(!unit.exists());
     }
+}
+
+#[test]
+#[ignore = "needs systemd-analyze; .ci/run runs it"]
+fn the_unit_is_valid() {
+    let world = with_systemctl();
+    let mut verify = world.command("systemd-analyze");
+    verify
+        .env("XDG_RUNTIME_DIR", world.home())
+        .args(["--user", "verify"])
+        .arg(install(&world));
+    let verified = verify.output().unwrap();
+    world.lnk("agent stop").ok();
+    assert_eq!(
+        (
+            verified.status.success(),
+            &*String::from_utf8_lossy(&verified.stderr)
+        ),
+        (true, "")
+    );
 }

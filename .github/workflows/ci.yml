@@ -22,6 +22,8 @@ jobs:
       - uses: mamba-org/setup-micromamba@v2
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --component clippy,rustfmt
       - run: sudo apt-get update && sudo apt-get install --yes minisign
+      # One test makes hosts of its own, which Ubuntu forbids by default.
+      - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run
       - run: .ci/rehearse-release --from target/debug
 

@@ -77,6 +77,7 @@ fn meet(near: &mut Command, far: &Peer, patience: &str) -> [String; 2] {
 }
 
 #[test]
+#[ignore = "needs Python, ip and user namespaces; .ci/run runs it"]
 fn it_neither_reaches_nor_is_reached_by_another_host() {
     let near = Peer::holding(Command::new("unshare").arg("-Urn"));
     let far = Peer::holding(near.command().args(["unshare", "-n"]));

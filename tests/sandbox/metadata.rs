@@ -17,6 +17,7 @@ fn changed_at(path: &Path) -> (i64, i64) {
 }
 
 #[test]
+#[ignore = "needs Python and git; .ci/run runs it"]
 fn it_changes_metadata_only_where_it_may_write() {
     on_each_machine(|world| {
         let every_way = |path| python(world, include_str!("metadata.py")).arg(path);
@@ -40,6 +41,7 @@ fn it_changes_metadata_only_where_it_may_write() {
 }
 
 #[test]
+#[ignore = "needs Python and git; .ci/run runs it"]
 fn everyday_tools_keep_modes_and_times_but_get_no_privilege() {
     on_each_machine(|world| {
         let script = "set -e; umask 022; mkdir a b; echo true > a/run; chmod +x a/run; a/run
@@ -59,6 +61,7 @@ fn everyday_tools_keep_modes_and_times_but_get_no_privilege() {
 }
 
 #[test]
+#[ignore = "needs Python and git; .ci/run runs it"]
 fn threads_signals_and_a_moving_link_do_not_mislead_the_broker() {
     let world = World::fake_on(Machine {
         tier: Tier::Ubuntu,

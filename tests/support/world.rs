@@ -105,7 +105,7 @@ impl World {
             fake.exists(),
             "the fake harness is not built: run `cargo test` without `--test`"
         );
-        for executable in EXECUTABLES.iter().map(Path::new).chain([&*fake]) {
+        for executable in &Vec::from_iter(EXECUTABLES.map(built).into_iter().chain([fake])) {
             if fs::hard_link(
                 executable,
                 world.bin().join(executable.file_name().unwrap()),
@@ -374,4 +374,12 @@ fn registry_settings() -> impl Iterator<Item = (&'static str, OsString)> {
 
 fn system_certificates() -> OsString {
     env::var_os("SSL_CERT_FILE").unwrap_or_else(|| "/etc/ssl/certs/ca-certificates.crt".into())
+}
+
+/// The benchmark names a folder of release builds.
+fn built(executable: &str) -> PathBuf {
+    let path = Path::new(executable);
+    env::var_os("LNK_TEST_BIN").map_or(path.into(), |folder| {
+        Path::new(&folder).join(path.file_name().unwrap())
+    })
 }
