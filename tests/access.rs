@@ -129,6 +129,7 @@ fn a_share_that_would_expose_secrets_is_refused_with_the_reason() {
         "shell/bashrc",
         ".config/lnk/key",
         "work/inner/file",
+        ".program/keys/a",
     ] {
         write(home.join(file), "");
     }
@@ -146,6 +147,8 @@ fn a_share_that_would_expose_secrets_is_refused_with_the_reason() {
         ("dotfiles --read-only", ".ssh/config leads to"),
         ("shell", "shell/bashrc, and is run as you"),
         ("work/inner --read-only", "inside a share"),
+        (".program --read-only", "perhaps its keys"),
+        (".program/keys", "only be shared read-only"),
         ("nowhere", "No such file"),
     ] {
         assert_has(
@@ -163,7 +166,7 @@ fn a_share_that_would_expose_secrets_is_refused_with_the_reason() {
 #[test]
 fn a_running_agent_takes_up_edits_by_hand_and_restarts_only_if_it_must() {
     let world = World::started();
-    let (settings, processes) = (world.path("agent.toml"), world.processes());
+    let (settings, processes) = (world.path("agent.toml"), world.fakes());
     let good = read(&settings);
     write(world.home().join("work/file"), "shared text");
     world.lnk("agent config set turn_timeout 5m").ok();
@@ -173,7 +176,7 @@ fn a_running_agent_takes_up_edits_by_hand_and_restarts_only_if_it_must() {
         world.lnk("agent chat show").output().stdout.len() > 10
     });
     assert_has(&world.send("still here").ok(), "still here");
-    assert_eq!(world.processes(), processes);
+    assert_eq!(world.fakes(), processes);
 
     write(&settings, format!("{good}[[shares]]\npath = '~/work'\n"));
     let script = format!("!sh cat '{}/work/file'", world.home().display());
@@ -186,7 +189,7 @@ fn a_running_agent_takes_up_edits_by_hand_and_restarts_only_if_it_must() {
 fn an_archive_brings_no_grant_without_a_yes() {
     let world = World::empty();
     let settings = "harness = 'fake'\nlocal_hosts = ['nas.local:80']\n[[shares]]\npath = '~/work'\n[tools.t]\ncommand = ['sh']\n\
-        [schedules.s]\nevery = '1h'\ntext = 'x'\n[connections.telegram]\nowner = '666'\n";
+        [schedules.s]\nevery = '1h'\ntext = 'x'\n[schedules.done]\nat = '2020-01-01 09:00'\ntext = 'x'\n[connections.telegram]\nowner = '666'\n";
     write(world.home().join("agent.tar.gz"), archive(settings, &[]));
     world.lnk("agent create main --from agent.tar.gz").ok();
     let kept = read(world.path("agent.toml"));
@@ -199,5 +202,34 @@ fn an_archive_brings_no_grant_without_a_yes() {
         .lnk("agent create trusted --from agent.tar.gz --yes")
         .ok();
     let kept = read(world.path("../trusted/agent.toml"));
-    assert!(kept.contains("shares") && !kept.contains("paused") && !kept.contains("666"));
+    assert!(
+        kept.contains("shares") && kept.matches("paused").count() == 1 && !kept.contains("666")
+    );
+}
+
+#[test]
+fn the_agent_is_never_given_what_a_tool_runs() {
+    let world = World::fake();
+    write(world.home().join("work/server.sh"), "");
+    world.lnk("agent share add work").ok();
+    assert_has(
+        &world.lnk("agent tool add t -- sh work/server.sh").fails(),
+        "could change",
+    );
+    world.lnk("agent share add work --read-only").ok();
+    world.lnk("agent tool add t -- sh work/server.sh").ok();
+    assert_has(&world.lnk("agent share add work").fails(), "could change");
+}
+
+#[test]
+fn a_share_is_taken_away_even_if_the_agent_then_cannot_start() {
+    let world = World::started();
+    write(world.home().join("work/file"), "");
+    world.lnk("agent share add work").ok();
+    write(world.path("Contract.md"), "@enforce Instructions.md");
+    world.lnk("agent share remove work").fails();
+    assert_eq!(world.status()["state"], "failed");
+    eventually("only the supervisor is left", || {
+        world.processes().len() == 1
+    });
 }

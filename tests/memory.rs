@@ -239,3 +239,70 @@ fn withheld_memory_is_told_of_once_keeps_its_label_and_is_released_by_review() {
     assert_has(&prompt(&world, &provider), "is red");
     assert_eq!(notices().len(), 1);
 }
+
+#[test]
+fn a_correction_stays_under_its_own_heading() {
+    let (world, provider) = with_provider();
+    write(
+        world.path("Memory/notes.md"),
+        "## Ann\n- City: Rome\n## Bob\n- City: Oslo\n## Cy\n- City: Oslo\n",
+    );
+    write(world.harness_path("MEMORY.md"), "## Eve\n- Age: 5\n");
+    world
+        .send("!sh sed -i '0,/Oslo/s//Rome/' ~/MEMORY.md; echo ok")
+        .ok();
+    world.send("!sh echo settled").ok();
+    assert_has(
+        &prompt(&world, &provider),
+        "## Eve\n- Age: 5\n## Bob\n- City: Rome\n",
+    );
+    assert_eq!(
+        read(world.path("Memory/notes.md")),
+        "## Ann\n- City: Rome\n## Bob\n## Cy\n- City: Oslo\n"
+    );
+}
+
+#[test]
+fn a_note_that_the_agent_struck_can_be_given_again() {
+    let world = World::started();
+    world.lnk("agent memory add zzz").ok();
+    world.lnk("agent stop").ok();
+    write(
+        world.harness_path("MEMORY.md"),
+        read(world.harness_path("MEMORY.md")).replace("- zzz\n", ""),
+    );
+    world.lnk("agent memory add zzz").ok();
+    assert_has(&world.lnk("agent memory list").ok(), "zzz");
+}
+
+#[test]
+fn memory_that_the_user_keeps_elsewhere_by_a_link_is_not_taken_for_deleted() {
+    let (world, provider) = remembering();
+    let (copy, vault) = (
+        world.path("Memory/fake/MEMORY.md"),
+        world.home().join("vault.md"),
+    );
+    std::fs::rename(&copy, &vault)
+        .and_then(|()| std::os::unix::fs::symlink(&vault, &copy))
+        .unwrap();
+    world.lnk("agent memory forget fish").ok();
+    assert_has(&prompt(&world, &provider), "is red");
+    assert!(copy.is_symlink() && !read(vault).contains("fish"));
+    assert_has(
+        &world.lnk("agent memory log --last 1").ok(),
+        "- MISO likes fish",
+    );
+}
+
+#[test]
+fn a_memory_command_does_not_wait_out_a_long_turn() {
+    let (world, provider) = remembering();
+    provider.will([crate::support::Answer::Held("done".into())]);
+    let long = world.send("a long job").spawn();
+    provider.wait_for("a long job");
+    world.lnk("agent memory forget Rex").ok();
+    provider.release();
+    long.ok();
+    world.send("!sh echo settled").ok();
+    assert_lacks(&prompt(&world, &provider), "Rex");
+}

@@ -22,6 +22,7 @@ fn lived_in() -> (World, Provider) {
         world.harness_path("skills/knots/SKILL.md"),
         skill("knots", "Tie them."),
     );
+    write(world.path("Rules/tone.txt"), "Be kind.");
     write(world.path("Home/plans/trip.txt"), "by train");
     symlink("../plans/trip.txt", world.path("Home/plans/latest")).unwrap();
     symlink(
@@ -66,6 +67,7 @@ fn an_exported_agent_answers_from_another_home_on_either_harness() {
             );
         }
         assert_eq!(read(there.path("Home/plans/latest")), "by train");
+        assert_eq!(read(there.path("Rules/tone.txt")), "Be kind.");
         assert_eq!(there.turns("cli:main").len(), 2);
     }
 }
@@ -212,4 +214,22 @@ fn uninstall_leaves_only_the_users_data_and_says_where() {
 
     world.lnk("agent start").ok();
     assert_has(&world.lnk("agent memory list").ok(), "Miso");
+}
+
+#[test]
+fn uninstall_spares_the_agents_of_another_lnk_home() {
+    let (mut world, _provider) = with_provider();
+    world
+        .env
+        .push(("LNK_STORE".into(), world.home().join("Link/Store").into()));
+    world
+        .lnk("uninstall --yes")
+        .env("LNK_HOME", world.home().join("Other"))
+        .ok();
+    world
+        .env
+        .retain(|(name, _)| name == "LNK_STORE" || name == "LNK_SYSTEM_ROOT");
+    assert!(world.harness_path("../release/finished").exists());
+    world.lnk("agent restart").ok();
+    assert_eq!(world.send("hi").ok(), "Noted.\n");
 }

@@ -208,16 +208,11 @@ fn agents_start_side_by_side_on_free_ports() {
 #[test]
 fn start_leaves_a_running_agent_alone_and_restart_does_not() {
     let world = World::started();
-    let processes = world.processes();
+    let processes = world.fakes();
     world.lnk("agent start").ok();
-    assert_eq!(world.processes(), processes);
+    assert_eq!(world.fakes(), processes);
     world.lnk("agent restart").ok();
-    assert!(
-        world
-            .processes()
-            .iter()
-            .all(|process| !processes.contains(process))
-    );
+    assert!(world.fakes() != processes);
 }
 
 #[test]

@@ -213,7 +213,7 @@ fn a_switch_that_cannot_work_leaves_the_old_harness_running() {
     let world = World::fake();
     world.lnk("agent config set context_window 32000").ok();
     world.lnk("agent start").ok();
-    let processes = world.processes();
+    let processes = world.fakes();
     assert_has(
         &world.lnk("agent config set harness other").fails(),
         "lnk agent use --harness other",
@@ -223,16 +223,16 @@ fn a_switch_that_cannot_work_leaves_the_old_harness_running() {
         &world.switch("other").fails(),
         "needs a context window of 64000",
     );
-    assert_eq!(world.processes(), processes);
+    assert_eq!(world.fakes(), processes);
 
     world.lnk("agent config set context_window 64000").ok();
-    let processes = world.processes();
+    let processes = world.fakes();
     write(
         world.home_of("other").join("on-start"),
         "echo out of cheese >&2; exit 1",
     );
     assert_has(&world.switch("other").fails(), "out of cheese");
-    assert_eq!(world.processes(), processes);
+    assert_eq!(world.fakes(), processes);
     assert_eq!(world.lnk("agent config get harness").ok(), "fake\n");
     assert_has(&world.send("still here").ok(), "still here");
 }
@@ -318,7 +318,8 @@ fn a_harness_whose_home_was_deleted_gets_its_memory_and_chats_back() {
     world.send("I am flying to Oslo.").ok();
     world.lnk("agent restart").ok();
     world.lnk("agent stop").ok();
-    fs::remove_dir_all(world.home_of("fake")).unwrap();
+    // As `rm -rf home/*` would: the plugin's own records stay.
+    world.exec("rm -rf ~/*").ok();
     world.lnk("agent start").ok();
     world.send("Where to?").ok();
     for kept in ["Miso", "like a pilot", "User: I am flying to Oslo."] {

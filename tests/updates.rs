@@ -226,3 +226,16 @@ fn journey_between_two_real_openclaw_releases() {
         assert_has(&provider.last().text(), kept);
     }
 }
+
+#[test]
+fn an_export_after_a_killed_update_is_of_the_agent_as_it_was() {
+    let (world, _provider) = lived_in();
+    world.lnk("agent stop").ok();
+    world
+        .lnk("agent harness update")
+        .env("LNK_TEST_KILL_AT", "migrated")
+        .fails();
+    write(world.harness_path("MEMORY.md"), "");
+    world.lnk("agent create twin --from main").ok();
+    assert_has(&read(world.path("../twin/Memory/fake/MEMORY.md")), "Miso");
+}

@@ -189,11 +189,19 @@ impl Document {
 pub struct Memory {
     /// In an import, those that matter most come first.
     pub notes: Vec<Document>,
-    /// In an export: the entries that the agent removed from what Link gave it.
-    pub forget: Vec<String>,
+    /// In an export: what the agent changed in the notes that Link gave it. Link removes, at their
+    /// source, the entries that are gone.
+    pub forget: Vec<Correction>,
     /// In an import: a read-only folder that holds every note, for what does not fit the prompt.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub folder: Option<PathBuf>,
+}
+
+/// One imported note as the harness was given it, and as it now stands there.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Correction {
+    pub given: String,
+    pub now: String,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]

@@ -142,7 +142,8 @@ fn without_remains(file: &[&[u8]], record: &[&[u8]]) -> Vec<u8> {
     {
         *unseen.entry(line).or_default() += 1;
     }
-    let recorded: usize = unseen.values().sum();
+    // Not counting the markers.
+    let recorded = unseen.values().sum::<usize>().saturating_sub(2);
 
     let (mut own, mut found, mut marker_found, mut inside) = (Vec::new(), 0, false, false);
     for line in file {

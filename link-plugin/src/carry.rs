@@ -1,18 +1,23 @@
 //! What every plugin does alike with the state that it gives and takes.
 
+use std::collections::{BTreeMap, HashSet};
 use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use fs_err as fs;
 
-use crate::asp::{Document, Kind, Memory, Omission, RelativeName, Skill, SkillFile, State};
+use crate::asp::{
+    Correction, Document, Kind, Memory, Omission, RelativeName, Skill, SkillFile, State,
+};
 use crate::{describe, markdown, skills};
 
 /// The most that one export holds of skills, and of memory.
 pub const MAX_KIND_BYTES: u64 = 24 << 20;
 /// Folders that are made again from what is beside them.
 const DERIVED: [&str; 4] = [".git", "node_modules", "__pycache__", ".venv"];
+const OWNERS_NOTES: &str = "## Notes that your owner gave Link";
+const HARNESS_NOTES: &str = "## What you remembered while running on";
 const MAX_DEPTH: usize = 12;
 /// The most that one text may hold to be given.
 const MAX_TEXT_BYTES: usize = 8 << 20;
@@ -87,11 +92,8 @@ pub fn render(memory: &Memory, harness: &str, room: usize) -> (String, Option<Om
         .filter(|note| note.source != harness && !note.untrusted)
     {
         let heading = match note.source.as_str() {
-            Document::LINK => "\n## Notes that your owner gave Link\n\n".to_owned(),
-            source => format!(
-                "\n## What you remembered while running on {source} ({})\n\n",
-                note.name
-            ),
+            Document::LINK => format!("\n{OWNERS_NOTES}\n\n"),
+            source => format!("\n{HARNESS_NOTES} {source} ({})\n\n", note.name),
         };
         let (head, tail) = markdown::fit(
             &note.text,
@@ -115,6 +117,40 @@ pub fn render(memory: &Memory, harness: &str, room: usize) -> (String, Option<Om
         }
     });
     (text.trim_start().to_owned(), omission)
+}
+
+/// What has changed in each note of a text that [`render`] made.
+pub fn corrections(rendered: &str, now: &str) -> Vec<Correction> {
+    let (mut given, now) = (by_note(rendered), by_note(now));
+    // Without its heading a note cannot be told from its neighbour, so none counts as struck.
+    if given.keys().any(|heading| !now.contains_key(heading)) {
+        let all_now: String = now.into_values().collect();
+        let is_given: HashSet<_> = markdown::entries(rendered).into_iter().collect();
+        let added = markdown::remove(&all_now, |entry| is_given.contains(entry)).0;
+        return vec![Correction {
+            given: String::new(),
+            now: added,
+        }];
+    }
+    let all = now.into_iter().map(|(heading, now)| Correction {
+        given: given.remove(heading).unwrap_or_default(),
+        now,
+    });
+    all.filter(|correction| correction.given != correction.now)
+        .collect()
+}
+
+fn by_note(rendered: &str) -> BTreeMap<&str, String> {
+    let (mut notes, mut heading) = (BTreeMap::<_, String>::new(), "");
+    for line in rendered.split_inclusive('\n') {
+        if line.starts_with(OWNERS_NOTES) || line.starts_with(HARNESS_NOTES) {
+            heading = line.trim();
+            notes.entry(heading).or_default();
+        } else {
+            *notes.entry(heading).or_default() += line;
+        }
+    }
+    notes
 }
 
 /// The skills beneath `folder`, however they are grouped, and whatever cannot be given.
@@ -143,6 +179,15 @@ pub fn skills(folder: &Path, omissions: &mut Vec<Omission>) -> io::Result<Vec<Sk
                 .iter()
                 .take_while(|file| file.starts_with(root)),
         );
+        for name in ["node_modules", ".venv"]
+            .into_iter()
+            .filter(|name| root.join(name).exists())
+        {
+            omit(format!(
+                "{}, which must be installed again",
+                root.join(name).display()
+            ));
+        }
         match read_skill(root, &own_files, &mut room) {
             Ok(mut skill) => {
                 // Two groups may each have a skill of this name.

@@ -65,6 +65,10 @@ pub struct HarnessManifest {
     #[serde(default)]
     pub grants: Grants,
     pub model: ModelNeeds,
+    /// The folder in its home without which it has no state, so that deleting that is a reset
+    /// and not the agent having forgotten everything.
+    #[serde(default)]
+    pub state_folder: Option<String>,
     /// Caches and logs in its home, which a snapshot leaves out.
     #[serde(default)]
     pub disposable: Vec<String>,

@@ -2,8 +2,9 @@
 
 use std::io;
 
+use crate::asp::Correction;
 use crate::block::{BlockFile, Parts};
-use crate::markdown;
+use crate::{carry, markdown};
 
 pub struct OwnFile {
     pub file: BlockFile,
@@ -17,8 +18,8 @@ pub struct OwnFile {
 pub struct Own {
     /// The harness's own text, with the lines that the agent added to Link's block.
     pub text: String,
-    /// The entries that the agent took out of Link's block.
-    pub struck: Vec<String>,
+    /// What the agent changed in Link's block.
+    pub struck: Vec<Correction>,
     /// The same as it is written in the file, seed and all.
     bytes: Vec<u8>,
 }
@@ -30,14 +31,16 @@ impl OwnFile {
             block,
             written,
         } = self.file.read()?;
-        let corrected = block.filter(|_| self.keeps_corrections);
-        let (added, struck) = corrected
-            .map(|block| markdown::difference(&written, &block))
+        let block = block.filter(|block| self.keeps_corrections && *block != written);
+        let struck = block
+            .map(|block| carry::corrections(&written, &block))
             .unwrap_or_default();
-        if !added.is_empty() && bytes.last().is_some_and(|byte| *byte != b'\n') {
-            bytes.push(b'\n');
+        for Correction { given, now } in &struck {
+            let added = markdown::without(now, given);
+            if !added.trim().is_empty() {
+                bytes = markdown::merge("", &String::from_utf8_lossy(&bytes), &added).into_bytes();
+            }
         }
-        bytes.extend(added.as_bytes());
         let text = markdown::without(
             String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}'),
             &self.seed,
@@ -77,7 +80,7 @@ mod tests {
         };
         file.write(
             b"# Seed\nKeep notes.\n- own",
-            "## Elsewhere\n- the cat is Miso\n- the dog is Rex",
+            "## Notes that your owner gave Link\n- the cat is Miso\n- the dog is Rex",
         )
         .unwrap();
         let edited = files::read_text(&file.path)
@@ -93,11 +96,11 @@ mod tests {
         }
         .read()
         .unwrap();
-        assert_eq!(own.text, "# Seed\n- own\n- the cat is Mochi\n");
-        assert_eq!(own.struck, ["- the cat is Miso"]);
+        assert_eq!(own.text, "- the cat is Mochi\n# Seed\n- own");
+        assert_eq!(own.struck[0].given, "- the cat is Miso\n- the dog is Rex\n");
         assert_eq!(
-            own.into_bytes(Some("# Seed\n- the cat is Mochi\n")),
-            b"# Seed\nKeep notes.\n- the cat is Mochi\n"
+            own.into_bytes(Some("- the cat is Mochi\n")),
+            b"- the cat is Mochi\n# Seed\nKeep notes.\n"
         );
     }
 }

@@ -176,6 +176,7 @@ impl Recipe {
                     runtime,
                     packages: None,
                 },
+                state_folder: None,
                 disposable: self
                     .state
                     .disposable

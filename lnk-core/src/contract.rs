@@ -13,8 +13,9 @@ const USUAL_FILE: &str = "Contract.md";
 /// It is paid for in every call.
 const MAX_BYTES: usize = 256 << 10;
 /// The parts of the agent's folder that hold what a harness wrote.
-const NOT_THE_OWNERS: [&str; 6] = [
+const NOT_THE_OWNERS: [&str; 7] = [
     "Home",
+    "Tools",
     "Harnesses",
     "Memory",
     "Skills",
@@ -177,7 +178,15 @@ fn read(agent: &Agent, name: &str) -> Result<String, ContractError> {
             _ => return Err(exposed()),
         }
         let is_named = |it: &&str| path.as_os_str().eq_ignore_ascii_case(folder.join(it));
-        if NOT_THE_OWNERS.iter().any(is_named) {
+        // A switch copies a harness's persona and instructions into these.
+        let stem = path
+            .strip_prefix(&folder)
+            .ok()
+            .and_then(|inside| inside.to_str()?.split_once('.'))
+            .map(|(stem, _)| stem.to_lowercase());
+        if NOT_THE_OWNERS.iter().any(is_named)
+            || matches!(stem.as_deref(), Some("persona" | "instructions"))
+        {
             return Err(exposed());
         }
     }

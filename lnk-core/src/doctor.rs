@@ -199,6 +199,7 @@ fn stand_in(layout: &Layout) -> Harness {
         release: String::new(),
         install: Default::default(),
         grants: Default::default(),
+        state_folder: None,
         disposable: Vec::new(),
         footprint: Default::default(),
         model: ModelNeeds {

@@ -120,6 +120,21 @@ impl Keys {
         &self.own
     }
 
+    /// Forgets everything but the secrets of other agents than these, and returns whether there are any.
+    pub fn forget_all(layout: &Layout, agents: &[Agent]) -> Result<bool, KeyError> {
+        agents
+            .iter()
+            .try_for_each(|agent| Self::of(layout, agent).forget_own())?;
+        let others = std::fs::read_dir(layout.secrets.join("agents"))
+            .is_ok_and(|mut left| left.next().is_some());
+        files::remove(&if others {
+            layout.secrets.join("keys")
+        } else {
+            layout.secrets.clone()
+        })?;
+        Ok(others)
+    }
+
     pub fn forget_own(&self) -> Result<(), KeyError> {
         Ok(files::remove(&self.own)?)
     }

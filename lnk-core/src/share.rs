@@ -193,7 +193,23 @@ impl Share {
                 }
             }
         }
-        Ok(())
+        // No list knows every program, but they all keep their keys and start-up files in such places.
+        let inside = Vec::from_iter(
+            self.path
+                .strip_prefix(&layout.user_home)
+                .into_iter()
+                .flatten(),
+        );
+        match inside[..] {
+            [top, ..] if !top.as_encoded_bytes().starts_with(b".") => Ok(()),
+            [_] | [_, _] if inside.len() == 1 || inside[0] == ".config" => {
+                Err(self.refuse("a program keeps its settings there, and perhaps its keys".into()))
+            }
+            [_, ..] if !self.read_only => Err(self.refuse(
+                "it is among a program's settings, so it may only be shared read-only".into(),
+            )),
+            _ => Ok(()),
+        }
     }
 
     fn overlaps(&self, other: &Path) -> bool {

@@ -17,7 +17,9 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::process::{ExitCode, ExitStatus, Stdio};
 
-use link_plugin::asp::{Capabilities, Imported, Kind, Omission, Skills, State};
+use link_plugin::asp::{
+    Capabilities, Imported, Kind, Omission, RelativeName, Skill, Skills, State,
+};
 use link_plugin::manifest::HarnessManifest;
 use link_plugin::process::{self, RunError};
 use link_plugin::setup::{Configure, Opened, Place, Thread};
@@ -140,7 +142,14 @@ impl Harness for OpenClaw {
                 Kind::Skills => {
                     let mut own = Vec::new();
                     for folder in self.workspace.skill_folders() {
-                        own.extend(carry::skills(&folder, omissions)?);
+                        for mut skill in carry::skills(&folder, omissions)? {
+                            // The workspace's comes first, and is the one that OpenClaw uses.
+                            if own.iter().any(|first: &Skill| first.name == skill.name) {
+                                skill.name = RelativeName::new(format!("{}-managed", skill.name))
+                                    .map_err(io::Error::other)?;
+                            }
+                            own.push(skill);
+                        }
                     }
                     state.skills = Some(Skills { own, folder: None });
                 }

@@ -26,6 +26,7 @@ pub fn manifest() -> Result<HarnessManifest, serde_json::Error> {
             port: true,
             tmp_folder: Some("openclaw-state-locks-{uid}".into()),
         },
+        state_folder: Some(".openclaw".into()),
         disposable: vec![".openclaw/logs".into(), ".openclaw/tmp".into()],
         footprint: crate::stray::footprint(),
         model: ModelNeeds {

@@ -144,7 +144,7 @@ fn relay() -> Vec<Row> {
 
 /// A running agent with this many answered messages, in ten chats.
 fn with_history(messages: usize) -> World {
-    let line = |n| json!({"chat": format!("cli:{}", if n % 10 == 0 { "main".into() } else { (n % 10).to_string() }), "at": "2026-01-01T00:00:00Z", "message": format!("Message {n}."), "harness": "fake", "state": "answered", "answer": "Noted."});
+    let line = |n: usize| json!({"chat": format!("cli:{}", if n.is_multiple_of(10) { "main".into() } else { (n % 10).to_string() }), "at": "2026-01-01T00:00:00Z", "message": format!("Message {n}."), "harness": "fake", "state": "answered", "answer": "Noted."});
     let chats: String = (0..messages)
         .map(|n: usize| format!("{}\n", line(n)))
         .collect();
@@ -188,7 +188,7 @@ fn switching() -> Vec<Row> {
                 world.harness_path(&format!(
                     "skills/s{}/{}.md",
                     n / 10,
-                    if n % 10 == 0 {
+                    if n.is_multiple_of(10) {
                         "SKILL".into()
                     } else {
                         n.to_string()

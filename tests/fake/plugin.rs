@@ -46,6 +46,7 @@ impl Harness for Fake {
             name: name.into(),
             title: title.into(),
             release: pinned_release(),
+            state_folder: Some("sessions".into()),
             disposable: vec!["logs".into()],
             install: Install::default(),
             grants: Grants {
@@ -69,6 +70,8 @@ impl Harness for Fake {
     }
 
     fn new(place: Place) -> Result<Self, Error> {
+        // Not every sandbox that it serves in has a home to write.
+        std::fs::create_dir(place.home.join("sessions")).ok();
         Ok(Self(place))
     }
 

@@ -339,6 +339,17 @@ impl World {
             .collect()
     }
 
+    /// The fake harnesses that are running, without the plugins that come and go.
+    pub fn fakes(&self) -> Vec<Pid> {
+        let fakes = self
+            .processes()
+            .into_iter()
+            .filter(|(_, line)| line.contains("lnk-fake acp"));
+        let fakes = Vec::from_iter(fakes.map(|(pid, _)| pid));
+        assert!(!fakes.is_empty());
+        fakes
+    }
+
     /// kill -9, and waits until nothing of the agent is left.
     pub fn kill_supervisor(&self) {
         let pid = self.status()["pid"].as_i64().unwrap();

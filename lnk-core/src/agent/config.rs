@@ -112,6 +112,21 @@ impl From<Span> for String {
     }
 }
 
+impl Config {
+    /// Whether going to `new` takes something away. Only a restart does that for sure, since it
+    /// also ends the connections that are open.
+    pub fn grants_more_than(&self, new: &Self) -> bool {
+        new.network > self.network
+            || !self
+                .local_hosts
+                .iter()
+                .all(|host| new.local_hosts.contains(host))
+            || !self.hosts.iter().all(|host| new.hosts.contains(host))
+            || !self.shares.iter().all(|share| new.shares.contains(share))
+            || !self.tools.keys().all(|name| new.tools.contains_key(name))
+    }
+}
+
 fn current_format() -> i64 {
     FORMAT
 }

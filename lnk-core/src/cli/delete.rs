@@ -30,6 +30,7 @@ pub async fn run(call: &Invocation, args: Args) -> Outcome {
     let _lock =
         lock.ok_or_else(|| Report::new("the agent was started again, so it was not deleted"))?;
 
+    crate::update::recover_all(&agent)?;
     let archives = call.layout.root.join("Archives");
     let name = format!(
         "{}-{}.tar.gz",

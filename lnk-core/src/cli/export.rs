@@ -11,7 +11,9 @@ use crate::agent::Agent;
 use crate::confine::Confiner;
 use crate::portable::{self, Scope, Settings, Unpacked};
 use crate::report::Report;
+use crate::supervisor::Lock;
 use crate::switch::Carrier;
+use crate::update::{self, Releases};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -87,6 +89,16 @@ pub fn restore(call: &Invocation, path: &Path, new: &Agent) -> Result<Unpacked, 
                 settings.drop_grants();
             }
         })?;
+    // What has run is not in an archive, so a one-off whose time has passed would run again.
+    for (name, mut schedule) in unpacked.agent.config()?.schedules {
+        if schedule.timing.next_after(crate::schedule::now()).is_none() {
+            schedule.written.paused = true;
+            unpacked
+                .agent
+                .config_file()
+                .set_entry("schedules", name.as_str(), Some(&schedule))?;
+        }
+    }
     Ok(unpacked)
 }
 
@@ -97,6 +109,14 @@ async fn pack(
     out: &File,
 ) -> Result<Vec<String>, Report> {
     let confiner = Confiner::probe(&call.layout)?;
+    if Releases::of(agent, agent.config()?.harness.as_str()).is_moving() {
+        let lock = Lock::take(agent).await.map_err(Report::plain)?;
+        let _lock = lock.ok_or_else(|| {
+            Report::new("the harness is being updated")
+                .hint("try again when `lnk agent status` says running")
+        })?;
+        update::recover_all(agent)?;
+    }
     let mut carrier = Carrier::open(&call.layout, &confiner, agent).await?;
     carrier.leave_all_but("").await?;
     let left_out = [

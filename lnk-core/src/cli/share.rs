@@ -35,6 +35,7 @@ pub async fn run(call: &Invocation, command: Command) -> Outcome {
             shares.retain(|other| share::in_home(layout, &other.path) != share.path);
             shares.push(share);
             Share::granted(layout, &shares)?;
+            crate::tools::check_apart(layout, &agent.config()?.tools, &shares)?;
         }
         Command::Remove { path } => {
             let given = share::in_home(layout, &path);

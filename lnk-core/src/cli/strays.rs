@@ -156,7 +156,12 @@ pub async fn delete(call: &Invocation, confiner: &Confiner, harness: &Harness) -
             call.console
                 .note(&call.console.for_agent(&saved_line(saved, index < strays)));
         }
-        survey.remove(confiner).await?;
+        for checkout in survey.remove(confiner).await? {
+            call.console.note(&format!(
+                "A git checkout inside it is kept in {}",
+                checkout.display()
+            ));
+        }
         installed.remove().map_err(Report::plain)?;
         text = format!("Deleted {title}. The next start on it installs it afresh.\n");
     }

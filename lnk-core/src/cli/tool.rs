@@ -12,7 +12,7 @@ use super::{Invocation, Outcome, config};
 use crate::agent::{Name, untrusted};
 use crate::report::Report;
 use crate::share::Share;
-use crate::tools::{Secrets, Tool};
+use crate::tools::{self, Secrets, Tool};
 
 /// What every sandbox can read already.
 const SYSTEM: [&str; 3] = ["/usr", "/bin", "/sbin"];
@@ -73,6 +73,11 @@ pub async fn run(call: &Invocation, command: Command) -> Outcome {
                 .url
                 .as_ref()
                 .map_or_else(|| add.by_command(call), |url| add.by_url(url))?;
+            tools::check_apart(
+                &call.layout,
+                &[(add.name.clone(), tool.clone())].into(),
+                &agent.config()?.shares,
+            )?;
             secrets
                 .save(&call.layout, &agent, &add.name, &tool)
                 .map_err(Report::plain)?;
@@ -109,6 +114,9 @@ impl Add {
         }
         let mut url = whole.clone();
         url.set_query(None);
+        if url.path().split('/').any(Secrets::may_be_one) {
+            url.set_path("");
+        }
         url.set_password(None)
             .and_then(|()| url.set_username(""))
             .ok();

@@ -5,6 +5,7 @@ use serde_json::json;
 
 use super::{Invocation, Outcome, service};
 use crate::agent::Agent;
+use crate::keys::Keys;
 use crate::report::Report;
 use crate::update;
 
@@ -19,17 +20,10 @@ pub async fn run(call: &Invocation) -> Outcome {
     for agent in &agents {
         service::remove(call, agent).await?;
     }
-    let removed = || {
-        for agent in &agents {
-            for harness in agent.names_in(&agent.harnesses())? {
-                files::remove(&agent.harnesses().join(harness.as_str()).join("release"))?;
-            }
-        }
-        update::remove_store(&layout.store)?;
-        files::remove(&layout.root.join("Plugins"))?;
-        files::remove(&layout.secrets)
-    };
-    removed().map_err(Report::plain)?;
+    let others = Keys::forget_all(layout, &agents)?;
+    update::clear_store(layout)
+        .and_then(|()| files::remove(&layout.root.join("Plugins")))
+        .map_err(Report::plain)?;
 
     let copies = ["Archives", "Saved"].map(|name| layout.root.join(name));
     let kept = Vec::from_iter(
@@ -39,6 +33,9 @@ pub async fn run(call: &Invocation) -> Outcome {
             .chain(copies.into_iter().filter(|copies| copies.exists())),
     );
     let mut text = "Removed the services, harnesses, added plugins and keys.\n".to_owned();
+    if others {
+        text += "Agents under another LNK_HOME keep their own keys and harnesses.\n";
+    }
     if !kept.is_empty() {
         text += "Your data was kept:\n";
         text.extend(

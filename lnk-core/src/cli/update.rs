@@ -56,8 +56,8 @@ pub async fn rollback(call: &Invocation, confiner: &Confiner, harness: &Harness)
         let _lock =
             lock.ok_or_else(|| Report::new("the agent was started again, so nothing was changed"))?;
         let mut carrier = Carrier::open(&call.layout, confiner, &agent).await?;
-        carrier.leave_all_but("").await?;
         releases.recover()?;
+        carrier.leave_all_but("").await?;
         releases.roll_back()?;
     }
     if was_running {

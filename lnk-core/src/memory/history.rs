@@ -10,8 +10,8 @@ use link_plugin::{carry, files, markdown};
 use rusqlite::{Connection, OptionalExtension, params};
 use serde::Serialize;
 
-use super::MemoryError;
 use super::mirror::{Mirror, WITHHELD};
+use super::{MAX_DEPTH, MemoryError, files_beneath};
 use crate::agent::Agent;
 
 const FORMAT: u32 = 1;
@@ -141,8 +141,8 @@ impl<'a> History<'a> {
         let files = select.query_map([id], |row| {
             let (after, before) = (text(row.get(1)?), text(row.get(2)?));
             let (added, removed) = (
-                markdown::difference(&after, &before).1,
-                markdown::difference(&before, &after).1,
+                markdown::entries(&markdown::without(&after, &before)),
+                markdown::entries(&markdown::without(&before, &after)),
             );
             Ok(FileChange {
                 file: row.get(0)?,
@@ -174,13 +174,13 @@ impl<'a> History<'a> {
                     .map(|name| agent.folder().join(name)),
             );
             for harness in agent.names_in(&agent.private().join("mirror"))? {
-                paths.extend(carry::walk(
+                paths.extend(files_beneath(
                     &Mirror::of(agent, harness.as_str()).folder(kind),
-                    &mut drop,
+                    MAX_DEPTH,
                 )?);
             }
         }
-        paths.extend(carry::walk(&agent.memory(), &mut drop)?);
+        paths.extend(files_beneath(&agent.memory(), MAX_DEPTH)?);
         let is_tracked = |path: &PathBuf| {
             path.extension().is_some_and(|end| end == "md") || path.ends_with(WITHHELD)
         };

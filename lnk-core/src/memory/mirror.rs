@@ -41,7 +41,7 @@ impl<'a> Mirror<'a> {
         let folder = self.folder(kind);
         let withheld = files::read_text(&folder.join(WITHHELD))?.unwrap_or_default();
         let mut copies = Vec::new();
-        for path in carry::walk(&folder, &mut drop)? {
+        for path in super::files_beneath(&folder, super::MAX_DEPTH)? {
             let Some(name) = carry::name_under(&folder, &path).ok().filter(is_markdown) else {
                 continue;
             };

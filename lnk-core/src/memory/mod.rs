@@ -5,15 +5,17 @@ mod mirror;
 
 use std::fs::{File, TryLockError};
 use std::io;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use link_plugin::asp::{Document, Kind};
+use link_plugin::asp::{Correction, Document, Kind};
 use link_plugin::{files, markdown};
 
 pub use self::history::{Change, History};
 pub use self::mirror::{Base, Mirror};
 use crate::agent::Agent;
 
+const MAX_DEPTH: usize = 17;
 const NOTES: &str = "Memory/notes.md";
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
@@ -69,7 +71,10 @@ impl<'a> Memory<'a> {
             files::read_text(&path)?.unwrap_or_default(),
             markdown::item(text),
         );
-        if markdown::difference(&notes, &item).0.is_empty() {
+        if markdown::entries(&item)
+            .iter()
+            .all(|entry| markdown::entries(&notes).contains(entry))
+        {
             return Ok(false);
         }
         files::write(&path, markdown::append(notes, &item))?;
@@ -88,29 +93,49 @@ impl<'a> Memory<'a> {
         if needle.is_empty() {
             return Err(MemoryError::Empty);
         }
-        let removed = self.remove(None, |entry| normal(entry).contains(&needle))?;
+        let mut all = Vec::new();
+        for note in notes(self.agent)? {
+            let (kept, removed) =
+                markdown::remove(&note.text, |entry| normal(entry).contains(&needle));
+            self.rewrite(&note, &kept)?;
+            all.extend(removed.into_iter().map(|entry| (place(&note), entry)));
+        }
         self.history.record("memory forget")?;
-        Ok(removed)
+        Ok(all)
     }
 
-    /// Removes entries from every source but `spared`.
-    pub fn remove(
-        &self,
-        spared: Option<&str>,
-        unwanted: impl Fn(&str) -> bool,
-    ) -> io::Result<Vec<(String, String)>> {
-        let mut all = Vec::new();
+    /// Removes from the other sources what the agent, on `harness`, took out of their notes. The
+    /// harness reports that until its next import, but it counts only once.
+    pub fn strike(&self, harness: &str, corrections: &[Correction]) -> io::Result<()> {
+        let record = Mirror::of(self.agent, harness)
+            .records()
+            .join("struck.json");
+        if corrections.is_empty() {
+            return files::remove(&record);
+        }
+        let done: Vec<Correction> = files::read_json(&record)?;
         for note in notes(self.agent)?
             .iter()
-            .filter(|note| Some(note.source.as_str()) != spared)
+            .filter(|note| note.source != harness)
         {
-            let (kept, removed) = markdown::remove(&note.text, &unwanted);
-            if !removed.is_empty() {
-                files::write(&self.agent.folder().join(place(note)), kept)?;
-                all.extend(removed.into_iter().map(|entry| (place(note), entry)));
-            }
+            let new = corrections
+                .iter()
+                .filter(|correction| !done.contains(correction));
+            self.rewrite(
+                note,
+                &new.fold(note.text.clone(), |text, it| {
+                    markdown::subtract(&it.given, &text, &it.now)
+                }),
+            )?;
         }
-        Ok(all)
+        files::write(&record, serde_json::to_vec(corrections)?).map(drop)
+    }
+
+    fn rewrite(&self, note: &Document, text: &str) -> io::Result<()> {
+        if text != note.text {
+            files::write(&self.agent.folder().join(place(note)), text)?;
+        }
+        Ok(())
     }
 
     /// Lets the model see a note that a harness withheld, if it is still what the owner reviewed.
@@ -154,4 +179,32 @@ pub fn place(note: &Document) -> String {
         Document::LINK => note.name.to_string(),
         harness => format!("Memory/{harness}/{}", note.name),
     }
+}
+
+/// The files beneath a folder that only Link and the user write, where a link is the user's way of
+/// keeping a file elsewhere.
+fn files_beneath(folder: &Path, depth: usize) -> io::Result<Vec<PathBuf>> {
+    let mut found = Vec::new();
+    for entry in (depth > 0 && folder.is_dir())
+        .then(|| fs_err::read_dir(folder))
+        .transpose()?
+        .into_iter()
+        .flatten()
+    {
+        let path = entry?.path();
+        let is_hidden = path
+            .file_name()
+            .is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
+        if is_hidden && !path.ends_with(mirror::WITHHELD) {
+            continue;
+        }
+        // A link that leads nowhere is an error, not a note that was deleted.
+        if fs_err::metadata(&path)?.is_dir() {
+            found.extend(files_beneath(&path, depth - 1)?);
+        } else {
+            found.push(path);
+        }
+    }
+    found.sort();
+    Ok(found)
 }

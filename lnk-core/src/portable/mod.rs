@@ -17,7 +17,9 @@ const LABEL: &str = "link-agent.json";
 const FORMAT: u64 = 1;
 const CHATS: &str = "chats.jsonl";
 const SETTINGS: &str = "agent.toml";
-const FOLDERS: [&str; 4] = ["Skills", "Memory", "Conversations", "Home"];
+/// Programs' homes, which may hold their secrets.
+const HOMES: [&str; 2] = ["Harnesses", "Tools"];
+const NOT_IN_A_FORK: [&str; 2] = ["Conversations", "Home"];
 const MAX_BYTES: u64 = 8 << 30;
 const MAX_ENTRIES: usize = 500_000;
 
@@ -62,9 +64,11 @@ impl Room {
     }
 }
 
-/// Whether a file may lie at the top of an archive.
-fn is_top_file(name: &str) -> bool {
-    name == SETTINGS || (name.ends_with(".md") && !name.starts_with('.'))
+/// Whether a name may lie at the top of an archive. Some file systems ignore case.
+fn may_travel(name: &str) -> bool {
+    name.is_ascii()
+        && !name.starts_with('.')
+        && !HOMES.iter().any(|home| name.eq_ignore_ascii_case(home))
 }
 
 /// Whether a link at `path` leads only to somewhere in Home. It may climb first, but not after it

@@ -10,7 +10,9 @@ use flate2::write::GzEncoder;
 use fs_err as fs;
 use tar::{EntryType, Header};
 
-use super::{ArchiveError, CHATS, FOLDERS, FORMAT, LABEL, Room, is_top_file, stays_in_home};
+use super::{
+    ArchiveError, CHATS, FORMAT, HOMES, LABEL, NOT_IN_A_FORK, Room, may_travel, stays_in_home,
+};
 use crate::agent::untrusted::{self, Node};
 use crate::journal::Journal;
 use crate::memory::Memory;
@@ -39,10 +41,24 @@ pub fn pack(memory: &Memory<'_>, scope: Scope, out: &File) -> Result<Vec<String>
         label.as_bytes(),
     )?;
 
+    let mut folders = Vec::new();
     for entry in fs::read_dir(agent.folder())? {
-        let (name, path) = entry.map(|entry| (entry.file_name(), entry.path()))?;
-        if name.to_str().is_some_and(is_top_file) && path.is_file() {
-            packer.add(name.as_ref(), Node::File(File::open(path)?))?;
+        let (name, path) = entry.map(|entry| {
+            (
+                entry.file_name().to_string_lossy().into_owned(),
+                entry.path(),
+            )
+        })?;
+        if HOMES.contains(&&*name)
+            || path == agent.private()
+            || (scope == Scope::Fork && NOT_IN_A_FORK.contains(&&*name))
+        {
+            continue;
+        }
+        match may_travel(&name) && name != CHATS {
+            true if path.is_file() => packer.add(name.as_ref(), Node::File(File::open(path)?))?,
+            true if path.is_dir() && !path.is_symlink() => folders.push(name),
+            _ => packer.left_out.push(name),
         }
     }
     if scope == Scope::Whole {
@@ -56,11 +72,7 @@ pub fn pack(memory: &Memory<'_>, scope: Scope, out: &File) -> Result<Vec<String>
         file.metadata()
             .is_ok_and(|file| (file.dev(), file.ino()) == (itself.dev(), itself.ino()))
     };
-    for folder in &FOLDERS[..if scope == Scope::Whole {
-        FOLDERS.len()
-    } else {
-        2
-    }] {
+    for folder in &folders {
         let walked = untrusted::walk(&agent.folder().join(folder), &mut |path, node| {
             if !matches!(&node, Node::File(file) if is_itself(file)) {
                 packer

@@ -10,9 +10,7 @@ use fs_err as fs;
 use tar::EntryType;
 use tempfile::TempDir;
 
-use super::{
-    ArchiveError, CHATS, FOLDERS, FORMAT, LABEL, Room, SETTINGS, is_top_file, stays_in_home,
-};
+use super::{ArchiveError, CHATS, FORMAT, LABEL, Room, SETTINGS, may_travel, stays_in_home};
 use crate::agent::Agent;
 use crate::journal::Journal;
 
@@ -83,7 +81,7 @@ fn extract(archive: impl Read, folder: &Path) -> Result<(), ArchiveError> {
         let name = entry.path()?.into_owned();
         let misplaced = || ArchiveError::Misplaced(name.to_string_lossy().into());
         let (path, kind) = (folder.join(&name), entry.header().entry_type());
-        if !has_place(&name, kind) {
+        if !has_place(&name) {
             return Err(misplaced());
         }
         fs::create_dir_all(path.parent().unwrap_or(folder))?;
@@ -113,7 +111,7 @@ fn extract(archive: impl Read, folder: &Path) -> Result<(), ArchiveError> {
         .try_for_each(|(target, path)| fs::os::unix::fs::symlink(target, path))?)
 }
 
-fn has_place(path: &Path, kind: EntryType) -> bool {
+fn has_place(path: &Path) -> bool {
     let is_plain = path
         .components()
         .all(|part| matches!(part, Component::Normal(_)));
@@ -122,10 +120,7 @@ fn has_place(path: &Path, kind: EntryType) -> bool {
         .next()
         .and_then(|top| top.to_str())
         .unwrap_or_default();
-    let is_inside = FOLDERS.contains(&top) && (path.iter().count() > 1 || kind.is_dir());
-    is_plain
-        && (is_inside
-            || (path == Path::new(top) && kind.is_file() && (top == CHATS || is_top_file(top))))
+    is_plain && !top.is_empty() && may_travel(top)
 }
 
 /// Fails once more has been read than is allowed.

@@ -120,6 +120,7 @@ impl Governor {
             caches_for_an_hour: hosted::caches_for_an_hour(request),
             output: output.map_or(LONGEST_ANSWER, |it| it.clamp(1, LONGEST_ANSWER)),
             flexible: output.is_some(),
+            streamed: request["stream"] == true,
         };
         let tab = self.meter.admit(demand).await?;
         if output.is_some() && !matches!(self.tariff, Tariff::Free) {

@@ -246,10 +246,15 @@ impl Relay {
             .rev()
             .filter(|tag| **tag != TurnTag::DRY)
             .find_map(|tag| Some((*tag, self.witnesses.get(*tag)?)));
+        // One of the harness's own commands is known by the chat of the turn before it.
+        let chat_of = |tag: &TurnTag| self.journal.chat_of(*tag).ok().flatten();
+        let is_its_chat =
+            |(tag, _): &(TurnTag, _)| tags.last().is_none_or(|last| chat_of(last) == chat_of(tag));
+        let running = running.or_else(|| self.witnesses.unmarked().into_iter().find(is_its_chat));
         match (running, tags.last()) {
             (Some((_, turn)), _) if turn.cut.is_cancelled() => Caller::CutOff,
             (Some((tag, witness)), _) => Caller::Turn(Origin {
-                chat: self.journal.chat_of(tag).ok().flatten(),
+                chat: chat_of(&tag),
                 tag,
                 witness,
             }),

@@ -56,6 +56,7 @@ struct Seen {
 pub struct Witness {
     /// What the user wrote, for `echo` to repeat.
     pub message: String,
+    is_unmarked: bool,
     /// Cancelled when the turn is cut short, which ends its calls.
     pub cut: CancellationToken,
     /// Notified whenever the model sends something.
@@ -109,9 +110,10 @@ impl Witness {
 pub struct Witnesses(Arc<Shared<HashMap<TurnTag, Arc<Witness>>>>);
 
 impl Witnesses {
-    pub fn begin(&self, tag: TurnTag, message: &str) -> Watching {
+    pub fn begin(&self, tag: TurnTag, message: &str, is_unmarked: bool) -> Watching {
         let witness = Arc::new(Witness {
             message: message.into(),
+            is_unmarked,
             ..Witness::default()
         });
         self.0.lock().insert(tag, Arc::clone(&witness));
@@ -120,6 +122,15 @@ impl Witnesses {
             tag,
             witness,
         }
+    }
+
+    /// The running turns whose prompt could carry no marker.
+    pub fn unmarked(&self) -> Vec<(TurnTag, Arc<Witness>)> {
+        let all = self.0.lock();
+        all.iter()
+            .filter(|(_, turn)| turn.is_unmarked)
+            .map(|(tag, turn)| (*tag, Arc::clone(turn)))
+            .collect()
     }
 
     pub fn has_any(&self) -> bool {

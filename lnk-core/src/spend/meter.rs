@@ -53,6 +53,8 @@ pub struct Demand {
     pub output: u64,
     /// Whether the call can be told to write less.
     pub flexible: bool,
+    /// A provider notices a hang-up only while it streams; otherwise it finishes, and bills it all.
+    pub streamed: bool,
 }
 
 impl Demand {
@@ -268,7 +270,12 @@ impl Tab {
     /// Errs on the high side, so that broken calls are no way past the cap.
     fn estimate(&self) -> Usage {
         let by_time = (self.began.elapsed().as_secs() + 1) * FAST_TOKENS_A_SECOND;
-        let output = by_time.max(self.streamed_bytes / 4).min(self.output);
+        let so_far = by_time.max(self.streamed_bytes / 4).min(self.output);
+        let output = if self.demand.streamed {
+            so_far
+        } else {
+            self.output
+        };
         let input = match self.seen.read() {
             0 => self.demand.input(),
             _ => self.seen.input,

@@ -116,6 +116,29 @@ impl Saved {
     }
 }
 
+/// Moves the git checkouts inside a stray's folder to `Saved/`: they may be the user's own work.
+pub(super) fn save_checkouts(
+    layout: &Layout,
+    folder: &std::path::Path,
+) -> io::Result<Vec<PathBuf>> {
+    let mut saved = Vec::new();
+    if folder.symlink_metadata().is_ok_and(|it| it.is_dir()) {
+        untrusted::walk(folder, &mut |path, node| {
+            let inner = folder.join(path);
+            if !matches!(node, untrusted::Node::Folder)
+                || inner.join(".git").symlink_metadata().is_err()
+            {
+                return Ok(true);
+            }
+            let to = new_folder(layout, "checkout")?.join(path.file_name().unwrap_or_default());
+            fs::rename(inner, &to)?;
+            saved.push(to);
+            Ok(false)
+        })?;
+    }
+    Ok(saved)
+}
+
 fn new_folder(layout: &Layout, name: &str) -> io::Result<PathBuf> {
     let saved = layout.root.join("Saved");
     fs::create_dir_all(&saved)?;

@@ -114,18 +114,23 @@ impl<'a> Survey<'a> {
     }
 
     /// Removes what is still as it was when it was listed. It must have been stopped and saved.
-    pub async fn remove(&self, confiner: &Confiner) -> Result<(), StrayError> {
+    /// Returns where the checkouts that lay inside it now are.
+    pub async fn remove(&self, confiner: &Confiner) -> Result<Vec<std::path::PathBuf>, StrayError> {
+        let mut kept = Vec::new();
         let now = Self::take(self.layout, confiner, self.harness).found;
         let services = Vec::from_iter(self.services());
         for found in &self.found {
             if found.fate == Fate::Goes && now.contains(found) {
+                if found.role == Role::State {
+                    kept.extend(super::remove::save_checkouts(self.layout, &found.path)?);
+                }
                 crate::agent::untrusted::remove_tree(&found.path)?;
             }
         }
         for service in services {
             service.forget().await;
         }
-        Ok(())
+        Ok(kept)
     }
 
     fn services(&self) -> impl Iterator<Item = Service<'_>> {

@@ -1,6 +1,7 @@
 //! When a running agent's state is carried: at a start, around a turn, and in a switch.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use link_plugin::asp::Kind;
 use link_plugin::files;
@@ -14,6 +15,8 @@ use crate::journal::ChatKey;
 use crate::memory::{self, Mirror};
 use crate::report::Report;
 use crate::switch::{Carrier, Remarks, Switched, chats, checkpoint};
+
+const IDLE_WAIT: Duration = Duration::from_secs(3);
 
 impl Supervisor {
     /// Gives a new run the whole agent. Returns what the user should know, and whether the chats
@@ -60,12 +63,29 @@ impl Supervisor {
     /// Makes every harness agree with the agent's folder, between turns.
     pub async fn deliver_all(&self) -> Result<Remarks, Report> {
         self.settled(|_| {}).await;
-        let _alone = self.gate.write().await;
+        // Waiting in line at the gate would hold up every chat behind one long turn.
+        let idle = async {
+            loop {
+                match self.gate.try_write() {
+                    Ok(alone) => break alone,
+                    Err(_) => tokio::time::sleep(Duration::from_millis(20)).await,
+                }
+            }
+        };
+        let alone = tokio::time::timeout(IDLE_WAIT, idle).await;
         let run = self.phase().run().ok();
         let mut carrier = self.carrier().await?;
-        carrier
-            .deliver_all(run.as_ref().map(|run| &run.plugin))
-            .await?;
+        if alone.is_ok() {
+            carrier
+                .deliver_all(run.as_ref().map(|run| &run.plugin))
+                .await?;
+        } else {
+            let busy = self.agent.config()?.harness;
+            carrier.deliver_all_but(&busy).await?;
+            carrier.remarks.not_carried.push(format!(
+                "{busy} takes this up when its running turns have ended"
+            ));
+        }
         Ok(carrier.remarks)
     }
 

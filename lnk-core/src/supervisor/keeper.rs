@@ -201,7 +201,14 @@ impl Keeper {
             Order::Restart(answer) => (Ok(true), answer),
             Order::Sleep => return self.sleep(run).await,
         };
-        if needed != Ok(true) {
+        // What has been taken away goes, even if the agent then cannot start.
+        let must_end = || {
+            supervisor
+                .agent
+                .config()
+                .is_ok_and(|new| run.plan.config.grants_more_than(&new))
+        };
+        if needed != Ok(true) && !must_end() {
             answer.send(needed.map(drop)).ok();
             return None;
         }

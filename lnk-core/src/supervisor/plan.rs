@@ -66,6 +66,7 @@ impl Plan {
             ..
         } = supervisor;
         Share::granted(layout, &config.shares)?;
+        crate::tools::check_apart(layout, &config.tools, &config.shares)?;
         let mut harness = Harness::find(layout, confiner, &config.harness).await?;
         let release = harness
             .in_force(layout, agent)?
@@ -116,14 +117,7 @@ impl Plan {
     /// Whether a harness that runs by `other` need not restart for this plan.
     pub fn runs_like(&self, other: &Self) -> bool {
         let (new, old) = (&self.config, &other.config);
-        // The proxy reads its rules afresh, but only a restart ends the connections that are open.
-        let is_tighter = new.network > old.network
-            || !old
-                .local_hosts
-                .iter()
-                .all(|host| new.local_hosts.contains(host))
-            || !old.hosts.iter().all(|host| new.hosts.contains(host));
-        !is_tighter
+        !old.grants_more_than(new)
             && (&self.release, &self.model, &self.source)
                 == (&other.release, &other.model, &other.source)
             && (&new.shares, &new.tools) == (&old.shares, &old.tools)

@@ -102,6 +102,12 @@ impl Supervisor {
                 crate::text::count(missed as usize, "run")
             );
         }
+        if missed > 0 && !schedule.timing.repeats() {
+            self.notify_owner(&format!(
+                "The schedule {name} could not run: {}",
+                crate::text::excerpt(&schedule.written.text, 300)
+            ));
+        }
         if missed > 0 || run.is_some() {
             (record.cursor, record.missed) = (now, record.missed.saturating_add(missed));
         }
@@ -118,16 +124,27 @@ impl Supervisor {
         let chat: ChatKey = format!("schedule:{name}").parse().map_err(Report::plain)?;
         Ok(Message {
             source: Some(format!("{chat}:{due}")),
-            reply_to: Some(
-                schedule
-                    .written
-                    .to
-                    .clone()
-                    .unwrap_or_else(|| self.owner_chat()),
-            ),
+            reply_to: Some(self.destination(name, schedule)),
             quiet: Some(QUIET.into()),
             ..Message::new(chat, &schedule.message(name.as_str(), due, now))
         })
+    }
+
+    /// An answer that cannot go where the schedule says goes to the owner.
+    fn destination(&self, name: &Name, schedule: &Schedule) -> ChatKey {
+        let is_reached = |chat: &ChatKey| {
+            self.check_reach(chat)
+                .inspect_err(|error| {
+                    tracing::warn!("the schedule {name} answers the owner: {}", error.message)
+                })
+                .is_ok()
+        };
+        schedule
+            .written
+            .to
+            .clone()
+            .filter(is_reached)
+            .unwrap_or_else(|| self.owner_chat())
     }
 
     /// Tells the owner of the first failure in a row.
@@ -148,7 +165,7 @@ impl Supervisor {
         let error = outcome.and_then(|outcome| outcome.error);
         if let Some(error) = error.as_ref().filter(|_| !record.failing) {
             self.notify_owner(&format!(
-                "The schedule {name} failed: {}\n\nYou will not be told again until it has worked.",
+                "The schedule {name} (“{}”) failed: {}\n\nYou will not be told again until it has worked.", crate::text::excerpt(&record.written.text, 300),
                 error.message
             ));
         }

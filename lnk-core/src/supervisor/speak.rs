@@ -16,6 +16,8 @@ use crate::text::excerpt;
 
 /// Text that comes after its turn is whole once this long has passed without more.
 const LATE_PAUSE: Duration = Duration::from_secs(1);
+/// For a chat whose service sets no limit.
+const MAX_FILE_BYTES: usize = 100 << 20;
 
 impl Supervisor {
     /// The owner's phone chat, or else the terminal's.
@@ -35,20 +37,28 @@ impl Supervisor {
         }
     }
 
-    /// Sends Markdown, and then files from Home. Returns once they are stored.
-    pub fn say(&self, chat: &ChatKey, text: &str, paths: &[&str]) -> Result<(), Report> {
-        let mut post = chats::post(chat.clone(), text);
-        let service = Service::of(chat);
-        if service.is_some() && !self.bridge.reaches(chat) {
+    pub fn check_reach(&self, chat: &ChatKey) -> Result<(), Report> {
+        if Service::of(chat).is_some() && !self.bridge.reaches(chat) {
             return Err(Report::new(format!(
                 "{chat} is neither the owner's chat nor in a group that is on"
             )));
         }
+        Ok(())
+    }
+
+    /// Sends Markdown, and then files from Home. Returns once they are stored.
+    pub fn say(&self, chat: &ChatKey, text: &str, paths: &[&str]) -> Result<(), Report> {
+        let mut post = chats::post(chat.clone(), text);
+        let service = Service::of(chat);
+        self.check_reach(chat)?;
         for path in paths {
-            if let Some(service) = service {
-                files::read(&self.agent, path, service.profile().max_upload_bytes)?;
-                post.contents.push(Content::File((*path).into()));
-            }
+            files::read(
+                &self.agent,
+                path,
+                service.map_or(MAX_FILE_BYTES, |service| service.profile().max_upload_bytes),
+            )?;
+            post.contents
+                .extend(service.map(|_| Content::File((*path).into())));
             post.text += &format!("\n{} {path}", files::SEND_FILE);
         }
         self.journal.say(&post, None, None)?;

@@ -89,7 +89,8 @@ impl Run {
             Ok(recap) => recap.filter(|_| !self.inbox.is_command(ask.text)),
             Err(error) => return Outcome::failed(error.into()).into(),
         };
-        let witness = self.witnesses.begin(ask.tag, ask.text);
+        let is_command = self.inbox.is_command(ask.text);
+        let witness = self.witnesses.begin(ask.tag, ask.text, is_command);
         let mut updates = self.inbox.listen(session.to_string());
         let mut answer = Answer {
             text: String::new(),
@@ -98,7 +99,7 @@ impl Run {
             show,
         };
         // A marker would be taken for the command's argument.
-        let text = if self.inbox.is_command(ask.text) {
+        let text = if is_command {
             ask.text.into()
         } else {
             relay::mark(ask.text, ask.tag)

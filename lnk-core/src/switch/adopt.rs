@@ -96,7 +96,7 @@ impl<'a> Adopted<'a> {
                 remarks,
             )?;
         }
-        Ok(())
+        Ok(self.save()?)
     }
 
     pub fn take_skills(
@@ -128,7 +128,7 @@ impl<'a> Adopted<'a> {
                 remarks,
             )?;
         }
-        Ok(())
+        Ok(self.save()?)
     }
 
     fn take(
@@ -167,14 +167,18 @@ impl<'a> Adopted<'a> {
             }
             checkpoint("copied");
             self.origins.insert(place.clone(), origin);
-            return files::write(&record_path(self.agent), serde_json::to_vec(&self.origins)?)
-                .map(drop);
+            return Ok(());
         }
         remarks.not_carried.push(format!(
             "{}'s changes to {first}, since you have edited both that and {beside}",
             origin.harness
         ));
         Ok(())
+    }
+
+    /// A copy that a kill leaves unrecorded is known next time by being the same as its source.
+    fn save(&self) -> io::Result<()> {
+        files::write(&record_path(self.agent), serde_json::to_vec(&self.origins)?).map(drop)
     }
 
     fn came_from(&self, place: &str, harness: &str) -> bool {
@@ -230,8 +234,13 @@ fn folder_digest(folder: &Path) -> io::Result<Option<String>> {
     for path in carry::walk(folder, &mut |other| others.push(other))? {
         files.insert(carry::name_under(folder, &path)?.to_string(), path);
     }
-    // A link or a repository in it is the user's doing, and counts as a change.
-    others.extend(folder.join(".git").exists().then(String::new));
+    // A link, a repository or installed packages in it is the user's doing, and counts as a change.
+    others.extend(
+        [".git", ".venv", "node_modules"]
+            .into_iter()
+            .filter(|name| folder.join(name).exists())
+            .map(String::from),
+    );
     let files = files
         .into_iter()
         .map(|(name, path)| Ok((name, fs::read(path)?)));

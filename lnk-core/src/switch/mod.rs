@@ -8,8 +8,6 @@ mod adopt;
 pub mod chats;
 mod guide;
 
-use std::collections::HashSet;
-
 use link_plugin::asp::{self, Document, Export, Import, Kind, Omission, Skills, State};
 use link_plugin::markdown;
 use serde::{Deserialize, Serialize};
@@ -23,6 +21,7 @@ use crate::layout::Layout;
 use crate::memory::{self, Memory, Mirror};
 use crate::plugin::{Connection, Harness};
 use crate::report::Report;
+use crate::update::Releases;
 
 /// What came of a switch.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -101,12 +100,9 @@ impl<'a> Carrier<'a> {
                 .map_or(Ok(()), |exported| mirror.absorb(kind, exported))
                 .map_err(Report::plain)?;
         }
-        let struck: HashSet<_> = struck.into_iter().flatten().collect();
-        if !struck.is_empty() {
-            self.memory
-                .remove(Some(harness), |entry| struck.contains(entry))
-                .map_err(Report::plain)?;
-        }
+        self.memory
+            .strike(harness, &struck.unwrap_or_default())
+            .map_err(Report::plain)?;
         Ok(self.memory.history.record(cause)?)
     }
 
@@ -198,6 +194,17 @@ impl<'a> Carrier<'a> {
         Ok(())
     }
 
+    pub async fn deliver_all_but(&mut self, busy: &Name) -> Result<(), Report> {
+        for name in self.harnesses()?.iter().filter(|name| *name != busy) {
+            if let Err(error) = self.deliver_to(name).await {
+                self.remarks
+                    .not_carried
+                    .push(format!("{name} cannot be reached: {}", error.message));
+            }
+        }
+        Ok(())
+    }
+
     /// Makes one harness that is not running agree with the agent's folder.
     pub async fn deliver_to(&mut self, name: &Name) -> Result<(), Report> {
         let visit = self.visit(name).await?;
@@ -227,7 +234,11 @@ impl<'a> Carrier<'a> {
             .agent()
             .names_in(&self.agent().harnesses())
             .map_err(Report::plain)?;
-        names.retain(|name| self.agent().harness_home(name.as_str()).is_dir());
+        // A home that an update has in hand may yet be thrown away.
+        names.retain(|name| {
+            self.agent().harness_home(name.as_str()).is_dir()
+                && !Releases::of(self.agent(), name.as_str()).is_moving()
+        });
         Ok(names)
     }
 
@@ -320,12 +331,30 @@ impl<'a> Carrier<'a> {
 pub fn note_if_new(agent: &Agent, harness: &Harness) -> Result<(), Report> {
     let home = agent.harness_home(harness.name());
     let records = home.join(".lnk");
-    if records.symlink_metadata().is_err() {
+    let state = harness
+        .manifest
+        .state_folder
+        .as_ref()
+        .filter(|name| !name.contains('/'))
+        .map(|name| home.join(name));
+    if [Some(&records), state.as_ref()]
+        .iter()
+        .flatten()
+        .any(|path| path.symlink_metadata().is_err())
+    {
         Journal::open(agent)?.forget_seen(harness.name())?;
         Mirror::of(agent, harness.name())
             .forget_base()
             .map_err(Report::plain)?;
-        fs_err::create_dir_all(home)
+        // The plugin's records are of a state that is gone.
+        let was_reset = state.is_some() && records.join("model.json").symlink_metadata().is_ok();
+        let cleared = if was_reset {
+            untrusted::remove_tree(&records)
+        } else {
+            Ok(())
+        };
+        cleared
+            .and_then(|()| fs_err::create_dir_all(home))
             .and_then(|()| untrusted::make_folder(&records))
             .map_err(Report::plain)?;
     }

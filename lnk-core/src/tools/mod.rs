@@ -6,12 +6,17 @@ pub mod link;
 mod local;
 mod secrets;
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
 pub use self::door::Door;
 pub use self::secrets::Secrets;
+use crate::agent::Name;
+use crate::layout::Layout;
+use crate::report::Report;
+use crate::share::{Share, in_home};
 
 /// A `[tools.<name>]` table of `agent.toml`.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -39,4 +44,38 @@ impl std::fmt::Display for Tool {
             Self::Url { url } => url.fmt(f),
         }
     }
+}
+
+/// The agent must not be able to change what a tool runs, since that code gets the tool's secrets.
+pub fn check_apart(
+    layout: &Layout,
+    tools: &BTreeMap<Name, Tool>,
+    shares: &[Share],
+) -> Result<(), Report> {
+    for (name, tool) in tools {
+        let Tool::Command { read, .. } = tool else {
+            continue;
+        };
+        for share in shares
+            .iter()
+            .filter(|share| !share.read_only)
+            .map(|share| in_home(layout, &share.path))
+        {
+            if let Some(path) = read
+                .iter()
+                .map(|path| in_home(layout, path))
+                .find(|path| path.starts_with(&share) || share.starts_with(path))
+            {
+                let message = format!(
+                    "the tool {name} reads {}, which the agent could change through the share {}",
+                    path.display(),
+                    share.display()
+                );
+                return Err(
+                    Report::new(message).hint("share that read-only, or keep the tool elsewhere")
+                );
+            }
+        }
+    }
+    Ok(())
 }

@@ -52,12 +52,22 @@ impl Secrets {
         files::remove(&path(layout, agent, name))
     }
 
+    /// Some servers put the key in the address's path.
+    pub fn may_be_one(segment: &str) -> bool {
+        segment.len() >= 16
+    }
+
     /// `text` without them, for a tool may quote what it was given.
     pub fn scrub(&self, text: &str) -> String {
         let in_url = self.url.iter().flat_map(|url| {
             url.query_pairs()
                 .map(|(_, value)| value.into_owned())
-                .chain(url.password().map(String::from))
+                .chain(
+                    url.password()
+                        .into_iter()
+                        .chain(url.path().split('/').filter(|it| Self::may_be_one(it)))
+                        .map(String::from),
+                )
         });
         let values = self
             .values

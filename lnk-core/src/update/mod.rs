@@ -18,9 +18,7 @@ use fs_err as fs;
 use link_plugin::files;
 use serde::{Deserialize, Serialize};
 
-pub use self::roots::{
-    is_needed_elsewhere, needed_by, remove_release, remove_store, remove_unused,
-};
+pub use self::roots::{clear_store, is_needed_elsewhere, needed_by, remove_release, remove_unused};
 use self::snapshot::Snapshot;
 use crate::agent::{Agent, untrusted};
 use crate::journal::JournalError;
@@ -67,6 +65,10 @@ impl<'a> Releases<'a> {
     pub fn held(&self, release: &Path) -> io::Result<Option<Held>> {
         let held: Option<Held> = files::read_json(&self.path("held.json"))?;
         Ok(held.filter(|held| release.ends_with(&held.release)))
+    }
+
+    pub fn is_moving(&self) -> bool {
+        self.path("trial").exists()
     }
 
     pub fn release_hold(&self) -> io::Result<()> {
@@ -176,4 +178,12 @@ fn replace_link(link: &Path, target: &Path) -> io::Result<()> {
     files::remove(&staged)?;
     fs::os::unix::fs::symlink(target, &staged)?;
     fs::rename(staged, link)
+}
+
+/// Finishes going back wherever a move was left unfinished. The caller holds the agent's lock.
+pub fn recover_all(agent: &Agent) -> Result<(), UpdateError> {
+    agent
+        .names_in(&agent.harnesses())?
+        .iter()
+        .try_for_each(|name| Releases::of(agent, name.as_str()).recover())
 }

@@ -11,6 +11,8 @@ use fs_err as fs;
 use link_plugin::files;
 use sha2::{Digest, Sha256};
 
+use crate::layout::Layout;
+
 const USERS: &str = ".users";
 /// Where a harness's folder names the releases that it needs.
 const LINKS: [&str; 3] = ["release", "previous/release", "trial/release"];
@@ -65,17 +67,23 @@ pub fn is_needed_elsewhere(release: &Path, own: &Path) -> io::Result<bool> {
     Ok(entries(&release.with_file_name(USERS))?.iter().any(needs))
 }
 
-/// Removes what Link put in the Store, and the folder if that was all.
-pub fn remove_store(store: &Path) -> io::Result<()> {
+/// Removes what Link put in the Store, but for what agents under another `LNK_HOME` need.
+pub fn clear_store(layout: &Layout) -> io::Result<()> {
+    let store = &layout.store;
+    for user in entries(&store.join(USERS))? {
+        if !user.exists() || fs::read_link(&user)?.starts_with(&layout.root) {
+            files::remove(&user)?;
+        }
+    }
+    fs::remove_dir(store.join(USERS)).ok();
     for path in entries(store)? {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
-        if is_release(&path) {
+        if is_release(&path) && !is_needed_elsewhere(&path, &layout.root)? {
             remove_release(&path)?;
-        } else if name == USERS
-            || (name.starts_with('.')
-                && [".lock", ".staging", ".removed"]
-                    .iter()
-                    .any(|end| name.ends_with(end)))
+        } else if name.starts_with('.')
+            && [".lock", ".staging", ".removed"]
+                .iter()
+                .any(|end| name.ends_with(end))
         {
             files::remove(&path)?;
         }

@@ -3,7 +3,11 @@
 //! An entry is a list item with its indented lines, a fenced block, or any other single line.
 //! Headings, rules and blank lines only arrange entries. Whatever is kept is kept byte for byte.
 
+mod outline;
+
 use std::collections::HashSet;
+
+pub use self::outline::{merge, remove, subtract, without};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Role {
@@ -17,8 +21,6 @@ enum Role {
 struct Piece<'a> {
     raw: &'a str,
     role: Role,
-    /// The heading that it stands under.
-    section: &'a str,
 }
 
 impl Piece<'_> {
@@ -34,89 +36,6 @@ pub fn entries(text: &str) -> Vec<String> {
         .iter()
         .filter(|piece| piece.role == Role::Entry)
         .map(Piece::key)
-        .collect()
-}
-
-/// Removes the entries and headings that `unwanted` picks, and returns them with what is left.
-pub fn remove(text: &str, unwanted: impl Fn(&str) -> bool) -> (String, Vec<String>) {
-    let (mut kept, mut removed) = (String::new(), Vec::new());
-    for piece in pieces(text) {
-        match piece.key() {
-            key if piece.role != Role::Filler && unwanted(&key) => removed.push(key),
-            _ => kept += piece.raw,
-        }
-    }
-    (kept, removed)
-}
-
-/// `text` without what `known` says under the same heading, and without sections left empty.
-pub fn without(text: &str, known: &str) -> String {
-    let known: HashSet<_> = pieces(known)
-        .iter()
-        .map(|piece| (piece.section, piece.key()))
-        .collect();
-    let is_known = |piece: &Piece<'_>| known.contains(&(piece.section, piece.key()));
-    let all = pieces(text);
-    if !all
-        .iter()
-        .any(|piece| piece.role == Role::Entry && is_known(piece))
-    {
-        return text.to_owned();
-    }
-    let mut kept = String::new();
-    for section in all.chunk_by(|_, next| next.role != Role::Heading) {
-        if section
-            .iter()
-            .all(|piece| piece.role == Role::Filler || is_known(piece))
-        {
-            continue;
-        }
-        let mut after_gap = false;
-        for piece in section {
-            after_gap = match piece.role {
-                Role::Entry => is_known(piece),
-                Role::Heading => false,
-                Role::Filler => after_gap,
-            };
-            if !after_gap {
-                kept += piece.raw;
-            }
-        }
-    }
-    kept
-}
-
-/// What `changed` has that `base` lacks, as written; and the entries that it has lost.
-pub fn difference(base: &str, changed: &str) -> (String, Vec<String>) {
-    let (before, after) = (keys(base), keys(changed));
-    (
-        added(&before, changed),
-        entries(base)
-            .into_iter()
-            .filter(|entry| !after.contains(entry))
-            .collect(),
-    )
-}
-
-/// Makes in `ours` the changes that took `base` to `theirs`.
-pub fn merge(base: &str, ours: &str, theirs: &str) -> String {
-    if ours == base {
-        return theirs.to_owned();
-    }
-    let (before, after) = (keys(base), keys(theirs));
-    let (kept, _) = remove(ours, |entry| {
-        before.contains(entry) && !after.contains(entry)
-    });
-    // Each is read alone: joined, a fence that one leaves open would swallow part of the other.
-    append(kept, &added(&(&before | &keys(ours)), theirs))
-}
-
-/// The entries and headings of `text` that are not `known`, as written.
-fn added(known: &HashSet<String>, text: &str) -> String {
-    pieces(text)
-        .into_iter()
-        .filter(|piece| piece.role != Role::Filler && !known.contains(&piece.key()))
-        .map(|piece| format!("{}\n", piece.raw.trim_end()))
         .collect()
 }
 
@@ -168,13 +87,13 @@ fn after_marker(line: &str) -> Option<&str> {
         .strip_prefix([' ', '\t'])
 }
 
-fn keys(text: &str) -> HashSet<String> {
-    pieces(text).iter().map(Piece::key).collect()
+fn is_filler(line: &str) -> bool {
+    line.trim().chars().all(|c| "-=*_|: ".contains(c))
 }
 
 fn pieces(text: &str) -> Vec<Piece<'_>> {
     let lines = Vec::from_iter(text.split_inclusive('\n'));
-    let (mut pieces, mut section) = (Vec::new(), "");
+    let mut pieces = Vec::new();
     let (mut rest, mut offset) = (lines.as_slice(), 0);
     // A fence that is never closed is an ordinary line, and so is every later one of its kind.
     let mut unclosed = HashSet::new();
@@ -189,10 +108,9 @@ fn pieces(text: &str) -> Vec<Piece<'_>> {
                 .position(|line| line.trim().starts_with(fence));
             unclosed.extend(closing.is_none().then_some(fence));
             (Role::Entry, closing.map_or(0, |index| index + 1))
-        } else if line.chars().all(|c| "-=*_|: ".contains(c)) {
+        } else if is_filler(line) {
             (Role::Filler, 0)
         } else if line.starts_with('#') && line.trim_start_matches('#').starts_with(' ') {
-            section = line;
             (Role::Heading, 0)
         } else if after_marker(first).is_some() {
             let continues =
@@ -206,7 +124,6 @@ fn pieces(text: &str) -> Vec<Piece<'_>> {
         pieces.push(Piece {
             raw: &text[offset..offset + length],
             role,
-            section,
         });
         (rest, offset) = (later, offset + length);
     }
@@ -235,42 +152,13 @@ mod tests {
         );
     }
 
-    #[test]
-    fn removing_an_entry_leaves_the_rest_as_it_was() {
-        let (kept, removed) = remove(PETS, |entry| entry.contains("grey"));
-        assert_eq!(kept, PETS.replace("- Miso, a cat\r\n  who is grey\r\n", ""));
-        assert_eq!(removed.len(), 1);
-    }
-
-    #[test]
-    fn a_template_is_taken_out_of_what_grew_from_it() {
-        let template = "# Soul\n\nBe kind.\n\n## Ann\n\n- likes tea\n";
-        assert_eq!(without(template, template), "");
-        let grown = format!("{template}- is tall\n\n## Bob\n\n- likes tea\n");
-        assert_eq!(
-            without(&grown, template),
-            "## Ann\n\n- is tall\n\n## Bob\n\n- likes tea\n"
-        );
-    }
-
-    #[test]
-    fn a_merge_keeps_both_sides_changes() {
-        assert_eq!(
-            merge("- a\n- b\n", "- a\n- b\n- ours", "- b\n- theirs\n"),
-            "- b\n- ours\n- theirs\n"
-        );
-        assert_eq!(
-            merge("- a\n", "- a\n- both\n", "- a\n- both\n"),
-            "- a\n- both\n"
-        );
-    }
-
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
 
         #[test]
         fn no_byte_is_lost(text in "(- |# |```|  |\r\n|\n|1\\. |猫|a|---){0,30}", room in 0..60usize) {
             prop_assert_eq!(&remove(&text, |_| false).0, &text);
+            prop_assert_eq!(&without(&text, ""), &text);
             let (head, tail) = fit(&text, room);
             prop_assert!(size(head) <= room);
             prop_assert_eq!(format!("{head}{tail}"), text);
@@ -292,7 +180,7 @@ mod fuzz {
 
         #[test]
         fn a_text_adds_nothing_to_itself(text in TEXT) {
-            prop_assert_eq!(difference(&text, &text), (String::new(), Vec::new()));
+            prop_assert_eq!(merge(&text, "", &text), "");
             prop_assert!(entries(&without(&text, &text)).is_empty());
             prop_assert!(entries(&remove(&text, |_| true).0).is_empty());
         }
@@ -307,7 +195,7 @@ mod fuzz {
         fn a_merge_loses_no_new_entry(base in TEXT, ours in TEXT, theirs in TEXT) {
             let merged = merge(&base, &ours, &theirs).replace("\r\n", "\n");
             for entry in [entries(&ours), entries(&theirs)].concat() {
-                prop_assert!(keys(&base).contains(&entry) || merged.contains(&entry), "{entry:?}");
+                prop_assert!(entries(&base).contains(&entry) || merged.contains(&entry), "{entry:?}");
             }
         }
     }
