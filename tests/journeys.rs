@@ -190,6 +190,7 @@ fn a_phone_chat_a_schedule_and_a_tool_work_on_both_and_across_a_switch() {
         json!({"command": "link schedule add post --tz UTC --cron '0 9 * * *' 'Check the post.'"}),
     );
     model_edits(&world, &provider, "The post comes at nine.", Some(add));
+    assert_has(&provider.last().text(), "Scheduled post");
     let sum = json!({"a": 19, "b": 23});
     provider.will([
         Answer::Tool("tool_call", json!({"id": "demo__get-sum", "args": sum})),

@@ -174,7 +174,7 @@ fn a_bad_schedule_is_refused_by_name() {
 #[test]
 fn the_agent_sets_a_reminder_that_survives_a_switch() {
     let (world, provider, phone) = at("2026-06-01T20:00+02");
-    let added = world.send("!sh link schedule add call --tz Europe/Berlin --at 'tomorrow 09:00' 'Remind them to call.'").ok();
+    let added = world.send(r#"!sh bash -lc "link schedule add call --tz Europe/Berlin --at 'tomorrow 09:00' 'Remind them to call.'""#).ok();
     assert_has(&added, "Tue 2026-06-02 09:00");
     world.switch("other").ok();
     set_clock(&world, "2026-06-02T09:00:05+02");

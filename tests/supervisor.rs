@@ -39,7 +39,9 @@ fn a_harness_that_always_exits_is_retried_with_growing_delays_and_then_fails() {
         status["error"]["message"].as_str().unwrap(),
         "the port is taken",
     );
-    assert_has(&world.send("anyone?").fails(), "the port is taken");
+    let refusal = world.send("anyone?").fails();
+    assert_has(&refusal, "] The agent has failed");
+    assert_has(&refusal, "error: Fake: the port is taken");
     assert_eq!(
         world
             .turns("cli:main")

@@ -78,6 +78,7 @@ async fn answer<H: Harness>(
         Configure::NAME => {
             let setup: Configure = parse(params)?;
             harness.place().save_model(&setup.model)?;
+            harness.place().seed_profile()?;
             harness.configure(setup).await?;
             json!(Configured {})
         }

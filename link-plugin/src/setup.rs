@@ -31,6 +31,8 @@ pub mod var {
     pub const DOOR_TOKEN: &str = "LNK_DOOR_TOKEN";
     /// The file that describes the harness, if the user added it.
     pub const DESCRIPTION: &str = "LNK_DESCRIPTION";
+    /// The folder of Link's commands for the agent, which must stay first on its `PATH`.
+    pub const COMMANDS: &str = "LNK_COMMANDS";
     /// The loopback port that the harness may listen on, if its manifest asks for one.
     pub const PORT: &str = "LNK_PORT";
 }
@@ -76,6 +78,18 @@ impl Place {
     pub fn model(&self) -> io::Result<Option<Model>> {
         let saved = files::read(&self.records().join("model.json"))?;
         Ok(saved.and_then(|saved| serde_json::from_slice(&saved).ok()))
+    }
+
+    /// Harnesses run commands in login shells, and the system's profile resets `PATH`.
+    pub(crate) fn seed_profile(&self) -> io::Result<()> {
+        let profile = self.home.join(".profile");
+        if profile.symlink_metadata().is_err() {
+            files::write(
+                &profile,
+                format!("PATH=\"${{{0}:+${0}:}}$PATH\"\n", var::COMMANDS),
+            )?;
+        }
+        Ok(())
     }
 
     pub(crate) fn save_model(&self, model: &Model) -> io::Result<()> {

@@ -52,6 +52,12 @@ impl Settings {
         settings.update_list(&["tools", "deny"], &DENIED_TOOLS, &[]);
         settings.update_list(&["plugins", "allow"], &PLUGINS, &[]);
 
+        settings.update_list(
+            &["tools", "exec", "pathPrepend"],
+            &[&variable(var::COMMANDS)],
+            &[],
+        );
+
         let id = model.provider.as_str();
         let recorded = files::read(&self.providers)?.unwrap_or_default();
         let mut added: AddedProviders = serde_json::from_slice(&recorded).unwrap_or_default();

@@ -21,6 +21,7 @@ use crate::text::local_time;
 
 /// As a shell reports Ctrl-C.
 const INTERRUPTED: u8 = 130;
+const MOST_NOTICES: u32 = 10;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -177,6 +178,7 @@ async fn take_turn(
     text: String,
     mut show: impl FnMut(Progress) -> Result<(), Report>,
 ) -> Result<(journal::Outcome, bool), Report> {
+    show_notices(call, agent, chat)?;
     let mut interrupts = signal(SignalKind::interrupt()).map_err(Report::plain)?;
     let mut client = Client::ask(
         agent,
@@ -210,6 +212,23 @@ async fn take_turn(
             }
         }
     }
+}
+
+/// What Link has said in the chat since its last message, when no terminal was there to show it.
+fn show_notices(call: &Invocation, agent: &Agent, chat: &ChatKey) -> Result<(), Report> {
+    let turns = Journal::open(agent)?.latest(chat, MOST_NOTICES)?;
+    for notice in turns
+        .rsplit(|turn| turn.message.is_some())
+        .next()
+        .unwrap_or_default()
+    {
+        call.console.note(&format!(
+            "[{}] {}",
+            local_time(notice.at),
+            notice.outcome.answer
+        ));
+    }
+    Ok(())
 }
 
 fn read_stdin() -> Result<String, Report> {

@@ -61,6 +61,7 @@ impl Cell<'_> {
             let executable = &self.confiner.layout.executable;
             let commands = link::install(self.agent, executable)?;
             policy.read.extend([commands.clone(), executable.clone()]);
+            env.push((var::COMMANDS.into(), commands.clone().into()));
             path.insert(0, commands);
         }
         let launch = Launch {
