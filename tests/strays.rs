@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 
 use crate::chat::with_provider;
 use crate::support::{
-    Invocation, Machine, Provider, Tier, World, assert_has, files_holding, files_in, read, write,
+    Machine, Provider, Tier, World, assert_has, files_holding, files_in, read, write,
 };
 use crate::switch::skill;
 
@@ -249,34 +249,25 @@ fn a_deleted_harness_comes_back_afresh_with_its_memory() {
     assert!(release.exists() && !world.harness_path("junk").exists());
 }
 
-/// Runs the real OpenClaw with no network, and with the world's `/tmp` for the machine's.
-fn bare_openclaw(world: &World, release: &Path, line: &str) {
-    let script = r#"set -e; tmp=$1; release=$2; shift 2
-        for kept in "$HOME" "$release"; do
-            case $kept in /tmp/*) mkdir -p "$tmp/${kept#/tmp/}"; mount --bind "$kept" "$tmp/${kept#/tmp/}";; esac
-        done
-        mount --rbind "$tmp" /tmp
-        exec "$release/runtime/bin/node" "$release/app/node_modules/openclaw/openclaw.mjs" "$@""#;
-    fs::create_dir_all(world.system("/tmp")).unwrap();
-    let mut command = world.command("unshare");
-    command
-        .args(["-Urnm", "sh", "-c", script, "-"])
-        .arg(world.system("/tmp"))
-        .arg(release);
-    command
-        .args(line.split(' '))
-        .env("OPENCLAW_NO_RESPAWN", "1");
-    Invocation::new(command).ok();
+/// Has the real OpenClaw set itself up in `home`, by its own defaults. Another world's sandbox
+/// keeps it from the network and from this machine's files.
+fn set_up_openclaw(home: &Path) {
+    let maker = World::real("openclaw", Tier::Native);
+    maker.lnk("agent share add").arg(home).ok();
+    let setup = r#"HOME=$0 exec node "$LNK_RELEASE/app/node_modules/openclaw/openclaw.mjs" setup --baseline"#;
+    maker.exec(setup).arg(home).ok();
 }
 
 #[test]
 fn journey_of_a_stray_that_the_real_openclaw_made() {
-    let mut world = World::fake();
-    // Only the commands that are handed the shared Store see it: a delete would empty it.
+    let mut world = World::empty();
+    set_up_openclaw(&world.home());
+    world
+        .lnk("agent create main --harness fake --model echo")
+        .ok();
+    // Only the command that is handed the shared Store sees it: a delete would empty it.
     world.share_store();
-    let release = world.install("openclaw");
     let (_, store) = world.env.pop().unwrap();
-    bare_openclaw(&world, &release, "setup --baseline");
     let (home, state) = (world.home(), world.home().join(".openclaw"));
     let soul = read(state.join("workspace/SOUL.md"));
     put(
@@ -305,11 +296,12 @@ fn journey_of_a_stray_that_the_real_openclaw_made() {
     assert!(snapshot(&state) == before);
     assert_eq!(
         read(world.path("Persona.md")),
-        "## Voice\n\nSpeak like a pilot.\n"
+        "# SOUL.md - Who You Are\n\n## Voice\n\nSpeak like a pilot.\n",
+        "of the template, only the heading above the user's text is left"
     );
 
     world.lnk(DELETE).ok();
-    assert!(!state.exists() && !world.system("/tmp/openclaw").exists());
+    assert!(!state.exists());
     for (name, text) in bystanders {
         assert_eq!(read(home.join(name)), text);
     }

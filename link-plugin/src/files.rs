@@ -5,6 +5,9 @@ use std::path::Path;
 
 use fs_err as fs;
 
+/// Begins the name of a file that [`write`] has not finished. Its writer holds a lock on it.
+pub const STAGED: &str = ".lnk-staged-";
+
 /// The file's bytes, or `None` if there is no such file.
 pub fn read(path: &Path) -> io::Result<Option<Vec<u8>>> {
     match fs::metadata(path) {
@@ -54,7 +57,11 @@ pub fn write(path: &Path, contents: impl AsRef<[u8]>) -> io::Result<bool> {
     let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
     let folder = path.parent().unwrap_or(Path::new("."));
     fs::create_dir_all(folder)?;
-    let mut staged = tempfile::NamedTempFile::new_in(folder)?;
+    let mut staged = tempfile::Builder::new()
+        .prefix(STAGED)
+        .tempfile_in(folder)?;
+    // Never waited for: a harness that can read the folder could hold it.
+    staged.as_file().try_lock().ok();
     if let Ok(old) = path.metadata() {
         staged.as_file().set_permissions(old.permissions())?;
     }

@@ -58,6 +58,11 @@ impl Layout {
     pub fn plugins(&self) -> PathBuf {
         self.root.join("Plugins")
     }
+
+    /// What the plugins beside `lnk` last printed.
+    pub fn manifests(&self) -> PathBuf {
+        self.root.join(".manifests")
+    }
 }
 
 /// The absolute path without links, so that a folder has one name before and after it is made.

@@ -57,6 +57,11 @@ pub enum Error {
 }
 
 impl Error {
+    /// Whether the sandbox itself could not be set up, so that no command was tried.
+    pub fn is_about_tier(&self) -> bool {
+        matches!(self, Self::Setup(failure) if !matches!(failure.step, Step::Execute(_)))
+    }
+
     /// Whether the sandbox was set up, but the command's program does not exist in it.
     pub fn is_not_found(&self) -> bool {
         matches!(

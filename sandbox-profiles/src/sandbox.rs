@@ -76,6 +76,20 @@ impl Sandbox {
         })
     }
 
+    /// The best tier that the kernel could have, untried. If a command then fails with an error
+    /// that [is about the tier](Error::is_about_tier), [`probe`](Self::probe) says what does work.
+    pub fn presume(launcher: PathBuf, args: Vec<OsString>) -> Result<Sandbox, Error> {
+        let (mode, _) = platform::best_mode(|_| Ok(()))?;
+        Ok(Self {
+            launcher: Launcher {
+                program: launcher,
+                args,
+            },
+            mode,
+            why_not_full: None,
+        })
+    }
+
     /// The tier that every command gets. A later failure is an error, never a weaker tier.
     pub fn tier(&self) -> Tier {
         self.mode.tier

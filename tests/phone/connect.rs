@@ -23,6 +23,9 @@ fn a_newcomer_is_walked_through_it() {
     let code = &screen.split_once("https://t.me/link_bot?start=").unwrap().1[..8];
     assert_has(&phone.ask(&format!("/start {code}")).text, "Paired");
     terminal.wait_for("listens only to 42");
+    terminal.wait_for("also after a reboot?");
+    terminal.enter("n");
+    terminal.wait_for("`lnk agent service install` keeps");
     terminal.running.ok();
 }
 

@@ -84,10 +84,8 @@ pub fn memory(world: &World, sent: &[Sent], mut facts: Vec<String>, weather: &We
 pub fn leftovers(world: &World) {
     let mut files = files_in(&world.home());
     files.retain(|file| {
-        file.file_name()
-            .unwrap()
-            .to_string_lossy()
-            .starts_with(".tmp")
+        let name = file.file_name().unwrap().to_string_lossy();
+        name.starts_with(".tmp") || name.starts_with(link_plugin::files::STAGED)
     });
     assert_eq!(files, [] as [PathBuf; 0]);
     assert_lacks(&world.logs(), "panicked");

@@ -102,6 +102,11 @@ impl Agent {
         .try_for_each(fs::create_dir_all)
     }
 
+    /// Removes the halves of files that a kill has left.
+    pub fn sweep(&self) -> io::Result<()> {
+        untrusted::sweep(&self.folder, &["Home", "Tools", ".cache", "node_modules"])
+    }
+
     pub fn delete(self) -> Result<(), AgentError> {
         // Renamed first, so that a kill leaves no half of an agent.
         let doomed = self

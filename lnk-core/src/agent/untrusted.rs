@@ -1,6 +1,7 @@
 //! The core's only access to folders that a harness can write. It follows no link, and assumes
 //! that something is still writing.
 
+mod sweep;
 mod tree;
 
 use std::ffi::OsStr;
@@ -12,6 +13,7 @@ use cap_fs_ext::{DirExt, FollowSymlinks, OpenOptionsFollowExt, OpenOptionsSyncEx
 use cap_std::ambient_authority;
 use cap_std::fs::{Dir, OpenOptions, Permissions};
 
+pub use self::sweep::sweep;
 pub use self::tree::{Node, walk};
 
 /// Link does not go into folders that lie deeper than this.

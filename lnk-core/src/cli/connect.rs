@@ -153,10 +153,13 @@ pub async fn connect(call: &Invocation, args: Args) -> Outcome {
             credential.bot.name
         ),
     );
-    lines.extend(super::service::offer(call, &agent).await);
     let state = status.map_or(ConnectionState::Stopped, |status| status.health.state);
     let result = json!({"service": service, "bot": credential.bot.name, "owner": owner, "code": code, "state": state});
-    console.result(&result, console.for_agent(&lines.join("\n")))
+    let shown = console.result(&result, console.for_agent(&lines.join("\n")));
+    if let Some(remark) = super::service::offer(call, &agent).await {
+        console.note(&console.for_agent(&remark));
+    }
+    shown
 }
 
 pub async fn disconnect(call: &Invocation, service: Service) -> Outcome {

@@ -10,7 +10,7 @@ use nix::sys::signal::Signal;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::{Invocation, Outcome};
-use crate::confine::{Cell, ConfineError, Confiner, Services, Streams};
+use crate::confine::{Cell, ConfineError, Confiner, Inmate, Services, Streams};
 use crate::plugin::Harness;
 use crate::report::Report;
 
@@ -32,13 +32,7 @@ pub struct Args {
     args: Vec<OsString>,
 }
 
-pub async fn run(call: &Invocation, Args { program, args }: Args) -> Outcome {
-    let agent = call.agent()?;
-    let config = agent.config()?;
-    let confiner = Confiner::probe(&call.layout)?;
-    let harness = Harness::find(&call.layout, &confiner, &config.harness).await?;
-    let release = harness.in_force(&call.layout, &agent)?;
-
+pub async fn run(call: &Invocation, args: Args) -> Outcome {
     let mut signals = SelectAll::new();
     for forwarded in FORWARDED {
         let mut caught = signal(SignalKind::from_raw(forwarded as i32)).map_err(Report::plain)?;
@@ -46,15 +40,12 @@ pub async fn run(call: &Invocation, Args { program, args }: Args) -> Outcome {
             stream::poll_fn(move |context| caught.poll_recv(context)).map(move |()| forwarded),
         );
     }
-    let cell = Cell {
-        confiner: &confiner,
-        agent: &agent,
-        harness: &harness,
-        release,
-        config: Some(&config),
-        asker: None,
+    // Probing takes as long as entering does, so it waits until entering has failed.
+    let entered = match enter(call, &Confiner::presume(&call.layout)?, &args).await {
+        Ok(entered) if !is_about_tier(&entered) => entered,
+        _ => enter(call, &Confiner::probe(&call.layout)?, &args).await?,
     };
-    let inmate = match cell.spawn(program, args, Streams::Inherited, Services::default()) {
+    let inmate = match entered {
         Err(ConfineError::Sandbox(error)) if error.is_not_found() => {
             call.console.error(&Report::plain(error));
             return Ok(NOT_FOUND.into());
@@ -71,4 +62,29 @@ pub async fn run(call: &Invocation, Args { program, args }: Args) -> Outcome {
     Ok(code
         .and_then(|code| u8::try_from(code).ok())
         .map_or(ExitCode::FAILURE, ExitCode::from))
+}
+
+/// The inner error is that of starting the command.
+async fn enter(
+    call: &Invocation,
+    confiner: &Confiner,
+    Args { program, args }: &Args,
+) -> Result<Result<Inmate, ConfineError>, Report> {
+    let agent = call.agent()?;
+    let config = agent.config()?;
+    let harness = Harness::find(&call.layout, confiner, &config.harness).await?;
+    let cell = Cell {
+        confiner,
+        agent: &agent,
+        harness: &harness,
+        release: harness.in_force(&call.layout, &agent)?,
+        config: Some(&config),
+        asker: None,
+    };
+    let (program, args) = (program.clone(), args.clone());
+    Ok(cell.spawn(program, args, Streams::Inherited, Services::default()))
+}
+
+fn is_about_tier(entered: &Result<Inmate, ConfineError>) -> bool {
+    matches!(entered, Err(ConfineError::Sandbox(error)) if error.is_about_tier())
 }

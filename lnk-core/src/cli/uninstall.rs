@@ -22,7 +22,8 @@ pub async fn run(call: &Invocation) -> Outcome {
     }
     let others = Keys::forget_all(layout, &agents)?;
     update::clear_store(layout)
-        .and_then(|()| files::remove(&layout.root.join("Plugins")))
+        .and_then(|()| files::remove(&layout.plugins()))
+        .and_then(|()| files::remove(&layout.manifests()))
         .map_err(Report::plain)?;
 
     let copies = ["Archives", "Saved"].map(|name| layout.root.join(name));

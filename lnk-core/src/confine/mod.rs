@@ -60,7 +60,19 @@ pub struct Confiner {
 
 impl Confiner {
     pub fn probe(layout: &Layout) -> Result<Self, ConfineError> {
-        let sandbox = Sandbox::probe(layout.executable.clone(), vec![LAUNCHER.into()]);
+        Self::with(layout, Sandbox::probe)
+    }
+
+    /// See [`Sandbox::presume`].
+    pub fn presume(layout: &Layout) -> Result<Self, ConfineError> {
+        Self::with(layout, Sandbox::presume)
+    }
+
+    fn with(
+        layout: &Layout,
+        choose: fn(PathBuf, Vec<OsString>) -> Result<Sandbox, sandbox_profiles::Error>,
+    ) -> Result<Self, ConfineError> {
+        let sandbox = choose(layout.executable.clone(), vec![LAUNCHER.into()]);
         Ok(Self {
             sandbox: sandbox.map_err(ConfineError::Unavailable)?,
             layout: layout.clone(),

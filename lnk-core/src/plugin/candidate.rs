@@ -6,8 +6,9 @@ use link_plugin::manifest::{HarnessManifest, Manifest, Runtime};
 use semver::Version;
 
 use super::added::{Added, Record, Staging, program_name};
-use super::catalog::{Plugin, ask_manifest, check_suits};
+use super::catalog::{Plugin, check_suits};
 use super::packages::keep_to_registry;
+use super::printed;
 use super::signature::{Key, SignatureError};
 use super::source::{Source, SourceError};
 use super::{PluginError, archive, core_version, platform};
@@ -85,7 +86,7 @@ impl Candidate {
 
         let program = staging.folder().join(program_name(&claim.name));
         archive::extract(&archive, &program).map_err(AddError::Unpack)?;
-        let manifest = ask_manifest(&program, confiner).await?;
+        let manifest = printed::ask(&program, confiner).await?;
         if manifest.version != claim.version {
             return Err(AddError::Mislabelled {
                 signed: claim.version,

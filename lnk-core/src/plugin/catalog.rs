@@ -3,20 +3,16 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use fs_err as fs;
-use link_plugin::manifest::{Manifest, PROTOCOL};
-use sandbox_profiles::Policy;
+use link_plugin::manifest::Manifest;
 use semver::{Comparator, Op, Version};
 
 use super::added::{Added, Record, program_name};
-use super::{Harness, PREFIX, PluginError, core_version};
+use super::{Harness, PREFIX, PluginError, core_version, printed};
 use crate::agent::Name;
 use crate::confine::Confiner;
 use crate::layout::Layout;
-
-const MANIFEST_TIME: Duration = Duration::from_secs(30);
 
 #[derive(Debug, Clone)]
 pub struct Plugin {
@@ -84,11 +80,11 @@ impl Plugin {
             // What serves a description is as new as `lnk`.
             if described.is_none() {
                 check_suits(&self.name, &manifest.version)?;
-                check_protocol(&self.program, &manifest)?;
+                printed::check_protocol(&self.program, &manifest)?;
             }
             return Ok(manifest);
         }
-        let manifest = ask_manifest(&self.program, confiner).await?;
+        let manifest = printed::recall(&self.name, &self.program, confiner).await?;
         if manifest.version != core_version() {
             return Err(PluginError::OtherVersion {
                 path: self.program.clone(),
@@ -118,42 +114,6 @@ impl From<Added> for Plugin {
             added: Some(added),
         }
     }
-}
-
-/// Runs `program manifest` in a sandbox with no network and nothing writable.
-pub(super) async fn ask_manifest(
-    program: &Path,
-    confiner: &Confiner,
-) -> Result<Manifest, PluginError> {
-    let policy = Policy {
-        read: vec![program.into()],
-        ..Policy::default()
-    };
-    let args = ["manifest".as_ref()];
-    let printed = confiner
-        .output(policy, program, &args, Path::new("/"), MANIFEST_TIME)
-        .await?;
-    let mut manifest: Manifest =
-        serde_json::from_slice(&printed).map_err(|source| PluginError::BadManifest {
-            path: program.into(),
-            source,
-        })?;
-    check_protocol(program, &manifest)?;
-    // A harness's name becomes a folder.
-    manifest
-        .harnesses
-        .retain(|harness| harness.name.parse::<Name>().is_ok());
-    Ok(manifest)
-}
-
-fn check_protocol(program: &Path, manifest: &Manifest) -> Result<(), PluginError> {
-    if manifest.protocol == PROTOCOL {
-        return Ok(());
-    }
-    Err(PluginError::OtherProtocol {
-        path: program.into(),
-        protocol: manifest.protocol,
-    })
 }
 
 /// The versions that semver calls compatible with this `lnk`: `^0.1`, or `^2`.

@@ -7,6 +7,7 @@ mod catalog;
 mod connection;
 mod described;
 mod packages;
+mod printed;
 mod reach;
 mod signature;
 mod source;

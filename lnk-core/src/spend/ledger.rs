@@ -110,15 +110,16 @@ impl Ledger {
     }
 
     pub fn spent(&self, day: Date) -> Result<Spent> {
-        let sql =
-            "SELECT sum(nano_usd), sum(unpriced * (input + output + cache_read + cache_write))
-                   FROM calls WHERE day = ?";
-        Ok(self.0.query_row(sql, [day.to_string()], |row| {
-            Ok(Spent {
-                usd: Usd(number(row, 0)?),
-                unpriced_tokens: number(row, 1)?,
-            })
-        })?)
+        let sql = "SELECT sum(nano_usd), sum(unpriced_tokens) FROM days WHERE day = ?";
+        Ok(self
+            .0
+            .prepare_cached(sql)?
+            .query_row([day.to_string()], |row| {
+                Ok(Spent {
+                    usd: Usd(number(row, 0)?),
+                    unpriced_tokens: number(row, 1)?,
+                })
+            })?)
     }
 
     /// True the first time for each `subject`.

@@ -18,5 +18,21 @@ CREATE TABLE calls (
 ) STRICT;
 CREATE INDEX calls_by_day ON calls (day);
 
+-- What counts against the caps, kept up as calls are charged so that admitting one reads one row.
+CREATE TABLE days (
+    day             TEXT    PRIMARY KEY,
+    nano_usd        INTEGER NOT NULL DEFAULT 0,
+    unpriced_tokens INTEGER NOT NULL DEFAULT 0
+) STRICT, WITHOUT ROWID;
+CREATE TRIGGER charge_the_day AFTER UPDATE ON calls BEGIN
+    INSERT OR IGNORE INTO days (day) VALUES (new.day);
+    UPDATE days SET
+        nano_usd = nano_usd - old.nano_usd + new.nano_usd,
+        unpriced_tokens = unpriced_tokens
+            - old.unpriced * (old.input + old.output + old.cache_read + old.cache_write)
+            + new.unpriced * (new.input + new.output + new.cache_read + new.cache_write)
+    WHERE day = new.day;
+END;
+
 -- What the owner has been told, so that a restart does not say it again.
 CREATE TABLE told (subject TEXT PRIMARY KEY) STRICT;

@@ -206,7 +206,7 @@ impl Supervisor {
     }
 
     async fn restart(&self) {
-        tracing::warn!("the harness ignored a cancel, so it is restarted");
+        tracing::warn!("the harness no longer responds, so it is restarted");
         self.order(Order::Restart).await.ok();
     }
 

@@ -73,6 +73,7 @@ impl Run {
         Releases::of(agent, harness.name())
             .link(&plan.release)
             .and_then(|()| cell.clear_tmp())
+            .and_then(|()| agent.sweep())
             .map_err(Report::plain)?;
         let inbox = Inbox::default();
         let receiver = inbox.clone();

@@ -38,7 +38,7 @@ pub fn remove_unused(harness: &str, pinned: &Path) -> io::Result<()> {
     }
     let wanted: HashSet<std::ffi::OsString> = wanted;
     for release in entries(pinned.parent().unwrap_or(pinned))? {
-        // A release begins with a digit, which tells `claude-1` from `claude-code-1`.
+        // A release begins with a digit, which tells `name-1` from `name-longer-1`.
         let is_ours = is_release(&release)
             && super::release_name(harness, &release).starts_with(|c: char| c.is_ascii_digit());
         if is_ours
