@@ -44,9 +44,15 @@ fn it_answers_as_the_agent_survives_failures_and_continues_its_chats() {
         "---\nname: tide-tables\ndescription: Reads tide tables.\n---\nLook them up.\n",
     );
     world
-        .lnk("agent start --model anthropic/claude-sonnet-4-6")
+        .lnk("agent start --model anthropic/claude-sonnet-5")
         .ok();
     assert_eq!(provider.requests().len(), 0, "the dry turn is free");
+    // A new pin may hide what these two shortcuts look for, which would only make it slower.
+    assert_has(&format!("{:?}", world.processes()), "/dist/server-");
+    assert_has(
+        &read(world.harness_path(SETTINGS)),
+        r#""id": "claude-sonnet-5""#,
+    );
 
     assert_eq!(world.send("My cat is called Miso.").ok(), "Noted.\n");
     let sent = provider.last().text();
@@ -158,7 +164,7 @@ fn it_works_in_the_basic_tier_migrates_an_older_home_and_idles_for_free() {
         "{agents: {defaults: {heartbeat: {every: '1s'}}}, messages: {ackReaction: 'x'}}",
     );
     assert_has(
-        &world.lnk("agent start --model openai/gpt-5.5").ok(),
+        &world.lnk("agent start --model openai/gpt-6-sol").ok(),
         "basic sandbox",
     );
     assert_eq!(

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use link_plugin::setup::Place;
 use link_plugin::{describe, files, process};
 
-use crate::Error;
 use crate::program::{self, Program};
+use crate::{Error, release};
 
 /// Holds the release that the doctor last succeeded for.
 fn stamp(place: &Place) -> PathBuf {
@@ -16,7 +16,7 @@ fn stamp(place: &Place) -> PathBuf {
 /// The one that is installed, which after a rollback is not the one that is pinned.
 fn release(place: &Place) -> Result<String, Error> {
     let package: serde_json::Value =
-        files::read_json(&program::package(&place.release).join("package.json"))?;
+        files::read_json(&release::package(&place.release).join("package.json"))?;
     Ok(package["version"].as_str().unwrap_or_default().to_owned())
 }
 
@@ -65,7 +65,7 @@ mod tests {
         files::write(&node, "#!/bin/sh\ntest -e cured\n").unwrap();
         fs::set_permissions(&node, std::fs::Permissions::from_mode(0o755)).unwrap();
         files::write(
-            &program::package(&place.release).join("package.json"),
+            &release::package(&place.release).join("package.json"),
             r#"{"version": "2"}"#,
         )
         .unwrap();

@@ -7,6 +7,7 @@ mod jsonc;
 mod manifest;
 mod memory;
 mod program;
+mod release;
 mod sessions;
 mod settings;
 mod stray;
@@ -15,7 +16,7 @@ mod workspace;
 
 use std::io;
 use std::path::{Path, PathBuf};
-use std::process::{ExitCode, ExitStatus, Stdio};
+use std::process::{ExitCode, ExitStatus};
 
 use link_plugin::asp::{
     Capabilities, Imported, Kind, Omission, RelativeName, Skill, Skills, State,
@@ -208,13 +209,7 @@ impl Harness for OpenClaw {
     }
 
     async fn launch(&self) -> Result<Child, Error> {
-        let mut bridge = self.program.command();
-        bridge
-            .args(["acp", "--no-prefix-cwd"])
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped());
-        let mut gateway = self.program.command();
-        gateway.args(["gateway", "run"]);
+        let (mut gateway, mut bridge) = (self.program.gateway(), self.program.bridge());
         self.gateway.start(&mut gateway, &mut bridge).await
     }
 

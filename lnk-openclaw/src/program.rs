@@ -2,9 +2,12 @@
 
 use std::env;
 use std::path::{Path, PathBuf};
+use std::process::Stdio;
 
 use link_plugin::setup::Place;
 use tokio::process::Command;
+
+use crate::release;
 
 /// What Link replaces, and what would fork outside its supervision or phone home.
 const SWITCHES: [(&str, &str); 10] = [
@@ -21,9 +24,10 @@ const SWITCHES: [(&str, &str); 10] = [
 ];
 pub const READ_ONLY_SETTINGS: &str = "OPENCLAW_CONFIG_READONLY";
 
-pub fn package(release: &Path) -> PathBuf {
-    release.join("app/node_modules/openclaw")
-}
+/// V8 sizes a young generation by the machine's memory, for each of OpenClaw's many threads. These
+/// save 300 MB and cost no time that could be measured.
+const GATEWAY_HEAP: &str = "--max-semi-space-size=8";
+const BRIDGE_HEAP: &str = "--max-semi-space-size=2";
 
 pub fn state_folder(place: &Place) -> PathBuf {
     place.home.join(".openclaw")
@@ -31,12 +35,19 @@ pub fn state_folder(place: &Place) -> PathBuf {
 
 /// The program, with no agent behind it.
 pub fn bare(release: &Path) -> Command {
+    let mut command = node(release);
+    command.arg(command_line(release));
+    command
+}
+
+fn node(release: &Path) -> Command {
     let mut command = Command::new(release.join("runtime/bin/node"));
+    command.envs(SWITCHES).kill_on_drop(true);
     command
-        .arg(package(release).join("openclaw.mjs"))
-        .envs(SWITCHES)
-        .kill_on_drop(true);
-    command
+}
+
+fn command_line(release: &Path) -> PathBuf {
+    release::package(release).join("openclaw.mjs")
 }
 
 pub struct Program {
@@ -55,7 +66,32 @@ impl Program {
     }
 
     pub fn command(&self) -> Command {
-        let mut command = bare(&self.place.release);
+        self.for_agent(bare(&self.place.release))
+    }
+
+    pub fn gateway(&self) -> Command {
+        let release = &self.place.release;
+        let mut command = self.for_agent(node(release));
+        command.arg(GATEWAY_HEAP).arg(command_line(release));
+        command.args(["gateway", "run"]);
+        command
+    }
+
+    /// `openclaw acp`.
+    pub fn bridge(&self) -> Command {
+        let release = &self.place.release;
+        let mut command = self.for_agent(node(release));
+        command.arg(BRIDGE_HEAP);
+        match release::acp_server(release) {
+            Some(server) => command.arg(server),
+            None => command.arg(command_line(release)).arg("acp"),
+        };
+        command.arg("--no-prefix-cwd");
+        command.stdin(Stdio::piped()).stdout(Stdio::piped());
+        command
+    }
+
+    fn for_agent(&self, mut command: Command) -> Command {
         command
             // Not the agent's Home, where a project's `.env` would configure OpenClaw.
             .current_dir(&self.place.home)

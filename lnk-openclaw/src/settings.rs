@@ -9,7 +9,7 @@ use link_plugin::setup::{Model, Place, var};
 use serde_json::{Value, json};
 
 use crate::jsonc::{Jsonc, leaves};
-use crate::{Error, program};
+use crate::{Error, program, release};
 
 /// Tools whose job Link does, or that need what the sandbox does not have.
 const DENIED_TOOLS: [&str; 9] = [
@@ -27,6 +27,7 @@ pub struct Settings {
     path: PathBuf,
     providers: PathBuf,
     skills_folder: PathBuf,
+    release: PathBuf,
 }
 
 impl Settings {
@@ -36,6 +37,7 @@ impl Settings {
             path: state.join("openclaw.json"),
             providers: state.join(".lnk-providers.json"),
             skills_folder: place.records().join("openclaw-skills-folder"),
+            release: place.release.clone(),
         }
     }
 
@@ -75,7 +77,7 @@ impl Settings {
                 }
             }
         }
-        settings.set(&provider_path(id), &provider(model));
+        settings.set(&provider_path(id), &provider(model, &self.release));
         if BUILT_IN_PROVIDERS.contains(&id) {
             settings.update_list(&["plugins", "allow"], &[id], &[]);
         }
@@ -152,8 +154,13 @@ fn required(model: &Model) -> Value {
 fn defaults() -> Value {
     json!({
         "logging": {"maxFileBytes": 2_000_000},
-        // The sandbox has no DNS: the proxy looks names up, and checks the addresses.
-        "tools": {"exec": {"notifyOnExit": false}, "web": {"fetch": {"useTrustedEnvProxy": true}}},
+        "tools": {
+            // Otherwise some models get a JavaScript runner in place of the shell and the other tools.
+            "codeMode": false,
+            "exec": {"notifyOnExit": false},
+            // The sandbox has no DNS: the proxy looks names up, and checks the addresses.
+            "web": {"fetch": {"useTrustedEnvProxy": true}},
+        },
         "skills": {"workshop": {"autonomous": {"mode": "off"}}},
         "plugins": {"entries": {"memory-core": {"config": {"dreaming": {"enabled": false}}}}},
     })
@@ -169,7 +176,7 @@ fn provider_path(id: &str) -> [&str; 3] {
     ["models", "providers", id]
 }
 
-fn provider(model: &Model) -> Value {
+fn provider(model: &Model, release: &Path) -> Value {
     let mut provider = json!({
         "baseUrl": variable(var::MODEL_URL),
         "apiKey": variable(var::TOKEN),
@@ -181,6 +188,10 @@ fn provider(model: &Model) -> Value {
         },
     });
     match model.provider.as_str() {
+        // Unless it is listed, OpenClaw starts a process to look it up, in every turn.
+        "anthropic" if release::knows_model(release, "anthropic", &model.id) => {
+            provider["models"] = json!([{"id": model.id, "name": model.id}]);
+        }
         // OpenClaw knows these models better than Link does.
         "anthropic" => {}
         "openai" => provider["agentRuntime"] = json!({"id": "openclaw"}),

@@ -11,7 +11,7 @@ use link_plugin::setup::Place;
 use link_plugin::{carry, files};
 
 use crate::manifest::NAME;
-use crate::program;
+use crate::{program, release};
 
 pub const MEMORY: &str = "MEMORY.md";
 const SOUL: &str = "SOUL.md";
@@ -41,7 +41,7 @@ impl Workspace {
     pub fn new(place: &Place) -> Self {
         Self {
             folder: program::state_folder(place).join("workspace"),
-            templates: program::package(&place.release).join("docs/reference/templates"),
+            templates: release::package(&place.release).join("docs/reference/templates"),
             records: place.records(),
         }
     }

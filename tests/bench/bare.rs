@@ -13,7 +13,7 @@ use tokio::process::{Child, Command};
 use crate::support::provider::KEY;
 use crate::support::{Provider, RUNTIME, World, eventually, write};
 
-pub const MODEL: &str = "claude-sonnet-4-6";
+pub const MODEL: &str = "claude-sonnet-5";
 
 pub struct Bare {
     pub world: World,

@@ -145,8 +145,9 @@ impl Harness {
 
     /// The release that an agent runs: the one that it has, until an update has succeeded.
     pub fn in_force(&self, layout: &Layout, agent: &Agent) -> Result<Option<PathBuf>, PluginError> {
-        let other = Releases::of(agent, self.name()).other_than(&self.pinned(layout)?);
-        Ok(other.or(self.installed(layout)?))
+        let pinned = self.pinned(layout)?;
+        let other = Releases::of(agent, self.name()).other_than(&pinned);
+        Ok(other.or(pinned.exists().then_some(pinned)))
     }
 
     /// The pinned release, if it is installed and the agent has yet to try it.

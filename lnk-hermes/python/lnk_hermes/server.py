@@ -1,5 +1,6 @@
 """Hermes's ACP server, fitted to an agent that outlives its process, its model and its memory."""
 
+import asyncio
 import logging
 import os
 import socket
@@ -7,6 +8,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+from acp import run_agent
 from acp.schema import NewSessionResponse
 from acp_adapter import edit_approval, entry, server
 from acp_adapter.session import SessionManager, SessionState
@@ -139,9 +141,12 @@ def fit_hermes() -> None:
     """What no setting does. It must come after Hermes has read its `.env`, and before an agent."""
     from agent import model_metadata, models_dev, skill_utils
     from hermes_cli import runtime_provider
+    from tools import registry
 
     logging.getLogger().handlers[0].setLevel(logging.WARNING)
     logging.getLogger("tools.registry").setLevel(logging.ERROR)
+    # To find this line, Hermes would parse every tool's source at each start.
+    registry._module_registers_tools = lambda path: b"\nregistry.register(" in path.read_bytes()
     server._executor = ThreadPoolExecutor(MAX_TURNS, thread_name_prefix="acp-agent")
     # The sandbox decides what may be edited.
     edit_approval.make_acp_edit_approval_requester = lambda *_, **__: None
@@ -156,15 +161,26 @@ def fit_hermes() -> None:
         socket.socket(socket.AF_UNIX).close()
     except OSError:
         # The basic sandbox has no Unix sockets, which this tool needs. `terminal` does its work.
-        from model_tools import registry
+        import model_tools
 
-        registry.deregister("execute_code")
+        model_tools.registry.deregister("execute_code")
 
 
 def main() -> None:
+    """What `hermes-acp` does, but the MCP library is loaded only if there is a server to call."""
     os.chdir(os.environ["TERMINAL_CWD"])
-    server.HermesACPAgent = Server
-    entry.main([])
+    entry._setup_logging()
+    entry._load_env()
+    from hermes_cli.config import load_config
+
+    if load_config().get("mcp_servers"):
+        from tools.mcp_tool import discover_mcp_tools
+
+        try:
+            discover_mcp_tools()
+        except Exception:
+            logging.getLogger(__name__).exception("cannot reach the MCP servers")
+    asyncio.run(run_agent(Server(), use_unstable_protocol=True))
 
 
 if __name__ == "__main__":
