@@ -165,5 +165,5 @@ fn a_turn_that_never_ends_is_cancelled_and_frees_its_chat() {
         world.lnk("agent config set turn_timeout 10m").ok();
         assert_has(&world.send("next").ok(), "next");
     }
-    assert_eq!(world.logs().matches("ignored a cancel").count(), 1);
+    assert_eq!(world.logs().matches("no longer responds").count(), 1);
 }

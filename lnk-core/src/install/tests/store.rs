@@ -100,7 +100,7 @@ async fn an_archive_cannot_reach_outside_its_folder() {
         &[HardLink("top/link", "../../../../outside")],
         &[Symlink("top/here", "."), Symlink("top/link", "here/..")],
         &[Symlink("top", up)],
-        &[File("one/file", ""), File("two/file", "")],
+        &[File("one/file", ""), Symlink("two/up", up)],
     ];
     for entries in archives {
         let server = Server::serving(entries).await;
