@@ -198,6 +198,11 @@ fn journey_between_two_real_openclaw_releases() {
         world.harness_path("../held.json"),
         json!({"release": name(&new), "reason": "not yet"}).to_string(),
     );
+    // 2026.9.5 was never pinned. It empties NO_PROXY, and so would ask the proxy for the relay.
+    write(
+        world.harness_path(".openclaw/openclaw.json"),
+        json!({"proxy": {"enabled": false}}).to_string(),
+    );
     assert_eq!(
         world
             .lnk("agent start --model anthropic/claude-sonnet-4-6")
