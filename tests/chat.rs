@@ -95,6 +95,23 @@ fn the_terminal_shows_tools_and_text_as_they_come_and_ctrl_c_cancels() {
 }
 
 #[test]
+fn ctrl_c_at_the_prompt_drops_the_line_and_exit_leaves() {
+    let (world, provider) = with_provider();
+    let terminal = Terminal::run(world.lnk("agent chat"));
+    terminal.enter("half typed\x03");
+    let paste_mode_on = "\x1b[?2004h";
+    eventually("it prompts again", || {
+        terminal.screen().matches(paste_mode_on).count() == 2
+    });
+    terminal.enter("whole\r");
+    terminal.wait_for("Noted.");
+    terminal.enter("/exit\r");
+    terminal.running.ok();
+    assert_eq!(world.turns("cli:main").len(), 1);
+    assert_lacks(&provider.last().text(), "half typed");
+}
+
+#[test]
 fn ctrl_c_on_a_waiting_message_withdraws_it() {
     let (world, provider) = with_provider();
     provider.will([Answer::Held("first".into())]);

@@ -36,7 +36,7 @@ pub enum Command {
     /// Start, talk to and manage an agent
     #[command(subcommand)]
     Agent(AgentCommand),
-    /// Find what runs on this machine
+    /// Find the local models on this machine
     #[command(subcommand)]
     Up(up::Command),
     /// Try the sandbox's guarantees on this machine

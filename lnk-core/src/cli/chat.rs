@@ -109,7 +109,7 @@ async fn converse(call: &Invocation, agent: &Agent, chat: &ChatKey) -> Outcome {
     }
     if console.can_ask() {
         console.note(&format!(
-            "Talking to {} in {chat}. Ctrl-C cancels a turn; Ctrl-D leaves.",
+            "Talking to {} in {chat}. Ctrl-C cancels a turn; Ctrl-D or /exit leaves.",
             agent.name()
         ));
     }
@@ -118,8 +118,11 @@ async fn converse(call: &Invocation, agent: &Agent, chat: &ChatKey) -> Outcome {
     loop {
         let line = match editor.readline(if console.can_ask() { "> " } else { "" }) {
             Ok(line) if line.trim().is_empty() => continue,
+            Ok(line) if matches!(line.trim(), "/exit" | "/quit") => return Ok(exit),
             Ok(line) => line,
-            Err(ReadlineError::Eof | ReadlineError::Interrupted) => return Ok(exit),
+            // As in a shell, Ctrl-C drops what was typed.
+            Err(ReadlineError::Interrupted) => continue,
+            Err(ReadlineError::Eof) => return Ok(exit),
             Err(error) => return Err(Report::plain(error)),
         };
         editor.add_history_entry(&line).ok();

@@ -24,7 +24,7 @@ pub enum LocalError {
     OllamaHost(#[source] address::BadAddress),
     #[error("{model} is taken for a local model, and no model server answers at {places}")]
     #[diagnostic(help(
-        "{HOW_TO_GET_ONE}. A hosted model is anthropic/ID, openai/ID or openrouter/VENDOR/ID"
+        "{HOW_TO_GET_ONE}. A hosted model is anthropic/ID, openai/ID or openrouter/VENDOR/ID; `echo` needs no server or key"
     ))]
     NoServer { model: String, places: String },
     #[error("no local server has the model {model}; they have: {offered}")]

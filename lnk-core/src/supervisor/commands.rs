@@ -149,5 +149,5 @@ fn help() -> String {
     let line =
         |command: Command| format!("{command}: {}\n", command.get_message().unwrap_or_default());
     Command::iter().map(line).collect::<String>()
-        + "Any other command goes to the harness, and so does one of these with two slashes."
+        + "Any other command goes to the harness. For its own /status, write //status."
 }
