@@ -20,6 +20,7 @@ pub const KEY: &str = "made-up-key-0123456789";
 pub const DEFAULT_ANSWER: &str = "Noted.";
 
 #[derive(Clone)]
+#[allow(dead_code, reason = "the relay's tests are about to use them")]
 pub enum Answer {
     Text(String),
     /// For the Responses API, the name can be `namespace/name`.
@@ -34,6 +35,18 @@ pub enum Answer {
     BreaksOff,
     /// Uses all the tokens that the request allows, and ends as [`Answer::Held`] does.
     Greedy,
+    /// Exactly this status, these headers and this body.
+    Raw(u16, Vec<(&'static str, &'static str)>, String),
+    /// A 429 whose `retry-after` is this many seconds.
+    RateLimited(u64),
+    /// A 200 stream whose first event is an error with this code and message.
+    FailsAtOnce(&'static str, &'static str),
+    /// Sends nothing, not even a status, until the test calls [`Provider::release`].
+    Stalled(String),
+    /// The text, cut off by the output limit.
+    Cut(String),
+    /// The model declines, with this text.
+    Refusal(String),
 }
 
 impl From<&str> for Answer {
@@ -221,7 +234,10 @@ async fn respond(
         .flatten();
     let answer = scripted.unwrap_or_else(|| DEFAULT_ANSWER.into());
     let count = request.count(matches!(answer, Answer::Greedy));
-    let events = |content| events(&request, content, count);
+    let events = |content| events(&request, content, count, &answer);
+    if matches!(answer, Answer::Stalled(_)) {
+        shared.releases.acquire().await.unwrap().forget();
+    }
     let (opening, mut closing) = match &answer {
         Answer::Status(code, message) => {
             return (
@@ -232,7 +248,33 @@ async fn respond(
         }
         Answer::Redirect(url) => return axum::response::Redirect::temporary(url).into_response(),
         Answer::Tool(name, input) => events(Err((*name, input))),
-        Answer::Text(text) | Answer::Held(text) => events(Ok(text.as_str())),
+        Answer::Raw(status, headers, body) => {
+            let mut response = Response::builder().status(*status);
+            for (name, value) in headers {
+                response = response.header(*name, *value);
+            }
+            return response.body(Body::from(body.clone())).unwrap();
+        }
+        Answer::RateLimited(seconds) => {
+            let error = json!({"type": "error", "error": {"type": "rate_limit_error", "message": "Rate limit reached."}});
+            let wait = [("retry-after", seconds.to_string())];
+            return (StatusCode::TOO_MANY_REQUESTS, wait, axum::Json(error)).into_response();
+        }
+        Answer::FailsAtOnce(code, message) => {
+            let event = if request.path.ends_with("/messages") {
+                json!({"type": "error", "error": {"type": code, "message": message}})
+            } else if request.path.ends_with("/responses") {
+                json!({"type": "response.failed", "response": {"id": "resp_1", "status": "failed", "output": [], "usage": null, "error": {"code": code, "message": message}}})
+            } else {
+                json!({"error": {"code": code, "message": message}, "choices": [{"index": 0, "delta": {"content": ""}, "finish_reason": "error"}]})
+            };
+            return ([("content-type", "text/event-stream")], sse(&[event])).into_response();
+        }
+        Answer::Text(text)
+        | Answer::Held(text)
+        | Answer::Stalled(text)
+        | Answer::Cut(text)
+        | Answer::Refusal(text) => events(Ok(text.as_str())),
         Answer::Greedy => events(Ok(DEFAULT_ANSWER)),
         Answer::FailsMidway(_) | Answer::BreaksOff => (events(Ok("Half an")).0, String::new()),
     };
@@ -266,7 +308,13 @@ fn events(
     request: &Request,
     content: Result<&str, (&str, &Value)>,
     count: Count,
+    answer: &Answer,
 ) -> (String, String) {
+    let ending = |whole, cut, refused| match answer {
+        Answer::Cut(_) => cut,
+        Answer::Refusal(_) => refused,
+        _ => whole,
+    };
     let [input, output, read, written] = count;
     let (all_input, cached) = (
         input + read + written,
@@ -284,7 +332,7 @@ fn events(
         let opening = json!({"model": model, "message": message, "done": false});
         let closing = json!({
             "model": model, "message": {"role": "assistant", "content": ""},
-            "done": true, "done_reason": "stop", "prompt_eval_count": input, "eval_count": output,
+            "done": true, "done_reason": ending("stop", "length", "stop"), "prompt_eval_count": input, "eval_count": output,
         });
         (format!("{opening}\n"), format!("{closing}\n"))
     } else if request.path.ends_with("/messages") {
@@ -292,7 +340,7 @@ fn events(
             Ok(text) => (
                 json!({"type": "text", "text": ""}),
                 json!({"type": "text_delta", "text": text}),
-                "end_turn",
+                ending("end_turn", "max_tokens", "refusal"),
             ),
             Err((name, input)) => (
                 json!({"type": "tool_use", "id": id, "name": name, "input": {}}),
@@ -347,14 +395,21 @@ fn events(
             ]
         }));
         let usage = json!({"input_tokens": all_input, "input_tokens_details": cached, "output_tokens": output, "total_tokens": all_input + output});
+        let (status, details) = match ending("", "max_output_tokens", "content_filter") {
+            "" => ("completed", Value::Null),
+            reason => ("incomplete", json!({"reason": reason})),
+        };
         let closing = [
             json!({"type": "response.output_item.done", "output_index": 0, "item": item}),
-            json!({"type": "response.completed", "response": {"id": "resp_1", "model": model, "status": "completed", "output": [item], "usage": usage}}),
+            json!({"type": format!("response.{status}"), "response": {"id": "resp_1", "model": model, "status": status, "incomplete_details": details, "output": [item], "usage": usage}}),
         ];
         (sse(&opening), sse(&closing))
     } else {
         let (delta, stop) = match content {
-            Ok(text) => (json!({"role": "assistant", "content": text}), "stop"),
+            Ok(text) => (
+                json!({"role": "assistant", "content": text}),
+                ending("stop", "length", "content_filter"),
+            ),
             Err((name, input)) => {
                 let call = json!({"index": 0, "id": id, "type": "function", "function": {"name": name, "arguments": input.to_string()}});
                 (

@@ -1,0 +1,1 @@
+//! A chat that lives long, on each real harness.
