@@ -18,7 +18,7 @@ use serde::Serialize;
 pub use self::key::{ChatKey, TurnTag};
 pub use self::message::{Attachment, Message, Purpose};
 pub use self::outbox::{Content, Letter, Post};
-pub use self::turn::{Outcome, Turn, TurnState};
+pub use self::turn::{Outcome, StopReason, Turn, TurnState};
 use crate::agent::Agent;
 use crate::sync::Shared;
 

@@ -33,6 +33,18 @@ pub enum TurnState {
     CutOff,
 }
 
+/// Why the model did not give a whole answer.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum StopReason {
+    /// The answer reached the output limit.
+    MaxTokens,
+    /// The model declined.
+    Refusal,
+    /// The provider refused the request for what is in it.
+    InvalidRequest,
+}
+
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Outcome {
     pub state: TurnState,
@@ -40,6 +52,9 @@ pub struct Outcome {
     pub answer: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<Report>,
+    /// Not stored: the answer or the error says it in words.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stop_reason: Option<StopReason>,
 }
 
 impl Outcome {
@@ -48,6 +63,7 @@ impl Outcome {
             state: TurnState::Answered,
             answer,
             error: None,
+            stop_reason: None,
         }
     }
 
@@ -74,6 +90,7 @@ impl Outcome {
             state,
             answer: String::new(),
             error: Some(error),
+            stop_reason: None,
         }
     }
 }
@@ -129,6 +146,7 @@ impl Turn {
                 state: parsed(row, "state")?,
                 answer: row.get("answer")?,
                 error: message.map(|message| Report { message, hint }),
+                stop_reason: None,
             },
         })
     }
@@ -140,6 +158,7 @@ impl Turn {
             state,
             answer,
             error,
+            ..
         } = &self.outcome;
         let Some(message) = &self.message else {
             return format!("## Link, {time}\n\n{answer}\n\n");
