@@ -3,6 +3,8 @@
 use std::ffi::OsStr;
 use std::io::{Seek, Write};
 use std::process::{Child, Command, Output, Stdio};
+use std::sync::mpsc;
+use std::time::Duration;
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
@@ -11,11 +13,13 @@ use serde_json::Value;
 #[must_use]
 pub struct Invocation {
     pub command: Command,
+    deadline: Duration,
 }
 
 pub struct Running {
     child: Child,
     line: String,
+    deadline: Duration,
 }
 
 impl Invocation {
@@ -24,7 +28,14 @@ impl Invocation {
             .stdin(Stdio::null())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());
-        Self { command }
+        let deadline = super::patience();
+        Self { command, deadline }
+    }
+
+    /// For a command that downloads, which may take longer than any other.
+    pub fn slow(mut self) -> Self {
+        self.deadline = Duration::from_secs(900);
+        self
     }
 
     pub fn arg(mut self, arg: impl AsRef<OsStr>) -> Self {
@@ -51,6 +62,7 @@ impl Invocation {
         Running {
             child: self.command.spawn().unwrap(),
             line,
+            deadline: self.deadline,
         }
     }
 
@@ -64,8 +76,15 @@ impl Invocation {
     }
 
     #[track_caller]
+    #[must_use = "any error would pass: check the cause"]
     pub fn fails(self) -> String {
         self.spawn().fails()
+    }
+
+    /// Fails, and names `cause`.
+    #[track_caller]
+    pub fn fails_with(self, cause: &str) {
+        super::assert_has(&self.fails(), cause);
     }
 
     #[track_caller]
@@ -83,8 +102,22 @@ impl Running {
         kill(Pid::from_raw(self.child.id().cast_signed()), signal).unwrap();
     }
 
+    /// A command that is still running at its deadline is killed, and fails the test.
+    #[track_caller]
     pub fn output(self) -> Output {
-        self.child.wait_with_output().unwrap()
+        let pid = Pid::from_raw(self.child.id().cast_signed());
+        let (sender, ended) = mpsc::channel();
+        std::thread::spawn(move || sender.send(self.child.wait_with_output().unwrap()));
+        ended.recv_timeout(self.deadline).unwrap_or_else(|_| {
+            kill(pid, Signal::SIGKILL).ok();
+            assert!(
+                std::thread::panicking(),
+                "{} did not end within {:?}",
+                self.line,
+                self.deadline
+            );
+            ended.recv().unwrap()
+        })
     }
 
     /// Its stdout, having succeeded.
@@ -95,20 +128,21 @@ impl Running {
 
     /// Its stderr, having failed.
     #[track_caller]
+    #[must_use = "any error would pass: check the cause"]
     pub fn fails(self) -> String {
         self.expect(false).1
     }
 
     #[track_caller]
     fn expect(self, success: bool) -> (String, String) {
-        let output = self.child.wait_with_output().unwrap();
+        let line = self.line.clone();
+        let output = self.output();
         let [stdout, stderr] = [output.stdout, output.stderr]
             .map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
         assert_eq!(
             output.status.success(),
             success,
-            "{} ended with {}\n{stdout}\n{stderr}",
-            self.line,
+            "{line} ended with {}\n{stdout}\n{stderr}",
             output.status
         );
         (stdout, stderr)

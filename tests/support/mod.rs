@@ -29,10 +29,16 @@ pub fn serve(router: axum::Router) -> String {
     url
 }
 
-/// Waits for something that must happen. The deadline only keeps a failure from hanging.
+/// How long a test waits for anything. It only keeps a failure from hanging.
+fn patience() -> Duration {
+    let seconds = std::env::var("LNK_TEST_PATIENCE").map_or(300, |text| text.parse().unwrap());
+    Duration::from_secs(seconds)
+}
+
+/// Waits for something that must happen.
 #[track_caller]
 pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
-    let deadline = Instant::now() + Duration::from_secs(180);
+    let deadline = Instant::now() + patience();
     while !holds() {
         assert!(Instant::now() < deadline, "waited in vain until {what}");
         std::thread::sleep(Duration::from_millis(25));

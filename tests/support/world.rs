@@ -176,7 +176,7 @@ impl World {
     pub fn lnk_online(&self, line: &str) -> Invocation {
         let mut lnk = self.lnk(line);
         lnk.command.envs(registry_settings());
-        lnk
+        lnk.slow()
     }
 
     /// Installs a harness from the real registries, and returns its release.
@@ -210,7 +210,7 @@ impl World {
         npm.env("PATH", runtime)
             .envs(registry_settings())
             .env("NODE_EXTRA_CA_CERTS", system_certificates());
-        Invocation::new(npm).ok();
+        Invocation::new(npm).slow().ok();
     }
 
     /// `lnk` with the words of `line`.
@@ -268,12 +268,18 @@ impl World {
         self.lnk("agent logs").ok()
     }
 
+    /// A chat's turns; none for a chat that has not begun.
+    #[track_caller]
     pub fn turns(&self, chat: &str) -> Vec<Value> {
         let shown = self
             .lnk("agent chat show --json --last 100000")
             .arg(chat)
             .output();
-        serde_json::from_slice(&shown.stdout).unwrap_or_default()
+        if !shown.status.success() {
+            super::assert_has(&String::from_utf8_lossy(&shown.stderr), "there is no chat");
+            return Vec::new();
+        }
+        serde_json::from_slice(&shown.stdout).unwrap()
     }
 
     pub fn root(&self) -> PathBuf {
