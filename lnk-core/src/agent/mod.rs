@@ -1,9 +1,11 @@
 //! An agent's folder.
 
 mod config;
+mod config_file;
 mod connections;
 mod documents;
 mod name;
+mod settings;
 pub mod untrusted;
 
 use std::io;
@@ -12,9 +14,11 @@ use std::path::{Path, PathBuf};
 
 use fs_err as fs;
 
-pub use self::config::{Config, ConfigError, ConfigFile, Network, Span};
+pub use self::config::{Config, Network, Span};
+pub use self::config_file::{ConfigError, ConfigFile};
 pub use self::connections::{Connection, Service};
 pub use self::name::Name;
+pub use self::settings::{Published, Settings};
 use crate::layout::Layout;
 use crate::model::ModelName;
 

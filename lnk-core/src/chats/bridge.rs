@@ -15,7 +15,7 @@ use super::line::Line;
 use super::pairing::Pairing;
 use super::service::{Fault, MAX_DOWNLOAD_BYTES, Messenger, Service};
 use super::{Backoff, ConnectionState, ConnectionStatus, Credential, Health, Hear, Vault};
-use crate::agent::{Agent, Connection};
+use crate::agent::{Agent, Connection, Settings};
 use crate::journal::{Attachment, ChatKey, Journal};
 use crate::layout::Layout;
 use crate::report::Report;
@@ -30,6 +30,7 @@ const DOWNLOAD_TRIES: usize = 5;
 pub struct Bridge {
     layout: Layout,
     agent: Agent,
+    settings: Settings,
     journal: Arc<Journal>,
     links: Shared<BTreeMap<Service, Slot>>,
     closing: CancellationToken,
@@ -47,10 +48,16 @@ struct Link {
 }
 
 impl Bridge {
-    pub fn new(layout: &Layout, agent: &Agent, journal: &Arc<Journal>) -> Self {
+    pub fn new(
+        layout: &Layout,
+        agent: &Agent,
+        settings: &Settings,
+        journal: &Arc<Journal>,
+    ) -> Self {
         Self {
             layout: layout.clone(),
             agent: agent.clone(),
+            settings: settings.clone(),
             journal: Arc::clone(journal),
             links: Shared::default(),
             closing: CancellationToken::new(),
@@ -59,14 +66,11 @@ impl Bridge {
     }
 
     /// Takes up what has changed in the settings and tokens, and tries again what has failed.
-    /// Settings that cannot be read leave all as it is.
     pub fn refresh(&self, hear: &Hear) {
-        let Ok(config) = self.agent.config() else {
-            return;
-        };
+        let config = self.settings.current();
         let mut links = self.links.lock();
         let mut before = std::mem::take(&mut *links);
-        for (service, settings) in config.connections {
+        for (service, settings) in config.connections.clone() {
             let link = self.link(
                 service,
                 &settings,

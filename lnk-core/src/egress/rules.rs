@@ -11,7 +11,7 @@ use tokio::time::{Instant, timeout};
 use url::Host;
 
 use super::dial::{DialError, Target};
-use crate::agent::{Agent, Config, Network};
+use crate::agent::{Agent, Config, Network, Settings};
 use crate::sync::Shared;
 
 /// The sandbox's name for this machine, since its own `localhost` is kept from the proxy.
@@ -97,9 +97,8 @@ pub enum Leave {
 type Question = SharedFuture<BoxFuture<'static, Option<(Verdict, Instant)>>>;
 
 pub struct Rules {
-    agent: Agent,
-    /// The settings as last read, for when they have a mistake. `None` for a sandbox without network.
-    config: Shared<Option<Config>>,
+    /// `None` for a sandbox without network.
+    settings: Option<Settings>,
     asker: Option<Asker>,
     questions: Shared<HashMap<String, Question>>,
 }
@@ -107,8 +106,7 @@ pub struct Rules {
 impl Rules {
     pub fn new(agent: &Agent, config: Option<&Config>, asker: Option<Asker>) -> Self {
         Self {
-            agent: agent.clone(),
-            config: Shared::new(config.cloned()),
+            settings: config.map(|config| Settings::starting_with(agent, config.clone())),
             asker,
             questions: Shared::default(),
         }
@@ -117,7 +115,9 @@ impl Rules {
     /// Comes before any lookup, since a name alone can carry data out.
     pub async fn check(&self, target: &Target) -> Result<Leave, DialError> {
         let config = self
-            .current()
+            .settings
+            .as_ref()
+            .map(Settings::current)
             .filter(|config| config.network != Network::None)
             .ok_or(DialError::NoNetwork)?;
         let asked = target.to_string();
@@ -143,14 +143,6 @@ impl Rules {
             Ok(None) => Err(DialError::NotListed),
             Err(_) => Err(DialError::OwnerAsked),
         }
-    }
-
-    fn current(&self) -> Option<Config> {
-        let mut config = self.config.lock();
-        if let (Some(config), Ok(now)) = (config.as_mut(), self.agent.config()) {
-            *config = now;
-        }
-        config.clone()
     }
 
     /// The open or lately answered question about `host`, or a new one.

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::api::Api;
 use super::hosted;
 use super::witness::Witness;
-use crate::agent::Agent;
+use crate::agent::{Agent, Settings};
 use crate::contract;
 use crate::journal::{ChatKey, TurnTag};
 use crate::model::{ModelName, Provider};
@@ -35,17 +35,16 @@ pub struct Governor {
     meter: Arc<Meter>,
     model: ModelName,
     tariff: Tariff,
-    /// The contract that the settings named when they could last be read.
-    contract_file: Shared<Option<String>>,
+    settings: Settings,
     /// When the hour began, and the calls in it that no turn made.
     background: Shared<(Instant, u32)>,
 }
 
 impl Governor {
-    pub fn new(agent: &Agent, meter: &Arc<Meter>, model: ModelName) -> Self {
+    pub fn new(agent: &Agent, settings: &Settings, meter: &Arc<Meter>, model: ModelName) -> Self {
         Self {
             tariff: Tariff::of(&model),
-            contract_file: Shared::default(),
+            settings: settings.clone(),
             background: Shared::new((Instant::now(), 0)),
             agent: agent.clone(),
             meter: Arc::clone(meter),
@@ -56,11 +55,8 @@ impl Governor {
     /// The contract as it was at the turn's first call, so that a turn has one set of rules.
     pub fn contract(&self, origin: Option<&Origin>) -> Result<Option<String>, Report> {
         let load = || {
-            let mut file = self.contract_file.lock();
-            if let Ok(config) = self.agent.config() {
-                *file = config.contract;
-            }
-            Ok(contract::load(&self.agent, file.as_deref())?)
+            let config = self.settings.current();
+            Ok(contract::load(&self.agent, config.contract.as_deref())?)
         };
         origin.map_or_else(load, |it| it.witness.contract.get_or_init(load).clone())
     }

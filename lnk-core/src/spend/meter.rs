@@ -9,7 +9,7 @@ use tokio::time::{Instant, timeout_at};
 use super::ledger::{Charge, Label, Ledger, LedgerError, Spent};
 use super::prices::Price;
 use super::{Budget, Usage, Usd, today};
-use crate::agent::Agent;
+use crate::agent::{Agent, Settings};
 use crate::model::ModelName;
 use crate::report::Report;
 use crate::sync::Shared;
@@ -106,12 +106,10 @@ struct Books {
     ledger: Ledger,
     /// The part of the ledger that is only set aside, for calls that are running.
     held: Spent,
-    /// The last that could be read.
-    budget: Budget,
 }
 
 pub struct Meter {
-    agent: Agent,
+    settings: Settings,
     books: Shared<Books>,
     settled: Notify,
     notices: mpsc::UnboundedSender<String>,
@@ -119,28 +117,25 @@ pub struct Meter {
 
 impl Meter {
     /// Also returns what the owner is to be told.
-    pub fn open(agent: &Agent) -> Result<(Arc<Self>, mpsc::UnboundedReceiver<String>), Report> {
+    pub fn open(
+        agent: &Agent,
+        settings: &Settings,
+    ) -> Result<(Arc<Self>, mpsc::UnboundedReceiver<String>), Report> {
         let (notices, for_owner) = mpsc::unbounded_channel();
         let meter = Self {
             books: Shared::new(Books {
                 ledger: Ledger::open(agent)?,
                 held: Spent::default(),
-                budget: agent.config().map(|it| it.budget).unwrap_or_default(),
             }),
-            agent: agent.clone(),
+            settings: settings.clone(),
             settled: Notify::new(),
             notices,
         };
         Ok((Arc::new(meter), for_owner))
     }
 
-    /// The budget as it is now. A mistake in `agent.toml` leaves the last one in force.
     pub fn budget(&self) -> Budget {
-        let mut books = self.books.lock();
-        if let Ok(config) = self.agent.config() {
-            books.budget = config.budget;
-        }
-        books.budget
+        self.settings.current().budget
     }
 
     /// Tells the owner, unless they have been told of `subject`.

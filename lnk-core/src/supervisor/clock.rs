@@ -1,7 +1,6 @@
 //! What the supervisor does as time passes: takes up edits to `agent.toml`, runs schedules, and
 //! lets an idle harness sleep. It goes by the wall clock, which a suspended machine jumps.
 
-use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,7 +8,7 @@ use tokio::time::sleep;
 
 use super::keeper::Order;
 use super::{Phase, Supervisor};
-use crate::agent::Config;
+use crate::agent::{Config, Published};
 
 const TICK: Duration = Duration::from_secs(1);
 /// How long before a schedule's time a harness is to be awake.
@@ -17,42 +16,33 @@ const LEAD: Duration = Duration::from_secs(90);
 
 impl Supervisor {
     pub async fn keep_time(self: Arc<Self>) {
-        let (mut stamp, mut config) = (self.settings_stamp(), self.agent.config().ok());
+        let (mut in_force, mut told) = (self.settings.current(), None);
         let mut last_error = None;
         while !self.stopping.is_cancelled() {
-            if self.settings_stamp() != stamp {
-                stamp = self.settings_stamp();
-                config = self.take_up_settings().or(config);
+            let Published { config, fault } = self.settings.published();
+            if let Some(fault) = fault.as_ref().filter(|_| fault != told) {
+                self.notify_owner(&format!("The agent keeps its old settings: {fault}"));
             }
-            if let Some(config) = &config {
-                let next = self.run_schedules(config);
-                let error = next.as_ref().err().map(|error| error.message.clone());
-                if let Some(message) = error.as_ref().filter(|_| error != last_error) {
-                    tracing::error!("schedules: {message}");
-                }
-                last_error = error;
-                self.sleep_or_wake(
-                    config,
-                    next.unwrap_or_default().is_some_and(|next| next <= LEAD),
-                );
+            if !Arc::ptr_eq(&config, &in_force) {
+                self.take_up_settings();
             }
+            (in_force, told) = (config, fault);
+
+            let next = self.run_schedules(&in_force);
+            let error = next.as_ref().err().map(|error| error.message.clone());
+            if let Some(message) = error.as_ref().filter(|_| error != last_error) {
+                tracing::error!("schedules: {message}");
+            }
+            last_error = error;
+            self.sleep_or_wake(
+                &in_force,
+                next.unwrap_or_default().is_some_and(|next| next <= LEAD),
+            );
             self.stopping.run_until_cancelled(sleep(TICK)).await;
         }
     }
 
-    fn settings_stamp(&self) -> Option<(u64, i64, i64)> {
-        let file = self.agent.config_file().path().metadata().ok()?;
-        Some((file.ino(), file.mtime(), file.mtime_nsec()))
-    }
-
-    fn take_up_settings(self: &Arc<Self>) -> Option<Config> {
-        let config = self.agent.config().inspect_err(|error| {
-            self.notify_owner(&format!(
-                "The agent keeps its old settings: {}",
-                link_plugin::describe(error)
-            ));
-        });
-        let config = config.ok()?;
+    fn take_up_settings(self: &Arc<Self>) {
         self.refresh_connections();
         let supervisor = Arc::clone(self);
         tokio::spawn(async move {
@@ -63,7 +53,6 @@ impl Supervisor {
                 tracing::warn!("the harness keeps its old settings: {}", error.message);
             }
         });
-        Some(config)
     }
 
     fn sleep_or_wake(&self, config: &Config, is_needed_soon: bool) {

@@ -11,6 +11,7 @@ use super::plan::Plan;
 use super::protocol::Target;
 use super::run::Run;
 use super::{Mode, Phase, Supervisor};
+use crate::agent::Config;
 use crate::report::Report;
 use crate::switch::Switched;
 
@@ -109,7 +110,8 @@ impl Keeper {
         if supervisor.stopping.is_cancelled() {
             return Next::Exit(Ok(()));
         }
-        let plan = async { supervisor.updated_plan(supervisor.agent.config()?).await };
+        let config = supervisor.settings.settled().await;
+        let plan = supervisor.updated_plan(Config::clone(&config));
         let run = match async { Run::spawn(supervisor, plan.await?).await }.await {
             Err(_) if supervisor.stopping.is_cancelled() => return Next::Exit(Ok(())),
             Ok(run) => Arc::new(run),
@@ -203,10 +205,9 @@ impl Keeper {
         };
         // What has been taken away goes, even if the agent then cannot start.
         let must_end = || {
-            supervisor
-                .agent
-                .config()
-                .is_ok_and(|new| run.plan.config.grants_more_than(&new))
+            run.plan
+                .config
+                .grants_more_than(&supervisor.settings.current())
         };
         if needed != Ok(true) && !must_end() {
             answer.send(needed.map(drop)).ok();
@@ -311,6 +312,6 @@ impl Keeper {
 
 impl Supervisor {
     pub async fn plan(&self) -> Result<Plan, Report> {
-        Plan::make(self, self.agent.config()?).await
+        Plan::make(self, Config::clone(&*self.settings.settled().await)).await
     }
 }

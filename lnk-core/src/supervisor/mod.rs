@@ -40,7 +40,7 @@ use self::questions::Questions;
 use self::queue::Queues;
 pub use self::queue::{MAX_MESSAGE_BYTES, MessageError};
 use self::run::Run;
-use crate::agent::Agent;
+use crate::agent::{Agent, Settings};
 use crate::chats::Bridge;
 use crate::confine::Confiner;
 use crate::journal::Journal;
@@ -99,6 +99,7 @@ impl Phase {
 struct Supervisor {
     layout: Layout,
     agent: Agent,
+    settings: Settings,
     confiner: Confiner,
     journal: Arc<Journal>,
     meter: Arc<Meter>,
@@ -132,11 +133,12 @@ pub async fn supervise(
     })?;
     log::init(&agent, mode == Mode::Foreground).map_err(Report::plain)?;
     let (orders, order_queue) = mpsc::unbounded_channel();
-    let (meter, notices) = Meter::open(&agent)?;
+    let settings = Settings::open(&agent)?;
+    let (meter, notices) = Meter::open(&agent, &settings)?;
     let journal = Arc::new(Journal::open(&agent)?);
     let supervisor = Arc::new(Supervisor {
         confiner: Confiner::probe(&layout)?,
-        bridge: Bridge::new(&layout, &agent, &journal),
+        bridge: Bridge::new(&layout, &agent, &settings, &journal),
         journal,
         phase: watch::Sender::new(Phase::Starting("starting".into())),
         gate: RwLock::default(),
@@ -150,6 +152,7 @@ pub async fn supervise(
         model_calls: Arc::default(),
         layout,
         agent,
+        settings,
         meter,
         orders,
     });

@@ -290,12 +290,8 @@ impl Supervisor {
             unpacked = self.unpack(turn) => unpacked,
             outcome = interrupted() => return outcome.into(),
         };
-        let timeout = self
-            .agent
-            .config()
-            .as_ref()
-            .unwrap_or(&run.plan.config)
-            .turn_timeout;
+        // A limit that the owner has just saved holds for this turn.
+        let timeout = self.settings.settled().await.turn_timeout;
         let ask = Ask {
             thread: Thread {
                 name: thread,

@@ -51,7 +51,12 @@ impl Run {
             token: Token::random(),
             model: plan.model.clone(),
             upstream: upstream.transpose()?.map(Arc::new),
-            governor: Governor::new(agent, &supervisor.meter, plan.model_name.clone()),
+            governor: Governor::new(
+                agent,
+                &supervisor.settings,
+                &supervisor.meter,
+                plan.model_name.clone(),
+            ),
             witnesses: witnesses.clone(),
             journal: Arc::clone(&supervisor.journal),
             calls: Arc::clone(&supervisor.model_calls),
