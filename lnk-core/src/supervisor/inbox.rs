@@ -30,6 +30,9 @@ impl Update {
     }
 }
 
+/// One session's updates, in order.
+pub type Updates = mpsc::UnboundedReceiver<Update>;
+
 #[derive(Default, Clone)]
 pub struct Inbox(Arc<Shared<Routes>>);
 
@@ -41,7 +44,7 @@ struct Routes {
 
 impl Inbox {
     /// The session's updates from now on, until the receiver is dropped.
-    pub fn listen(&self, session: String) -> mpsc::UnboundedReceiver<Update> {
+    pub fn listen(&self, session: String) -> Updates {
         let (sender, receiver) = mpsc::unbounded_channel();
         self.0.lock().turns.insert(session, sender);
         receiver
