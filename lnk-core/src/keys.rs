@@ -1,11 +1,14 @@
 //! Providers' keys at rest. Each is kept with its address, and goes to no other.
 
+use std::collections::BTreeMap;
 use std::fs::DirBuilder;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::{env, io};
 
+use hyper::header::{HeaderMap, HeaderName, HeaderValue};
 use link_plugin::files;
+use link_plugin::manifest::Dialect;
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
@@ -40,6 +43,15 @@ pub struct Credential {
     pub key: SecretString,
     /// The provider's API, without a closing slash.
     pub url: String,
+    /// Whether Anthropic's API gets it as a bearer token, as every other API does.
+    #[serde(default)]
+    pub bearer: bool,
+    /// The headers that say which workspace, organisation or project pays.
+    #[serde(default)]
+    pub account: BTreeMap<String, String>,
+    /// Whether the address has only OpenAI's older Chat API.
+    #[serde(default)]
+    pub chat_only: bool,
 }
 
 impl Credential {
@@ -52,10 +64,42 @@ impl Credential {
         let profile = provider.profile();
         let url = url_from_env(provider)?;
         let url = url.unwrap_or_else(|| format!("{}{}", profile.origin, profile.api_path));
-        Ok(Self {
+        Ok(Self::at(url, key))
+    }
+
+    pub fn at(url: String, key: &str) -> Self {
+        Self {
             key: key.into(),
             url,
-        })
+            bearer: false,
+            account: BTreeMap::new(),
+            chat_only: false,
+        }
+    }
+
+    /// The API that its address speaks.
+    pub fn dialect(&self, provider: Provider) -> Dialect {
+        if self.chat_only {
+            Dialect::OpenaiChat
+        } else {
+            provider.profile().dialect
+        }
+    }
+
+    /// All that a request needs to be let in and billed to the right account.
+    pub fn headers(&self, provider: Provider) -> HeaderMap {
+        let key = self.key.expose_secret();
+        let proof = if provider == Provider::Anthropic && !self.bearer {
+            ("x-api-key", key.to_owned())
+        } else {
+            ("authorization", format!("Bearer {key}"))
+        };
+        let account = self.account.iter();
+        sensitive(
+            account
+                .map(|(name, id)| (name.as_str(), id.clone()))
+                .chain([proof]),
+        )
     }
 
     pub fn from_env(provider: Provider) -> Result<Option<Self>, KeyError> {
@@ -74,6 +118,16 @@ impl Credential {
             _ => Ok(()),
         }
     }
+}
+
+/// Headers that no log shows. Each value was checked when it was given.
+pub fn sensitive<'a>(headers: impl IntoIterator<Item = (&'a str, String)>) -> HeaderMap {
+    let header = |(name, value): (&str, String)| {
+        let mut value = HeaderValue::try_from(value).ok()?;
+        value.set_sensitive(true);
+        Some((name.parse::<HeaderName>().ok()?, value))
+    };
+    headers.into_iter().filter_map(header).collect()
 }
 
 impl PartialEq for Credential {

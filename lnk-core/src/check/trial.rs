@@ -51,10 +51,7 @@ impl<'a> Trial<'a> {
         );
         agent.create(&name(harness.name())?, Some(&provider.default_model()))?;
         agent.config_file().set("network", "none")?;
-        let credential = Credential {
-            key: "made-up".into(),
-            url: model.url.clone(),
-        };
+        let credential = Credential::at(model.url.clone(), "made-up");
         Keys::of(layout, &agent).keep(provider, &credential)?;
         Ok(Self {
             layout,

@@ -6,11 +6,14 @@ mod probe;
 use std::{fmt, io};
 
 use futures::future::join_all;
+use hyper::HeaderMap;
 use link_plugin::manifest::{Dialect, HarnessManifest};
+use secrecy::ExposeSecret;
 use serde::Serialize;
 
 pub use self::address::Address;
 use self::probe::{OLDEST_OLLAMA, Probe};
+use crate::keys::{self, Credential};
 use crate::relay::ClientError;
 use crate::text::excerpt;
 
@@ -75,14 +78,29 @@ pub enum Kind {
     Other,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Server {
     pub kind: Kind,
     #[serde(rename = "url")]
     pub address: Address,
+    #[serde(skip)]
+    credential: Option<Credential>,
 }
 
 impl Server {
+    /// The key that it demands, if any.
+    pub fn key(&self) -> Option<&str> {
+        self.credential.as_ref().map(|it| it.key.expose_secret())
+    }
+
+    /// All that a request needs to be let in.
+    pub fn headers(&self) -> HeaderMap {
+        keys::sensitive(
+            self.key()
+                .map(|key| ("authorization", format!("Bearer {key}"))),
+        )
+    }
+
     /// Only Ollama's own API can set its window, and refuse a prompt that is too long.
     pub fn dialect(&self) -> Dialect {
         match self.kind {

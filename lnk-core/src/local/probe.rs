@@ -54,7 +54,11 @@ impl Probe {
         };
         let address = self.address.clone();
         Some(Listing {
-            server: Server { kind, address },
+            server: Server {
+                kind,
+                address,
+                credential: None,
+            },
             models: models.into_iter().flatten().collect(),
         })
     }
