@@ -86,6 +86,10 @@ pub struct State {
     pub tools: Option<Vec<Tool>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub omissions: Vec<Omission>,
+    /// In an export, even one of no kinds: a value that differs once anything has changed that
+    /// the harness gives or was given. While it stays the same, Link asks for no more.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub revision: Option<String>,
 }
 
 impl State {
@@ -182,6 +186,12 @@ pub struct Document {
 impl Document {
     /// The source of what the user keeps in the agent's folder.
     pub const LINK: &str = "link";
+
+    /// Whether this note belongs in the prompt, rather than among those that are left to be
+    /// searched: it is the owner's, or lies in no folder of its harness's.
+    pub fn is_main(&self) -> bool {
+        self.source == Self::LINK || !self.name.as_str().contains('/')
+    }
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]

@@ -36,7 +36,7 @@ pub struct Parts {
 
 impl BlockFile {
     pub fn read(&self) -> io::Result<Parts> {
-        let file = files::read(&self.path)?.unwrap_or_default();
+        let file = files::to_utf8(files::read(&self.path)?.unwrap_or_default());
         Ok(split(
             &file,
             &files::read_text(&self.record)?.unwrap_or_default(),

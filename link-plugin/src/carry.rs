@@ -10,15 +10,15 @@ use fs_err as fs;
 use crate::asp::{
     Correction, Document, Kind, Memory, Omission, RelativeName, Skill, SkillFile, State,
 };
+use crate::files::{DERIVED, MAX_DEPTH};
 use crate::{describe, markdown, skills};
 
 /// The most that one export holds of skills, and of memory.
 pub const MAX_KIND_BYTES: u64 = 24 << 20;
-/// Folders that are made again from what is beside them.
-const DERIVED: [&str; 4] = [".git", "node_modules", "__pycache__", ".venv"];
+/// The file that `lnk agent memory add` writes, as a note's name.
+pub const NOTES: &str = "Memory/notes.md";
 const OWNERS_NOTES: &str = "## Notes that your owner gave Link";
 const HARNESS_NOTES: &str = "## What you remembered while running on";
-const MAX_DEPTH: usize = 12;
 /// The most that one text may hold to be given.
 const MAX_TEXT_BYTES: usize = 8 << 20;
 
@@ -72,7 +72,8 @@ pub fn own<'a>(documents: &'a [Document], harness: &str, name: &str) -> Option<&
 }
 
 /// What is remembered elsewhere, each note under its source, in at most `room` of
-/// [`markdown::size`]. What does not fit is named to the model and, as an omission, to Link.
+/// [`markdown::size`]. The notes are served in order, each from its end, where the newest entries
+/// are. What does not fit is named to the model and, as an omission, to Link.
 pub fn render(memory: &Memory, harness: &str, room: usize) -> (String, Option<Omission>) {
     let folder = memory
         .folder
@@ -85,23 +86,27 @@ pub fn render(memory: &Memory, harness: &str, room: usize) -> (String, Option<Om
         )
     };
     let mut room = room.saturating_sub(markdown::size(&pointer(usize::MAX)));
+    let foreign = |note: &&Document| note.source != harness && !note.untrusted;
+    let notes = Vec::from_iter(memory.notes.iter().filter(foreign));
+    // Half the room is shared among the main notes, so that a long one cannot crowd out the rest.
+    let share = room / 2 / notes.iter().filter(|note| note.is_main()).count().max(1);
+    let reserved = |note: &Document| match note.is_main() {
+        true => share.min(markdown::size(&heading(note)) + markdown::size(&note.text) + 1),
+        false => 0,
+    };
+    room -= notes.iter().map(|note| reserved(note)).sum::<usize>();
+
     let (mut text, mut left_out) = (String::new(), 0);
-    for note in memory
-        .notes
-        .iter()
-        .filter(|note| note.source != harness && !note.untrusted)
-    {
-        let heading = match note.source.as_str() {
-            Document::LINK => format!("\n{OWNERS_NOTES}\n\n"),
-            source => format!("\n{HARNESS_NOTES} {source} ({})\n\n", note.name),
-        };
-        let (head, tail) = markdown::fit(
+    for note in notes {
+        room += reserved(note);
+        let heading = heading(note);
+        let (newest, older) = markdown::newest(
             &note.text,
             room.saturating_sub(markdown::size(&heading) + 1),
         );
-        left_out += markdown::entries(tail).len();
-        if !head.trim().is_empty() {
-            let part = format!("{heading}{}\n", head.trim_end());
+        left_out += older;
+        if !newest.trim().is_empty() {
+            let part = format!("{heading}{}\n", newest.trim_end());
             room = room.saturating_sub(markdown::size(&part));
             text += &part;
         }
@@ -117,6 +122,14 @@ pub fn render(memory: &Memory, harness: &str, room: usize) -> (String, Option<Om
         }
     });
     (text.trim_start().to_owned(), omission)
+}
+
+fn heading(note: &Document) -> String {
+    match (note.source.as_str(), note.name.as_str()) {
+        (Document::LINK, NOTES) => format!("\n{OWNERS_NOTES}\n\n"),
+        (Document::LINK, name) => format!("\n{OWNERS_NOTES} ({name})\n\n"),
+        (source, name) => format!("\n{HARNESS_NOTES} {source} ({name})\n\n"),
+    }
 }
 
 /// What has changed in each note of a text that [`render`] made.
@@ -153,7 +166,8 @@ fn by_note(rendered: &str) -> BTreeMap<&str, String> {
     notes
 }
 
-/// The skills beneath `folder`, however they are grouped, and whatever cannot be given.
+/// The skills beneath `folder`, however they are grouped, and whatever cannot be given. A folder
+/// beside them with no `SKILL.md` comes along as one, since they may share what it holds.
 pub fn skills(folder: &Path, omissions: &mut Vec<Omission>) -> io::Result<Vec<Skill>> {
     let mut omit = |reason| {
         omissions.push(Omission {
@@ -170,6 +184,7 @@ pub fn skills(folder: &Path, omissions: &mut Vec<Omission>) -> io::Result<Vec<Sk
     roots.retain(|root| *root != folder && !root.strip_prefix(folder).is_ok_and(is_hidden));
     roots.sort();
     roots.dedup_by(|inner, outer| inner.starts_with(outer));
+    roots.extend(shared_folders(folder, &files, &roots, &mut omit));
 
     let (mut skills, mut room) = (Vec::<Skill>::new(), MAX_KIND_BYTES);
     for root in roots {
@@ -202,6 +217,38 @@ pub fn skills(folder: &Path, omissions: &mut Vec<Omission>) -> io::Result<Vec<Sk
         }
     }
     Ok(skills)
+}
+
+/// The outermost folders that hold some of `files` and no skill. A file that lies loose among the
+/// skills is named to `omit`.
+fn shared_folders<'a>(
+    folder: &Path,
+    files: &'a [PathBuf],
+    skills: &[&Path],
+    omit: &mut impl FnMut(String),
+) -> Vec<&'a Path> {
+    let groups: HashSet<_> = skills.iter().flat_map(|skill| skill.ancestors()).collect();
+    let mut shared = Vec::new();
+    // A `DESCRIPTION.md` only labels a group, which may be empty.
+    for file in files
+        .iter()
+        .filter(|file| !file.ends_with("DESCRIPTION.md"))
+    {
+        let is_in_skill = file.ancestors().any(|up| skills.binary_search(&up).is_ok());
+        if is_in_skill || file.strip_prefix(folder).is_ok_and(is_hidden) {
+            continue;
+        }
+        let above = file.ancestors().skip(1);
+        match above
+            .take_while(|up| *up != folder && !groups.contains(up))
+            .last()
+        {
+            Some(outermost) => shared.push(outermost),
+            None => omit(format!("{} lies in no skill's folder", file.display())),
+        }
+    }
+    shared.dedup();
+    shared
 }
 
 pub(crate) fn is_hidden(path: &Path) -> bool {
@@ -309,6 +356,8 @@ mod tests {
             "b/x/SKILL.md",
             ".hub/y/SKILL.md",
             "loose.md",
+            "shared/lib/store.py",
+            "empty/DESCRIPTION.md",
         ] {
             files::write(&scratch.path().join(name), name).unwrap();
         }
@@ -320,7 +369,7 @@ mod tests {
                 .iter()
                 .map(|skill| (skill.name.as_str(), skill.files.len())),
         );
-        assert_eq!(shape, [("x", 2), ("x-2", 1), ("b-x", 1)]);
-        assert_eq!(omissions.len(), 1);
+        assert_eq!(shape, [("x", 2), ("x-2", 1), ("b-x", 1), ("shared", 1)]);
+        assert_eq!(omissions.len(), 2);
     }
 }

@@ -1,12 +1,20 @@
 //! Reading and writing files whole.
 
 use std::io::{self, Write};
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use encoding_rs::UTF_8;
 use fs_err as fs;
+use sha2::{Digest, Sha256};
 
 /// Begins the name of a file that [`write`] has not finished. Its writer holds a lock on it.
 pub const STAGED: &str = ".lnk-staged-";
+/// Folders that are made again from what is beside them.
+pub(crate) const DERIVED: [&str; 4] = [".git", "node_modules", "__pycache__", ".venv"];
+/// Anything deeper beneath a folder is not looked at.
+pub(crate) const MAX_DEPTH: usize = 12;
 
 /// The file's bytes, or `None` if there is no such file.
 pub fn read(path: &Path) -> io::Result<Option<Vec<u8>>> {
@@ -29,22 +37,76 @@ pub fn read_text(path: &Path) -> io::Result<Option<String>> {
 /// A record that Link wrote, or the default if there is no such file.
 pub fn read_json<T: serde::de::DeserializeOwned + Default>(path: &Path) -> io::Result<T> {
     let parse = |bytes: Vec<u8>| {
-        serde_json::from_slice(&bytes)
-            .map_err(|error| io::Error::other(format!("{} is damaged: {error}", path.display())))
+        serde_json::from_slice(&bytes).map_err(|error| {
+            let cause = format!("{} is damaged: {error}", path.display());
+            io::Error::new(io::ErrorKind::InvalidData, cause)
+        })
     };
     read(path)?.map_or_else(|| Ok(T::default()), parse)
 }
 
-/// The text that `bytes`, read from `path`, hold, without a byte-order mark.
+/// The text that `bytes`, read from `path`, hold: UTF-8, or UTF-16 with its byte-order mark.
 pub fn decode(bytes: Vec<u8>, path: &Path) -> io::Result<String> {
-    let text = String::from_utf8(bytes)
-        .ok()
-        .filter(|text| !text.contains('\0'))
-        .ok_or_else(|| {
-            let cause = format!("{} is not UTF-8 text; save it as UTF-8", path.display());
-            io::Error::new(io::ErrorKind::InvalidData, cause)
-        })?;
-    Ok(text.trim_start_matches('\u{feff}').to_owned())
+    let (text, _, is_malformed) = UTF_8.decode(&bytes);
+    if is_malformed || text.contains('\0') {
+        let cause = format!("{} is not UTF-8 text; save it as UTF-8", path.display());
+        return Err(io::Error::new(io::ErrorKind::InvalidData, cause));
+    }
+    Ok(text.into_owned())
+}
+
+/// UTF-16 with its byte-order mark as UTF-8, and any other bytes as they are.
+pub fn to_utf8(bytes: Vec<u8>) -> Vec<u8> {
+    match UTF_8.decode(&bytes) {
+        (text, encoding, false) if encoding != UTF_8 => text.into_owned().into_bytes(),
+        _ => bytes,
+    }
+}
+
+/// Saves a UTF-16 file again as UTF-8. For a file that a harness reads by itself.
+pub fn convert_to_utf8(path: &Path) -> io::Result<()> {
+    read(path)?.map_or(Ok(()), |bytes| write(path, to_utf8(bytes)).map(drop))
+}
+
+/// A value that differs once any of these files, or any visible file beneath these folders, has
+/// changed. No file is read. `None` while a change is so recent that the next could go unnoticed.
+pub fn revision(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Option<String> {
+    let mut hasher = Sha256::new();
+    for path in paths {
+        hash_metadata(path.as_ref(), MAX_DEPTH, &mut hasher)?;
+    }
+    Some(hex::encode(hasher.finalize()))
+}
+
+fn hash_metadata(path: &Path, depth: usize, hasher: &mut Sha256) -> Option<()> {
+    hasher.update(path.as_os_str().as_encoded_bytes());
+    match path.metadata() {
+        Err(error) => hasher.update(error.kind().to_string()),
+        Ok(file) if !file.is_dir() => {
+            let changed = Duration::new(file.ctime().try_into().ok()?, file.ctime_nsec() as u32);
+            // Two writes within one tick of the file system's clock get the same time.
+            let tick = Duration::from_millis(if file.ctime_nsec() == 0 { 2000 } else { 20 });
+            SystemTime::now()
+                .duration_since(UNIX_EPOCH + changed + tick)
+                .ok()?;
+            hasher.update(format!(" {} {} {changed:?}\n", file.ino(), file.len()));
+        }
+        Ok(_) if depth == 0 => {}
+        Ok(_) => {
+            let mut entries = path.read_dir().ok()?.collect::<Result<Vec<_>, _>>().ok()?;
+            entries.sort_by_key(std::fs::DirEntry::file_name);
+            for entry in entries {
+                let name = entry.file_name();
+                if !name.as_encoded_bytes().starts_with(b".")
+                    && DERIVED.iter().all(|derived| name != *derived)
+                {
+                    let is_link = entry.file_type().ok()?.is_symlink();
+                    hash_metadata(&entry.path(), if is_link { 0 } else { depth - 1 }, hasher)?;
+                }
+            }
+        }
+    }
+    Some(())
 }
 
 /// Replaces the file in one step, unless it already holds `contents`. Returns whether it did.

@@ -54,13 +54,13 @@ impl Briefing {
 
 /// For a harness that has no memory of its own: where to keep one, and what it holds.
 pub fn lent_memory(path: &Path, text: &str, room: usize) -> String {
-    let (shown, rest) = markdown::fit(text, room);
+    let (shown, left_out) = markdown::newest(text, room);
     let mut part = format!(
         "## Your memory\n\nTo remember something for later chats, add it as a list item to `{}`. \
          Correct or remove there what turns out to be wrong.\n\n{shown}",
         path.display()
     );
-    if !rest.trim().is_empty() {
+    if left_out > 0 {
         part += "\nThe rest of that file does not fit here. Search it.";
     }
     part

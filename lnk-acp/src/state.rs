@@ -91,6 +91,19 @@ impl Home<'_> {
         Ok(imported)
     }
 
+    /// Covers what [`give`](Self::give) reads of texts and skills, and what [`take`](Self::take) writes.
+    pub fn revision(&self) -> Option<String> {
+        let state = &self.recipe.state;
+        let texts = [Kind::Persona, Kind::Instructions, Kind::Memory].map(|kind| self.paths(kind));
+        let own = texts
+            .iter()
+            .flatten()
+            .chain(&state.prompt)
+            .chain(&state.skills);
+        let own = own.map(|name| self.place.home.join(name));
+        files::revision(own.chain([briefing::file(self.place)]))
+    }
+
     /// What a harness may read only when a session opens, other than the briefing.
     pub fn read_at_opening(&self) -> Vec<String> {
         let documents = [Kind::Persona, Kind::Instructions, Kind::Memory]
@@ -166,6 +179,11 @@ impl Home<'_> {
                 }),
             }
         }
+        for path in paths.iter().map(|path| self.place.home.join(path)) {
+            if path.is_file() {
+                files::convert_to_utf8(&path)?;
+            }
+        }
         imported.taken.push(kind);
         Ok(())
     }
@@ -188,7 +206,7 @@ impl Home<'_> {
         let bytes = if prompt.is_some_and(|prompt| self.place.home.join(prompt) == path) {
             self.block_file(path).read()?.own
         } else {
-            files::read(&path)?.unwrap_or_default()
+            files::to_utf8(files::read(&path)?.unwrap_or_default())
         };
         Ok(String::from_utf8_lossy(&bytes)
             .trim_start_matches('\u{feff}')

@@ -33,7 +33,7 @@ pub fn write(place: &Place, name: &str, markdown: &str) -> io::Result<()> {
     files::write(&path(place, name), wanted.join(SEPARATOR)).map(drop)
 }
 
-fn path(place: &Place, name: &str) -> PathBuf {
+pub fn path(place: &Place, name: &str) -> PathBuf {
     layout::state(place).join("memories").join(name)
 }
 

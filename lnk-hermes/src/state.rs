@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io;
+use std::path::PathBuf;
 
 use link_plugin::asp::{
     Document, Imported, Kind, Memory, Omission, RelativeName, Session, Skills, State,
@@ -17,6 +18,21 @@ use crate::{Error, layout, memory, python, settings, soul};
 
 pub async fn export(place: &Place, kinds: &[Kind]) -> State {
     carry::export(kinds, async |kind, state| give(place, kind, state).await).await
+}
+
+/// Covers what an export reads of texts and skills, and what an import writes.
+pub fn revision(place: &Place) -> Option<String> {
+    let given = ["persona.md", "instructions.md", "memory.md"];
+    let given = given.map(|name| layout::given(place).join(name));
+    let Shelf { own, links } = shelf(place);
+    files::revision(own_files(place).chain(given).chain([own, links]))
+}
+
+fn own_files(place: &Place) -> impl Iterator<Item = PathBuf> {
+    let memory = memory::FILES.map(|name| memory::path(place, name));
+    memory
+        .into_iter()
+        .chain([layout::state(place).join(soul::FILE)])
 }
 
 async fn give(place: &Place, kind: Kind, state: &mut State) -> Result<(), Error> {
@@ -71,27 +87,32 @@ pub async fn import(place: &Place, state: State) -> Result<Imported, Error> {
     let show = |name, text: String| files::write(&layout::given(place).join(name), text);
 
     if let Some(persona) = &state.persona {
-        if let Some(own) = carry::own(persona, NAME, soul::FILE) {
-            soul::write(place, &own.text)?;
-        }
         show("persona.md", carry::join(persona, NAME))?;
-        take(&mut imported, Kind::Persona, persona, &[soul::FILE]);
+        let write = |_: &str, text: &str| soul::write(place, text);
+        take(&mut imported, Kind::Persona, persona, &[soul::FILE], write);
     }
     if let Some(instructions) = &state.instructions {
         show("instructions.md", carry::join(instructions, NAME))?;
-        take(&mut imported, Kind::Instructions, instructions, &[]);
+        take(
+            &mut imported,
+            Kind::Instructions,
+            instructions,
+            &[],
+            |_, _| Ok(()),
+        );
     }
     if let Some(remembered) = &state.memory {
-        let notes = &remembered.notes;
-        for name in memory::FILES {
-            if let Some(own) = carry::own(notes, NAME, name) {
-                memory::write(place, name, &own.text)?;
-            }
-        }
         let (text, left_out) = carry::render(remembered, NAME, room);
         show("memory.md", text)?;
         imported.not_taken.extend(left_out);
-        take(&mut imported, Kind::Memory, notes, &memory::FILES);
+        let write = |name: &str, text: &str| memory::write(place, name, text);
+        take(
+            &mut imported,
+            Kind::Memory,
+            &remembered.notes,
+            &memory::FILES,
+            write,
+        );
     }
     if let Some(offered) = &state.skills {
         let shadowed = shelf(place).offer(offered.folder.as_deref())?;
@@ -117,6 +138,9 @@ pub async fn import(place: &Place, state: State) -> Result<Imported, Error> {
         });
     }
     if state.persona.is_some() || state.memory.is_some() {
+        for path in own_files(place).filter(|path| path.is_file()) {
+            files::convert_to_utf8(&path)?;
+        }
         match withheld(place, room).await {
             Ok(withheld) => imported.not_taken.extend(withheld),
             Err(error) => eprintln!("cannot ask Hermes's scanner: {}", describe(&error)),
@@ -125,16 +149,28 @@ pub async fn import(place: &Place, state: State) -> Result<Imported, Error> {
     Ok(imported)
 }
 
-/// Notes that `kind` was taken, but for documents that claim to be files that Hermes has not got.
-fn take(imported: &mut Imported, kind: Kind, documents: &[Document], own_files: &[&str]) {
-    let unknown = documents
-        .iter()
-        .filter(|document| document.source == NAME && !own_files.contains(&document.name.as_str()));
-    imported.not_taken.extend(unknown.map(|document| Omission {
-        kind,
-        reason: format!("Hermes keeps no {kind} in {}", document.name),
-    }));
-    imported.taken.push(kind);
+/// Writes the documents that are Hermes's own. If one of its files cannot be read, the kind counts
+/// as not taken, so that Link offers it again.
+fn take(
+    imported: &mut Imported,
+    kind: Kind,
+    documents: &[Document],
+    own_files: &[&str],
+    write: impl Fn(&str, &str) -> io::Result<()>,
+) {
+    let mut is_taken = true;
+    for Document { name, text, .. } in documents.iter().filter(|it| it.source == NAME) {
+        let reason = if !own_files.contains(&name.as_str()) {
+            format!("Hermes keeps no {kind} in {name}")
+        } else if let Err(error) = write(name.as_str(), text) {
+            is_taken = false;
+            describe(&error)
+        } else {
+            continue;
+        };
+        imported.not_taken.push(Omission { kind, reason });
+    }
+    imported.taken.extend(is_taken.then_some(kind));
 }
 
 /// Adds each thread's new exchanges to its session, and returns the sessions' ids.

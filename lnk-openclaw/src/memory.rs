@@ -1,5 +1,7 @@
 //! OpenClaw's memory: MEMORY.md, USER.md and the notes in `memory/`.
 
+use std::collections::BTreeSet;
+
 use fs_err as fs;
 use link_plugin::asp::{Document, Kind, Memory, Omission, RelativeName};
 use link_plugin::block::BlockFile;
@@ -64,8 +66,17 @@ pub fn export(workspace: &Workspace, omissions: &mut Vec<Omission>) -> Result<Me
     Ok(memory)
 }
 
+/// Covers the workspace's texts, and which of them OpenClaw withholds.
+pub fn revision(workspace: &Workspace) -> Option<String> {
+    let names = [MEMORY, USER, NOTES, "SOUL.md", "IDENTITY.md", "AGENTS.md"];
+    let texts = files::revision(names.map(|name| workspace.folder.join(name)))?;
+    let untrusted = Guard::open(&workspace.folder).ok()?.untrusted().ok()?;
+    Some(format!("{texts} {:?}", BTreeSet::from_iter(untrusted)))
+}
+
 /// Puts what is remembered elsewhere into Link's block in MEMORY.md, within the `cap` on one file.
-/// While OpenClaw withholds that file, the text is returned instead, to go into another.
+/// While OpenClaw withholds that file, or fills most of it, the text is returned instead, to go
+/// into another.
 pub fn import(
     workspace: &Workspace,
     memory: &Memory,
@@ -98,19 +109,15 @@ pub fn import(
 
     let file = workspace.file(MEMORY)?;
     let own = file.read()?.into_bytes(None);
-    let is_withheld = guard.untrusted()?.contains(MEMORY);
-    let taken = if is_withheld {
-        cap / 2
-    } else {
-        markdown::size(&String::from_utf8_lossy(&own))
-    };
-    let (text, omission) = carry::render(memory, NAME, cap.saturating_sub(taken + HEADROOM));
+    let render = |taken| carry::render(memory, NAME, cap.saturating_sub(taken + HEADROOM));
+    let taken = markdown::size(&String::from_utf8_lossy(&own));
+    let (mut block, mut omission) = render(taken);
+    let mut displaced = String::new();
+    if guard.untrusted()?.contains(MEMORY) || (omission.is_some() && taken > cap / 2) {
+        block.clear();
+        (displaced, omission) = render(cap / 2);
+    }
     omissions.extend(omission);
-    let (block, displaced) = if is_withheld {
-        (String::new(), text)
-    } else {
-        (text, String::new())
-    };
     write(&file.file, MEMORY, &own, &block)?;
     Ok(displaced)
 }

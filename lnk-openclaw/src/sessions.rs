@@ -1,15 +1,18 @@
 //! Which OpenClaw session a thread is.
 
+use std::collections::BTreeMap;
 use std::fmt::Write;
-use std::path::PathBuf;
+use std::io;
+use std::path::{Path, PathBuf};
 
-use link_plugin::acp::schema::{ListSessionsRequest, LoadSessionRequest, NewSessionRequest};
-use link_plugin::asp::{Kind, Omission, Session};
-use link_plugin::setup::Thread;
-use link_plugin::{Agent, AgentError, carry};
-use serde_json::{Map, json};
+use link_plugin::Agent;
+use link_plugin::acp::schema::NewSessionRequest;
+use link_plugin::asp::{Omission, Session};
+use link_plugin::setup::{Place, Thread};
+use rusqlite::{Connection, OpenFlags};
+use serde_json::{Map, Value, json};
 
-use crate::{Error, OpenClaw};
+use crate::{Error, OpenClaw, program};
 
 /// Keeps threads clear of the key prefixes that mean something to OpenClaw, such as `cron:`.
 const PREFIX: &str = "lnk:";
@@ -21,48 +24,49 @@ pub fn request(thread: &Thread, cwd: PathBuf) -> NewSessionRequest {
     ]))
 }
 
-/// Every chat as `openclaw acp` replays it.
 pub async fn export(
     harness: &OpenClaw,
-    agent: &Agent,
-    omissions: &mut Vec<Omission>,
+    _: &Agent,
+    _: &mut Vec<Omission>,
 ) -> Result<Vec<Session>, Error> {
-    let (mut sessions, mut cursor, mut room) = (Vec::new(), None, carry::MAX_KIND_BYTES as usize);
-    loop {
-        let listed = agent
-            .peer(harness)
-            .await?
-            .call(&ListSessionsRequest::new().cursor(cursor))
-            .await;
-        let page = listed.map_err(AgentError::from)?;
-        for info in page.sessions {
-            let Some(id) = thread(&info.session_id.to_string()) else {
-                continue;
-            };
-            let request = LoadSessionRequest::new(info.session_id, harness.place.files.clone());
-            let mut updates = agent.replay(harness, &request).await?;
-            // The rest describe the bridge as it is now, not the conversation.
-            updates.retain(|update| {
-                update["sessionUpdate"]
-                    .as_str()
-                    .is_some_and(|kind| kind.contains("_chunk") || kind.starts_with("tool_call"))
-            });
-            match room.checked_sub(updates.iter().map(|update| update.to_string().len()).sum()) {
-                Some(left) => {
-                    room = left;
-                    sessions.push(Session { id, updates });
-                }
-                None => omissions.push(Omission {
-                    kind: Kind::Sessions,
-                    reason: format!("its own record of {id} is past the limit of 24 MiB"),
-                }),
-            }
-        }
-        cursor = page.next_cursor;
-        if cursor.is_none() {
-            return Ok(sessions);
+    Ok(read(&harness.place)?)
+}
+
+/// Every chat, from the log of events that `openclaw acp` keeps, which is at most 16 MiB.
+/// `session/load` would replay only what came after OpenClaw's last start.
+pub fn read(place: &Place) -> io::Result<Vec<Session>> {
+    let database = program::state_folder(place).join("state/openclaw.sqlite");
+    if !database.exists() {
+        return Ok(Vec::new());
+    }
+    read_events(&database)
+        .map_err(|error| io::Error::other(format!("cannot read {}: {error}", database.display())))
+}
+
+fn read_events(database: &Path) -> rusqlite::Result<Vec<Session>> {
+    let connection = Connection::open_with_flags(database, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+    let mut select = connection.prepare(
+        "SELECT event.session_key, update_json FROM acp_replay_events AS event
+            JOIN acp_replay_sessions USING (session_id) ORDER BY created_at, session_id, seq",
+    )?;
+    let (mut rows, mut threads) = (select.query([])?, BTreeMap::<_, Vec<Value>>::new());
+    while let Some(row) = rows.next()? {
+        let update = serde_json::from_str(row.get_ref(1)?.as_str()?).ok();
+        if let Some(thread) = thread(row.get_ref(0)?.as_str()?) {
+            let updates = threads.entry(thread).or_default();
+            updates.extend(update.filter(is_conversation));
         }
     }
+    let sessions = threads.into_iter();
+    Ok(sessions
+        .map(|(id, updates)| Session { id, updates })
+        .collect())
+}
+
+/// The other updates describe the bridge as it was then.
+fn is_conversation(update: &Value) -> bool {
+    let kind = update["sessionUpdate"].as_str().unwrap_or_default();
+    kind.ends_with("_chunk") || kind.starts_with("tool_call")
 }
 
 /// The chat that a full session key stands for. The dry turn's thread is no chat.

@@ -53,6 +53,11 @@ pub fn prompt(home: &Path) -> String {
     [skills.join(" "), read("SOUL.md"), read("AGENTS.md"), memory].join("\n")
 }
 
+pub fn revision(place: &Place) -> Option<String> {
+    let names = ["SOUL.md", "AGENTS.md", MEMORY, "withheld", "skills-folder"];
+    files::revision(names.map(|name| place.home.join(name)))
+}
+
 pub fn export(place: &Place, kinds: &[Kind]) -> io::Result<State> {
     let (home, mut state) = (&place.home, State::default());
     let document = |name: &'static str| {
@@ -94,15 +99,13 @@ pub fn export(place: &Place, kinds: &[Kind]) -> io::Result<State> {
             Kind::Sessions => {
                 let sessions = carry::walk(&home.join("sessions"), &mut drop)?
                     .into_iter()
-                    .map(|path| {
-                        let id = String::from_utf8(
-                            hex::decode(path.file_name().unwrap().as_encoded_bytes()).unwrap(),
-                        )
-                        .unwrap();
-                        Session {
-                            id,
+                    .filter_map(|path| {
+                        // A file that is still being written has another kind of name.
+                        let name = hex::decode(path.file_name()?.as_encoded_bytes()).ok()?;
+                        Some(Session {
+                            id: String::from_utf8(name).unwrap(),
                             updates: files::read_json(&path).unwrap(),
-                        }
+                        })
                     });
                 state.sessions = Some(
                     sessions

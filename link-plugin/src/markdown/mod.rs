@@ -7,7 +7,7 @@ mod outline;
 
 use std::collections::HashSet;
 
-pub use self::outline::{merge, remove, subtract, without};
+pub use self::outline::{merge, newest, remove, subtract, without};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Role {
@@ -68,6 +68,18 @@ pub fn size(text: &str) -> usize {
 /// The text as one list item.
 pub fn item(text: &str) -> String {
     format!("- {}\n", Vec::from_iter(text.trim().lines()).join("\n  "))
+}
+
+/// An entry or a heading without its markers, on one line and in lower case, to be searched.
+pub fn words(text: &str) -> String {
+    let words = text.lines().flat_map(|line| {
+        let mut words = line.split_whitespace().peekable();
+        words.next_if(|first| {
+            first.bytes().all(|byte| byte == b'#') || after_marker(&format!("{first} ")).is_some()
+        });
+        words
+    });
+    Vec::from_iter(words).join(" ").to_lowercase()
 }
 
 /// A line without its indent and list marker.
@@ -159,6 +171,7 @@ mod tests {
         fn no_byte_is_lost(text in "(- |# |```|  |\r\n|\n|1\\. |猫|a|---){0,30}", room in 0..60usize) {
             prop_assert_eq!(&remove(&text, |_| false).0, &text);
             prop_assert_eq!(&without(&text, ""), &text);
+            prop_assert!(size(&newest(&text, room).0) <= room);
             let (head, tail) = fit(&text, room);
             prop_assert!(size(head) <= room);
             prop_assert_eq!(format!("{head}{tail}"), text);

@@ -3,7 +3,7 @@
 
 use std::collections::HashMap;
 
-use super::{Piece, Role, append, pieces};
+use super::{Piece, Role, append, pieces, size};
 
 /// Anything nested deeper counts as being at this depth.
 const MAX_DEPTH: usize = 24;
@@ -62,6 +62,41 @@ pub fn remove(text: &str, unwanted: impl Fn(&str) -> bool) -> (String, Vec<Strin
     }
     let mut removed = Vec::new();
     (keep(&outline(text), &unwanted, &mut removed), removed)
+}
+
+/// The last entries that fit in `room` of [`size`], each under its headings and its parent item;
+/// and how many entries are left out.
+pub fn newest(text: &str, mut room: usize) -> (String, usize) {
+    fn count(node: &Node<'_>) -> usize {
+        usize::from(node.piece.role == Role::Entry) + node.children.iter().map(count).sum::<usize>()
+    }
+    fn keep(nodes: &[Node<'_>], room: &mut usize, left_out: &mut usize) -> String {
+        let (mut kept, mut is_next_kept) = (Vec::new(), false);
+        for node in nodes.iter().rev() {
+            let Node { piece, children } = node;
+            let is_wanted = piece.role != Role::Filler || is_next_kept;
+            let before = *room;
+            is_next_kept = false;
+            let Some(left) = before.checked_sub(size(piece.raw)).filter(|_| is_wanted) else {
+                *left_out += count(node);
+                continue;
+            };
+            *room = left;
+            let inner = keep(children, room, left_out);
+            if piece.role == Role::Heading && inner.is_empty() {
+                *room = before;
+            } else {
+                kept.push(format!("{}{inner}", piece.raw));
+                is_next_kept = true;
+            }
+        }
+        kept.into_iter().rev().collect()
+    }
+    if size(text) <= room {
+        return (text.to_owned(), 0);
+    }
+    let mut left_out = 0;
+    (keep(&outline(text), &mut room, &mut left_out), left_out)
 }
 
 fn combine(base: &[Node<'_>], ours: &[Node<'_>], theirs: &[Node<'_>], adds: bool) -> String {
@@ -217,6 +252,14 @@ mod tests {
             .0,
             "## Miso\n- x\n"
         );
+    }
+
+    #[test]
+    fn the_newest_entries_keep_their_heading_and_their_parent() {
+        let last = "## Bob\r\n- Dave, his son\r\n  - is diabetic\r\n- Carol\r\n";
+        assert_eq!(newest(PEOPLE, last.len()), (last.into(), 2));
+        assert_eq!(newest(PEOPLE, 0), (String::new(), 5));
+        assert_eq!(newest("- a\n- far too long\n", 5), ("- a\n".into(), 1));
     }
 
     #[test]

@@ -2,10 +2,11 @@
 
 import json
 import sys
+from collections.abc import Iterator
 from contextlib import closing
 from typing import Any
 
-from .threads import Exchange, Threads, session_of, thread_of
+from .threads import Exchange, Message, Threads, session_of, thread_of
 
 UPDATES = {"user": "user_message_chunk", "assistant": "agent_message_chunk"}
 
@@ -17,20 +18,42 @@ def give(threads: Threads, room: int) -> dict[str, Any]:
         if (thread := thread_of(session)) is None:
             strangers += 1
             continue
-        updates = [
-            {"sessionUpdate": UPDATES[row["role"]], "content": {"type": "text", "text": text}}
-            for row in threads.get_messages(session)
-            if row["role"] in UPDATES and (text := text_of(row["content"]))
-        ]
-        if (size := len(json.dumps(updates))) > room:
-            reasons.append(f"{thread} would take the conversations past the limit of 24 MiB")
-        else:
-            room -= size
-            sessions.append({"id": thread, "updates": updates})
+        # What compaction took out of the prompt is still part of the record.
+        rows = threads.get_messages(session, include_inactive=True)
+        updates = [update for row in rows for update in updates_of(row)]
+        # Link adds to what it has kept, so of a long chat it is the end that matters.
+        start = len(updates)
+        while start and (size := len(json.dumps(updates[start - 1]))) <= room:
+            start, room = start - 1, room - size
+        if start:
+            reasons.append(f"the oldest part of {thread} is past the limit of 24 MiB")
+        sessions.append({"id": thread, "updates": updates[start:]})
     if strangers:
         reasons.append(f"{strangers} conversations that were not held through Link stay in Hermes")
     omissions = [{"kind": "sessions", "reason": reason} for reason in reasons]
     return {"sessions": sessions, "omissions": omissions}
+
+
+def updates_of(row: Message) -> Iterator[dict[str, Any]]:
+    """One stored message, as ACP's session updates."""
+    content = {"type": "text", "text": text_of(row["content"])}
+    if row["role"] == "tool":
+        yield {
+            "sessionUpdate": "tool_call_update",
+            "toolCallId": row["tool_call_id"],
+            "status": "completed",
+            "content": [{"type": "content", "content": content}],
+        }
+    elif row["role"] in UPDATES and content["text"]:
+        yield {"sessionUpdate": UPDATES[row["role"]], "content": content}
+    for call in row["tool_calls"] or []:
+        function = call.get("function", call)
+        yield {
+            "sessionUpdate": "tool_call",
+            "toolCallId": call.get("id"),
+            "title": function.get("name"),
+            "rawInput": function.get("arguments"),
+        }
 
 
 def text_of(content: str | list[dict[str, Any]] | None) -> str:
