@@ -18,24 +18,7 @@ pub async fn ask(home: &Path, history: &[Value], mut say: impl FnMut(&str)) -> S
         .chars()
         .take(MAX_PROMPT_CHARS)
         .collect();
-    let (path, mut body) = match model.dialect {
-        Dialect::AnthropicMessages => (
-            "/v1/messages",
-            json!({"system": system, "messages": history, "max_tokens": model.max_output}),
-        ),
-        Dialect::OpenaiResponses => (
-            "/responses",
-            json!({"instructions": system, "input": history}),
-        ),
-        Dialect::Ollama => unreachable!("its manifest does not list that dialect"),
-        Dialect::OpenaiChat => {
-            let messages = [&[json!({"role": "system", "content": system})], history].concat();
-            ("/chat/completions", json!({"messages": messages}))
-        }
-    };
-    body["model"] = model.id.into();
-    body["stream"] = true.into();
-    body["tools"] = json!([{"type": "function", "name": "shell", "function": {"name": "shell"}}]);
+    let (path, body) = request(&model, &system, history);
 
     let client = reqwest::Client::builder()
         .no_proxy()
@@ -44,6 +27,7 @@ pub async fn ask(home: &Path, history: &[Value], mut say: impl FnMut(&str)) -> S
         .unwrap();
     let request = client
         .post(env::var(var::MODEL_URL).unwrap() + path)
+        .header("anthropic-version", "2023-06-01")
         .bearer_auth(env::var(var::TOKEN).unwrap());
     let mut response = request.json(&body).send().await.unwrap();
     let (mut received, mut pending, mut answer) = (Vec::new(), Vec::new(), String::new());
@@ -73,4 +57,66 @@ pub async fn ask(home: &Path, history: &[Value], mut say: impl FnMut(&str)) -> S
     )
     .ok();
     answer
+}
+
+/// The path and body of a request that a provider would take.
+fn request(model: &Model, system: &str, history: &[Value]) -> (&'static str, Value) {
+    // A failed call leaves an empty answer, which Anthropic refuses.
+    let said = history.iter().filter(|message| message["content"] != "");
+    let history = Vec::from_iter(said.map(|message| with_pictures(model.dialect, message)));
+    let schema = json!({"type": "object"});
+    let (path, mut body) = match model.dialect {
+        Dialect::AnthropicMessages => (
+            "/v1/messages",
+            json!({
+                "system": system, "messages": history, "max_tokens": model.max_output,
+                "tools": [{"name": "shell", "input_schema": schema}], "cache_control": {"type": "ephemeral"},
+            }),
+        ),
+        Dialect::OpenaiResponses => (
+            "/responses",
+            json!({"instructions": system, "input": history, "tools": [{"type": "function", "name": "shell", "parameters": schema}]}),
+        ),
+        Dialect::Ollama => unreachable!("its manifest does not list that dialect"),
+        Dialect::OpenaiChat => {
+            let messages = [vec![json!({"role": "system", "content": system})], history].concat();
+            let tool =
+                json!({"type": "function", "function": {"name": "shell", "parameters": schema}});
+            (
+                "/chat/completions",
+                json!({"messages": messages, "tools": [tool]}),
+            )
+        }
+    };
+    body["model"] = model.id.as_str().into();
+    body["stream"] = true.into();
+    (path, body)
+}
+
+/// The history keeps a picture as a line, `picture "TYPE" "DATA"`. The model gets it as a part.
+fn with_pictures(dialect: Dialect, message: &Value) -> Value {
+    let (mut lines, mut pictures) = (Vec::new(), Vec::new());
+    for line in message["content"].as_str().unwrap_or_default().lines() {
+        let ["picture ", kind, " ", data, ""] = Vec::from_iter(line.split('"'))[..] else {
+            lines.push(line);
+            continue;
+        };
+        let url = format!("data:{kind};base64,{data}");
+        pictures.push(match dialect {
+            Dialect::AnthropicMessages => {
+                json!({"type": "image", "source": {"type": "base64", "media_type": kind, "data": data}})
+            }
+            Dialect::OpenaiResponses => json!({"type": "input_image", "image_url": url}),
+            _ => json!({"type": "image_url", "image_url": {"url": url}}),
+        });
+    }
+    if pictures.is_empty() {
+        return message.clone();
+    }
+    let kind = match dialect {
+        Dialect::OpenaiResponses => "input_text",
+        _ => "text",
+    };
+    pictures.insert(0, json!({"type": kind, "text": lines.join("\n")}));
+    json!({"role": message["role"], "content": pictures})
 }
