@@ -106,7 +106,12 @@ fn relay() -> Vec<Row> {
     };
     let (url, token) = start(&provider.url);
     let (relayed, direct) = (0..100)
-        .map(|_| (ask(&url, &token).0, ask(&provider.url, KEY).0))
+        .map(|_| {
+            (
+                ask(&url, &token).0,
+                ask(&format!("{}/v1", provider.url), KEY).0,
+            )
+        })
         .unzip();
 
     let flood = serve(axum::Router::new().fallback(async |_: Bytes| {
