@@ -6,6 +6,7 @@ mod clients;
 mod conformance;
 mod connect;
 pub mod fakes;
+mod forwards;
 mod kills;
 mod particular;
 

@@ -95,9 +95,21 @@ impl Line {
             .collect())
     }
 
-    /// How far a channel has been read, in the service's own measure.
-    pub fn mark(&self, channel: &str) -> Result<i64> {
-        Ok(self.journal.mark(&format!("{}:{channel}", self.scope))?)
+    /// How far a channel has been read, in the service's own measure, which `position_at` gives
+    /// for a time. Nothing counts from before the bot was `connected`.
+    pub fn mark(
+        &self,
+        channel: &str,
+        connected: Timestamp,
+        position_at: fn(Timestamp) -> i64,
+    ) -> Result<i64> {
+        Ok(
+            match self.journal.mark(&format!("{}:{channel}", self.scope))? {
+                // If damage has cost the mark, messages that were answered long ago must not run again.
+                0 => position_at(connected.max(self.journal.salvaged_at()?)),
+                mark => mark.max(position_at(connected)),
+            },
+        )
     }
 
     pub fn advance(&self, channel: &str, position: i64) -> Result<()> {
@@ -157,7 +169,7 @@ impl Line {
     }
 
     fn pass_on(&self, owner: String, incoming: Incoming) -> std::result::Result<(), Report> {
-        let text = incoming.text.trim();
+        let text = &incoming.prompt();
         let room = match &incoming.group {
             _ if text.is_empty() && incoming.attachments.is_empty() => return Ok(()),
             None => &owner,

@@ -12,8 +12,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::line::Line;
 use super::service::{
-    Address, Bot, Fault, File, Group, Incoming, Messenger, Profile, Result, Service, TokenKind,
-    is_number, items, keep_typing, text_of,
+    Address, Bot, Fault, File, Forward, Group, Incoming, Messenger, Profile, Result, Service,
+    TokenKind, is_number, items, keep_typing, text_of,
 };
 use super::text::{Rich, Style};
 use super::web::{Web, with_file};
@@ -257,7 +257,19 @@ fn read(update: &Value, bot: &Bot) -> Option<Incoming> {
     let written = text_of(&message["text"])
         .or_else(|| text_of(&message["caption"]))
         .or_else(|| in_words(message));
-    let (text, names_bot) = without_name(&written.unwrap_or_default(), &bot.name);
+    let written = written.unwrap_or_default();
+    // A forward has the forwarder as its sender, and so has what an inline bot wrote for them.
+    let (own, forwards) = match message.get("forward_origin").or(message.get("via_bot")) {
+        Some(origin) => (
+            String::new(),
+            vec![Forward {
+                origin: name_of(origin),
+                text: written,
+            }],
+        ),
+        None => (written, Vec::new()),
+    };
+    let (text, names_bot) = without_name(&own, &bot.name);
     // In a topic, a message that answers nothing counts as a reply to the topic's first.
     let answered = &message["reply_to_message"];
     let answers_bot = text_of(&answered["from"]["id"]).as_ref() == Some(&bot.id)
@@ -273,9 +285,24 @@ fn read(update: &Value, bot: &Bot) -> Option<Incoming> {
         thread: text_of(&message["message_thread_id"])
             .filter(|_| message["is_topic_message"] == true),
         text,
+        forwards,
         attachments: attachment(message).into_iter().collect(),
         mark: None,
     })
+}
+
+/// Who is behind a `MessageOrigin` or a `User`.
+fn name_of(origin: &Value) -> Option<String> {
+    let author = ["sender_user", "sender_chat", "chat"]
+        .iter()
+        .find_map(|key| origin.get(key));
+    let parts = ["sender_user_name", "title", "first_name", "last_name"];
+    let parts = Vec::from_iter(
+        parts
+            .iter()
+            .filter_map(|part| author.unwrap_or(origin)[part].as_str()),
+    );
+    Some(parts.join(" ")).filter(|name| !name.is_empty())
 }
 
 /// The text without `@name`, and whether it had that.

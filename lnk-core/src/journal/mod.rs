@@ -1,8 +1,10 @@
 //! The journal: every message is written here before it runs, and every answer before it is sent.
 
+pub mod database;
 mod history;
 mod key;
 mod message;
+pub mod notices;
 mod outbox;
 mod seen;
 mod turn;
@@ -12,9 +14,10 @@ use std::path::PathBuf;
 
 use fs_err as fs;
 use jiff::Timestamp;
-use rusqlite::{Connection, Params, TransactionBehavior, params};
+use rusqlite::{Connection, Params, params};
 use serde::Serialize;
 
+use self::database::{Database, DatabaseError, OnDamage, Schema};
 pub use self::key::{ChatKey, TurnTag};
 pub use self::message::{Attachment, Message, Purpose};
 pub use self::outbox::{Content, Letter, Post};
@@ -22,18 +25,29 @@ pub use self::turn::{Outcome, StopReason, Turn, TurnState};
 use crate::agent::Agent;
 use crate::sync::Shared;
 
-/// Each step takes the journal from one format to the next; `user_version` counts those taken.
-const MIGRATIONS: [&str; 1] = [include_str!("schema.sql")];
+static SCHEMA: Schema = Schema {
+    file: "journal.sqlite",
+    contents: "the agent's chats",
+    migrations: &[include_str!("schema.sql")],
+    on_damage: OnDamage::Salvage(include_str!("salvaged.sql")),
+};
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum JournalError {
-    #[error("the agent's journal has format {0}, which this lnk does not know")]
-    #[diagnostic(help("update lnk"))]
-    UnknownFormat(u32),
-    #[error("cannot use the agent's journal")]
-    Sqlite(#[from] rusqlite::Error),
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Database(#[from] DatabaseError),
     #[error(transparent)]
     Io(#[from] io::Error),
+}
+
+impl JournalError {
+    pub fn is_disk_full(&self) -> bool {
+        match self {
+            Self::Database(error) => error.is_disk_full(),
+            Self::Io(error) => error.kind() == io::ErrorKind::StorageFull,
+        }
+    }
 }
 
 type Result<T> = std::result::Result<T, JournalError>;
@@ -46,18 +60,18 @@ pub struct Chat {
 }
 
 pub struct Journal {
-    connection: Shared<Connection>,
+    database: Database,
     conversations: PathBuf,
+    transcribing: Shared<()>,
 }
 
 impl Journal {
     pub fn open(agent: &Agent) -> Result<Self> {
         agent.make_folders()?;
-        let mut connection = Connection::open(agent.private().join("journal.sqlite"))?;
-        migrate(&mut connection)?;
         Ok(Self {
-            connection: Shared::new(connection),
+            database: Database::open(agent, &SCHEMA)?,
             conversations: agent.conversations(),
+            transcribing: Shared::default(),
         })
     }
 
@@ -77,7 +91,9 @@ impl Journal {
             serde_json::json!(message.attachments).to_string(),
             purpose == Purpose::NewThread,
         ];
-        insert_once(&self.connection.lock(), sql, values)
+        Ok(self
+            .database
+            .run(|connection| insert_once(connection, sql, values))?)
     }
 
     /// Stores something that Link itself has to say, unasked or in answer to `asked`. `None` if
@@ -88,7 +104,7 @@ impl Journal {
         asked: Option<&str>,
         source: Option<&str>,
     ) -> Result<Option<i64>> {
-        let stored = self.transact(|connection| {
+        let stored = self.database.transact(|connection| {
             let stored = record(connection, post, asked, source)?;
             stored
                 .map(|id| outbox::enqueue(connection, post).map(|()| id))
@@ -109,15 +125,14 @@ impl Journal {
     }
 
     pub fn turn(&self, id: i64) -> Result<Turn> {
-        Ok(self.connection.lock().query_row(
-            "SELECT * FROM turns WHERE id = ?",
-            [id],
-            Turn::from_row,
-        )?)
+        let sql = "SELECT * FROM turns WHERE id = ?";
+        Ok(self
+            .database
+            .run(|connection| connection.query_row(sql, [id], Turn::from_row))?)
     }
 
     pub fn amend(&self, id: i64, message: &str) -> Result<()> {
-        self.connection.lock().execute(
+        self.database.execute(
             "UPDATE turns SET message = ? WHERE id = ?",
             params![message, id],
         )?;
@@ -146,7 +161,7 @@ impl Journal {
     pub fn begin(&self, id: i64, harness: &str) -> Result<bool> {
         let sql =
             "UPDATE turns SET state = 'running', harness = ? WHERE id = ? AND state = 'queued'";
-        Ok(self.connection.lock().execute(sql, params![harness, id])? == 1)
+        Ok(self.database.execute(sql, params![harness, id])? == 1)
     }
 
     /// Ends a turn that is in state `from`, and returns whether it was. Its `reply` is stored in the
@@ -172,7 +187,7 @@ impl Journal {
             turn.id,
             <&str>::from(from)
         ];
-        let finished = self.transact(|connection| {
+        let finished = self.database.transact(|connection| {
             let finished = connection.execute(sql, values)? == 1;
             if let Some(reply) = reply.filter(|_| finished) {
                 if reply.chat != turn.chat {
@@ -190,11 +205,7 @@ impl Journal {
     pub fn was_cut_short(&self, tag: TurnTag) -> Result<bool> {
         let sql =
             "SELECT 1 FROM turns WHERE tag = ? AND state IN ('running', 'cancelled', 'cut_off')";
-        Ok(self
-            .connection
-            .lock()
-            .prepare_cached(sql)?
-            .exists([tag.0])?)
+        Ok(!self.query(sql, [tag.0], |_| Ok(()))?.is_empty())
     }
 
     pub fn chat_of(&self, tag: TurnTag) -> Result<Option<ChatKey>> {
@@ -242,44 +253,28 @@ impl Journal {
 
     /// Adds the turns that have ended to their chats' files in `Conversations/`.
     fn transcribe(&self) -> Result<()> {
-        let connection = self.connection.lock();
         let sql = "SELECT * FROM turns WHERE NOT transcribed AND state NOT IN ('queued', 'running') ORDER BY id";
-        let ended: rusqlite::Result<Vec<_>> = connection
-            .prepare_cached(sql)?
-            .query_map([], Turn::from_row)?
-            .collect();
-        for turn in ended? {
+        let _only = self.transcribing.lock();
+        for turn in self.query(sql, [], Turn::from_row)? {
             let path = self.conversations.join(turn.chat.file_name());
             fs::OpenOptions::new()
                 .append(true)
                 .create(true)
                 .open(path)?
                 .write_all(turn.to_markdown().as_bytes())?;
-            connection.execute("UPDATE turns SET transcribed = 1 WHERE id = ?", [turn.id])?;
+            self.database
+                .execute("UPDATE turns SET transcribed = 1 WHERE id = ?", [turn.id])?;
         }
         Ok(())
-    }
-
-    fn transact<T>(&self, change: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
-        let mut connection = self.connection.lock();
-        let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        let result = change(&transaction)?;
-        transaction.commit()?;
-        Ok(result)
     }
 
     fn query<T>(
         &self,
         sql: &str,
-        values: impl Params,
+        values: impl Params + Copy,
         read: impl FnMut(&rusqlite::Row<'_>) -> rusqlite::Result<T>,
     ) -> Result<Vec<T>> {
-        let connection = self.connection.lock();
-        let rows: rusqlite::Result<_> = connection
-            .prepare_cached(sql)?
-            .query_map(values, read)?
-            .collect();
-        Ok(rows?)
+        Ok(self.database.query(sql, values, read)?)
     }
 }
 
@@ -288,7 +283,7 @@ fn record(
     post: &Post,
     asked: Option<&str>,
     source: Option<&str>,
-) -> Result<Option<i64>> {
+) -> rusqlite::Result<Option<i64>> {
     let sql = "INSERT INTO turns (tag, at_ms, state, chat, message, answer, source) VALUES (?, ?, 'answered', ?, ?, ?, ?)";
     let now = Timestamp::now().as_millisecond();
     insert_once(
@@ -305,28 +300,12 @@ fn record(
     )
 }
 
-fn insert_once(connection: &Connection, insert: &str, values: impl Params) -> Result<Option<i64>> {
+fn insert_once(
+    connection: &Connection,
+    insert: &str,
+    values: impl Params,
+) -> rusqlite::Result<Option<i64>> {
     let sql = format!("{insert} ON CONFLICT (source) DO NOTHING");
     let inserted = connection.prepare_cached(&sql)?.execute(values)? == 1;
     Ok(inserted.then(|| connection.last_insert_rowid()))
-}
-
-fn migrate(connection: &mut Connection) -> Result<()> {
-    let format = |connection: &Connection| {
-        connection.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0))
-    };
-    if format(connection)? as usize == MIGRATIONS.len() {
-        return Ok(());
-    }
-    connection.pragma_update(None, "journal_mode", "WAL")?;
-    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-    let found = format(&transaction)?;
-    let steps = MIGRATIONS
-        .get(found as usize..)
-        .ok_or(JournalError::UnknownFormat(found))?;
-    for (step, reached) in steps.iter().zip(found + 1..) {
-        transaction.execute_batch(step)?;
-        transaction.pragma_update(None, "user_version", reached)?;
-    }
-    Ok(transaction.commit()?)
 }

@@ -1,6 +1,7 @@
 //! What waits to be sent to a phone, and how far each channel there has been read.
 
-use rusqlite::{Connection, OptionalExtension, params};
+use jiff::Timestamp;
+use rusqlite::{Connection, params};
 
 use super::{ChatKey, Journal, Result, TurnTag, turn};
 
@@ -58,7 +59,7 @@ impl Journal {
     }
 
     pub fn sent_parts(&self, letter: i64, parts: u32) -> Result<()> {
-        self.connection.lock().execute(
+        self.database.execute(
             "UPDATE outbox SET parts_sent = ? WHERE id = ?",
             params![parts, letter],
         )?;
@@ -66,49 +67,49 @@ impl Journal {
     }
 
     pub fn delivered(&self, letter: i64) -> Result<()> {
-        self.connection
-            .lock()
+        self.database
             .execute("DELETE FROM outbox WHERE id = ?", [letter])?;
         Ok(())
     }
 
     pub fn undelivered(&self, service: &str) -> Result<usize> {
         let sql = format!("SELECT count(*) FROM outbox WHERE {OF_SERVICE}");
-        Ok(self
-            .connection
-            .lock()
-            .query_row(&sql, [service], |row| row.get::<_, u32>(0))? as usize)
+        let count = self
+            .query(&sql, [service], |row| row.get::<_, u32>(0))?
+            .pop();
+        Ok(count.unwrap_or_default() as usize)
     }
 
     /// The answers stay in their chats' records.
     pub fn abandon_letters(&self, service: &str) -> Result<()> {
-        self.connection
-            .lock()
+        self.database
             .execute(&format!("DELETE FROM outbox WHERE {OF_SERVICE}"), [service])?;
         Ok(())
     }
 
     pub fn mark(&self, channel: &str) -> Result<i64> {
-        let found = self.connection.lock().query_row(
-            "SELECT position FROM marks WHERE channel = ?",
-            [channel],
-            |row| row.get(0),
-        );
-        Ok(found.optional()?.unwrap_or_default())
+        let sql = "SELECT position FROM marks WHERE channel = ?";
+        Ok(self
+            .query(sql, [channel], |row| row.get(0))?
+            .pop()
+            .unwrap_or_default())
+    }
+
+    /// When the journal was last rebuilt after damage, which may have cost it marks.
+    pub fn salvaged_at(&self) -> Result<Timestamp> {
+        Ok(Timestamp::from_millisecond(self.mark("salvaged")?).unwrap_or_default())
     }
 
     /// A mark never goes back.
     pub fn advance(&self, channel: &str, position: i64) -> Result<()> {
         let sql = "INSERT INTO marks VALUES (?1, ?2) ON CONFLICT DO UPDATE SET position = ?2 WHERE position < ?2";
-        self.connection
-            .lock()
-            .execute(sql, params![channel, position])?;
+        self.database.execute(sql, params![channel, position])?;
         Ok(())
     }
 }
 
 /// For the transaction that stores what the post is about.
-pub(super) fn enqueue(connection: &Connection, post: &Post) -> Result<()> {
+pub(super) fn enqueue(connection: &Connection, post: &Post) -> rusqlite::Result<()> {
     for content in &post.contents {
         let (Content::Text(text) | Content::File(text)) = content;
         let values = params![

@@ -1,7 +1,7 @@
 //! How much of each chat each harness knows.
 
 use link_plugin::asp::Exchange;
-use rusqlite::params;
+use rusqlite::{Rows, params};
 
 use super::{ChatKey, Journal, Result};
 
@@ -13,19 +13,10 @@ pub struct Missed {
     pub older: usize,
 }
 
-impl Journal {
-    /// The latest answered turns of the chat's thread that `harness` has missed, in about `room` bytes.
-    pub fn missed(&self, harness: &str, chat: &ChatKey, mut room: usize) -> Result<Missed> {
-        let sql = "SELECT id, at_ms / 1000, message, answer FROM turns
-            WHERE chat = ?2 AND state = 'answered' AND harness IS NOT NULL AND id > ?3
-                AND id > coalesce((SELECT turn FROM seen WHERE harness = ?1 AND chat = ?2), 0)
-            ORDER BY id DESC";
-        let start = self.thread_start(chat)?.unwrap_or(0);
-        let connection = self.connection.lock();
-        let mut select = connection.prepare_cached(sql)?;
-        let mut rows = select.query(params![harness, chat.as_str(), start])?;
+impl Missed {
+    fn read(mut rows: Rows<'_>, mut room: usize) -> rusqlite::Result<Self> {
         let (mut missed, longest) = (
-            Missed {
+            Self {
                 exchanges: Vec::new(),
                 older: 0,
             },
@@ -53,6 +44,21 @@ impl Journal {
         missed.exchanges.reverse();
         Ok(missed)
     }
+}
+
+impl Journal {
+    /// The latest answered turns of the chat's thread that `harness` has missed, in about `room` bytes.
+    pub fn missed(&self, harness: &str, chat: &ChatKey, room: usize) -> Result<Missed> {
+        let sql = "SELECT id, at_ms / 1000, message, answer FROM turns
+            WHERE chat = ?2 AND state = 'answered' AND harness IS NOT NULL AND id > ?3
+                AND id > coalesce((SELECT turn FROM seen WHERE harness = ?1 AND chat = ?2), 0)
+            ORDER BY id DESC";
+        let start = self.thread_start(chat)?.unwrap_or(0);
+        Ok(self.database.run(|connection| {
+            let mut select = connection.prepare_cached(sql)?;
+            Missed::read(select.query(params![harness, chat.as_str(), start])?, room)
+        })?)
+    }
 
     /// The name by which harnesses know the chat's conversation, which `/new` changes.
     pub fn thread(&self, chat: &ChatKey) -> Result<String> {
@@ -69,10 +75,8 @@ impl Journal {
     /// Notes that `harness` knows the chat up to that turn.
     pub fn mark_seen(&self, harness: &str, chat: &ChatKey, turn: i64) -> Result<()> {
         let sql = "INSERT OR REPLACE INTO seen VALUES (?, ?, ?)";
-        self.connection
-            .lock()
-            .prepare_cached(sql)?
-            .execute(params![harness, chat.as_str(), turn])?;
+        self.database
+            .execute(sql, params![harness, chat.as_str(), turn])?;
         Ok(())
     }
 
@@ -85,8 +89,7 @@ impl Journal {
     }
 
     pub fn forget_seen(&self, harness: &str) -> Result<()> {
-        self.connection
-            .lock()
+        self.database
             .execute("DELETE FROM seen WHERE harness = ?", [harness])?;
         Ok(())
     }

@@ -31,6 +31,8 @@ pub struct Note {
     pub place: Place,
     pub text: String,
     pub mentions_bot: bool,
+    /// Whose words these are, if the sender only passes them on.
+    pub forwarded_from: Option<&'static str>,
     pub file: Option<(String, Vec<u8>)>,
     /// When it was posted, which no two share.
     pub micros: u64,

@@ -313,6 +313,14 @@ impl Discord {
         ));
         let mentions = Vec::from_iter(note.mentions_bot.then(|| user(Who::Bot)));
         let mut message = json!({"id": snowflake(note).to_string(), "type": 0, "channel_id": channel, "channel_type": kind, "author": user(note.from), "content": content, "mentions": mentions, "attachments": files});
+        if note.forwarded_from.is_some() {
+            let (content, files) = (message["content"].take(), message["attachments"].take());
+            message["message_reference"] =
+                json!({"type": 1, "message_id": "1", "channel_id": "302"});
+            message["message_snapshots"] =
+                json!([{"message": {"type": 0, "content": content, "attachments": files}}]);
+            (message["content"], message["attachments"]) = (json!(""), json!([]));
+        }
         if note.place != Place::Direct {
             message["guild_id"] = GUILD.into();
         }

@@ -276,6 +276,11 @@ fn event(index: usize, note: &Note, origin: &str) -> Value {
     if note.place == Place::Thread {
         event["thread_ts"] = THREAD.into();
     }
+    if let Some(name) = note.forwarded_from {
+        event["attachments"] =
+            json!([{"is_share": true, "is_msg_unfurl": true, "author_name": name, "text": text}]);
+        event["text"] = "".into();
+    }
     if note.from == Who::Bot {
         event["bot_id"] = "B0BOT".into();
     }

@@ -225,6 +225,9 @@ fn update(index: usize, note: &Note) -> Value {
     if note.place == Place::Thread {
         (message["message_thread_id"], message["is_topic_message"]) = (7.into(), true.into());
     }
+    if let Some(name) = note.forwarded_from {
+        message["forward_origin"] = json!({"type": "user", "date": 1, "sender_user": {"id": 99, "is_bot": false, "first_name": name}});
+    }
     if !note.text.is_empty() {
         let mention = if note.mentions_bot { "@Link_Bot " } else { "" };
         message[if note.file.is_some() {

@@ -8,6 +8,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use jiff::Timestamp;
 use reqwest::header::{AUTHORIZATION, USER_AGENT};
 use reqwest::{Method, RequestBuilder};
 use serde_json::{Value, json};
@@ -17,8 +18,8 @@ use self::gateway::Session;
 use self::markup::Markdown;
 use super::line::Line;
 use super::service::{
-    Address, Bot, Fault, File, Group, Incoming, Messenger, Profile, Result, Service, TokenKind,
-    is_number, items, keep_typing, patiently, text_of,
+    Address, Bot, Fault, File, Forward, Group, Incoming, Messenger, Profile, Result, Service,
+    TokenKind, is_number, items, keep_typing, patiently, text_of,
 };
 use super::text::Rich;
 use super::web::{Web, with_file};
@@ -198,9 +199,9 @@ impl Discord {
     /// A new session replays nothing.
     async fn catch_up(&self, chat: &Address, line: &Line) -> Result<()> {
         let channel = patiently(|| self.channel(chat)).await?;
-        let connected = (self.web.credential.since.as_millisecond() - EPOCH_MS) << 22;
+        let id_at = |time: Timestamp| (time.as_millisecond() - EPOCH_MS) << 22;
         for _ in 0..MAX_PAGES {
-            let after = line.mark(&channel)?.max(connected);
+            let after = line.mark(&channel, self.web.credential.since, id_at)?;
             let page = self
                 .get(&format!(
                     "channels/{channel}/messages?after={after}&limit={PAGE}"
@@ -253,6 +254,14 @@ impl Discord {
             })
         };
         let text = message["content"].as_str().unwrap_or_default();
+        // Discord does not say who wrote a forward.
+        let forwarded = items(&message["message_snapshots"])
+            .iter()
+            .map(|snapshot| &snapshot["message"]);
+        let forward = |message: &Value| Forward {
+            origin: None,
+            text: text_of(&message["content"]).unwrap_or_default(),
+        };
         line.receive(Incoming {
             id: id.to_string(),
             sender: vec![sender],
@@ -264,8 +273,10 @@ impl Discord {
             text: text
                 .replace(&format!("<@{bot}>"), "")
                 .replace(&format!("<@!{bot}>"), ""),
-            attachments: items(&message["attachments"])
-                .iter()
+            forwards: forwarded.clone().map(forward).collect(),
+            attachments: forwarded
+                .chain([message])
+                .flat_map(|message| items(&message["attachments"]))
                 .filter_map(attachment)
                 .collect(),
             mark: Some((channel, id)),

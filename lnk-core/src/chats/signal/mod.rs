@@ -228,6 +228,8 @@ fn read(envelope: &Value, account: &str) -> Option<Incoming> {
             .as_str()
             .unwrap_or_default()
             .replace(MENTION, ""),
+        // Signal marks no message as forwarded.
+        forwards: Vec::new(),
         attachments: items(&message["attachments"])
             .iter()
             .filter_map(attachment)

@@ -8,7 +8,9 @@ use tokio::time::{Instant, sleep, timeout};
 use super::Slack;
 use super::markup::as_typed;
 use crate::chats::line::Line;
-use crate::chats::service::{Address, Fault, Group, Incoming, Result, items, patiently, text_of};
+use crate::chats::service::{
+    Address, Fault, Forward, Group, Incoming, Result, items, patiently, text_of,
+};
 use crate::chats::web::{Frame, Socket, went_silent};
 use crate::journal::Attachment;
 use crate::report::Report;
@@ -75,9 +77,11 @@ impl Slack {
 
     async fn catch_up(&self, room: &Address, line: &Line) -> Result<()> {
         let channel = patiently(|| self.channel(room)).await?;
-        let mark = line
-            .mark(&channel)?
-            .max(self.web.credential.since.as_microsecond());
+        let mark = line.mark(
+            &channel,
+            self.web.credential.since,
+            jiff::Timestamp::as_microsecond,
+        )?;
         let is_new = |ts: &Value| micros(ts) > Some(mark);
         // One page at least, since an old message may have new replies.
         let has_old = |page: &[Value]| page.iter().any(|message| !is_new(&message["ts"]));
@@ -184,6 +188,13 @@ fn read(channel: &str, message: &Value, bot: &str) -> Option<Incoming> {
                 .or_else(|| text_of(&file["url_private"]))?,
         })
     };
+    let shared = items(&message["attachments"])
+        .iter()
+        .filter(|shown| shown["is_share"] == true);
+    let forward = |shared: &Value| Forward {
+        origin: text_of(&shared["author_name"]).or_else(|| text_of(&shared["author_subname"])),
+        text: as_typed(shared["text"].as_str().unwrap_or_default()),
+    };
     // A message gets a `thread_ts` of its own once it has replies.
     let thread = text_of(&message["thread_ts"]).filter(|thread| *thread != ts);
     Some(Incoming {
@@ -194,8 +205,10 @@ fn read(channel: &str, message: &Value, bot: &str) -> Option<Incoming> {
         thread: thread.or(group.is_some().then_some(ts)),
         group,
         text: as_typed(&text.replace(&mention, "")),
-        attachments: items(&message["files"])
-            .iter()
+        forwards: shared.clone().map(forward).collect(),
+        attachments: shared
+            .chain([message])
+            .flat_map(|message| items(&message["files"]))
             .filter_map(attachment)
             .collect(),
         mark: Some((channel.into(), micros(&message["ts"])?)),
