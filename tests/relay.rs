@@ -1,5 +1,9 @@
 //! What the relay lets a harness do.
 
+mod failures;
+mod omissions;
+mod retries;
+
 use std::fs;
 use std::io::{BufRead, BufReader};
 use std::path::Path;
@@ -8,7 +12,91 @@ use std::process::Stdio;
 use serde_json::{Value, json};
 
 use crate::chat::with_provider;
-use crate::support::{World, assert_has, eventually, read, write};
+use crate::support::{Provider, World, assert_has, eventually, read, write};
+
+/// A model in each hosted API.
+pub const MODELS: [&str; 3] = [
+    "anthropic/claude-sonnet-4-6",
+    "openai/gpt-6-sol",
+    "openrouter/anthropic/claude-sonnet-5",
+];
+
+/// Runs `test` on an agent with each of the [`MODELS`] in turn.
+pub fn in_every_api(test: impl Fn(&World, &Provider, &str)) {
+    let mut world = World::fake();
+    let provider = Provider::for_world(&mut world);
+    for model in MODELS {
+        println!("on {model}");
+        world.lnk("agent start --model").arg(model).ok();
+        test(&world, &provider, model);
+    }
+}
+
+/// Has the harness post `bodies` to the relay one after the other, in one turn of the chat `raw`.
+/// `TAG` in a body stands for the turn's marker. The replies are kept in `Home/replies`.
+pub fn turn_of(world: &World, model: &str, bodies: &[Value]) -> crate::support::Invocation {
+    let path = match model.split_once('/').unwrap().0 {
+        "anthropic" => "/anthropic/v1/messages",
+        "openai" => "/v1/responses",
+        _ => "/v1/chat/completions",
+    };
+    let lines = bodies.iter().map(|body| format!("{body}\n"));
+    write(world.path("Home/bodies"), String::from_iter(lines));
+    let script = r#"
+        port=${LNK_MODEL_URL##*:}
+        sed "s/TAG/$(tail -1 <<<"$PROMPT")/" bodies | while read -r body; do
+            exec 3<>"/dev/tcp/127.0.0.1/${port%%/*}"
+            printf 'POST %s HTTP/1.1\r\nx-api-key: %s\r\nconnection: close\r\ncontent-length: %s\r\n\r\n%s' "$1" "$LNK_TOKEN" "${#body}" "$body" >&3
+            cat <&3
+        done >replies; echo ended"#;
+    write(world.path("Home/calls"), script);
+    world.send_to("raw", &format!("!sh bash calls {path}"))
+}
+
+/// A turn's request to `model`, in which the user says `parts` and then `text`.
+pub fn request(model: &str, parts: &[Value], text: &str) -> Value {
+    let (provider, id) = model.split_once('/').unwrap();
+    let kind = if provider == "openai" {
+        "input_text"
+    } else {
+        "text"
+    };
+    let content = [
+        parts,
+        &[json!({"type": kind, "text": format!("{text} TAG")})],
+    ]
+    .concat();
+    let (said, schema) = (
+        json!([{"role": "user", "content": content}]),
+        json!({"type": "object"}),
+    );
+    let mut body = match provider {
+        "anthropic" => {
+            json!({"messages": said, "max_tokens": 100, "tools": [{"name": "shell", "input_schema": schema}]})
+        }
+        "openai" => {
+            json!({"input": said, "max_output_tokens": 100, "tools": [{"type": "function", "name": "shell", "parameters": schema}]})
+        }
+        _ => {
+            json!({"messages": said, "max_tokens": 100, "tools": [{"type": "function", "function": {"name": "shell"}}]})
+        }
+    };
+    (body["model"], body["stream"]) = (id.into(), true.into());
+    body
+}
+
+/// How many of Link's notices to the owner hold `text`, once one does.
+#[track_caller]
+pub fn times_told(world: &World, text: &str) -> usize {
+    let notices = || {
+        let turns = world.turns("cli:main").into_iter();
+        turns
+            .filter(|turn| turn["answer"].as_str().unwrap().contains(text))
+            .count()
+    };
+    eventually("the owner is told", || notices() > 0);
+    notices()
+}
 
 /// Has the harness make one raw request to the relay, and returns the reply.
 pub fn call(world: &World, request: &str, token: &str, body: &Value) -> String {
@@ -20,7 +108,7 @@ pub fn call(world: &World, request: &str, token: &str, body: &Value) -> String {
 }
 
 fn asking(text: &str) -> Value {
-    json!({"model": "claude-test", "stream": true, "max_tokens": 100, "tools": [{"name": "shell"}], "messages": [{"role": "user", "content": text}]})
+    json!({"model": "claude-test", "stream": true, "max_tokens": 100, "tools": [{"name": "shell", "input_schema": {"type": "object"}}], "messages": [{"role": "user", "content": text}]})
 }
 
 #[test]
@@ -95,6 +183,33 @@ fn only_inference_with_the_agents_model_and_this_starts_token_passes() {
 }
 
 #[test]
+fn the_owner_is_told_of_a_refused_call_and_not_of_a_probe() {
+    let (world, _provider) = with_provider();
+    let body = asking("Summarise.");
+    call(&world, "GET /anthropic/v1/models", "$LNK_TOKEN", &body);
+    for _ in 0..2 {
+        call(&world, "POST /v1/chat/completions", "$LNK_TOKEN", &body);
+    }
+    let mut other = body.clone();
+    other["model"] = "claude-small".into();
+    call(&world, "POST /anthropic/v1/messages", "$LNK_TOKEN", &other);
+    assert_eq!(times_told(&world, "claude-small"), 1);
+    assert_eq!(times_told(&world, "POST /v1/chat/completions"), 1);
+    assert_eq!(world.logs().matches("refused an unknown call").count(), 2);
+}
+
+#[test]
+fn a_request_that_would_swell_in_memory_is_refused_before_it_is_parsed() {
+    let (world, provider) = with_provider();
+    let mut body = asking(&"[\",{".repeat(10));
+    body["metadata"] = json!(vec![0; 1_000_000]);
+    let reply = call(&world, "POST /anthropic/v1/messages", "$LNK_TOKEN", &body);
+    assert_has(&reply, "HTTP/1.1 413");
+    assert_eq!(times_told(&world, "more than a million JSON values"), 1);
+    assert_eq!(provider.requests().len(), 0);
+}
+
+#[test]
 fn a_call_for_a_turn_that_was_cut_off_is_refused_and_one_for_an_answered_turn_is_not() {
     let (world, provider) = with_provider();
     let answered = world.send("!sh echo \"$PROMPT\"").ok();
@@ -103,7 +218,7 @@ fn a_call_for_a_turn_that_was_cut_off_is_refused_and_one_for_an_answered_turn_is
         .spawn();
     eventually("the turn runs", || world.path("Home/saved").exists());
     world.kill_supervisor();
-    doomed.fails();
+    assert_has(&doomed.fails(), "the agent");
     world.lnk("agent start").ok();
 
     let resume = |prompt: &str| {

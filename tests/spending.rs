@@ -64,7 +64,7 @@ fn in_parallel(world: &World, calls: u32, body: &Value) -> crate::support::Invoc
 
 fn asking(model: &str) -> Value {
     let messages = json!([{"role": "user", "content": "Go on. TAG"}]);
-    json!({"model": model, "stream": true, "max_tokens": 10_000, "tools": [{"name": "shell"}], "messages": messages})
+    json!({"model": model, "stream": true, "max_tokens": 10_000, "tools": [{"name": "shell", "input_schema": {"type": "object"}}], "messages": messages})
 }
 
 #[test]
@@ -226,8 +226,7 @@ fn a_turn_that_loops_is_stopped_and_the_next_is_not() {
 fn the_provider_is_left_nothing_to_do_but_answer() {
     let (world, provider) = on_a_priced_model();
     let mut body = asking(MODEL);
-    body["tools"] =
-        json!([{"name": "shell"}, {"type": "web_search_20250305", "name": "web_search"}]);
+    body["tools"] = json!([{"name": "shell", "input_schema": {"type": "object"}}, {"type": "web_search_20250305", "name": "web_search"}]);
     body["mcp_servers"] = json!([{"url": "https://example.invalid"}]);
     body["speed"] = "fast".into();
     let link =
@@ -238,7 +237,10 @@ fn the_provider_is_left_nothing_to_do_but_answer() {
         "Noted.",
     );
     let sent = provider.last();
-    assert_eq!(sent.body["tools"], json!([{"name": "shell"}]));
+    assert_eq!(
+        sent.body["tools"],
+        json!([{"name": "shell", "input_schema": {"type": "object"}}])
+    );
     assert_lacks(&sent.text(), "example.invalid");
     assert_lacks(&sent.text(), "fast");
 }

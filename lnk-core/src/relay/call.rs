@@ -1,173 +1,219 @@
-//! One call on its way to the provider and back.
+//! One call of the harness's, and the tries that it takes.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use bytes::Bytes;
-use futures::stream;
-use http_body_util::{BodyExt, Limited, StreamBody};
 use hyper::StatusCode;
-use hyper::body::Frame;
-use hyper::header::{CONTENT_TYPE, HeaderMap};
+use hyper::header::HeaderMap;
 use serde_json::Value;
 
-use super::api::{self, Api};
-use super::bridge;
-use super::stream::Scanner;
-use super::upstream::{Refusal, Upstream};
+use super::backoff::Backoff;
+use super::governor::Origin;
+use super::omit::{Omission, Omitted};
+use super::parts::Fingerprint;
+use super::refusal::{Kind, Refusal};
+use super::reply::Reply;
+use super::upstream::{Source, Upstream};
 use super::witness::{Failure, Witness};
-use super::{JSON, MAX_BODY_BYTES, NEUTRAL, refuse};
+use super::{NEUTRAL, Relay, bridge, refuse};
 use crate::http::{self, Response};
-use crate::spend::{Tab, Usage};
+use crate::spend::Tab;
 
-pub struct Call {
-    /// The harness's dialect.
-    pub api: &'static dyn Api,
-    /// Set where the provider's dialect is another.
-    pub bridge: Option<bridge::Reply>,
-    pub upstream: Arc<Upstream>,
-    /// The turn that it works for. A background call has a witness of its own that nobody asks.
-    pub witness: Arc<Witness>,
-    /// `None` for a free call, and once it is settled. Dropped unsettled, it charges an estimate.
-    pub tab: Option<Tab>,
+/// The chat is told once a call's waits come to this much.
+const LONG_WAIT: Duration = Duration::from_secs(10);
+
+pub struct Call<'a> {
+    pub relay: &'a Relay,
+    pub upstream: &'a Arc<Upstream>,
+    pub omitted: &'a Omitted,
+    pub origin: Option<Origin>,
+    /// The turn whose own work it is. `None` for a summary, a title and other side work.
+    pub turn: Option<Arc<Witness>>,
+    pub endpoint: &'a str,
+    pub headers: &'a HeaderMap,
+    pub body: Value,
 }
 
-impl Call {
-    pub async fn make(mut self, endpoint: &str, headers: &HeaderMap, body: &Value) -> Response {
-        let (cut, api) = (self.witness.cut.clone(), self.api);
-        let answered = async {
-            self.witness.set_failure(None);
-            match self
-                .upstream
-                .post(endpoint, headers, body.to_string().into())
-                .await
-            {
-                Ok(response) if is_stream(self.upstream.api(), &response, body) => {
-                    self.pass_stream(response)
-                }
-                Ok(response) => self.pass_whole(response).await,
-                Err(refusal) => {
-                    if !refusal.may_be_billed {
-                        self.settle(Usage::default());
-                    }
-                    refuse(api, StatusCode::BAD_REQUEST, self.fail(&refusal))
-                }
-            }
-        };
-        let response = cut.run_until_cancelled(answered).await;
+/// Parts that were taken out of the request, to see whether they were what the provider refused.
+struct Trial {
+    omission: Omission,
+    parts: Vec<Fingerprint>,
+    refusal: Refusal,
+}
+
+impl Call<'_> {
+    pub async fn make(self) -> Response {
+        let (api, witness) = (self.relay.api(), self.turn.clone().unwrap_or_default());
+        let response = witness.cut.run_until_cancelled(self.run(&witness)).await;
         response.unwrap_or_else(|| refuse(api, StatusCode::BAD_REQUEST, NEUTRAL))
     }
 
-    /// Records the real reason for the user, and returns what the harness may know of it.
-    fn fail<'a>(&self, refusal: &'a Refusal) -> &'a str {
-        let (report, recoverable) = (self.upstream.report(refusal), refusal.is_overflow());
-        tracing::warn!("model: {}", report.message);
-        self.witness.set_failure(Some(Failure {
-            report,
-            recoverable,
-        }));
-        if recoverable {
-            &refusal.reason
-        } else {
-            NEUTRAL
+    async fn run(mut self, witness: &Arc<Witness>) -> Response {
+        let (relay, api) = (self.relay, self.relay.api());
+        let is_billed = !api.is_free(self.endpoint);
+        if is_billed && let Err(report) = relay.governor.count(self.origin.as_ref()) {
+            return relay.deny(witness, report);
         }
-    }
-
-    fn settle(&mut self, usage: Usage) {
-        if let Some(tab) = self.tab.take() {
-            tab.settle(usage);
-        }
-    }
-
-    fn broken(&self, reason: &str) -> Refusal {
-        Refusal::broken(self.upstream.clean(reason))
-    }
-
-    async fn pass_whole(mut self, response: reqwest::Response) -> Response {
-        let reason = match Limited::new(reqwest::Body::from(response), MAX_BODY_BYTES)
-            .collect()
-            .await
-        {
-            Ok(body) => {
-                let body = body.to_bytes();
-                match serde_json::from_slice(&body).map(|reply| (api::error_in(&reply), reply)) {
-                    Ok((None, reply)) => {
-                        let mut usage = Usage::default();
-                        if self.upstream.api().read_usage(&reply, &mut usage) {
-                            self.settle(usage);
-                        }
-                        let body = self
-                            .bridge
-                            .take()
-                            .map_or(body, |bridge| bridge.whole(&reply));
-                        return http::respond(StatusCode::OK, JSON, body);
-                    }
-                    Ok((Some(reason), _)) => reason,
-                    Err(_) => format!("its reply is not JSON: {}", String::from_utf8_lossy(&body)),
+        let usual_output = relay.model.max_output.into();
+        let output = api
+            .is_answer(self.endpoint)
+            .then(|| api.output_limit(&self.body).unwrap_or(usual_output));
+        let earlier_failures = witness.failures();
+        let mut backoff = Backoff::new(matches!(self.upstream.source, Source::Local(_)));
+        let mut trials = Vec::new();
+        self.omitted.remove_from(api, &mut self.body);
+        loop {
+            // Each try is admitted by itself: nothing is set aside during a wait.
+            let tab = if is_billed {
+                let origin = self.origin.as_ref();
+                match relay
+                    .governor
+                    .admit(&relay.model, origin, &mut self.body, output)
+                    .await
+                {
+                    Ok(tab) => Some(tab),
+                    Err(report) => return relay.deny(witness, report),
                 }
+            } else {
+                None
+            };
+            let refusal = match self.try_once(witness, tab).await {
+                Ok(response) => {
+                    witness.recover(earlier_failures);
+                    trials.iter().for_each(|trial| self.confirm(trial));
+                    return response;
+                }
+                Err(refusal) => refusal,
+            };
+            let waited = backoff.waited();
+            if let Some(wait) = backoff.after(&refusal) {
+                let is_news = waited < LONG_WAIT && backoff.waited() >= LONG_WAIT;
+                self.wait(witness, &refusal, wait, is_news).await;
+            } else if let Some((omission, parts)) = self.suspects(&refusal) {
+                omission.remove(api, &mut self.body, |_| true);
+                trials.push(Trial {
+                    omission,
+                    parts,
+                    refusal,
+                });
+            } else {
+                // A harness knows the complaint about its reasoning, and may do better than Link.
+                let first = trials.into_iter().find(|trial| {
+                    trial.omission == Omission::Reasoning && refusal.kind == Kind::Request
+                });
+                return self.fail(witness, first.map_or(refusal, |trial| trial.refusal));
             }
-            Err(error) => link_plugin::describe(&*error),
-        };
-        refuse(
-            self.api,
-            StatusCode::BAD_REQUEST,
-            self.fail(&self.broken(&reason)),
-        )
-    }
-
-    fn pass_stream(self, response: reqwest::Response) -> Response {
-        let scanner = Scanner::new(self.upstream.api());
-        let content_type = self.api.framing().content_type();
-        let frames = stream::unfold(Some((self, response, scanner)), |state| async {
-            let (mut call, mut response, mut scanner) = state?;
-            let (bytes, goes_on) = call.next_bytes(&mut response, &mut scanner).await?;
-            Some((
-                Ok(Frame::data(bytes)),
-                goes_on.then_some((call, response, scanner)),
-            ))
-        });
-        http::respond(StatusCode::OK, content_type, "")
-            .map(|_| StreamBody::new(frames).boxed_unsync())
-    }
-
-    /// The next bytes for the harness, and whether more follow. `None` if the turn was cut short.
-    async fn next_bytes(
-        &mut self,
-        response: &mut reqwest::Response,
-        scanner: &mut Scanner,
-    ) -> Option<(Bytes, bool)> {
-        let (bytes, goes_on) = match self
-            .witness
-            .cut
-            .run_until_cancelled(response.chunk())
-            .await?
-        {
-            Ok(Some(chunk)) => (scanner.push(&chunk), true),
-            Ok(None) | Err(_) => (scanner.finish(), false),
-        };
-        self.witness.alive.notify_one();
-        // Before the harness can see the end, so that a turn's calls are on record when it ends.
-        match &mut self.tab {
-            Some(_) if scanner.is_counted => self.settle(scanner.usage),
-            Some(tab) => tab.progress(scanner.usage, bytes.len()),
-            None => {}
         }
-        let bytes = match &mut self.bridge {
-            Some(bridge) => bridge.events(&bytes),
-            None => bytes,
-        };
-        let Some(reason) = scanner.failure() else {
-            return Some((bytes, goes_on));
-        };
-        let event = self.api.error_event(self.fail(&self.broken(reason)));
-        Some(([&bytes[..], event.as_bytes()].concat().into(), false))
     }
-}
 
-fn is_stream(api: &dyn Api, response: &reqwest::Response, request: &Value) -> bool {
-    match response.headers().get(CONTENT_TYPE) {
-        Some(kind) => kind
-            .as_bytes()
-            .starts_with(api.framing().content_type().as_bytes()),
-        None => api.is_streamed(request),
+    fn is_bridged(&self) -> bool {
+        self.upstream.source.dialect() != self.relay.model.dialect
+    }
+
+    /// Sends the request, in the provider's own dialect.
+    async fn try_once(
+        &mut self,
+        witness: &Arc<Witness>,
+        tab: Option<Tab>,
+    ) -> Result<Response, Refusal> {
+        let theirs = self.upstream.api();
+        let mut bridged = self.is_bridged().then(|| bridge::request(&self.body));
+        let reply = Reply {
+            api: self.relay.api(),
+            bridge: bridged.is_some().then(bridge::Reply::new),
+            upstream: Arc::clone(self.upstream),
+            witness: Arc::clone(witness),
+            tab,
+        };
+        let (endpoint, body) = match &mut bridged {
+            Some(body) => (theirs.endpoints()[0], body),
+            None => (self.endpoint, &mut self.body),
+        };
+        theirs.complete(body, self.relay.model.window);
+        let sent = self.upstream.post(endpoint, self.headers, body.to_string());
+        reply.pass(sent.await, theirs.is_streamed(body)).await
+    }
+
+    async fn wait(&self, witness: &Witness, refusal: &Refusal, wait: Duration, is_news: bool) {
+        let (report, seconds) = (self.upstream.report(refusal), wait.as_secs_f64().ceil());
+        tracing::info!("model: {}; trying again in {seconds} s", report.message);
+        match &self.origin {
+            Some(origin) => {
+                let cause = report.message.trim_end_matches('.');
+                let notice =
+                    format!("The model is delayed ({cause}). Link tries again in {seconds} s");
+                origin.witness.excuse(wait, is_news.then_some(notice));
+            }
+            // A summary shows no sign of the turn that waits for it.
+            None => self.relay.witnesses.excuse_all(wait),
+        }
+        witness.set_delay(report);
+        tokio::time::sleep(wait).await;
+    }
+
+    /// The parts that the provider may have refused, if it is for Link to try without them.
+    fn suspects(&mut self, refusal: &Refusal) -> Option<(Omission, Vec<Fingerprint>)> {
+        if refusal.kind != Kind::Request || refusal.is_overflow() {
+            return None;
+        }
+        let omission = if refusal.is_stale_reasoning() {
+            Omission::Reasoning
+        } else {
+            Omission::Attachments
+        };
+        let parts = omission.find(self.relay.api(), &mut self.body);
+        let subject = format!("refused {}", hex::encode(parts.last()?));
+        // Otherwise the harness gets one chance, since it may make a picture smaller.
+        let is_for_link = omission == Omission::Reasoning
+            || refusal.is_unusable_attachment()
+            || !self.relay.governor.is_news(&subject);
+        is_for_link.then_some((omission, parts))
+    }
+
+    /// The call was answered without the trial's parts, so later calls go without them too.
+    fn confirm(&self, trial: &Trial) {
+        self.omitted.remember(&trial.parts);
+        let cause = self.upstream.report(&trial.refusal).message;
+        tracing::info!(
+            "model: answered without its {:?} after: {cause}",
+            trial.omission
+        );
+        if let (Omission::Attachments, Some(newest)) = (trial.omission, trial.parts.last())
+            && (self.relay.governor).is_news(&format!("omitted {}", hex::encode(newest)))
+        {
+            let notice = format!(
+                "The chat goes on without the pictures and files sent so far, which the model cannot see ({cause})."
+            );
+            match &self.turn {
+                Some(turn) => turn.add_note(notice),
+                None => self.relay.governor.tell(notice),
+            }
+        }
+    }
+
+    /// Records the real reason for the user, and answers with what the harness may know of it.
+    fn fail(&self, witness: &Witness, refusal: Refusal) -> Response {
+        let (api, failure) = (self.relay.api(), Failure::of(&refusal, self.upstream));
+        // A harness answers an overflow by sending less, and a refused key fails its turns too.
+        let is_loss = refusal.kind != Kind::Permanent && !refusal.is_overflow();
+        if self.turn.is_none() && is_loss && !api.is_free(self.endpoint) {
+            let notice = format!(
+                "A model call for side work, such as a summary, failed: {}",
+                failure.report.message
+            );
+            (self.relay.governor).tell_daily(&format!("side {:?}", refusal.kind), notice);
+        }
+        witness.fail(failure);
+        match refusal.verbatim {
+            _ if refusal.kind != Kind::Request => refuse(api, StatusCode::BAD_REQUEST, NEUTRAL),
+            Some(it) if !self.is_bridged() => {
+                http::respond(it.status, it.content_type, self.upstream.mask(&it.body))
+            }
+            _ => refuse(
+                api,
+                StatusCode::BAD_REQUEST,
+                &self.upstream.mask(&refusal.reason),
+            ),
+        }
     }
 }

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use link_plugin::setup::Model;
 use serde_json::Value;
 
-use super::api::Api;
+use super::api::{self, Api};
 use super::hosted;
 use super::witness::Witness;
 use crate::agent::{Agent, Settings};
@@ -97,17 +98,33 @@ impl Governor {
         }
     }
 
-    /// Sets the call's cost aside, and holds its answer to what that pays for. `usual_output` is
-    /// for a request that names no limit; `None` where the endpoint takes none.
+    /// True the first time for each `subject`, across restarts.
+    pub fn is_news(&self, subject: &str) -> bool {
+        self.meter.is_news(&format!("{} {subject}", self.model))
+    }
+
+    /// Tells the owner.
+    pub fn tell(&self, text: String) {
+        self.meter.tell(text);
+    }
+
+    /// Tells the owner, unless they have been told of `subject` today.
+    pub fn tell_daily(&self, subject: &str, text: String) {
+        self.meter
+            .tell_once(&format!("{subject} {}", spend::today()), text);
+    }
+
+    /// Sets the call's cost aside, and holds its answer to what that pays for. `output` is the
+    /// length that the harness wants; `None` where the endpoint takes no limit.
     pub async fn admit(
         &self,
-        api: &(dyn Api + 'static),
+        model: &Model,
         origin: Option<&Origin>,
         request: &mut Value,
-        usual_output: Option<u32>,
+        output: Option<u64>,
     ) -> Result<Tab, Report> {
+        let api = api::of(model.dialect);
         let chat = origin.and_then(|origin| origin.chat.as_ref());
-        let output = usual_output.map(|usual| api.output_limit(request).unwrap_or(usual.into()));
         let demand = Demand {
             chat: chat.map_or(BACKGROUND, ChatKey::as_str).into(),
             model: self.model.to_string(),

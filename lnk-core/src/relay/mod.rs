@@ -1,10 +1,16 @@
 //! The model relay: it holds the real key, and is the witness of every model call.
 
 pub mod api;
+mod backoff;
 mod bridge;
 mod call;
 mod governor;
 mod hosted;
+mod intake;
+mod omit;
+mod parts;
+mod refusal;
+mod reply;
 mod stream;
 mod upstream;
 mod witness;
@@ -12,7 +18,6 @@ mod witness;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use http_body_util::{BodyExt, Limited};
 use hyper::body::Incoming;
 use hyper::header::{AUTHORIZATION, HeaderMap};
 use hyper::{Method, Request, StatusCode};
@@ -26,17 +31,20 @@ pub use self::api::Prompt;
 use self::call::Call;
 pub use self::governor::Governor;
 use self::governor::Origin;
+use self::intake::Intake;
+use self::omit::Omitted;
 pub use self::upstream::{ClientError, Source, Upstream, client, client_for};
-use self::witness::Failure;
-pub use self::witness::{Witness, Witnesses, mark};
+pub use self::witness::{Cause, Failure, Witness, Witnesses, mark};
 use crate::http::{self, Response, Token};
 use crate::journal::{Journal, TurnTag};
 use crate::report::Report;
+use crate::text::excerpt;
 
 pub const JSON: &str = "application/json";
-const MAX_BODY_BYTES: usize = 64 << 20;
-/// All that a harness learns of a failure. Words such as "key", "billing" or "limit" would make
-/// it stop calling for minutes.
+/// What a harness asks an Ollama server to find out what it is. It does without an answer.
+const OLLAMA_PROBE: &str = "/api/show";
+/// All that a harness learns of a failure that it cannot mend. Words such as "key", "billing" or
+/// "limit" would make it stop calling for minutes.
 const NEUTRAL: &str = "Link did not complete this request.";
 const ECHO_NOTE: &str = "(echo is no real model: it only repeats your message.)";
 
@@ -59,6 +67,13 @@ pub struct Relay {
     pub calls: Arc<AtomicU64>,
 }
 
+/// What the requests to one relay share.
+#[derive(Default)]
+struct State {
+    intake: Intake,
+    omitted: Omitted,
+}
+
 /// Whose work a call is.
 enum Caller {
     Dry(Option<Arc<Witness>>),
@@ -75,45 +90,56 @@ impl Relay {
     }
 
     pub async fn serve(self, listener: TcpListener) {
-        let relay = Arc::new(self);
-        http::serve(listener, move |request| Arc::clone(&relay).answer(request)).await;
+        let shared = Arc::new((self, State::default()));
+        let answer = move |request| {
+            let shared = Arc::clone(&shared);
+            async move { shared.0.answer(&shared.1, request).await }
+        };
+        http::serve(listener, answer).await;
     }
 
     fn api(&self) -> &'static (dyn Api + 'static) {
         api::of(self.model.dialect)
     }
 
-    async fn answer(self: Arc<Self>, request: Request<Incoming>) -> Response {
+    async fn answer(&self, state: &State, request: Request<Incoming>) -> Response {
         let api = self.api();
         let (head, body) = request.into_parts();
-        let endpoint = head.uri.path().strip_prefix(api.api_path());
+        let (path, is_authorized) = (head.uri.path(), self.is_authorized(&head.headers));
+        let endpoint = path.strip_prefix(api.api_path());
         let Some(endpoint) =
             endpoint.filter(|path| head.method == Method::POST && api.endpoints().contains(path))
         else {
+            let call = excerpt(&format!("{} {path}", head.method), 100);
+            if head.method.is_safe() || path.ends_with(OLLAMA_PROBE) || !is_authorized {
+                tracing::debug!("model: did not answer the probe {call}");
+            } else {
+                tracing::warn!("model: refused an unknown call: {call}");
+                let notice = format!(
+                    "Link refused an unknown call of the harness's, {call}, so some of its work may be missing. Link relays only calls to the agent's model."
+                );
+                self.governor.tell_daily("unknown call", notice);
+            }
             return refuse(api, StatusCode::NOT_FOUND, "Link relays inference only.");
         };
-        if !self.is_authorized(&head.headers) {
+        if !is_authorized {
             return refuse(
                 api,
                 StatusCode::UNAUTHORIZED,
                 "This is not this start's token.",
             );
         }
-        let Ok(body) = Limited::new(body, MAX_BODY_BYTES).collect().await else {
-            return refuse(
-                api,
-                StatusCode::PAYLOAD_TOO_LARGE,
-                "The request is larger than 64 MiB.",
-            );
-        };
         // What goes on is written from this value, so the provider reads what was checked.
-        match serde_json::from_slice(&body.to_bytes()) {
-            Ok(body @ Value::Object(_)) => self.route(endpoint, &head.headers, body).await,
-            _ => refuse(
-                api,
-                StatusCode::BAD_REQUEST,
-                "The request is not a JSON object.",
-            ),
+        match state.intake.read(body).await {
+            Ok((body, _room)) => self.route(state, endpoint, &head.headers, body).await,
+            Err(error) => {
+                let reason = format!("Link refused a model call, because {error}.");
+                tracing::warn!("model: {reason}");
+                if !matches!(error, intake::BadRequest::BrokeOff) {
+                    self.governor.tell_daily(&reason, reason.clone());
+                }
+                refuse(api, error.status(), &reason)
+            }
         }
     }
 
@@ -128,9 +154,15 @@ impl Relay {
             .any(|offered| self.token.is(offered))
     }
 
-    async fn route(&self, endpoint: &str, headers: &HeaderMap, mut body: Value) -> Response {
+    async fn route(
+        &self,
+        state: &State,
+        endpoint: &str,
+        headers: &HeaderMap,
+        mut body: Value,
+    ) -> Response {
         let api = self.api();
-        let is_answer = api.endpoints().first() == Some(&endpoint);
+        let is_answer = api.is_answer(endpoint);
         let has_tools = api::tools_in(&body).next().is_some();
         let caller = self.caller(&mut body, has_tools);
         let (origin, turn, is_dry) = match caller {
@@ -146,94 +178,66 @@ impl Relay {
         if let Ok(Some(contract)) = &contract {
             api.prepend_system(&mut body, contract);
         }
-        self.governor.restrict(api, &mut body);
         let own_work =
             |turn: &Arc<Witness>| is_answer && turn.note_call(has_tools, || api.prompt(&body));
-        let witness = turn.filter(own_work).unwrap_or_default();
+        let turn = turn.filter(own_work);
+        let witness = turn.clone().unwrap_or_default();
         if let Err(report) = contract {
             return self.deny(&witness, report);
         }
-
-        // OpenRouter takes a list of other models to fall back on.
-        if body["model"] != self.model.id || body.get("models").is_some() {
-            let asked = crate::text::excerpt(&body["model"].to_string(), 80);
-            let report = Report::new(format!(
-                "the harness asked for the model {asked}, but this agent's is {}",
-                self.model.id
-            ));
-            tracing::info!("model: {}", report.message);
-            let report = report.hint("choose the model with `lnk agent start --model MODEL`");
-            witness.set_failure(Some(Failure {
-                report,
-                recoverable: true,
-            }));
+        if let Err(report) = self.check_model(&body) {
+            if turn.is_none() && !is_dry {
+                let notice = format!(
+                    "Link refused a model call for side work: {}",
+                    report.message
+                );
+                self.governor.tell_daily("wrong model", notice);
+            }
+            let cause = Cause::WrongModel;
+            witness.fail(Failure { report, cause });
             return refuse(api, StatusCode::BAD_REQUEST, NEUTRAL);
         }
-        if witness
-            .failure()
-            .is_some_and(|failure| !failure.recoverable)
-        {
+        self.governor.restrict(api, &mut body);
+        if witness.failure().is_some_and(|it| it.cause == Cause::Fatal) {
             return refuse(api, StatusCode::BAD_REQUEST, NEUTRAL);
         }
         self.calls.fetch_add(u64::from(!is_dry), Ordering::Relaxed);
-        match self.upstream.clone().filter(|_| !is_dry) {
+        match self.upstream.as_ref().filter(|_| !is_dry) {
             Some(upstream) => {
-                let usual_output = is_answer.then_some(self.model.max_output);
-                let (governor, origin) = (&self.governor, origin.as_ref());
-                let admitted = async {
-                    if api.is_free(endpoint) {
-                        return Ok(None);
-                    }
-                    governor.count(origin)?;
-                    governor
-                        .admit(api, origin, &mut body, usual_output)
-                        .await
-                        .map(Some)
+                let call = Call {
+                    relay: self,
+                    omitted: &state.omitted,
+                    upstream,
+                    origin,
+                    turn,
+                    endpoint,
+                    headers,
+                    body,
                 };
-                match witness.cut.run_until_cancelled(admitted).await {
-                    Some(Ok(tab)) => {
-                        let call = Call {
-                            api,
-                            bridge: None,
-                            upstream,
-                            witness,
-                            tab,
-                        };
-                        self.forward(call, endpoint, headers, body).await
-                    }
-                    Some(Err(report)) => self.deny(&witness, report),
-                    None => refuse(api, StatusCode::BAD_REQUEST, NEUTRAL),
-                }
+                call.make().await
             }
             None if is_answer => self.echo(&witness, api.is_streamed(&body)),
             None => refuse(api, StatusCode::NOT_FOUND, "echo only answers."),
         }
     }
 
-    /// Makes a call in the provider's own dialect.
-    async fn forward(
-        &self,
-        mut call: Call,
-        mut endpoint: &str,
-        headers: &HeaderMap,
-        mut body: Value,
-    ) -> Response {
-        let theirs = call.upstream.api();
-        if call.upstream.source.dialect() != self.model.dialect {
-            (endpoint, body) = (theirs.endpoints()[0], bridge::request(&body));
-            call.bridge = Some(bridge::Reply::new());
+    fn check_model(&self, body: &Value) -> Result<(), Report> {
+        // OpenRouter takes a list of other models to fall back on.
+        if body["model"] == self.model.id && body.get("models").is_none() {
+            return Ok(());
         }
-        theirs.complete(&mut body, self.model.window);
-        call.make(endpoint, headers, &body).await
+        let asked = excerpt(&body["model"].to_string(), 80);
+        let report = Report::new(format!(
+            "the harness asked for the model {asked}, but this agent's is {}",
+            self.model.id
+        ));
+        Err(report.hint("choose the model with `lnk agent start --model MODEL`"))
     }
 
     /// Ends the turn for a reason that only the user is told.
     fn deny(&self, witness: &Witness, report: Report) -> Response {
-        tracing::warn!("model: {}", report.message);
-        witness.set_failure(Some(Failure {
-            report,
-            recoverable: false,
-        }));
+        let cause = Cause::Fatal;
+        witness.fail(Failure { report, cause });
         refuse(self.api(), StatusCode::BAD_REQUEST, NEUTRAL)
     }
 
@@ -267,7 +271,7 @@ impl Relay {
     }
 
     fn echo(&self, witness: &Witness, streamed: bool) -> Response {
-        witness.set_failure(None);
+        witness.recover(witness.failures());
         let text = format!("{}\n\n{ECHO_NOTE}", witness.message);
         let (api, model, text) = (self.api(), &self.model.id, text.trim_start());
         if streamed {

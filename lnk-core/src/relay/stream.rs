@@ -3,10 +3,18 @@
 use bytes::{Bytes, BytesMut};
 use serde_json::Value;
 
-use super::api::{self, Api, Framing};
+use super::api::{Api, ApiError, Framing};
+use crate::journal::StopReason;
 use crate::spend::Usage;
 
 const MAX_EVENT_BYTES: usize = 16 << 20;
+
+/// Why a streamed answer failed.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Fault {
+    Stated(ApiError),
+    Broken(String),
+}
 
 pub struct Scanner {
     api: &'static dyn Api,
@@ -14,11 +22,13 @@ pub struct Scanner {
     pending: BytesMut,
     /// Where in `pending` the line that is being read begins.
     line_start: usize,
-    complete: bool,
+    pub has_output: bool,
+    pub is_complete: bool,
+    pub stop_reason: Option<StopReason>,
     pub usage: Usage,
     /// Whether `usage` is that of the whole answer.
     pub is_counted: bool,
-    failure: Option<String>,
+    fault: Option<Fault>,
 }
 
 impl Scanner {
@@ -27,10 +37,12 @@ impl Scanner {
             api,
             pending: BytesMut::new(),
             line_start: 0,
-            complete: false,
+            has_output: false,
+            is_complete: false,
+            stop_reason: None,
             usage: Usage::default(),
             is_counted: false,
-            failure: None,
+            fault: None,
         }
     }
 
@@ -38,39 +50,43 @@ impl Scanner {
     pub fn push(&mut self, chunk: &[u8]) -> Bytes {
         let mut passed = 0;
         for piece in chunk.split_inclusive(|byte| *byte == b'\n') {
-            if self.failure.is_some() {
-                break;
-            }
             self.pending.extend_from_slice(piece);
-            if piece.ends_with(b"\n") && self.read_line() {
+            if self.fault.is_none() && piece.ends_with(b"\n") && self.read_line() {
                 passed = self.pending.len();
             }
         }
         self.line_start -= passed;
         let passed = self.pending.split_to(passed).freeze();
         if self.pending.len() > MAX_EVENT_BYTES {
-            self.failure = Some("one part of its answer was larger than 16 MiB".into());
+            let reason = "one part of its answer was larger than 16 MiB";
+            self.fault.get_or_insert(Fault::Broken(reason.into()));
         }
         passed
     }
 
-    /// Takes the end of the stream, and returns the last bytes.
-    pub fn finish(&mut self) -> Bytes {
+    /// Takes the end of the stream, with its `cause` if that is an error. Returns the last bytes.
+    pub fn finish(&mut self, cause: Option<String>) -> Bytes {
         let rest = if self.pending.is_empty() {
             Bytes::new()
         } else {
             self.push(b"\n\n")
         };
-        if !self.complete {
-            self.failure
-                .get_or_insert_with(|| "its answer broke off".into());
+        if !self.is_complete {
+            let cause = cause.map(|it| format!(": {it}")).unwrap_or_default();
+            self.fault
+                .get_or_insert(Fault::Broken(format!("its answer broke off{cause}")));
         }
         rest
     }
 
     /// Why the answer failed. Nothing passes after that.
-    pub fn failure(&self) -> Option<&str> {
-        self.failure.as_deref()
+    pub fn fault(&self) -> Option<&Fault> {
+        self.fault.as_ref()
+    }
+
+    /// The event that stated an error, and what has come after it.
+    pub fn held_back(&self) -> &[u8] {
+        &self.pending
     }
 
     /// Reads the line that has just ended, and returns whether it ends an event.
@@ -83,11 +99,13 @@ impl Scanner {
         };
         if let Some(data) = data.map(<[u8]>::trim_ascii) {
             let event: Value = serde_json::from_slice(data).unwrap_or_default();
-            self.failure = api::error_in(&event);
-            self.complete |= data == b"[DONE]" || self.api.is_last(&event);
-            self.is_counted |= self.api.read_usage(&event, &mut self.usage) && self.complete;
+            self.fault = ApiError::find(&event).map(Fault::Stated);
+            self.is_complete |= data == b"[DONE]" || self.api.is_last(&event);
+            self.has_output |= self.fault.is_none() && self.api.is_output(&event);
+            self.stop_reason = self.stop_reason.or(self.api.stop_reason(&event));
+            self.is_counted |= self.api.read_usage(&event, &mut self.usage) && self.is_complete;
         }
-        ends_event && self.failure.is_none()
+        ends_event && self.fault.is_none()
     }
 }
 
@@ -96,6 +114,7 @@ mod tests {
     use link_plugin::manifest::Dialect;
 
     use super::*;
+    use crate::relay::api;
 
     pub const DIALECTS: [Dialect; 4] = [
         Dialect::AnthropicMessages,
@@ -112,8 +131,12 @@ mod tests {
                 .chunks(chunk_size)
                 .flat_map(|chunk| scanner.push(chunk)),
         );
-        passed.extend(scanner.finish());
-        (String::from_utf8(passed).unwrap(), scanner.failure)
+        passed.extend(scanner.finish(None));
+        let reason = scanner.fault.map(|fault| match fault {
+            Fault::Stated(error) => error.message,
+            Fault::Broken(reason) => reason,
+        });
+        (String::from_utf8(passed).unwrap(), reason)
     }
 
     #[test]
@@ -160,6 +183,7 @@ mod fuzz {
     use serde_json::json;
 
     use super::*;
+    use crate::relay::api;
 
     const NOISE: &str = r#"(data:|event: x| |\r|\n|\n\n|\[DONE\]|\{\}|\{"error":"no"\}|\{"done":true\}|\[|"|猫){0,20}"#;
 
@@ -167,12 +191,12 @@ mod fuzz {
         prop::sample::select(super::tests::DIALECTS.to_vec())
     }
 
-    fn scan(dialect: Dialect, stream: &str, size: usize) -> (Vec<u8>, Usage, bool, Option<String>) {
+    fn scan(dialect: Dialect, stream: &str, size: usize) -> (Vec<u8>, Usage, bool, Option<Fault>) {
         let mut scanner = Scanner::new(api::of(dialect));
         let chunks = stream.as_bytes().chunks(size);
         let mut passed = Vec::from_iter(chunks.flat_map(|chunk| scanner.push(chunk)));
-        passed.extend(scanner.finish());
-        (passed, scanner.usage, scanner.is_counted, scanner.failure)
+        passed.extend(scanner.finish(None));
+        (passed, scanner.usage, scanner.is_counted, scanner.fault)
     }
 
     /// A last event that states these figures in every dialect.

@@ -1,25 +1,29 @@
 //! Calling the provider, with the real key.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use bytes::Bytes;
 use hyper::StatusCode;
 use hyper::header::{CONTENT_TYPE, HeaderMap, RETRY_AFTER};
+use jiff::Timestamp;
+use jiff::fmt::rfc2822::DateTimeParser;
 use link_plugin::manifest::Dialect;
 use secrecy::ExposeSecret;
+use serde_json::Value;
 
-use super::api::{self, Api};
+use super::JSON;
+use super::api::{self, Api, ApiError};
+use super::refusal::{Kind, Refusal, Verbatim};
 use crate::keys::Credential;
 use crate::local::Server;
 use crate::model::Provider;
 use crate::report::Report;
 use crate::text::excerpt;
 
-/// The waits before each further try at a provider that is busy or down.
-const RETRIES: [Duration; 2] = [Duration::from_millis(500), Duration::from_millis(1500)];
-/// A provider that asks for a longer wait than this is reported instead.
-const LONGEST_WAIT: Duration = Duration::from_secs(10);
+/// Anthropic works on a request for up to an hour. A turn has its own, shorter limit.
+const LONGEST_SILENCE: Duration = Duration::from_secs(65 * 60);
 const MAX_ERROR_BYTES: usize = 64 << 10;
+/// How long the rest of an error is waited for.
+const ERROR_TIME: Duration = Duration::from_secs(5);
 /// The headers that a harness may choose. No other can steer a call to another account.
 const PASSED_HEADERS: [&str; 4] = [
     "accept",
@@ -27,56 +31,11 @@ const PASSED_HEADERS: [&str; 4] = [
     "anthropic-version",
     "user-agent",
 ];
-/// How providers and local servers say that a conversation has outgrown the window.
-const OVERFLOW: [&str; 7] = [
-    "prompt is too long",
-    "context length",
-    "context_length",
-    "context window",
-    "context limit",
-    "context size",
-    "too many tokens",
-];
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 #[error("cannot set up HTTPS")]
 #[diagnostic(help("install your system's CA certificates, and check the proxy variables"))]
 pub struct ClientError(#[from] reqwest::Error);
-
-/// A call that brought no answer.
-#[derive(Debug)]
-pub struct Refusal {
-    /// `None` when the provider was not reached, or broke off.
-    pub status: Option<StatusCode>,
-    pub reason: String,
-    /// The provider may have worked on it, so it is charged, and not sent again.
-    pub may_be_billed: bool,
-    retry_after: Option<Duration>,
-}
-
-impl Refusal {
-    pub fn broken(reason: String) -> Self {
-        Self {
-            status: None,
-            reason,
-            may_be_billed: true,
-            retry_after: None,
-        }
-    }
-
-    /// Whether the harness can mend it, by compacting the conversation.
-    pub fn is_overflow(&self) -> bool {
-        let reason = self.reason.to_lowercase();
-        self.status == Some(StatusCode::PAYLOAD_TOO_LARGE)
-            || (self.status != Some(StatusCode::TOO_MANY_REQUESTS)
-                && OVERFLOW.iter().any(|phrase| reason.contains(phrase)))
-    }
-
-    fn may_pass(&self) -> bool {
-        let is_passing = |it: StatusCode| it.is_server_error() || matches!(it.as_u16(), 408 | 429);
-        !self.may_be_billed && self.status.is_none_or(is_passing)
-    }
-}
 
 /// Where a model runs.
 #[derive(Debug, Clone, PartialEq)]
@@ -88,15 +47,29 @@ pub enum Source {
 impl Source {
     pub fn dialect(&self) -> Dialect {
         match self {
-            Self::Hosted(provider, _) => provider.profile().dialect,
+            Self::Hosted(provider, credential) => credential.dialect(*provider),
             Self::Local(server) => server.dialect(),
+        }
+    }
+
+    pub fn title(&self) -> String {
+        match self {
+            Self::Hosted(provider, _) => provider.profile().title.into(),
+            Self::Local(server) => server.to_string(),
         }
     }
 
     fn key(&self) -> Option<&str> {
         match self {
             Self::Hosted(_, credential) => Some(credential.key.expose_secret()),
-            Self::Local(_) => None,
+            Self::Local(server) => server.key(),
+        }
+    }
+
+    fn headers(&self) -> HeaderMap {
+        match self {
+            Self::Hosted(provider, credential) => credential.headers(*provider),
+            Self::Local(server) => server.headers(),
         }
     }
 }
@@ -127,9 +100,9 @@ impl Upstream {
     pub fn new(source: Source) -> Result<Self, ClientError> {
         let client = match &source {
             Source::Hosted(_, credential) => client_for(&credential.url),
-            _ => client().no_proxy(),
+            Source::Local(_) => client().no_proxy(),
         };
-        let client = client.build()?;
+        let client = client.read_timeout(LONGEST_SILENCE).build()?;
         Ok(Self { source, client })
     }
 
@@ -145,65 +118,55 @@ impl Upstream {
             .map_err(|refusal| self.report(&refusal))
     }
 
-    /// Posts `body`, trying again briefly while the provider is busy or down.
     pub async fn post(
         &self,
         endpoint: &str,
         headers: &HeaderMap,
-        body: Bytes,
+        body: String,
     ) -> Result<reqwest::Response, Refusal> {
-        let mut waits = RETRIES.into_iter();
-        loop {
-            let mut request = self
-                .client
-                .post(self.url(endpoint))
-                .header(CONTENT_TYPE, "application/json");
-            for (name, value) in headers
-                .iter()
-                .filter(|(name, _)| PASSED_HEADERS.contains(&name.as_str()))
-            {
+        let mut request = self.client.post(self.url(endpoint));
+        for (name, value) in headers {
+            if PASSED_HEADERS.contains(&name.as_str()) {
                 request = request.header(name, value);
             }
-            let refusal = match self.send(request.body(body.clone())).await {
-                Err(refusal) if refusal.may_pass() && !refusal.is_overflow() => refusal,
-                outcome => return outcome,
-            };
-            match waits.next().map(|wait| refusal.retry_after.unwrap_or(wait)) {
-                Some(wait) if wait <= LONGEST_WAIT => tokio::time::sleep(wait).await,
-                _ => return Err(refusal),
-            }
         }
+        self.send(request.header(CONTENT_TYPE, JSON).body(body))
+            .await
     }
 
-    /// The provider's words, fit to keep: some quote the key that they refuse.
-    pub fn clean(&self, reason: &str) -> String {
-        match self.source.key() {
-            Some(key) => excerpt(&reason.replace(key, "[key]"), 600),
-            None => excerpt(reason, 600),
-        }
+    /// The provider's words without the key, which some quote when they refuse it.
+    pub fn mask(&self, text: &str) -> String {
+        let key = self.source.key();
+        key.map_or_else(|| text.into(), |key| text.replace(key, "[key]"))
     }
 
+    /// What the user is told of a refusal.
     pub fn report(&self, refusal: &Refusal) -> Report {
-        let (title, key_variable) = match &self.source {
-            Source::Hosted(provider, _) => {
-                let profile = provider.profile();
-                (profile.title.into(), Some(profile.key_variable))
-            }
-            Source::Local(server) => (server.to_string(), None),
-        };
-        let reason = &refusal.reason;
-        let Some(status) = refusal.status else {
-            return Report::new(format!("no answer from {title}: {reason}"))
-                .hint("send the message again in a moment");
-        };
-        let report = Report::new(format!("{title} answered {}: {reason}", status.as_u16()));
-        match (status.as_u16(), key_variable) {
-            (401 | 403, Some(variable)) => report.hint(format!(
-                "set {variable} to a working key and run `lnk agent start`"
+        let title = self.source.title();
+        let reason = excerpt(&self.mask(&refusal.reason), 600);
+        let status = refusal.status.map(|status| status.as_u16());
+        let report = Report::new(match status {
+            Some(status) => format!("{title} answered {status}: {reason}"),
+            None => format!("no answer from {title}: {reason}"),
+        });
+        match (refusal.kind, status, &self.source) {
+            (Kind::Permanent, Some(401 | 403), Source::Hosted(provider, _)) => report.hint(format!(
+                "set {} to a working key and run `lnk agent start`",
+                provider.profile().key_variable
             )),
-            (404, _) => report.hint("choose another model with `lnk agent start --model MODEL`"),
-            _ if refusal.may_pass() => report.hint("send the message again in a moment"),
-            _ => report,
+            (Kind::Permanent, ..) if refusal.lacks_workspace() => {
+                report.hint("set ANTHROPIC_WORKSPACE_ID and run `lnk agent start`")
+            }
+            (Kind::Permanent, Some(404), _) => report.hint(
+                "the model or the address is wrong: choose another model with `lnk agent start --model MODEL`, which also checks the address",
+            ),
+            (Kind::Permanent | Kind::Request, ..) => report,
+            _ => match refusal.retry_after.map(|wait| wait.as_secs().div_ceil(60)) {
+                Some(minutes @ 2..) => {
+                    report.hint(format!("send the message again in {minutes} minutes"))
+                }
+                _ => report.hint("send the message again in a moment"),
+            },
         }
     }
 
@@ -221,42 +184,71 @@ impl Upstream {
     }
 
     async fn send(&self, request: reqwest::RequestBuilder) -> Result<reqwest::Response, Refusal> {
-        let request = match self.source.key() {
-            Some(key) => self.api().authorize(request, key),
-            None => request,
-        };
-        let sent = request.send().await;
-        let mut response = sent.map_err(|error| Refusal {
-            may_be_billed: !error.is_connect(),
-            ..Refusal::broken(self.clean(&link_plugin::describe(&error)))
+        let request = request.headers(self.source.headers());
+        let began = Instant::now();
+        let mut response = request.send().await.map_err(|error| {
+            let kind = if error.is_connect() || error.is_builder() {
+                Kind::Unreachable
+            } else {
+                Kind::Interrupted
+            };
+            Refusal::new(kind, link_plugin::describe(&error))
         })?;
-        let status = response.status();
+        let (status, took) = (response.status(), began.elapsed());
         if status.is_success() {
             return Ok(response);
         }
-        let seconds = response
-            .headers()
-            .get(RETRY_AFTER)
-            .and_then(|value| value.to_str().ok()?.parse().ok());
-        let mut body = Vec::new();
-        while body.len() < MAX_ERROR_BYTES
+        let body = read_error(Vec::new(), &mut response).await;
+        let json = serde_json::from_str::<Value>(&body).ok();
+        let error = json.as_ref().and_then(ApiError::find);
+        let mut error = error.unwrap_or_else(|| ApiError {
+            message: body.clone(),
+            ..ApiError::default()
+        });
+        if error.message.trim().is_empty() {
+            error.message = status.canonical_reason().unwrap_or_default().into();
+        }
+        let mut refusal =
+            Refusal::stated(error, Some(status), retry_after(response.headers()), took);
+        refusal.verbatim = Some(Verbatim {
+            // A harness would take any other for a fault of the key, the model or the server.
+            status: match status {
+                StatusCode::PAYLOAD_TOO_LARGE | StatusCode::UNPROCESSABLE_ENTITY => status,
+                _ => StatusCode::BAD_REQUEST,
+            },
+            content_type: if json.is_some() { JSON } else { "text/plain" },
+            body,
+        });
+        Err(refusal)
+    }
+}
+
+/// The text of an error, of which `start` has been read.
+pub async fn read_error(mut start: Vec<u8>, response: &mut reqwest::Response) -> String {
+    let limit = start.len() + MAX_ERROR_BYTES;
+    let reading = async {
+        while start.len() < limit
             && let Ok(Some(chunk)) = response.chunk().await
         {
-            body.extend_from_slice(&chunk);
+            start.extend_from_slice(&chunk);
         }
-        let stated = serde_json::from_slice(&body)
-            .ok()
-            .and_then(|reply| api::error_in(&reply));
-        let reason = self.clean(&stated.unwrap_or_else(|| String::from_utf8_lossy(&body).into()));
-        Err(Refusal {
-            status: Some(status),
-            reason: if reason.is_empty() {
-                status.canonical_reason().unwrap_or_default().into()
-            } else {
-                reason
-            },
-            may_be_billed: false,
-            retry_after: seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()),
-        })
-    }
+    };
+    tokio::time::timeout(ERROR_TIME, reading).await.ok();
+    String::from_utf8_lossy(&start).into()
+}
+
+/// The wait that a provider asks for: in milliseconds, in seconds, or until a date.
+fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let header = |name: &str| headers.get(name)?.to_str().ok();
+    let milliseconds = header("retry-after-ms").and_then(|text| text.parse().ok());
+    milliseconds.map(Duration::from_millis).or_else(|| {
+        let text = header(RETRY_AFTER.as_str())?;
+        match text.parse() {
+            Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+            Err(_) => {
+                let date = DateTimeParser::new().parse_timestamp(text).ok()?;
+                date.duration_since(Timestamp::now()).try_into().ok()
+            }
+        }
+    })
 }

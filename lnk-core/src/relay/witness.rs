@@ -3,13 +3,16 @@
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, LazyLock, OnceLock};
+use std::time::{Duration, Instant};
 
 use regex::Regex;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
 use super::Prompt;
-use crate::journal::TurnTag;
+use super::refusal::{Kind, Refusal};
+use super::upstream::Upstream;
+use crate::journal::{StopReason, TurnTag};
 use crate::report::Report;
 use crate::sync::Shared;
 
@@ -41,14 +44,45 @@ pub fn unmark(text: &mut String) -> Vec<TurnTag> {
 #[derive(Debug, Clone)]
 pub struct Failure {
     pub report: Report,
-    /// The harness was told the real reason, and may put it right and call again.
-    pub recoverable: bool,
+    pub cause: Cause,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Cause {
+    /// What the request holds. The harness may put that right and call again.
+    Content,
+    /// The harness asked for another model, and may yet ask for the agent's.
+    WrongModel,
+    /// Anything else, after which the turn makes no more calls.
+    Fatal,
+}
+
+impl Failure {
+    pub(super) fn of(refusal: &Refusal, upstream: &Upstream) -> Self {
+        Self {
+            report: upstream.report(refusal),
+            cause: match refusal.kind {
+                Kind::Request => Cause::Content,
+                _ => Cause::Fatal,
+            },
+        }
+    }
 }
 
 #[derive(Default)]
 struct Seen {
     prompt: Option<Prompt>,
     failure: Option<Failure>,
+    /// How many calls have failed.
+    failures: u32,
+    /// Why a call waits to be sent again.
+    delay: Option<Report>,
+    excused_until: Option<Instant>,
+    /// For the chat, at once.
+    notice: Option<String>,
+    /// For the chat, after the answer.
+    notes: Vec<String>,
+    stop_reason: Option<StopReason>,
 }
 
 /// One running turn, as the relay sees it.
@@ -59,7 +93,7 @@ pub struct Witness {
     is_unmarked: bool,
     /// Cancelled when the turn is cut short, which ends its calls.
     pub cut: CancellationToken,
-    /// Notified whenever the model sends something.
+    /// Notified whenever the model sends something, or a wait for it begins.
     pub alive: Notify,
     /// As it was at the turn's first call.
     pub contract: OnceLock<Result<Option<String>, Report>>,
@@ -76,10 +110,7 @@ impl Witness {
             Some(first) if has_tools != first.tools.is_empty() => true,
             Some(_) if !has_tools => false,
             _ => {
-                *seen = Seen {
-                    prompt: Some(prompt()),
-                    failure: None,
-                };
+                (seen.prompt, seen.failure) = (Some(prompt()), None);
                 true
             }
         }
@@ -90,13 +121,84 @@ impl Witness {
         self.calls.fetch_add(1, Ordering::Relaxed) + 1
     }
 
-    pub fn set_failure(&self, failure: Option<Failure>) {
-        self.seen.lock().failure = failure;
+    /// Records a failure. Nothing takes the place of a fatal one.
+    pub fn fail(&self, failure: Failure) {
+        tracing::warn!("model: {}", failure.report.message);
+        let mut seen = self.seen.lock();
+        seen.failures += 1;
+        if seen
+            .failure
+            .as_ref()
+            .is_none_or(|it| it.cause != Cause::Fatal)
+        {
+            seen.failure = Some(failure);
+        }
     }
 
-    /// How the turn's last call failed, if it did.
+    /// How many calls have failed so far.
+    pub fn failures(&self) -> u32 {
+        self.seen.lock().failures
+    }
+
+    /// Notes that a call is being answered. It makes good only the `failures` that came before it
+    /// was asked for, not those of calls that ran beside it.
+    pub fn recover(&self, failures: u32) {
+        let mut seen = self.seen.lock();
+        seen.delay = None;
+        if seen.failures == failures {
+            seen.failure.take_if(|it| it.cause != Cause::Fatal);
+        }
+    }
+
+    /// The failure that no later call has made good.
     pub fn failure(&self) -> Option<Failure> {
         self.seen.lock().failure.clone()
+    }
+
+    pub fn set_delay(&self, cause: Report) {
+        self.seen.lock().delay = Some(cause);
+    }
+
+    /// Why the turn's last call has not been answered yet, if it had to wait.
+    pub fn delay(&self) -> Option<Report> {
+        self.seen.lock().delay.clone()
+    }
+
+    /// Keeps the turn alive while a call waits.
+    pub fn excuse(&self, wait: Duration, notice: Option<String>) {
+        let mut seen = self.seen.lock();
+        seen.excused_until = seen.excused_until.max(Some(Instant::now() + wait));
+        seen.notice = notice.or(seen.notice.take());
+        self.alive.notify_one();
+    }
+
+    /// For how much longer the turn is silent because a call waits.
+    pub fn excused(&self) -> Duration {
+        let until = self.seen.lock().excused_until;
+        until.map_or(Duration::ZERO, |it| {
+            it.saturating_duration_since(Instant::now())
+        })
+    }
+
+    pub fn take_notice(&self) -> Option<String> {
+        self.seen.lock().notice.take()
+    }
+
+    pub fn add_note(&self, note: String) {
+        self.seen.lock().notes.push(note);
+    }
+
+    pub fn take_notes(&self) -> Vec<String> {
+        std::mem::take(&mut self.seen.lock().notes)
+    }
+
+    pub fn set_stop_reason(&self, reason: Option<StopReason>) {
+        self.seen.lock().stop_reason = reason;
+    }
+
+    /// Why the model did not finish the turn's last answer, if it did not.
+    pub fn stop_reason(&self) -> Option<StopReason> {
+        self.seen.lock().stop_reason
     }
 
     /// What the turn's first call told the model.
@@ -131,6 +233,11 @@ impl Witnesses {
             .filter(|(_, turn)| turn.is_unmarked)
             .map(|(tag, turn)| (*tag, Arc::clone(turn)))
             .collect()
+    }
+
+    pub fn excuse_all(&self, wait: Duration) {
+        let all = self.0.lock();
+        all.values().for_each(|turn| turn.excuse(wait, None));
     }
 
     pub fn has_any(&self) -> bool {

@@ -138,10 +138,20 @@ impl Meter {
         self.settings.current().budget
     }
 
+    /// True the first time for each `subject`.
+    pub fn is_news(&self, subject: &str) -> bool {
+        self.books.lock().ledger.is_news(subject).unwrap_or(true)
+    }
+
+    /// Tells the owner.
+    pub fn tell(&self, text: String) {
+        self.notices.send(text).ok();
+    }
+
     /// Tells the owner, unless they have been told of `subject`.
     pub fn tell_once(&self, subject: &str, text: String) {
-        if self.books.lock().ledger.is_news(subject).unwrap_or(true) {
-            self.notices.send(text).ok();
+        if self.is_news(subject) {
+            self.tell(text);
         }
     }
 

@@ -4,23 +4,20 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
-use link_plugin::acp::schema::{
-    ContentBlock, PromptRequest, PromptResponse, SessionId, StopReason,
-};
+use link_plugin::acp::schema::{self, ContentBlock, PromptRequest, PromptResponse, SessionId};
 use link_plugin::acp::{self, SESSION_CANCEL};
 use link_plugin::setup::{Opened, Thread};
 use serde_json::json;
-use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
 
-use super::inbox::Update;
+use super::inbox::{Update, Updates};
 use super::permission::Permission;
 use super::protocol::Progress;
 use super::run::Run;
 use crate::agent::Span;
 use crate::context::Captured;
-use crate::journal::{JournalError, Outcome, TurnState, TurnTag};
-use crate::relay::{self, Prompt, Witness};
+use crate::journal::{JournalError, Outcome, StopReason, TurnState, TurnTag};
+use crate::relay::{self, Cause, Prompt, Witness};
 use crate::report::Report;
 use crate::text::excerpt;
 
@@ -52,7 +49,7 @@ pub struct Ended {
     /// The harness ignored a cancel, so its session cannot be used again.
     pub wedged: bool,
     /// What the session goes on to say after a turn that was answered.
-    pub afterwards: Option<mpsc::UnboundedReceiver<Update>>,
+    pub afterwards: Option<Updates>,
 }
 
 impl From<Outcome> for Ended {
@@ -130,8 +127,10 @@ impl Run {
                     update => answer.take(update),
                 },
                 reply = &mut reply => break Ok(reply),
-                () = witness.alive.notified() => {}
-                () = sleep(ask.timeout.0), if questions.is_empty() => {
+                () = witness.alive.notified() => if let Some(notice) = witness.take_notice() {
+                    (answer.show)(Progress::Step(notice));
+                },
+                () = sleep(ask.timeout.0.saturating_add(witness.excused())), if questions.is_empty() => {
                     break Err(cancelled_because(&format!("nothing happened for {}", String::from(ask.timeout))));
                 }
             }
@@ -147,6 +146,11 @@ impl Run {
         };
         if outcome.state == TurnState::CutOff {
             witness.cut.cancel();
+        }
+        let unfinished = outcome.stop_reason.filter(|_| outcome.error.is_none());
+        let unfinished = unfinished.map(|reason| unfinished_because(reason).to_owned());
+        for note in witness.take_notes().into_iter().chain(unfinished) {
+            answer.add_note(&note);
         }
         let answer = answer.text.trim_end().to_owned();
         Ended {
@@ -197,29 +201,41 @@ impl Run {
         witness: &Witness,
         answer: &str,
     ) -> Outcome {
-        let stop = match (reply, witness.failure()) {
-            (Err(acp::Error::Closed), _) => {
-                return Outcome::cut_off(&format!(
-                    "the harness stopped ({})",
-                    self.plugin.death().await.message
-                ));
-            }
-            (_, Some(failure)) => return Outcome::failed(failure.report),
+        if matches!(reply, Err(acp::Error::Closed)) {
+            let death = self.plugin.death().await.message;
+            return Outcome::cut_off(&format!("the harness stopped ({death})"));
+        }
+        if let Some(failure) = witness.failure() {
+            return Outcome {
+                stop_reason: (failure.cause == Cause::Content)
+                    .then_some(StopReason::InvalidRequest),
+                ..Outcome::failed(failure.report)
+            };
+        }
+        // The harness has given up on a call that was waiting.
+        if let Some(cause) = witness.delay() {
+            return Outcome::failed(cause);
+        }
+        let stop_reason = match (reply.map(|it| it.stop_reason), witness.stop_reason()) {
+            (Ok(schema::StopReason::Cancelled), _) => return Outcome::cancelled(),
+            // Some harnesses take an unfinished answer for an error.
+            (_, Some(reason)) => Some(reason),
+            (Ok(schema::StopReason::MaxTokens), None) => Some(StopReason::MaxTokens),
+            (Ok(schema::StopReason::Refusal), None) => Some(StopReason::Refusal),
+            (Ok(_), None) => None,
             (Err(error), None) => {
-                let reason = self
-                    .plugin
-                    .complaint(&link_plugin::describe(&error))
-                    .message;
-                return Outcome::cut_off(&format!("the harness failed ({reason})"));
+                let reason = self.plugin.complaint(&link_plugin::describe(&error));
+                return Outcome::cut_off(&format!("the harness failed ({})", reason.message));
             }
-            (Ok(response), None) => response.stop_reason,
         };
-        match stop {
-            StopReason::Cancelled => Outcome::cancelled(),
-            _ if answer.trim().is_empty() => {
-                Outcome::failed(self.plugin.complaint("the turn ended, but no answer came"))
-            }
-            _ => Outcome::answered(String::new()),
+        let outcome = match stop_reason {
+            _ if !answer.trim().is_empty() => Outcome::answered(String::new()),
+            Some(reason) => Outcome::failed(NoAnswer::from(reason).into()),
+            None => Outcome::failed(self.plugin.complaint("the turn ended, but no answer came")),
+        };
+        Outcome {
+            stop_reason,
+            ..outcome
         }
     }
 
@@ -232,6 +248,34 @@ impl Run {
         let ended = timeout(CANCEL_TIME, reply).await.is_ok();
         witness.cut.cancel();
         ended
+    }
+}
+
+/// Why the model wrote nothing.
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+enum NoAnswer {
+    #[error("the model reached its output limit before it wrote an answer")]
+    #[diagnostic(help("ask for the work in smaller steps"))]
+    MaxTokens,
+    #[error("the model declined to answer")]
+    #[diagnostic(help("put the request another way"))]
+    Refusal,
+}
+
+impl From<StopReason> for NoAnswer {
+    fn from(reason: StopReason) -> Self {
+        match reason {
+            StopReason::MaxTokens => Self::MaxTokens,
+            StopReason::Refusal | StopReason::InvalidRequest => Self::Refusal,
+        }
+    }
+}
+
+/// The note under an answer that would otherwise look whole.
+fn unfinished_because(reason: StopReason) -> &'static str {
+    match NoAnswer::from(reason) {
+        NoAnswer::MaxTokens => "This answer was cut off at the model's output limit.",
+        NoAnswer::Refusal => "The model declined to go on with this answer.",
     }
 }
 
@@ -264,6 +308,12 @@ impl<Show: FnMut(Progress)> Answer<'_, Show> {
             }
             Update::Text(_) | Update::Permission(_) | Update::Other => {}
         }
+    }
+
+    /// Adds a word of Link's own, as a paragraph.
+    fn add_note(&mut self, note: &str) {
+        self.after_tool = true;
+        self.push(&format!("[Link: {note}]"));
     }
 
     fn push(&mut self, chunk: &str) {

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Api, count, fresh_id, named_events};
+use crate::journal::StopReason;
 use crate::spend::Usage;
 
 const LEAST_THINKING: u64 = 1024;
@@ -21,10 +22,6 @@ impl Api for Messages {
 
     fn endpoints(&self) -> &'static [&'static str] {
         &["/messages", "/messages/count_tokens"]
-    }
-
-    fn authorize(&self, request: reqwest::RequestBuilder, key: &str) -> reqwest::RequestBuilder {
-        request.header("x-api-key", key)
     }
 
     fn system_key(&self) -> Option<&'static str> {
@@ -104,5 +101,17 @@ impl Api for Messages {
 
     fn is_last(&self, event: &Value) -> bool {
         event["type"] == "message_stop" || event["delta"]["stop_reason"].is_string()
+    }
+
+    fn is_output(&self, event: &Value) -> bool {
+        event["type"] == "content_block_start"
+    }
+
+    fn stop_reason(&self, event: &Value) -> Option<StopReason> {
+        match event.get("delta").unwrap_or(event)["stop_reason"].as_str()? {
+            "max_tokens" | "model_context_window_exceeded" => Some(StopReason::MaxTokens),
+            "refusal" => Some(StopReason::Refusal),
+            _ => None,
+        }
     }
 }

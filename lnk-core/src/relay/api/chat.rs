@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Api, fresh_id, object_at, read_openai_usage};
+use crate::journal::StopReason;
 use crate::spend::Usage;
 
 pub struct Completions;
@@ -46,6 +47,25 @@ impl Api for Completions {
 
     fn is_last(&self, event: &Value) -> bool {
         event["choices"][0]["finish_reason"].is_string()
+    }
+
+    fn is_output(&self, event: &Value) -> bool {
+        let mut fields = event["choices"][0]["delta"]
+            .as_object()
+            .into_iter()
+            .flatten();
+        fields.any(|(key, value)| {
+            key != "role"
+                && (value.as_str().is_some_and(|it| !it.is_empty()) || !value[0].is_null())
+        })
+    }
+
+    fn stop_reason(&self, event: &Value) -> Option<StopReason> {
+        match event["choices"][0]["finish_reason"].as_str()? {
+            "length" => Some(StopReason::MaxTokens),
+            "content_filter" => Some(StopReason::Refusal),
+            _ => None,
+        }
     }
 }
 

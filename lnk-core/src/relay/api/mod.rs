@@ -2,6 +2,7 @@
 
 mod anthropic;
 mod chat;
+mod error;
 mod ollama;
 mod responses;
 
@@ -9,7 +10,12 @@ use link_plugin::manifest::Dialect;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+pub use self::error::ApiError;
+use crate::journal::StopReason;
 use crate::spend::{Usage, Usd};
+
+/// Opens a block of Claude Code's, which Anthropic takes out only if it comes first.
+const ATTRIBUTION: &str = "x-anthropic-billing-header:";
 
 /// How a stream is cut into events.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -41,10 +47,6 @@ pub trait Api: Send + Sync {
 
     /// The endpoints that a harness may call, the one that answers a turn first.
     fn endpoints(&self) -> &'static [&'static str];
-
-    fn authorize(&self, request: reqwest::RequestBuilder, key: &str) -> reqwest::RequestBuilder {
-        request.bearer_auth(key)
-    }
 
     /// The key of the conversation in a request.
     fn messages_key(&self) -> &'static str {
@@ -98,6 +100,12 @@ pub trait Api: Send + Sync {
 
     /// Whether one line of a stream shows that the answer is complete.
     fn is_last(&self, event: &Value) -> bool;
+
+    /// Whether a streamed event holds some of the answer, and not only its frame.
+    fn is_output(&self, event: &Value) -> bool;
+
+    /// What a reply or a streamed event says of an answer that the model did not finish.
+    fn stop_reason(&self, event: &Value) -> Option<StopReason>;
 }
 
 pub fn of(dialect: Dialect) -> &'static dyn Api {
@@ -119,6 +127,11 @@ pub struct Prompt {
 }
 
 impl dyn Api {
+    /// Whether `endpoint` is the one that answers a turn.
+    pub fn is_answer(&self, endpoint: &str) -> bool {
+        self.endpoints().first() == Some(&endpoint)
+    }
+
     pub fn prompt(&self, request: &Value) -> Prompt {
         let mut request = request.clone();
         let bytes = request.to_string().len();
@@ -164,7 +177,13 @@ impl dyn Api {
             }
         };
         match content {
-            Value::Array(parts) => parts.insert(0, json!({"type": "text", "text": text})),
+            Value::Array(parts) => {
+                let first = parts.first().and_then(|part| part["text"].as_str());
+                let at = usize::from(first.is_some_and(|it| it.starts_with(ATTRIBUTION)));
+                let is_input = parts.iter().any(|part| part["type"] == "input_text");
+                let kind = if is_input { "input_text" } else { "text" };
+                parts.insert(at, json!({"type": kind, "text": text}));
+            }
             Value::String(rest) => *rest = format!("{text}\n\n{rest}"),
             _ => *content = text.into(),
         }
@@ -223,16 +242,6 @@ fn texts(content: &mut Value) -> Vec<&mut String> {
             .collect(),
         _ => Vec::new(),
     }
-}
-
-/// The reason in a reply or a streamed event that reports an error, in any dialect.
-pub fn error_in(reply: &Value) -> Option<String> {
-    let error = [&reply["error"], &reply["response"]["error"]]
-        .into_iter()
-        .find(|error| !error.is_null());
-    let error = error.or(Some(reply).filter(|_| reply["type"] == "error"))?;
-    let reason = error["message"].as_str().or(error.as_str());
-    Some(reason.map_or_else(|| error.to_string(), str::to_owned))
 }
 
 /// Bounded, so that no sum of a provider's figures overflows.

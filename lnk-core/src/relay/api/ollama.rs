@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Api, Framing, count, object_at};
+use crate::journal::StopReason;
 use crate::spend::Usage;
 
 pub struct Chat;
@@ -68,6 +69,14 @@ impl Api for Chat {
 
     fn is_last(&self, event: &Value) -> bool {
         event["done"] == true
+    }
+
+    fn is_output(&self, event: &Value) -> bool {
+        event["message"].is_object()
+    }
+
+    fn stop_reason(&self, event: &Value) -> Option<StopReason> {
+        (event["done_reason"] == "length").then_some(StopReason::MaxTokens)
     }
 }
 

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Api, fresh_id, named_events, read_openai_usage};
+use crate::journal::StopReason;
 use crate::spend::Usage;
 
 pub struct Responses;
@@ -85,5 +86,21 @@ impl Api for Responses {
 
     fn is_last(&self, event: &Value) -> bool {
         event["type"] == "response.completed" || event["type"] == "response.incomplete"
+    }
+
+    fn is_output(&self, event: &Value) -> bool {
+        event.get("output_index").is_some()
+    }
+
+    fn stop_reason(&self, event: &Value) -> Option<StopReason> {
+        let response = event.get("response").unwrap_or(event);
+        let mut items = response["output"].as_array().into_iter().flatten();
+        match response["incomplete_details"]["reason"].as_str() {
+            Some("max_output_tokens") => Some(StopReason::MaxTokens),
+            Some("content_filter") => Some(StopReason::Refusal),
+            _ => items
+                .any(|item| item["content"][0]["type"] == "refusal")
+                .then_some(StopReason::Refusal),
+        }
     }
 }

@@ -1,0 +1,78 @@
+//! How long to wait before a failed call is sent again, and when to give up.
+
+use std::time::Duration;
+
+use super::refusal::{Kind, Refusal};
+
+const FIRST_WAIT: Duration = Duration::from_millis(500);
+const LONGEST_OWN_WAIT: Duration = Duration::from_secs(30);
+/// All the waits of one call.
+const PATIENCE: Duration = Duration::from_secs(180);
+const BUSY_RETRIES: u32 = 10;
+/// About fifteen seconds. Whoever has no network, or a server that fails, should hear of it soon.
+const BRIEF_RETRIES: u32 = 5;
+
+pub struct Backoff {
+    is_local: bool,
+    retries: u32,
+    was_interrupted: bool,
+    waited: Duration,
+}
+
+impl Backoff {
+    pub fn new(is_local: bool) -> Self {
+        Self {
+            is_local,
+            retries: 0,
+            was_interrupted: false,
+            waited: Duration::ZERO,
+        }
+    }
+
+    /// The wait before the next try, if there is to be one.
+    pub fn after(&mut self, refusal: &Refusal) -> Option<Duration> {
+        let may_retry = match refusal.kind {
+            Kind::Busy if !self.is_local => self.retries < BUSY_RETRIES,
+            Kind::Busy | Kind::Unreachable => self.retries < BRIEF_RETRIES,
+            // Each such try is paid for.
+            Kind::Interrupted => !std::mem::replace(&mut self.was_interrupted, true),
+            Kind::Request | Kind::Permanent => false,
+        };
+        let wait = refusal.retry_after.unwrap_or_else(|| {
+            let doubled = FIRST_WAIT * 2_u32.pow(self.retries);
+            // Calls that were refused together should not come back together.
+            let jitter = rand::random_range(0.75..=1.0);
+            doubled.min(LONGEST_OWN_WAIT).mul_f64(jitter)
+        });
+        self.retries += 1;
+        self.waited = self.waited.saturating_add(wait);
+        (may_retry && self.waited <= PATIENCE).then_some(wait)
+    }
+
+    /// All the waits that it has given.
+    pub fn waited(&self) -> Duration {
+        self.waited
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn total(kind: Kind, retry_after: Option<u64>) -> u64 {
+        let mut refusal = Refusal::new(kind, String::new());
+        refusal.retry_after = retry_after.map(Duration::from_secs);
+        let mut backoff = Backoff::new(false);
+        let waits = std::iter::from_fn(|| backoff.after(&refusal));
+        waits.sum::<Duration>().as_secs()
+    }
+
+    #[test]
+    fn a_busy_provider_gets_minutes_and_an_absent_one_seconds() {
+        assert!((100..=180).contains(&total(Kind::Busy, None)));
+        assert!((10..=20).contains(&total(Kind::Unreachable, None)));
+        assert_eq!(total(Kind::Busy, Some(60)), 180);
+        assert_eq!(total(Kind::Busy, Some(u64::MAX)), 0);
+        assert_eq!(total(Kind::Interrupted, Some(7)), 7);
+    }
+}
