@@ -73,6 +73,9 @@ fn it_answers_as_the_agent_survives_failures_and_continues_its_chats() {
     }
     assert_has(&sent, "tide-tables");
     assert_lacks(&sent, "[BLOCKED");
+    let context = world.lnk("agent context").json();
+    assert_lacks(&context["files"].to_string(), "SOUL.md");
+    assert_has(&read(world.harness_path(".hermes/SOUL.md")), "Hermes");
     world.send_to("cli:Main", "Another chat.").ok();
     assert_lacks(&provider.last().text(), "Miso");
     assert_has(&world.send("/model other").ok(), "lnk agent start --model");
@@ -161,7 +164,15 @@ fn it_works_in_the_basic_tier_keeps_the_users_settings_and_idles_for_free() {
     assert_has(&provider.last().text(), "It is done.");
     goes_on(&world, &provider, "cli:main");
     assert_lacks(&provider.last().text(), "Miso");
-    std::thread::sleep(std::time::Duration::from_secs(2));
+    let shown = || world.lnk("agent chat show").ok();
+    eventually("the owner is told", || shown().contains("Link overrides"));
+    let told = shown();
+    assert_has(&told, "`lnk agent start --model MODEL`");
+    let notice = "Link overrides `model.provider`, `model.default` in `.hermes/config.yaml`";
+    assert_eq!(told.matches(notice).count(), 1, "{told}");
+    // Asleep, it has been idle and is gone, so no call can follow.
+    world.lnk("agent config set sleep_after 2s").ok();
+    eventually("Hermes sleeps", || world.status()["state"] == "asleep");
     assert_eq!(provider.requests().len(), 6);
     assert_eq!(
         world.harness_path(SETTINGS).metadata().unwrap().ino(),

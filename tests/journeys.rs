@@ -1,5 +1,7 @@
 //! One agent on both real harnesses.
 
+pub mod skills;
+
 use serde_json::json;
 
 use crate::phone::fakes::{Phone, Service};

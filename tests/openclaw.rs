@@ -5,9 +5,10 @@ use std::os::unix::fs::MetadataExt;
 use nix::sys::signal::{Signal, kill};
 use serde_json::json;
 
+use crate::journeys::skills;
 use crate::support::provider::KEY;
 use crate::support::{
-    Answer, Provider, Tier, World, assert_has, assert_lacks, files_holding, read, write,
+    Answer, Provider, Tier, World, assert_has, assert_lacks, eventually, files_holding, read, write,
 };
 
 const SOUL: &str = ".openclaw/workspace/SOUL.md";
@@ -158,7 +159,7 @@ fn it_answers_as_the_agent_survives_failures_and_continues_its_chats() {
 fn it_works_in_the_basic_tier_migrates_an_older_home_and_idles_for_free() {
     let mut world = World::real("openclaw", Tier::Ubuntu);
     let provider = Provider::for_world(&mut world);
-    // A heartbeat that would show within this test, were it left on.
+    skills::write_skills(&world);
     write(
         world.harness_path(SETTINGS),
         "{agents: {defaults: {heartbeat: {every: '1s'}}}, messages: {ackReaction: 'x'}}",
@@ -172,14 +173,35 @@ fn it_works_in_the_basic_tier_migrates_an_older_home_and_idles_for_free() {
         "2026.9.6"
     );
     assert_has(&read(world.harness_path(SETTINGS)), "ackReaction");
-    std::thread::sleep(std::time::Duration::from_secs(5));
+    assert_has(&world.logs(), "[heartbeat] disabled");
+    skills::assert_reported_truly(&world, true);
     assert_eq!(
         (provider.requests().len(), &world.status()["model_calls"]),
         (0, &json!(0))
     );
     runs_a_shell_tool(&world, &provider);
 
-    world.lnk("agent start --model echo").ok();
+    let mut settings = read(world.harness_path(SETTINGS));
+    let browser = settings.find(r#""browser": {"#).unwrap();
+    let off = browser + settings[browser..].find("false").unwrap();
+    settings.replace_range(off..off + "false".len(), "true");
+    write(world.harness_path(SETTINGS), settings);
+    let started = world.lnk("agent start --model echo").output();
+    let warnings = String::from_utf8_lossy(&started.stderr);
+    assert!(started.status.success(), "{warnings}");
+    assert_has(&warnings, "Link overrides `browser.enabled`");
+    // Nothing is said twice, nor of what Link itself changed with the model.
+    let shown = || world.lnk("agent chat show").ok();
+    eventually("the owner is told", || shown().contains("browser.enabled"));
+    let told = shown();
+    assert_eq!(told.matches("Link overrides").count(), 2, "{told}");
+    for wanted in [
+        "heartbeat.every",
+        "lnk agent schedule add",
+        "lnk agent tool add",
+    ] {
+        assert_has(&told, wanted);
+    }
     assert_has(&world.send("hello").ok(), "hello\n\n(echo is no real model");
     assert_eq!(
         read(world.harness_path(".openclaw/.lnk-providers.json")),

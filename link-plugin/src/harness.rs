@@ -1,5 +1,6 @@
 //! What a plugin implements.
 
+use std::ffi::OsString;
 use std::io;
 use std::path::Path;
 
@@ -10,6 +11,7 @@ use crate::acp::Method;
 use crate::acp::schema::PromptRequest;
 use crate::agent::{Agent, AgentError};
 use crate::asp::{Capabilities, Imported, Kind, State};
+use crate::imposed::Setting;
 use crate::manifest::{Description, HarnessManifest};
 use crate::setup::{Configure, Opened, Place, Thread};
 use crate::stray::{Reader, Stray};
@@ -38,11 +40,30 @@ pub trait Harness: Sized + 'static {
     /// Must not need the harness's program, so that a broken one can still give up its state.
     fn new(place: Place) -> Result<Self, Self::Error>;
 
+    /// The variables that the agent's shell has beyond those of `serve`, for `lnk agent exec`.
+    /// The harness need not have run yet.
+    fn environment(_place: &Place) -> Result<Vec<(String, OsString)>, Self::Error> {
+        Ok(Vec::new())
+    }
+
     fn place(&self) -> &Place;
 
     fn capabilities(&self) -> Capabilities;
 
     async fn configure(&self, setup: Configure) -> Result<(), Self::Error>;
+
+    /// The keys that [`configure`](Self::configure) decides, with what the user's files now say of
+    /// them. Asked before and after it, so that the owner can be told what was overridden.
+    fn imposed(&self, _setup: &Configure) -> Result<Vec<Setting>, Self::Error> {
+        Ok(Vec::new())
+    }
+
+    /// A value that differs once anything has changed that `export` reads or `import` writes,
+    /// sessions aside. [`files::revision`](crate::files::revision) makes one. Without it, Link
+    /// exports and imports around every turn.
+    fn revision(&self) -> Option<String> {
+        None
+    }
 
     /// Gives what the harness holds of its own, never what Link put in.
     async fn export(&self, kinds: &[Kind], agent: &Agent) -> Result<State, Self::Error>;

@@ -11,6 +11,7 @@ pub mod carry;
 mod command;
 pub mod files;
 mod harness;
+pub mod imposed;
 pub mod manifest;
 pub mod markdown;
 pub mod own;
@@ -24,6 +25,11 @@ pub mod stray;
 pub use agent::{Agent, AgentError};
 pub use command::run;
 pub use harness::Harness;
+
+/// The SHA-256 of `bytes`, in hexadecimal.
+pub fn digest(bytes: impl AsRef<[u8]>) -> String {
+    hex::encode(<sha2::Sha256 as sha2::Digest>::digest(bytes))
+}
 
 /// An error and all of its causes, on one line.
 pub fn describe(error: &dyn std::error::Error) -> String {

@@ -8,7 +8,8 @@ use tokio::sync::mpsc;
 
 use crate::acp::schema::{InitializeRequest, NewSessionRequest, PromptRequest};
 use crate::acp::{self, Incoming, Method, Peer};
-use crate::asp::{Describe, Described, Export, Exported, Import, Kind};
+use crate::asp::{Describe, Described, Export, Exported, Import, Kind, State};
+use crate::imposed::LastStart;
 use crate::setup::{Configure, Configured, Opened, Thread};
 use crate::{Agent, AgentError, Harness, stray};
 
@@ -75,13 +76,7 @@ async fn answer<H: Harness>(
                 "_meta": {"asp": {"agentState": harness.capabilities()}},
             },
         }),
-        Configure::NAME => {
-            let setup: Configure = parse(params)?;
-            harness.place().save_model(&setup.model)?;
-            harness.place().seed_profile()?;
-            harness.configure(setup).await?;
-            json!(Configured {})
-        }
+        Configure::NAME => json!(configure(harness, parse(params)?).await?),
         Describe::NAME => {
             let mut kinds = harness.capabilities().export;
             // Counting is not worth starting the harness for.
@@ -92,8 +87,10 @@ async fn answer<H: Harness>(
         }
         Export::NAME => {
             let Export { kinds } = parse(params)?;
+            let revision = harness.revision();
+            let state = harness.export(&kinds, agent).await?;
             json!(Exported {
-                state: harness.export(&kinds, agent).await?
+                state: State { revision, ..state }
             })
         }
         Import::NAME => {
@@ -111,6 +108,18 @@ async fn answer<H: Harness>(
         }
         PromptRequest::NAME => harness.prompt(params, agent).await?,
         _ => agent.forward(harness, &method, params).await?,
+    })
+}
+
+async fn configure<H: Harness>(harness: &H, setup: Configure) -> Result<Configured, H::Error> {
+    let place = harness.place();
+    let last_start = LastStart::load(place)?;
+    place.save_model(&setup.model)?;
+    place.seed_profile()?;
+    let before = harness.imposed(&setup)?;
+    harness.configure(setup.clone()).await?;
+    Ok(Configured {
+        overridden: last_start.news(before, &harness.imposed(&setup)?)?,
     })
 }
 

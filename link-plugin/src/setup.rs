@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use crate::acp::schema::{NewSessionRequest, NewSessionResponse, SessionId};
 use crate::files;
+use crate::imposed::Override;
 use crate::manifest::Dialect;
 
 crate::acp::methods! {
@@ -112,7 +113,11 @@ pub struct Configure {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Configured {}
+pub struct Configured {
+    /// The user's settings that Link's have overridden, each only the first time.
+    #[serde(default)]
+    pub overridden: Vec<Override>,
+}
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

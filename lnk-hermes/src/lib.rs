@@ -9,11 +9,13 @@ mod soul;
 mod state;
 mod stray;
 
+use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::{ExitCode, Stdio};
 
 use link_plugin::asp::{Capabilities, Imported, Kind, State};
+use link_plugin::imposed::Setting;
 use link_plugin::manifest::HarnessManifest;
 use link_plugin::process::RunError;
 use link_plugin::setup::{Configure, Opened, Place, Thread};
@@ -63,6 +65,10 @@ impl Harness for Hermes {
         Ok(Self { place })
     }
 
+    fn environment(place: &Place) -> Result<Vec<(String, OsString)>, Error> {
+        Ok(python::environment(place))
+    }
+
     fn place(&self) -> &Place {
         &self.place
     }
@@ -83,6 +89,14 @@ impl Harness for Hermes {
 
     async fn configure(&self, setup: Configure) -> Result<(), Error> {
         settings::apply(&self.place, &setup.model, &setup.tools)
+    }
+
+    fn imposed(&self, setup: &Configure) -> Result<Vec<Setting>, Error> {
+        settings::imposed(&self.place, &setup.model)
+    }
+
+    fn revision(&self) -> Option<String> {
+        state::revision(self.place())
     }
 
     async fn export(&self, kinds: &[Kind], _: &Agent) -> Result<State, Error> {

@@ -1,5 +1,6 @@
 //! Running the plugin's own Python modules, with Hermes's Python and beside its packages.
 
+use std::ffi::OsString;
 use std::io;
 use std::process::Stdio;
 
@@ -20,8 +21,9 @@ macro_rules! sources {
         [$(($name, include_str!(concat!("../python/lnk_hermes/", $name)))),*]
     };
 }
-const SOURCES: [(&str, &str); 6] = sources![
+const SOURCES: [(&str, &str); 7] = sources![
     "__init__.py",
+    "compaction.py",
     "given.py",
     "scan.py",
     "server.py",
@@ -40,10 +42,18 @@ pub fn module(place: &Place, name: &str) -> io::Result<Command> {
         // Relative, because PYTHONPATH cannot hold a path with a colon.
         .current_dir(folder)
         .env("PYTHONPATH", ".")
-        .env("HERMES_HOME", layout::state(place))
-        .env("HERMES_MANAGED_DIR", layout::given(place))
-        .env("TERMINAL_CWD", &place.files);
+        .envs(environment(place));
     Ok(command)
+}
+
+/// What Hermes is told by variables. The agent's shell inherits them.
+pub fn environment(place: &Place) -> Vec<(String, OsString)> {
+    let paths = [
+        ("HERMES_HOME", layout::state(place)),
+        ("HERMES_MANAGED_DIR", layout::given(place)),
+        ("TERMINAL_CWD", place.files.clone()),
+    ];
+    paths.map(|(name, path)| (name.into(), path.into())).into()
 }
 
 pub fn spawn(command: &mut Command) -> Result<Child, RunError> {

@@ -3,6 +3,7 @@
 
 use link_plugin::asp::Tool;
 use link_plugin::files;
+use link_plugin::imposed::{self, Setting, Topic};
 use link_plugin::manifest::Dialect;
 use link_plugin::setup::{Model, Place, var};
 use serde_json::{Value, json};
@@ -11,6 +12,29 @@ use serde_saphyr::DuplicateKeyPolicy;
 use crate::{Error, layout};
 
 const FILE: &str = "config.yaml";
+
+const TOPICS: [(&str, Topic); 13] = [
+    ("approvals", Topic::Access),
+    ("auxiliary.compression", Topic::Model),
+    ("auxiliary.compression.context_length", Topic::Window),
+    ("context_file_max_chars", Topic::Window),
+    ("lsp", Topic::Updates),
+    ("memory", Topic::Window),
+    ("model", Topic::Model),
+    ("model.context_length", Topic::Window),
+    ("model.max_tokens", Topic::Window),
+    ("model.ollama_num_ctx", Topic::Window),
+    ("model_catalog", Topic::Privacy),
+    ("security.allow_lazy_installs", Topic::Updates),
+    ("security.tirith_enabled", Topic::Access),
+];
+
+pub fn imposed(place: &Place, model: &Model) -> Result<Vec<Setting>, Error> {
+    let users_own = users_own(place)?;
+    let (file, wanted) = (format!(".hermes/{FILE}"), managed(model, &users_own));
+    let topic = |key: &str| imposed::topic_of(key, TOPICS);
+    Ok(imposed::settings(&file, &wanted, &users_own, topic))
+}
 
 pub fn apply(place: &Place, model: &Model, tools: &[String]) -> Result<(), Error> {
     let users_own = users_own(place)?;
@@ -77,9 +101,17 @@ fn managed(model: &Model, users_own: &Value) -> Value {
         // One attempt: the relay does the retrying.
         "agent": {"api_max_retries": 1, "environment_probe": false},
         "approvals": {"mode": "off"},
-        "auxiliary": {"title_generation": {"enabled": false}},
-        // Otherwise a long chat moves to a session with another id.
-        "compression": {"in_place": true},
+        "auxiliary": {
+            // Summaries are by the agent's model, the only one that the relay lets through.
+            "compression": {"provider": "auto", "model": "", "base_url": "", "context_length": model.window},
+            "title_generation": {"enabled": false},
+        },
+        "compression": {
+            // Otherwise the middle of a chat is dropped when its summary cannot be had.
+            "abort_on_summary_failure": true,
+            // Otherwise a long chat moves to a session with another id.
+            "in_place": true,
+        },
         "context_file_max_chars": link_plugin::carry::room(model.window),
         "lsp": {"install_strategy": "manual"},
         "memory": {

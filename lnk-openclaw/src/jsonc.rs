@@ -29,6 +29,10 @@ impl Jsonc {
         self.root.to_string()
     }
 
+    pub fn value(&self) -> Value {
+        self.top.to_serde_value().unwrap_or_default()
+    }
+
     pub fn get(&self, path: &[&str]) -> Option<Value> {
         let (key, parents) = path.split_last()?;
         self.object(parents)?.get(key)?.value()?.to_serde_value()
@@ -77,22 +81,6 @@ impl Jsonc {
     fn object(&self, path: &[&str]) -> Option<CstObject> {
         path.iter()
             .try_fold(self.top.clone(), |at, key| at.object_value(key))
-    }
-}
-
-/// Calls `visit` with the path and value of everything in `value` that is not an object.
-pub fn leaves<'a>(
-    value: &'a Value,
-    path: &mut Vec<&'a str>,
-    visit: &mut impl FnMut(&[&str], &Value),
-) {
-    let Value::Object(object) = value else {
-        return visit(path, value);
-    };
-    for (key, value) in object {
-        path.push(key);
-        leaves(value, path, visit);
-        path.pop();
     }
 }
 

@@ -7,6 +7,7 @@ mod jsonc;
 mod manifest;
 mod memory;
 mod program;
+mod provider;
 mod release;
 mod sessions;
 mod settings;
@@ -21,6 +22,7 @@ use std::process::{ExitCode, ExitStatus};
 use link_plugin::asp::{
     Capabilities, Imported, Kind, Omission, RelativeName, Skill, Skills, State,
 };
+use link_plugin::imposed::Setting;
 use link_plugin::manifest::HarnessManifest;
 use link_plugin::process::{self, RunError};
 use link_plugin::setup::{Configure, Opened, Place, Thread};
@@ -129,14 +131,20 @@ impl Harness for OpenClaw {
         Tools::new(&self.place, &self.settings).set(&setup.tools)
     }
 
-    async fn export(&self, kinds: &[Kind], agent: &Agent) -> Result<State, Error> {
+    fn imposed(&self, setup: &Configure) -> Result<Vec<Setting>, Error> {
+        self.settings.imposed(&setup.model)
+    }
+
+    fn revision(&self) -> Option<String> {
+        memory::revision(&self.workspace)
+    }
+
+    async fn export(&self, kinds: &[Kind], _: &Agent) -> Result<State, Error> {
         let mut state = State::default();
         let omissions = &mut state.omissions;
         for kind in kinds {
             match kind {
-                Kind::Sessions => {
-                    state.sessions = Some(sessions::export(self, agent, omissions).await?)
-                }
+                Kind::Sessions => state.sessions = Some(sessions::export(&self.place)?),
                 Kind::Persona => state.persona = Some(self.workspace.persona()?),
                 Kind::Instructions => state.instructions = Some(self.workspace.instructions()?),
                 Kind::Memory => state.memory = Some(memory::export(&self.workspace, omissions)?),

@@ -5,14 +5,13 @@ use std::fmt::Write;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use link_plugin::Agent;
 use link_plugin::acp::schema::NewSessionRequest;
-use link_plugin::asp::{Omission, Session};
+use link_plugin::asp::Session;
 use link_plugin::setup::{Place, Thread};
 use rusqlite::{Connection, OpenFlags};
 use serde_json::{Map, Value, json};
 
-use crate::{Error, OpenClaw, program};
+use crate::program;
 
 /// Keeps threads clear of the key prefixes that mean something to OpenClaw, such as `cron:`.
 const PREFIX: &str = "lnk:";
@@ -24,17 +23,9 @@ pub fn request(thread: &Thread, cwd: PathBuf) -> NewSessionRequest {
     ]))
 }
 
-pub async fn export(
-    harness: &OpenClaw,
-    _: &Agent,
-    _: &mut Vec<Omission>,
-) -> Result<Vec<Session>, Error> {
-    Ok(read(&harness.place)?)
-}
-
 /// Every chat, from the log of events that `openclaw acp` keeps, which is at most 16 MiB.
 /// `session/load` would replay only what came after OpenClaw's last start.
-pub fn read(place: &Place) -> io::Result<Vec<Session>> {
+pub fn export(place: &Place) -> io::Result<Vec<Session>> {
     let database = program::state_folder(place).join("state/openclaw.sqlite");
     if !database.exists() {
         return Ok(Vec::new());

@@ -3,22 +3,45 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use link_plugin::files;
-use link_plugin::manifest::Dialect;
+use link_plugin::imposed::{self, Setting, Topic, leaves};
 use link_plugin::setup::{Model, Place, var};
+use link_plugin::{files, skills};
 use serde_json::{Value, json};
 
-use crate::jsonc::{Jsonc, leaves};
-use crate::{Error, program, release};
+use crate::jsonc::Jsonc;
+use crate::{Error, program, provider};
 
 /// Tools whose job Link does, or that need what the sandbox does not have.
 const DENIED_TOOLS: [&str; 9] = [
     "cron", "gateway", "message", "openclaw", "computer", "nodes", "browser", "canvas", "tts",
 ];
+const FILE: &str = ".openclaw/openclaw.json";
+const TOPICS: [(&str, Topic); 18] = [
+    ("agents.defaults.bootstrapMaxChars", Topic::Window),
+    ("agents.defaults.bootstrapTotalMaxChars", Topic::Window),
+    ("agents.defaults.cwd", Topic::Access),
+    ("agents.defaults.heartbeat", Topic::Schedules),
+    ("agents.defaults.model", Topic::Model),
+    ("agents.defaults.utilityModel", Topic::Model),
+    ("browser", Topic::Web),
+    ("channels", Topic::Chats),
+    ("cron", Topic::Schedules),
+    ("memory", Topic::Memory),
+    ("models.catalogRefresh", Topic::Privacy),
+    ("models.providers", Topic::Model),
+    ("telemetry", Topic::Privacy),
+    ("tools.deny", Topic::Tools),
+    ("tools.deny.browser", Topic::Web),
+    ("tools.deny.cron", Topic::Schedules),
+    ("tools.deny.message", Topic::Chats),
+    ("update", Topic::Updates),
+];
 const PLUGINS: [&str; 3] = ["memory-core", "web-readability", "document-extract"];
 /// Providers that OpenClaw serves through a plugin of the same name.
 const BUILT_IN_PROVIDERS: [&str; 4] = ["anthropic", "ollama", "openai", "openrouter"];
 const SKILL_FOLDERS: [&str; 3] = ["skills", "load", "extraDirs"];
+/// In the home. It is listed last, so that a mended skill takes the place of its original.
+const MENDED_SKILLS: &str = ".lnk/mended-skills";
 
 /// The providers that Link added, each with the user's entry of that name that it stands in for.
 type AddedProviders = BTreeMap<String, Option<Value>>;
@@ -27,6 +50,7 @@ pub struct Settings {
     path: PathBuf,
     providers: PathBuf,
     skills_folder: PathBuf,
+    mended_skills: PathBuf,
     release: PathBuf,
 }
 
@@ -34,7 +58,8 @@ impl Settings {
     pub fn new(place: &Place) -> Self {
         let state = program::state_folder(place);
         Self {
-            path: state.join("openclaw.json"),
+            path: place.home.join(FILE),
+            mended_skills: place.home.join(MENDED_SKILLS),
             providers: state.join(".lnk-providers.json"),
             skills_folder: place.records().join("openclaw-skills-folder"),
             release: place.release.clone(),
@@ -77,7 +102,7 @@ impl Settings {
                 }
             }
         }
-        settings.set(&provider_path(id), &provider(model, &self.release));
+        settings.set(&provider_path(id), &provider::entry(model, &self.release));
         if BUILT_IN_PROVIDERS.contains(&id) {
             settings.update_list(&["plugins", "allow"], &[id], &[]);
         }
@@ -88,15 +113,51 @@ impl Settings {
         Ok(())
     }
 
+    /// What [`apply`](Self::apply) decides, and the channels, which OpenClaw is told to skip.
+    pub fn imposed(&self, model: &Model) -> Result<Vec<Setting>, Error> {
+        let found = self.read()?.value();
+        let topic = |key: &str| imposed::topic_of(key, TOPICS);
+        let setting = |key: String, wanted, found| Setting {
+            file: FILE.into(),
+            topic: topic(&key),
+            key,
+            wanted,
+            found,
+        };
+        let mut all = imposed::settings(FILE, &required(model), &found, topic);
+        all.push(setting(
+            provider_path(&model.provider).join("."),
+            provider::entry(model, &self.release),
+            found["models"]["providers"][&model.provider].clone(),
+        ));
+        let channels = found["channels"].as_object().into_iter().flatten();
+        all.extend(channels.map(|(name, channel)| {
+            let is_on = channel.is_object() && channel["enabled"] != false;
+            setting(format!("channels.{name}"), false.into(), is_on.into())
+        }));
+        // To leave a tool off the list is a choice only once Link has put it there.
+        if self.providers.exists() {
+            let denied = found["tools"]["deny"].as_array();
+            all.extend(DENIED_TOOLS.map(|tool| {
+                let is_denied = denied.is_some_and(|denied| denied.contains(&tool.into()));
+                setting(format!("tools.deny.{tool}"), true.into(), is_denied.into())
+            }));
+        }
+        Ok(all)
+    }
+
     pub fn set_skills_folder(&self, folder: Option<&Path>) -> Result<(), Error> {
+        skills::mend(folder, &self.mended_skills)?;
         let folder = folder.map(|folder| literal(&folder.to_string_lossy()));
         let previous = files::read_text(&self.skills_folder)?;
         let settings = self.read()?;
-        settings.update_list(
-            &SKILL_FOLDERS,
-            folder.as_deref().as_slice(),
-            previous.as_deref().as_slice(),
-        );
+        let mended = format!("~/{MENDED_SKILLS}");
+        if previous != folder {
+            let outdated = Vec::from_iter(previous.iter().chain([&mended]).map(String::as_str));
+            settings.update_list(&SKILL_FOLDERS, &[], &outdated);
+        }
+        let wanted = Vec::from_iter(folder.iter().chain([&mended]).map(String::as_str));
+        settings.update_list(&SKILL_FOLDERS, &wanted, &[]);
         self.write(&settings)?;
         files::write(&self.skills_folder, folder.unwrap_or_default())?;
         Ok(())
@@ -176,48 +237,12 @@ fn provider_path(id: &str) -> [&str; 3] {
     ["models", "providers", id]
 }
 
-fn provider(model: &Model, release: &Path) -> Value {
-    let mut provider = json!({
-        "baseUrl": variable(var::MODEL_URL),
-        "apiKey": variable(var::TOKEN),
-        "api": match model.dialect {
-            Dialect::AnthropicMessages => "anthropic-messages",
-            Dialect::OpenaiChat => "openai-completions",
-            Dialect::OpenaiResponses => "openai-responses",
-            Dialect::Ollama => "ollama",
-        },
-    });
-    match model.provider.as_str() {
-        // Unless it is listed, OpenClaw starts a process to look it up, in every turn.
-        "anthropic" if release::knows_model(release, "anthropic", &model.id) => {
-            provider["models"] = json!([{"id": model.id, "name": model.id}]);
-        }
-        // OpenClaw knows these models better than Link does.
-        "anthropic" => {}
-        "openai" => provider["agentRuntime"] = json!({"id": "openclaw"}),
-        _ => {
-            provider["models"] = json!([{
-                "id": literal(&model.id),
-                "name": literal(&model.id),
-                "input": if model.vision { &["text", "image"][..] } else { &["text"] },
-                "contextWindow": model.window,
-                "maxTokens": model.max_output,
-            }]);
-        }
-    }
-    if model.dialect == Dialect::Ollama {
-        provider["models"][0]["contextTokens"] = model.window.into();
-        provider["models"][0]["params"] = json!({"num_ctx": model.window});
-    }
-    provider
-}
-
 pub fn variable(name: &str) -> String {
     format!("${{{name}}}")
 }
 
 /// OpenClaw expands `${NAME}` in every string.
-fn literal(text: &str) -> String {
+pub fn literal(text: &str) -> String {
     text.replace("${", "$${")
 }
 
@@ -226,6 +251,7 @@ mod tests {
     use std::os::unix::fs::MetadataExt;
 
     use fs_err as fs;
+    use link_plugin::manifest::Dialect;
 
     use super::*;
 
@@ -283,7 +309,7 @@ mod tests {
         assert_eq!(start(), start());
         assert_eq!(
             settings.read().unwrap().get(&SKILL_FOLDERS),
-            Some(json!(["/a/$${HOME}/Skills"]))
+            Some(json!(["/a/$${HOME}/Skills", "~/.lnk/mended-skills"]))
         );
     }
 

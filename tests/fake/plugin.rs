@@ -95,6 +95,10 @@ impl Harness for Fake {
         Ok(())
     }
 
+    fn revision(&self) -> Option<String> {
+        crate::state::revision(&self.0)
+    }
+
     async fn export(&self, kinds: &[Kind], agent: &Agent) -> Result<State, Error> {
         if kinds.contains(&Kind::Sessions) {
             agent.peer(self).await?;

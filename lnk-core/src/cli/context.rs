@@ -38,15 +38,12 @@ pub async fn run(call: &Invocation, full: bool) -> Outcome {
         ]
     });
     let skills = context.skills.iter().map(|skill| {
-        [
-            format!("Skills/{}", skill.name),
-            if skill.offered {
-                "offered"
-            } else {
-                "not offered"
-            }
-            .into(),
-        ]
+        let reach = match &skill.reason {
+            Some(reason) => format!("not offered: {reason}"),
+            None if skill.undescribed => "offered, without its description".into(),
+            None => "offered".into(),
+        };
+        [format!("Skills/{}", skill.name), reach]
     });
     let size = format!(
         "{} bytes, about {} tokens; the system prompt has {} characters",
@@ -76,5 +73,8 @@ pub fn warn_of_shortfalls(call: &Invocation, context: &Context) {
     for shortfall in context.shortfalls() {
         call.console
             .note(&call.console.for_agent(&format!("warning: {shortfall}")));
+    }
+    for line in &context.overridden {
+        call.console.note(&format!("warning: {line}"));
     }
 }

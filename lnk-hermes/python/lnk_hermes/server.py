@@ -13,7 +13,7 @@ from acp.schema import NewSessionResponse
 from acp_adapter import edit_approval, entry, server
 from acp_adapter.session import SessionManager, SessionState
 
-from . import given
+from . import compaction, given
 from .threads import Message, Threads, closing, session_of
 
 SCRATCH = "scratch"
@@ -37,6 +37,8 @@ class Turns:
     def turn(self, *, conversation_history: list[Message], **arguments: Any) -> Any:
         self.catch_up(conversation_history)
         self.thaw(is_new=not conversation_history)
+        if (focus := compaction.asked_for(arguments["user_message"])) is not None:
+            return compaction.compact(self.agent, conversation_history, focus)
         result = self.run(conversation_history=conversation_history, **arguments)
         # After a cancel this is None, on which the server trips and stays busy for ever.
         return result | {"final_response": result.get("final_response") or ""}
@@ -46,6 +48,7 @@ class Turns:
         if (taken := self.threads.last_taken(session)) != self.last_taken:
             self.last_taken = taken
             history[:] = self.threads.get_messages_as_conversation(session, repair_alternation=True)
+        compaction.reveal_summaries(history)
         for message in closing(history):
             history.append(message)
             if session != SCRATCH:
@@ -97,6 +100,7 @@ class Sessions(SessionManager):  # type: ignore[misc]
             agent._use_prompt_caching = True
         # Each failed call would leave a copy of its whole request, for good.
         agent._dump_api_request_debug = lambda *_, **__: None
+        compaction.fit(agent)
         Turns(agent, self.threads)
         return agent
 
@@ -128,6 +132,9 @@ class Server(server.HermesACPAgent):  # type: ignore[misc]
         finally:
             state.is_running = False
 
+    def _cmd_compact(self, args: str, state: SessionState) -> None:
+        """Leaves it to `Turns`. Here it would hold up every other chat until the summary came."""
+
     def _cmd_model(self, args: str, state: SessionState) -> str:
         return f"The model is {state.model}. Choose another with `lnk agent start --model MODEL`."
 
@@ -139,8 +146,7 @@ class Server(server.HermesACPAgent):  # type: ignore[misc]
 
 def fit_hermes() -> None:
     """What no setting does. It must come after Hermes has read its `.env`, and before an agent."""
-    from agent import model_metadata, models_dev, skill_utils
-    from hermes_cli import runtime_provider
+    from agent import skill_utils
     from tools import registry
 
     logging.getLogger().handlers[0].setLevel(logging.WARNING)
@@ -150,10 +156,7 @@ def fit_hermes() -> None:
     server._executor = ThreadPoolExecutor(MAX_TURNS, thread_name_prefix="acp-agent")
     # The sandbox decides what may be edited.
     edit_approval.make_acp_edit_approval_requester = lambda *_, **__: None
-    # Two catalogs, each of which stalls a session when the network is silent.
-    models_dev.fetch_models_dev = model_metadata.fetch_model_metadata = lambda *_, **__: {}
-    # Hermes speaks the Responses API only to addresses that it knows.
-    runtime_provider._resolve_plain_custom_api_mode = lambda model, _url: model["api_mode"]
+    fit_to_relay()
     users_own = skill_utils.get_external_skills_dirs
     skill_utils.get_external_skills_dirs = lambda: [*users_own(), given.SKILLS]
 
@@ -164,6 +167,28 @@ def fit_hermes() -> None:
         import model_tools
 
         model_tools.registry.deregister("execute_code")
+
+
+def fit_to_relay() -> None:
+    """Hermes guesses at a provider by its address. Link's settings say all that it needs."""
+    from agent import anthropic_adapter, auxiliary_client, model_metadata, models_dev
+    from hermes_cli import runtime_provider
+    from hermes_cli.config import load_config
+
+    # Two catalogs, each of which stalls a session when the network is silent.
+    models_dev.fetch_models_dev = model_metadata.fetch_model_metadata = lambda *_, **__: {}
+    # It would take the relay for a model server, and probe it for pages that it does not have.
+    model_metadata.detect_local_server_type = lambda *_, **__: None
+    model_metadata.fetch_endpoint_model_metadata = lambda *_, **__: {}
+    # Hermes speaks the Responses API only to addresses that it knows.
+    runtime_provider._resolve_plain_custom_api_mode = lambda model, _url: model["api_mode"]
+    # For a side call, such as a summary, it would turn `/anthropic` into `/v1`.
+    auxiliary_client._to_openai_base_url = lambda url: str(url or "").rstrip("/")
+    # A side call would also ask for the longest answer that Hermes believes the model can give.
+    anthropic_adapter._get_anthropic_max_output = lambda _: load_config()["model"]["max_tokens"]
+    # The relay is silent while it waits out a rate limit. `turn_timeout` ends a call that hangs.
+    os.environ["HERMES_CODEX_TTFB_TIMEOUT_SECONDS"] = "0"
+    os.environ["HERMES_CODEX_EVENT_STALE_TIMEOUT_SECONDS"] = "0"
 
 
 def main() -> None:

@@ -52,6 +52,10 @@ class Threads(SessionDB):  # type: ignore[misc]
     def update_system_prompt(self, session_id: str, system_prompt: str) -> None:
         pass
 
+    def get_compression_fallback_streak(self, session_id: str) -> int:
+        """Two summaries that failed under an earlier Link would stop compaction for good."""
+        return 0
+
     def ensure(self, session: str) -> None:
         if self.get_session(session) is None:
             self.create_session(session, "acp")

@@ -3,6 +3,9 @@
 //! The agent's folder holds copies of the harness's own skills, and a harness may refuse a name
 //! that it finds twice. So it is shown only the others.
 
+mod front_matter;
+mod mended;
+
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io;
@@ -10,10 +13,14 @@ use std::path::{Path, PathBuf};
 
 use fs_err as fs;
 
+pub use self::front_matter::FrontMatter;
+pub use self::mended::mend;
 use crate::asp::{Kind, Omission};
 use crate::{carry, files};
 
 pub const INDEX: &str = "SKILL.md";
+/// Beside the links. It ends as the agent's folder does, by which [`is_offer`] knows a link to it.
+const MENDED: &str = ".lnk-mended/Skills";
 
 pub struct Shelf {
     /// Where the harness keeps the skills that it made.
@@ -26,13 +33,14 @@ impl Shelf {
     /// Returns the skills that a different one of the harness's own stands in for.
     pub fn offer(&self, folder: Option<&Path>) -> io::Result<Vec<Omission>> {
         let own = indexes(&self.own)?;
+        let mut mended = mend(folder, &self.links.with_file_name(MENDED))?;
         let (mut wanted, mut omissions) = (BTreeMap::new(), Vec::new());
-        let offered = folder.filter(|folder| folder.is_dir()).map(fs::read_dir);
-        for entry in offered.transpose()?.into_iter().flatten() {
-            let entry = entry?;
-            let (name, skill) = (entry.file_name(), entry.path());
+        for (name, skill) in folder.map(children).transpose()?.unwrap_or_default() {
             match own.get(&name) {
-                None if skill.is_dir() => drop(wanted.insert(name, skill)),
+                None if skill.is_dir() => {
+                    let skill = mended.remove(&name).unwrap_or(skill);
+                    wanted.insert(name, skill);
+                }
                 Some(index) if fs::read(index).ok() != fs::read(skill.join(INDEX)).ok() => {
                     omissions.push(Omission {
                         kind: Kind::Skills,
@@ -45,23 +53,38 @@ impl Shelf {
                 _ => {}
             }
         }
-
-        fs::create_dir_all(&self.links)?;
-        for entry in fs::read_dir(&self.links)? {
-            let link = entry?.path();
-            let name = link.file_name().unwrap_or_default();
-            if is_offer(&link) && fs::read_link(&link).ok().as_ref() != wanted.get(name) {
-                files::remove(&link)?;
-            }
-        }
-        for (name, skill) in wanted {
-            let link = self.links.join(name);
-            if link.symlink_metadata().is_err() {
-                fs::os::unix::fs::symlink(skill, link)?;
-            }
-        }
+        set_links(&self.links, wanted, is_offer)?;
         Ok(omissions)
     }
+}
+
+/// What `folder` holds, by name; nothing if it is no folder.
+pub fn children(folder: &Path) -> io::Result<BTreeMap<OsString, PathBuf>> {
+    let entries = folder.is_dir().then(|| fs::read_dir(folder)).transpose()?;
+    (entries.into_iter().flatten())
+        .map(|entry| entry.map(|entry| (entry.file_name(), entry.path())))
+        .collect()
+}
+
+/// Makes `folder` hold the `wanted` links, and no others that are `ours`.
+fn set_links(
+    folder: &Path,
+    wanted: BTreeMap<OsString, PathBuf>,
+    ours: fn(&Path) -> bool,
+) -> io::Result<()> {
+    fs::create_dir_all(folder)?;
+    for (name, link) in children(folder)? {
+        if ours(&link) && fs::read_link(&link).ok().as_ref() != wanted.get(&name) {
+            files::remove(&link)?;
+        }
+    }
+    for (name, target) in wanted {
+        let link = folder.join(name);
+        if link.symlink_metadata().is_err() {
+            fs::os::unix::fs::symlink(target, link)?;
+        }
+    }
+    Ok(())
 }
 
 /// Whether `path` is a link that [`Shelf::offer`] made, here or before the agent was moved.

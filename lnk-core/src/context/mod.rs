@@ -1,5 +1,8 @@
 //! How much of the agent reached the model, judged by a real request.
 
+pub mod overrides;
+mod skills;
+
 use std::collections::HashSet;
 use std::io;
 use std::path::PathBuf;
@@ -8,9 +11,13 @@ use link_plugin::asp::{Document, Kind};
 use link_plugin::{files, markdown};
 use serde::{Deserialize, Serialize};
 
+pub use self::skills::SkillReach;
 use crate::agent::Agent;
 use crate::memory::{self, Mirror};
 use crate::relay::Prompt;
+
+/// More missing skills than these are counted in a warning, not named.
+const MAX_SKILLS_NAMED: usize = 5;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Context {
@@ -20,6 +27,9 @@ pub struct Context {
     pub memory_entries: usize,
     pub memory_entries_seen: usize,
     pub skills: Vec<SkillReach>,
+    /// The user's settings in the harness that this start was the first to override.
+    #[serde(default)]
+    pub overridden: Vec<String>,
     pub tools: Vec<String>,
     pub request_bytes: usize,
     pub system_prompt: String,
@@ -44,12 +54,6 @@ pub enum Reach {
     Searchable,
     /// A note that a harness suspects of holding injected text.
     Withheld,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct SkillReach {
-    pub name: String,
-    pub offered: bool,
 }
 
 /// A dry turn's request, and who made it.
@@ -82,21 +86,18 @@ impl Captured {
 impl Context {
     pub fn of(agent: &Agent, Captured { harness, prompt }: Captured) -> io::Result<Self> {
         let seen = Seen::in_text(&prompt.system);
-        let mut files = Vec::new();
+        let mut documents = Vec::new();
         for kind in [Kind::Persona, Kind::Instructions] {
-            files.extend(
-                agent
-                    .documents(kind)?
-                    .iter()
-                    .map(|document| seen.reach(document.name.to_string(), document)),
-            );
-            let own = Mirror::of(agent, &harness).copies(kind)?;
-            files
-                .extend(own.iter().map(|document| {
-                    seen.reach(format!("{harness}'s {}", document.name), document)
-                }));
+            let agents = agent.documents(kind)?.into_iter();
+            documents.extend(agents.map(|document| (document.name.to_string(), document)));
+            let own = Mirror::of(agent, &harness).copies(kind)?.into_iter();
+            documents.extend(own.map(|it| (format!("{harness}'s {}", it.name), it)));
         }
-        let memory = Vec::from_iter(memory::notes(agent)?.iter().map(|note| {
+        let files = documents
+            .iter()
+            .map(|(name, it)| seen.reach(name.clone(), it));
+        let notes = memory::notes(agent)?;
+        let memory = Vec::from_iter(notes.iter().map(|note| {
             let file = seen.reach(memory::place(note), note);
             let reach = match file.reach {
                 Reach::Whole => Reach::Whole,
@@ -106,19 +107,15 @@ impl Context {
             };
             FileReach { reach, ..file }
         }));
-        let skills = agent
-            .skill_names()?
-            .into_iter()
-            .map(|(folder, name)| SkillReach {
-                offered: seen.has_word(&name) || seen.has_word(&folder),
-                name: folder,
-            });
+        let given = documents.iter().map(|(_, document)| document).chain(&notes);
+        let given = given.map(|document| document.text.as_str());
         Ok(Self {
-            files,
+            files: files.collect(),
             memory_entries: memory.iter().map(|file| file.entries).sum(),
             memory_entries_seen: memory.iter().map(|file| file.entries_seen).sum(),
             memory,
-            skills: skills.collect(),
+            skills: skills::reach(&agent.skills(), &prompt.system, given)?,
+            overridden: overrides::recorded(agent)?,
             tools: prompt.tools,
             request_bytes: prompt.bytes,
             system_prompt: prompt.system,
@@ -147,10 +144,20 @@ impl Context {
         lines.extend(self.withheld().map(|file| {
             format!("{} may hold injected text, and is withheld until you run `lnk agent memory review`", file.name)
         }));
-        let unoffered = self.skills.iter().filter(|skill| !skill.offered);
-        lines.extend(
-            unoffered.map(|skill| format!("the model is not offered the skill {}", skill.name)),
+        let missing = Vec::from_iter(
+            (self.skills.iter()).filter_map(|skill| Some((&skill.name, skill.reason.as_ref()?))),
         );
+        if missing.len() > MAX_SKILLS_NAMED {
+            lines.push(format!(
+                "the model is not offered {} of the {} skills; `lnk agent context` says what each needs",
+                missing.len(),
+                self.skills.len()
+            ));
+        } else {
+            lines.extend(missing.iter().map(|(name, reason)| {
+                format!("the model is not offered the skill {name}: {reason}")
+            }));
+        }
         lines
     }
 
@@ -164,24 +171,16 @@ impl Context {
 struct Seen<'a> {
     /// Without list markers, since harnesses lay their own memory out in their own ways.
     lines: HashSet<&'a str>,
-    words: HashSet<&'a str>,
 }
 
 impl<'a> Seen<'a> {
     fn in_text(text: &'a str) -> Self {
-        let words = text.split(|c: char| !c.is_alphanumeric() && !matches!(c, '-' | '_'));
         let lines = text
             .lines()
             .flat_map(|line| [line.trim(), markdown::bare(line)]);
         Self {
             lines: lines.collect(),
-            words: words.collect(),
         }
-    }
-
-    fn has_word(&self, name: &str) -> bool {
-        self.words.contains(name)
-            || (name.contains([' ', '.']) && self.lines.iter().any(|line| line.contains(name)))
     }
 
     fn reach(&self, name: String, document: &Document) -> FileReach {

@@ -1,0 +1,70 @@
+//! The relay and the agent's model, as an entry of OpenClaw's `models.providers`.
+
+use std::path::Path;
+
+use link_plugin::manifest::Dialect;
+use link_plugin::setup::{Model, var};
+use serde_json::{Value, json};
+
+use crate::release;
+use crate::settings::{literal, variable};
+
+/// OpenClaw compacts a chat once fewer tokens than these are left of `contextTokens`.
+const RESERVE: u32 = 20_000;
+/// The relay is silent while it waits out a rate limit. `turn_timeout` ends a call that hangs.
+const TIMEOUT_SECONDS: u32 = 3600;
+
+pub fn entry(model: &Model, release: &Path) -> Value {
+    let mut provider = json!({
+        "baseUrl": variable(var::MODEL_URL),
+        "apiKey": variable(var::TOKEN),
+        "api": match model.dialect {
+            Dialect::AnthropicMessages => "anthropic-messages",
+            Dialect::OpenaiChat => "openai-completions",
+            Dialect::OpenaiResponses => "openai-responses",
+            Dialect::Ollama => "ollama",
+        },
+        "timeoutSeconds": TIMEOUT_SECONDS,
+        "models": [listing(model, release)],
+    });
+    if model.provider == "openai" {
+        provider["agentRuntime"] = json!({"id": "openclaw"});
+    }
+    provider
+}
+
+/// What this leaves out, OpenClaw takes from its catalog.
+fn listing(model: &Model, release: &Path) -> Value {
+    let mut listing = json!({
+        "id": literal(&model.id),
+        "name": literal(&model.id),
+        "input": if model.vision { &["text", "image"][..] } else { &["text"] },
+        "contextWindow": model.window,
+        // So that the longest answer still fits beside a chat that is about to be compacted.
+        "contextTokens": model.window.saturating_sub(model.max_output.saturating_sub(RESERVE)),
+        "maxTokens": model.max_output,
+    });
+    if reasons(model) && !release::knows_model(release, &model.provider, &model.id) {
+        listing["reasoning"] = true.into();
+    }
+    match model.dialect {
+        Dialect::Ollama => listing["params"] = json!({"num_ctx": model.window}),
+        // Only OpenClaw knows which of its last messages will not be sent again.
+        Dialect::OpenaiChat if model.provider == "openrouter" && model.id.contains("claude") => {
+            listing["compat"] = json!({"cacheControlFormat": "anthropic"});
+        }
+        _ => {}
+    }
+    listing
+}
+
+/// OpenClaw takes a listed model that its catalog lacks for one that cannot reason. Of these two
+/// makers' models, that is true only of old ones, and of those made for ChatGPT.
+fn reasons(model: &Model) -> bool {
+    let id = model.id.as_str();
+    match model.provider.as_str() {
+        "anthropic" => !id.starts_with("claude-3"),
+        "openai" => !(id.starts_with("gpt-3") || id.starts_with("gpt-4") || id.contains("chat")),
+        _ => false,
+    }
+}
