@@ -28,6 +28,55 @@ fn create_makes_the_folder_and_starts_nothing() {
 }
 
 #[test]
+fn an_agent_whose_settings_are_missing_is_never_given_the_defaults() {
+    let (has_run, only_made) = (World::started(), World::fake());
+    has_run.lnk("agent stop").ok();
+    // An earlier release kept no copy of the settings.
+    fs::remove_file(has_run.path(".lnk/agent.last.toml")).ok();
+    for world in [has_run, only_made] {
+        let (file, away) = (world.path("agent.toml"), world.home().join("away"));
+        write(world.home().join("work/SOUL.md"), "Speak like a pilot.");
+        fs::rename(&file, &away).unwrap();
+        for line in [
+            "agent create main --harness fake --model echo",
+            "agent create main --harness fake --from work",
+            "agent start --model echo",
+            "agent restart",
+            "agent use --harness other",
+            "agent config set model echo",
+            "agent export a.tar.gz",
+            "agent create twin --from main",
+        ] {
+            let error = world.lnk(line).fails();
+            assert_has(&error, "agent.toml is missing");
+            assert_has(&error, "hint: ");
+            assert!(!file.exists(), "{line}");
+        }
+        world.lnk("agent harness adopt work --harness fake").ok();
+        assert!(!file.exists());
+        fs::rename(away, file).unwrap();
+        world.lnk("agent start").ok();
+    }
+}
+
+#[test]
+fn a_folder_that_was_prepared_by_hand_becomes_an_agent() {
+    for from in ["", "--from work"] {
+        let world = World::empty();
+        write(world.home().join("work/AGENTS.md"), "Use metric units.");
+        write(world.path("Persona.md"), "You are terse.");
+        write(world.path("Memory/notes.md"), "- The cat is Miso\n");
+        let create = format!("agent create main --harness fake --model echo {from}");
+        world.lnk(&create).ok();
+        world.lnk("agent start").ok();
+        let prompt = world.lnk("agent context --full").ok();
+        assert_has(&prompt, "You are terse.");
+        assert_has(&prompt, "Miso");
+        assert_eq!(prompt.contains("metric"), !from.is_empty());
+    }
+}
+
+#[test]
 fn a_failed_create_leaves_nothing() {
     let world = World::empty();
     assert_has(
@@ -93,7 +142,7 @@ fn a_bad_setting_is_named_and_changes_nothing() {
     world
         .lnk("agent config set model")
         .arg("echo\"\nnetwork = \"none")
-        .fails();
+        .fails_with("model");
     assert_eq!(read(world.path("agent.toml")), before);
 
     write(
@@ -162,7 +211,7 @@ fn context_says_what_reached_the_model_whole_or_cut() {
 #[test]
 fn a_file_that_is_not_utf8_is_named() {
     let world = World::fake();
-    write(world.path("Owner.md"), b"\xff\xfeh\0i\0");
+    write(world.path("Owner.md"), b"caf\xe9");
     assert_has(&world.lnk("agent start").fails(), "Owner.md is not UTF-8");
     write(world.path("Owner.md"), "hi");
     world.lnk("agent start").ok();

@@ -1,5 +1,9 @@
 //! Exporting, restoring, forking, and uninstalling.
 
+mod interrupted;
+mod limits;
+mod nothing_lost;
+
 use std::fs;
 use std::os::unix::fs::symlink;
 

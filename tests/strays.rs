@@ -4,6 +4,7 @@
 
 mod adopt;
 mod running;
+mod saved;
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -164,9 +165,10 @@ fn delete_removes_what_show_identifies_and_nothing_else() {
     for (name, text) in bystanders {
         assert_eq!(read(home.join(name)), text);
     }
+    // As it was, and as a workspace of its own.
     assert_eq!(
         files_holding(&home.join("Link/Saved"), "Prefers tabs").len(),
-        1
+        2
     );
     assert_has(&world.lnk(DELETE).ok(), "nothing of OpenClaw");
 

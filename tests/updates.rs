@@ -7,7 +7,8 @@ use serde_json::json;
 
 use crate::chat::with_provider;
 use crate::support::{
-    Invocation, Provider, Tier, World, assert_has, assert_lacks, eventually, read, write,
+    Invocation, Provider, Tier, World, assert_has, assert_lacks, eventually, files_holding, read,
+    write,
 };
 
 /// Release 2.0 migrates the home so that 1.0 cannot start on it, and fails if `broken` exists.
@@ -51,6 +52,16 @@ fn assert_as_before(world: &World, provider: &Provider) {
     assert_eq!(read(world.harness_path("settings")), "colour = by hand");
     world.send("hi").ok();
     assert_has(&provider.last().text(), "- The cat is Miso\n");
+}
+
+#[track_caller]
+fn kill_update_at(world: &World, step: &str) {
+    let update = world.lnk("agent harness update");
+    assert!(!update.env("LNK_TEST_KILL_AT", step).succeeds());
+    assert!(
+        world.path("Harnesses/fake/trial").exists(),
+        "it did not get to {step}"
+    );
 }
 
 fn stored(world: &World) -> Vec<String> {
@@ -113,10 +124,7 @@ fn killed_during_an_update_program_and_state_both_go_back() {
         let (world, provider) = lived_in();
         write(world.path("Home/broken"), "");
         world.lnk("agent stop").ok();
-        world
-            .lnk("agent harness update")
-            .env("LNK_TEST_KILL_AT", step)
-            .fails();
+        kill_update_at(&world, step);
         eventually("no process is left", || world.processes().is_empty());
         world.lnk("agent start").ok();
         assert_as_before(&world, &provider);
@@ -141,6 +149,45 @@ fn a_rollback_restores_program_and_state_and_keeps_what_was_gained() {
         assert_has(&provider.last().text(), gained);
     }
     assert_eq!(world.lnk("agent restart").json()["release"], "1.0");
+}
+
+#[test]
+fn a_second_rollback_does_not_destroy_what_the_first_set_aside() {
+    let (world, _provider) = lived_in();
+    for text in ["First report", "Second report"] {
+        world.lnk("agent harness update").ok();
+        write(world.harness_path("reports/tax.md"), text);
+        assert_has(&world.lnk("agent harness rollback").ok(), "Back on");
+    }
+    let saved = files_holding(&world.home().join("Link/Saved"), "First report");
+    assert_eq!(saved.len(), 1);
+    assert_eq!(
+        read(world.harness_path("../rolled-back-home/reports/tax.md")),
+        "Second report"
+    );
+}
+
+#[test]
+fn a_killed_rollback_keeps_the_newer_home_whatever_is_made_in_its_place() {
+    let (world, _provider) = lived_in();
+    world.lnk("agent harness update").ok();
+    write(world.harness_path("tax.md"), "Tax is due");
+    let rollback = world.lnk("agent harness rollback");
+    assert!(!rollback.env("LNK_TEST_KILL_AT", "restoring").succeeds());
+    world.exec("true").ok();
+    assert_eq!(world.lnk("agent start").json()["release"], "1.0");
+    assert_eq!(files_holding(&world.path(""), "Tax is due").len(), 1);
+}
+
+#[test]
+fn a_home_that_a_snapshot_cannot_hold_whole_is_not_put_at_risk() {
+    let (world, _provider) = lived_in();
+    let deep = world.harness_path(&"d/".repeat(130)).join("tax.md");
+    write(&deep, "Tax is due");
+    write(world.path("Home/broken"), "");
+    let error = world.lnk("agent harness update").fails();
+    assert_eq!(read(deep), "Tax is due");
+    assert_has(&error, "too many folders deep");
 }
 
 /// Has a plugin that offers an older OpenClaw, locked just now, fill the Store; and returns it.
@@ -236,10 +283,7 @@ fn journey_between_two_real_openclaw_releases() {
 fn an_export_after_a_killed_update_is_of_the_agent_as_it_was() {
     let (world, _provider) = lived_in();
     world.lnk("agent stop").ok();
-    world
-        .lnk("agent harness update")
-        .env("LNK_TEST_KILL_AT", "migrated")
-        .fails();
+    kill_update_at(&world, "migrated");
     write(world.harness_path("MEMORY.md"), "");
     world.lnk("agent create twin --from main").ok();
     assert_has(&read(world.path("../twin/Memory/fake/MEMORY.md")), "Miso");

@@ -96,6 +96,17 @@ pub fn footprint() -> Footprint {
             .map(String::from)
             .into(),
         state_variables: vec!["HERMES_HOME".into()],
+        disposable: [
+            "hermes-agent/venv",
+            "hermes-agent/node_modules",
+            "hermes-agent",
+            "node",
+        ]
+        .map(String::from)
+        .into(),
+        secrets: ["config.yaml*", "profiles/*/config.yaml*", "*mcp-tokens/*"]
+            .map(String::from)
+            .into(),
     }
 }
 

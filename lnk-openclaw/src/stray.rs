@@ -63,6 +63,8 @@ pub fn footprint() -> Footprint {
             ["~/.openclaw", "~/.openclaw-*", "~/.clawdbot"],
             &state.map(holds),
         ),
+        // An install that has not run yet has its program there, and may have the user's files.
+        Trace::each(Role::State, ["~/.openclaw"], &[holds("bin/openclaw")]),
         // A state folder's further agents.
         Trace::each(
             Role::State,
@@ -108,8 +110,6 @@ pub fn footprint() -> Footprint {
             ],
             &package,
         ),
-        // An install that has not run yet has only its program there.
-        Trace::each(Role::Program, ["~/.openclaw"], &[holds("bin/openclaw")]),
         Trace::each(Role::Program, ["/Applications/OpenClaw.app"], &[bundle]),
         Trace::each(
             Role::Leftover,
@@ -157,6 +157,26 @@ pub fn footprint() -> Footprint {
         state_variables: ["OPENCLAW_STATE_DIR", "OPENCLAW_HOME"]
             .map(String::from)
             .into(),
+        disposable: [
+            "bin/openclaw",
+            "lib/node_modules",
+            "tools/node",
+            "tools/node-v*",
+            "tools/cli-node",
+            "completions",
+        ]
+        .map(String::from)
+        .into(),
+        secrets: [
+            "openclaw.json*",
+            "clawdbot.json*",
+            "credentials/*",
+            "identity/*",
+            "devices/*",
+            "agents/*/auth*",
+        ]
+        .map(String::from)
+        .into(),
     }
 }
 

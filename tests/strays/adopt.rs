@@ -7,6 +7,7 @@ use super::{KEY, link, put, snapshot, stray_openclaw};
 use crate::chat::with_provider;
 use crate::support::terminal::Terminal;
 use crate::support::{Provider, World, assert_has, assert_lacks, files_holding, read, write};
+use crate::switch::skill;
 
 #[test]
 fn adopting_reaches_a_running_agents_model_and_takes_no_key() {
@@ -100,6 +101,33 @@ fn an_agent_is_made_from_a_workspace() {
         );
         assert!(!world.path("").exists());
     }
+}
+
+#[test]
+fn what_skills_share_comes_with_them_from_a_workspace_or_a_harness() {
+    let files = [
+        ("skills/notes/SKILL.md", &*skill("notes", "Keep them.")),
+        (
+            "skills/notes/run",
+            "cat \"$(dirname \"$0\")/../shared/store.py\"",
+        ),
+        ("skills/shared/store.py", "the store"),
+        ("skills/loose.py", ""),
+    ];
+    let run = |world: &World| world.exec("bash ../Skills/notes/run").ok();
+
+    let world = World::empty();
+    put(&world.home().join("work"), &files);
+    let made = world.lnk("agent create main --harness fake --model echo --from work");
+    let made = made.ok();
+    assert_has(&made, "1 skill.");
+    assert_has(&made, "loose.py lies in no skill's folder");
+    assert_eq!(run(&world), "the store");
+
+    let world = World::started();
+    put(&world.harness_path(""), &files);
+    world.switch("other").ok();
+    assert_eq!(run(&world), "the store");
 }
 
 #[test]

@@ -9,7 +9,7 @@ use std::process::Child;
 use nix::unistd::getuid;
 use serde_json::json;
 
-use super::{DELETE, UNIT, put, stray_openclaw};
+use super::{DELETE, UNIT, link, put, stray_openclaw};
 use crate::support::{
     Invocation, Machine, Tier, World, assert_has, assert_lacks, eventually, files_holding,
     files_in, read, write,
@@ -101,12 +101,38 @@ fn the_service_is_gone_before_a_file_is_touched() {
     assert!(!state.exists() && !home.join(UNIT).exists());
     assert_eq!(
         files_holding(&home.join("Link/Saved"), "Last words").len(),
-        1
+        2
     );
     assert!(read(home.join("calls")).ends_with(
         "--user disable --now -- openclaw-gateway.service\n\
          --user is-active -- openclaw-gateway.service\n--user daemon-reload\n"
     ));
+}
+
+#[test]
+fn a_unit_is_deleted_where_systemd_does_not_run() {
+    for is_running in [false, true] {
+        let world = World::empty();
+        let (home, state) = (world.home(), stray_openclaw(&world));
+        let wanted = home.join(UNIT.replace("user/", "user/default.target.wants/"));
+        write(home.join(UNIT), "ExecStart=/usr/bin/openclaw gateway");
+        link(home.join(UNIT), wanted.clone());
+        script(
+            world.system("/usr/bin/systemctl"),
+            r#"
+            case "$*" in
+                *is-system-running) echo offline;;
+                *) echo "Failed to connect to bus: No medium found" >&2;;
+            esac
+            exit 1"#,
+        );
+        // Started by hand, so nothing starts it again.
+        write(home.join("disabled"), "");
+        let gateway = is_running.then(|| Gateway::start(&world, "openclaw-gateway", &home));
+        world.lnk(DELETE).ok();
+        assert!(gateway.is_none_or(|mut gateway| !gateway.runs()));
+        assert!(!state.exists() && !home.join(UNIT).exists() && !wanted.is_symlink());
+    }
 }
 
 #[test]
@@ -174,6 +200,14 @@ fn what_needs_root_is_printed_and_a_running_system_service_stops_the_delete() {
     );
     assert_eq!(delete().json()["needs_root"], json!([remove]));
     assert!(!state.exists() && files_in(&units).len() == 2);
+
+    // Where systemd does not run, the command must not wait for it to agree.
+    script(
+        world.system("/usr/bin/systemctl"),
+        r#"[ "$1" = is-system-running ] && echo offline; exit 1"#,
+    );
+    let (_, only_remove) = remove.split_once(" && ").unwrap();
+    assert_eq!(delete().json()["needs_root"], json!([only_remove]));
     fs::set_permissions(&units, PermissionsExt::from_mode(0o755)).unwrap();
 }
 

@@ -19,6 +19,11 @@ pub struct Footprint {
     pub commands: Vec<String>,
     /// The variables that send a process to a state folder other than the usual one.
     pub state_variables: Vec<String>,
+    /// The programs and caches in a state folder, which a delete destroys; it saves the rest. `*`
+    /// stands for any text within a name.
+    pub disposable: Vec<String>,
+    /// The files in a state folder that hold keys, which a delete sets apart. `*` stands for any text.
+    pub secrets: Vec<String>,
 }
 
 /// One place to look.

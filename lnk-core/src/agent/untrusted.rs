@@ -1,6 +1,7 @@
 //! The core's only access to folders that a harness can write. It follows no link, and assumes
 //! that something is still writing.
 
+mod copy;
 mod sweep;
 mod tree;
 
@@ -13,8 +14,9 @@ use cap_fs_ext::{DirExt, FollowSymlinks, OpenOptionsFollowExt, OpenOptionsSyncEx
 use cap_std::ambient_authority;
 use cap_std::fs::{Dir, OpenOptions, Permissions};
 
+pub use self::copy::{Durability, copy_tree};
 pub use self::sweep::sweep;
-pub use self::tree::{Node, walk};
+pub use self::tree::{Node, unreadable, walk};
 
 /// Link does not go into folders that lie deeper than this.
 const MAX_DEPTH: usize = 128;
@@ -99,6 +101,17 @@ pub fn create_beneath(root: &Path, relative: &Path, bytes: &[u8]) -> io::Result<
         .open_with(name, OpenOptions::new().write(true).create_new(true))?
         .write_all(bytes)?;
     Ok(root.join(relative))
+}
+
+/// Renames what lies at `relative` to `to`, whose folder must be Link's own.
+pub fn move_from_beneath(root: &Path, relative: &Path, to: &Path) -> io::Result<()> {
+    let (folder, name) = descend(root, relative, |_, _| Ok(()))?;
+    let (parent, new_name) = to
+        .parent()
+        .zip(to.file_name())
+        .ok_or(io::ErrorKind::InvalidInput)?;
+    let parent = Dir::open_ambient_dir(parent, ambient_authority())?;
+    folder.rename(name, &parent, new_name)
 }
 
 /// The folder that holds the last part of `relative`, and that part.

@@ -12,6 +12,7 @@ use crate::confine::Confiner;
 use crate::plugin::Harness;
 use crate::report::Report;
 use crate::stray::{self, Contents, Survey};
+use crate::switch::Remarks;
 
 pub async fn run(
     call: &Invocation,
@@ -40,7 +41,7 @@ pub async fn run(
     if !agent.exists() {
         agent.create(&harness.name().parse::<Name>()?, None)?;
     }
-    let (value, text) = adopt(&agent, &contents).await?;
+    let (value, text) = describe(&agent, &contents, &contents.adopt(&agent).await?);
     super::memory::deliver(call, confiner, &agent).await?;
     call.console.result(&value, call.console.for_agent(&text))
 }
@@ -65,9 +66,9 @@ pub async fn read(
         .some()?)
 }
 
-/// Returns what was and was not taken, as JSON and as text.
-pub async fn adopt(agent: &Agent, contents: &Contents) -> Result<(Value, String), Report> {
-    let (remarks, taken) = (contents.adopt(agent).await?, contents.tally());
+/// What was and was not taken, as JSON and as text.
+pub fn describe(agent: &Agent, contents: &Contents, remarks: &Remarks) -> (Value, String) {
+    let taken = contents.tally();
     let memory = agent.memory().join(&contents.source);
     let not_taken = [&remarks.not_carried[..], &contents.left].concat();
 
@@ -90,14 +91,14 @@ pub async fn adopt(agent: &Agent, contents: &Contents) -> Result<(Value, String)
         .iter()
         .for_each(|line| row("not taken", line.clone()));
     let folder = &contents.folder;
-    Ok((
+    (
         json!({"agent": agent.name(), "from": folder, "taken": taken, "memory": memory, "kept_both": remarks.kept_both, "not_taken": not_taken}),
         format!(
             "Adopted from {}, which is unchanged: {taken}.\n{}",
             folder.display(),
             table(rows)
         ),
-    ))
+    )
 }
 
 /// Whether the agent has never run and is nobody yet, so that a stray is worth offering.
@@ -133,7 +134,7 @@ pub async fn offer(
         contents.tally()
     ));
     let text = match console.confirm("Copy that into this agent?") {
-        Ok(()) => adopt(agent, &contents).await?.1,
+        Ok(()) => describe(agent, &contents, &contents.adopt(agent).await?).1,
         Err(_) => format!(
             "To copy that into this agent, run `lnk agent harness adopt --harness {}`.",
             harness.name()

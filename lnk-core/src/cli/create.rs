@@ -6,11 +6,12 @@ use serde_json::json;
 
 use super::console::Console;
 use super::{Invocation, Outcome, adopt, export, model};
-use crate::agent::{Agent, AgentError, Name};
+use crate::agent::{Agent, Name};
 use crate::confine::Confiner;
 use crate::keys::Keys;
 use crate::model::ModelName;
 use crate::plugin::Harness;
+use crate::portable::{self, Consent, Restore, Staged};
 use crate::report::Report;
 
 #[derive(clap::Args)]
@@ -29,25 +30,25 @@ pub struct Args {
 
 pub async fn run(call: &Invocation, args: Args) -> Outcome {
     let agent = Agent::named(&call.layout, &args.name);
-    if agent.exists() {
-        return Err(AgentError::Exists(args.name).into());
-    }
+    agent.check_new()?;
     let confiner = Confiner::probe(&call.layout)?;
-    let (unpacked, workspace) = match args
-        .from
-        .as_deref()
-        .map(|source| Source::find(call, source))
-        .transpose()?
-    {
-        Some(Source::Agent(original)) => (Some(export::fork(call, &original, &agent).await?), None),
-        Some(Source::Archive(file)) => (Some(export::restore(call, file, &agent)?), None),
+    let source = args.from.as_deref().map(|from| Source::find(call, from));
+    let (mut staged, workspace) = match source.transpose()? {
+        Some(Source::Agent(original)) => {
+            let (fork, exported) =
+                portable::fork(&call.layout, &confiner, &original, &agent).await?;
+            export::note_left_out(call, &exported);
+            (Some(fork), None)
+        }
+        Some(Source::Archive(file)) => (Some(restore(call, file, &agent)?), None),
         Some(Source::Workspace(folder)) => (None, Some(folder)),
         None => (None, None),
     };
-    let inherited = unpacked
+    let inherited = staged
         .as_ref()
-        .map(|unpacked| unpacked.agent.config())
+        .map(|staged| staged.agent.config())
         .transpose()?;
+    let is_copy = inherited.is_some();
     let (harness, model) = inherited.map_or((Name::default_harness(), None), |config| {
         (config.harness, config.model)
     });
@@ -66,22 +67,31 @@ pub async fn run(call: &Invocation, args: Args) -> Outcome {
     if let Some(model) = &model {
         model::adopt_key(&keys, model)?;
     }
-    match unpacked {
-        None => agent.create(&harness, model.as_ref())?,
-        Some(unpacked) => {
-            let settings = unpacked.agent.config_file();
-            settings.set("harness", harness.as_str())?;
-            model
-                .iter()
-                .try_for_each(|model| settings.set("model", &model.to_string()))?;
-            unpacked.put_in_place(&agent).map_err(Report::plain)?;
-        }
+    // A folder that the user has prepared is filled where it lies.
+    if contents.is_some() && !agent.folder().exists() {
+        staged = Some(Staged::new(&call.layout, &agent)?);
     }
-
-    let (adopted, report) = match &contents {
-        Some(contents) => adopt::adopt(&agent, contents).await?,
+    let new = staged.as_ref().map_or(&agent, |staged| &staged.agent);
+    if is_copy {
+        new.config_file().switch(&harness, model.as_ref())?;
+    } else {
+        new.create(&harness, model.as_ref())?;
+    }
+    let remarks = match &contents {
+        Some(contents) => contents.adopt(new).await?,
         None => Default::default(),
     };
+    if let Some(staged) = staged
+        && let Some(remains) = staged.put_in_place(&call.layout)?
+    {
+        call.console.note(&format!(
+            "What an interrupted command had left in the agent's place is in {}",
+            remains.display()
+        ));
+    }
+    let (adopted, report) = contents
+        .map(|contents| adopt::describe(&agent, &contents, &remarks))
+        .unwrap_or_default();
 
     let next = Console {
         agent: args.name.clone(),
@@ -96,6 +106,22 @@ pub async fn run(call: &Invocation, args: Args) -> Outcome {
             agent.folder().display()
         ),
     )
+}
+
+fn restore(call: &Invocation, file: &Path, new: &Agent) -> Result<Staged, Report> {
+    let restore = Restore::open(&call.layout, file, new)?;
+    let mut consent = Consent::Withheld;
+    if let Some(grants) = restore.asks_for() {
+        let console = &call.console;
+        console.note(&format!(
+            "The archive asks for more than a new agent has:\n\n{grants}"
+        ));
+        match console.confirm("Grant all of that?") {
+            Ok(()) => consent = Consent::Given,
+            Err(_) => console.note("That was left out, and schedules are paused; --yes grants it."),
+        }
+    }
+    Ok(restore.finish(consent)?)
 }
 
 enum Source<'a> {

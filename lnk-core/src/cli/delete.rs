@@ -3,21 +3,20 @@
 use serde_json::json;
 
 use super::{Invocation, Outcome, export, service};
-use crate::keys::Keys;
-use crate::report::Report;
-use crate::supervisor::Lock;
+use crate::confine::Confiner;
+use crate::portable::{self, Archived};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Keep no archive of it
+    /// Keep nothing of it: no archive, and nothing in Saved/
     #[arg(long)]
     no_archive: bool,
 }
 
 pub async fn run(call: &Invocation, args: Args) -> Outcome {
-    let agent = call.agent()?;
+    let (agent, name) = (call.agent()?, &call.name);
     let ending = if args.no_archive {
-        "and keep no archive"
+        "and keep nothing of it"
     } else {
         "keeping an archive"
     };
@@ -26,36 +25,33 @@ pub async fn run(call: &Invocation, args: Args) -> Outcome {
         "Delete {folder}, with the agent's files, chats and memory, {ending}?"
     ))?;
     service::remove(call, &agent).await?;
-    let lock = Lock::take(&agent).await.map_err(Report::plain)?;
-    let _lock =
-        lock.ok_or_else(|| Report::new("the agent was started again, so it was not deleted"))?;
-
-    crate::update::recover_all(&agent)?;
-    let archives = call.layout.root.join("Archives");
-    let name = format!(
-        "{}-{}.tar.gz",
-        call.name,
-        jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S")
-    );
-    let archive = (!args.no_archive).then(|| archives.join(name));
-    if let Some(archive) = &archive {
-        fs_err::create_dir_all(&archives).map_err(Report::plain)?;
-        let saved = export::save(call, &agent, archive).await;
-        saved.map_err(|error| {
-            error.hint("nothing was deleted; --no-archive deletes it without an archive")
-        })?;
+    if args.no_archive {
+        portable::destroy(&call.layout, &agent).await?;
+        return call.console.result(
+            &json!({"agent": name, "archive": null, "saved": null}),
+            format!("Deleted {name}."),
+        );
     }
-    Keys::of(&call.layout, &agent).forget_own()?;
-    agent.delete()?;
-    let kept = archive.iter().map(|archive| {
+
+    let confiner = Confiner::probe(&call.layout)?;
+    let Archived {
+        archive,
+        saved,
+        exported,
+    } = portable::archive_and_delete(&call.layout, &confiner, &agent).await?;
+    export::note_left_out(call, &exported);
+    let mut text = format!(
+        "Deleted {name}.\n`lnk agent create {name} --from FILE` brings it back from {}\n",
+        archive.display()
+    );
+    text.extend(saved.iter().map(|saved| {
         format!(
-            "\n`lnk agent create {} --from FILE` brings it back from {}",
-            call.name,
-            archive.display()
+            "What an archive does not hold, such as the harnesses' homes, is in {}",
+            saved.display()
         )
-    });
+    }));
     call.console.result(
-        &json!({"agent": call.name, "archive": archive}),
-        format!("Deleted {}.{}", call.name, kept.collect::<String>()),
+        &json!({"agent": name, "archive": archive, "saved": saved}),
+        text,
     )
 }

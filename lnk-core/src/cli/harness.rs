@@ -32,7 +32,7 @@ pub enum Command {
         #[command(flatten)]
         which: Which,
     },
-    /// Remove a harness, inside Link and outside, having saved its memory, persona and skills
+    /// Remove a harness, inside Link and outside, moving all but its programs to Saved/
     Delete(Which),
 }
 

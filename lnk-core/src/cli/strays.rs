@@ -7,12 +7,13 @@ use serde_json::json;
 
 use super::console::table;
 use super::{Invocation, Outcome, adopt};
-use crate::agent::{Agent, Name};
+use crate::agent::Agent;
 use crate::confine::Confiner;
 use crate::plugin::Harness;
 use crate::report::Report;
-use crate::stray::{Contents, Fate, Found, Installed, Saved, Survey, size};
-use crate::supervisor::{Lock, client};
+use crate::stray::{Deletion, Fate, Found, Saved, SavedKind, Survey, size};
+
+const MOVED: &str = ", moved to Saved/";
 
 pub async fn show(call: &Invocation, confiner: &Confiner, harness: &Harness) -> Outcome {
     let agent = Agent::named(&call.layout, &call.name);
@@ -70,16 +71,12 @@ pub async fn show(call: &Invocation, confiner: &Confiner, harness: &Harness) -> 
 pub async fn delete(call: &Invocation, confiner: &Confiner, harness: &Harness) -> Outcome {
     let (layout, title) = (&call.layout, &harness.manifest.title);
     let agent = Agent::named(layout, &call.name);
-    let installed = Installed::find(layout, &agent, harness).map_err(Report::plain)?;
-    let survey = survey(call, confiner, harness);
+    let deletion = Deletion::plan(confiner, &agent, survey(call, confiner, harness));
+    let deletion = deletion.map_err(Report::plain)?;
+    let Deletion {
+        survey, installed, ..
+    } = &deletion;
     let doomed = Vec::from_iter(survey.found.iter().filter(|found| found.fate == Fate::Goes));
-    let read_strays = async || {
-        let mut all = Vec::new();
-        for state in survey.states().filter(|state| !state.stays()) {
-            all.push(Contents::read(layout, confiner, harness, &state.path).await?);
-        }
-        Ok::<_, Report>(all)
-    };
 
     let mut going = Vec::from_iter(
         survey
@@ -87,12 +84,15 @@ pub async fn delete(call: &Invocation, confiner: &Confiner, harness: &Harness) -
             .iter()
             .map(|process| row("running", process)),
     );
-    going.extend(doomed.iter().copied().map(describe));
+    going.extend(doomed.iter().map(|found| {
+        let [role, text] = describe(found);
+        [role, text + if found.is_saved { MOVED } else { "" }]
+    }));
     going.extend(installed.folder.iter().map(|path| {
         row(
             "home",
             format!(
-                "{}; {} is stopped first",
+                "{}{MOVED}; {} is stopped first",
                 sized(path, size(path)),
                 call.name
             ),
@@ -104,7 +104,7 @@ pub async fn delete(call: &Invocation, confiner: &Confiner, harness: &Harness) -
             .iter()
             .map(|path| row("release", sized(path, size(path)))),
     );
-    let mut staying = left_alone(&survey);
+    let mut staying = left_alone(survey);
     staying.extend(installed.shared_releases.iter().map(|release| {
         row(
             "release",
@@ -112,14 +112,17 @@ pub async fn delete(call: &Invocation, confiner: &Confiner, harness: &Harness) -
         )
     }));
     let mut plan = section("This will go", going.clone());
-    for contents in read_strays().await? {
-        let lost = contents.left.iter().map(|line| row("-", line)).collect();
+    for state in survey.states().filter(|state| !state.stays()) {
+        let left = deletion
+            .read(state)
+            .await
+            .map_or_else(|error| vec![error.message], |it| it.left);
         plan += &section(
             &format!(
-                "Memory, persona and skills are saved first. Not saved from {}",
-                contents.folder.display()
+                "Saved from {}, but not for `adopt` to take",
+                state.path.display()
             ),
-            lost,
+            left.iter().map(|line| row("-", line)).collect(),
         );
     }
     plan += &section("This stays", staying);
@@ -132,40 +135,15 @@ pub async fn delete(call: &Invocation, confiner: &Confiner, harness: &Harness) -
     if !going.is_empty() {
         call.console
             .confirm(&format!("Delete {title} as listed?"))?;
-        survey.stop().await?;
-        // Read again, since a harness may write as it stops.
-        for contents in read_strays()
-            .await?
-            .iter()
-            .filter(|contents| !contents.is_empty())
-        {
-            saved.push(Saved::stray(layout, contents).map_err(Report::plain)?);
-        }
-        let strays = saved.len();
-        let _stopped = match installed.folder {
-            Some(_) => Some(stop(&agent).await?),
-            None => None,
-        };
-        if agent.harness_home(harness.name()).exists() {
-            saved.push(
-                Saved::home(layout, confiner, &agent, &harness.name().parse::<Name>()?).await?,
-            );
-        }
-        // Said now, so that it is known even if a removal fails.
-        for (index, saved) in saved.iter().enumerate() {
+        let tell = |folder| {
             call.console
-                .note(&call.console.for_agent(&saved_line(saved, index < strays)));
-        }
-        for checkout in survey.remove(confiner).await? {
-            call.console.note(&format!(
-                "A git checkout inside it is kept in {}",
-                checkout.display()
-            ));
-        }
-        installed.remove().map_err(Report::plain)?;
+                .note(&call.console.for_agent(&saved_lines(&folder)));
+            saved.push(folder);
+        };
+        deletion.run(tell).await?;
         text = format!("Deleted {title}. The next start on it installs it afresh.\n");
     }
-    let for_root = Vec::from_iter(survey.found.iter().filter_map(Found::root_command));
+    let for_root = survey.root_commands().await;
     if !for_root.is_empty() {
         text += &format!("The rest needs root. Run:\n  {}", for_root.join("\n  "));
     }
@@ -212,13 +190,6 @@ pub async fn mention(call: &Invocation, starting: Option<&Agent>) {
     }
 }
 
-/// Keeps the agent stopped for as long as the lock is held.
-async fn stop(agent: &Agent) -> Result<Lock, Report> {
-    client::stop(agent).await?;
-    let lock = Lock::take(agent).await.map_err(Report::plain)?;
-    lock.ok_or_else(|| Report::new("the agent was started again, so nothing was removed"))
-}
-
 fn survey<'a>(call: &'a Invocation, confiner: &Confiner, harness: &'a Harness) -> Survey<'a> {
     let survey = Survey::take(&call.layout, confiner, harness);
     for refused in &survey.refused {
@@ -230,16 +201,27 @@ fn survey<'a>(call: &'a Invocation, confiner: &Confiner, harness: &'a Harness) -
     survey
 }
 
-fn saved_line(saved: &Saved, is_stray: bool) -> String {
-    let (from, to) = (saved.from.display(), saved.to.display());
-    let line = format!("The memory, persona and skills of {from} are saved in {to}");
-    match &saved.whole_because {
-        Some(cause) => {
-            format!("{from} is set aside in {to}, since not all of it could be carried: {cause}")
-        }
-        None if is_stray => format!("{line}, which `lnk agent harness adopt FOLDER` takes"),
-        None => line,
+fn saved_lines(saved: &Saved) -> String {
+    let mut text = format!(
+        "{} is saved in {}",
+        saved.from.display(),
+        saved.to.display()
+    );
+    text += match (saved.kind, &saved.whole_because) {
+        (SavedKind::Workspace, _) => ", which `lnk agent harness adopt FOLDER` takes",
+        (SavedKind::Home, None) => "; its memory, persona and skills stay with the agent",
+        _ => "",
+    };
+    if let Some(cause) = &saved.whole_because {
+        text += &format!("\n  Not all of it could be carried: {cause}");
     }
+    if let Some(keys) = &saved.keys {
+        text += &format!(
+            "\n  Its files that hold keys are apart, in {}",
+            keys.display()
+        );
+    }
+    text
 }
 
 fn describe(found: &Found) -> [String; 2] {

@@ -4,7 +4,7 @@ use link_plugin::files;
 use serde_json::json;
 
 use super::{Invocation, Outcome, service};
-use crate::agent::Agent;
+use crate::agent::{Agent, saved};
 use crate::keys::Keys;
 use crate::report::Report;
 use crate::update;
@@ -12,8 +12,9 @@ use crate::update;
 pub async fn run(call: &Invocation) -> Outcome {
     let layout = &call.layout;
     call.console.confirm(&format!(
-        "Stop every agent, and remove their services, the harnesses in {} and the keys in {}?",
+        "Stop every agent, and remove their services, the harnesses in {}, the added plugins in {} and the keys in {}?",
         layout.store.display(),
+        layout.plugins().display(),
         layout.secrets.display()
     ))?;
     let agents = Agent::all(layout)?;
@@ -26,7 +27,7 @@ pub async fn run(call: &Invocation) -> Outcome {
         .and_then(|()| files::remove(&layout.manifests()))
         .map_err(Report::plain)?;
 
-    let copies = ["Archives", "Saved"].map(|name| layout.root.join(name));
+    let copies = [saved::archives(layout), saved::root(layout)];
     let kept = Vec::from_iter(
         agents
             .iter()

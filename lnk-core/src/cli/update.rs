@@ -9,7 +9,7 @@ use crate::plugin::Harness;
 use crate::report::Report;
 use crate::supervisor::{Lock, client};
 use crate::switch::Carrier;
-use crate::update::{self, Releases};
+use crate::update::{self, Releases, RolledBack};
 
 pub async fn update(call: &Invocation, confiner: &Confiner, harness: &Harness) -> Outcome {
     let agent = call.agent()?;
@@ -51,24 +51,31 @@ pub async fn rollback(call: &Invocation, confiner: &Confiner, harness: &Harness)
     let releases = Releases::of(&agent, harness.name());
     let release = update::release_name(harness.name(), &releases.previous()?);
     let was_running = client::stop(&agent).await?;
-    {
+    let RolledBack { newer_home, saved } = {
         let lock = Lock::take(&agent).await.map_err(Report::plain)?;
         let _lock =
             lock.ok_or_else(|| Report::new("the agent was started again, so nothing was changed"))?;
         let mut carrier = Carrier::open(&call.layout, confiner, &agent).await?;
         releases.recover()?;
         carrier.leave_all_but("").await?;
-        releases.roll_back()?;
-    }
+        releases.roll_back(&call.layout)?
+    };
     if was_running {
         start::bring_up(call, &agent).await?;
     }
-    let text = format!(
-        "Back on {} {release}, until `lnk agent harness update`.",
-        harness.manifest.title
+    let mut text = format!(
+        "Back on {} {release}, until `lnk agent harness update`.\n\
+         Other files that the newer release had in its home are in {}\n",
+        harness.manifest.title,
+        newer_home.display()
+    );
+    text.extend(
+        saved
+            .iter()
+            .map(|saved| format!("Those from the rollback before are in {}", saved.display())),
     );
     call.console.result(
-        &json!({"harness": harness.name(), "release": release}),
+        &json!({"harness": harness.name(), "release": release, "newer_home": newer_home, "saved": saved}),
         call.console.for_agent(&text),
     )
 }

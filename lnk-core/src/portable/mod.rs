@@ -1,15 +1,22 @@
-//! An agent as one file: a `.tar.gz` with no secret and no program in it.
+//! An agent as one file, a `.tar.gz` with no secret and no program in it: exporting, restoring,
+//! forking and deleting.
 
+mod delete;
+mod export;
+mod grants;
 mod pack;
-mod settings;
+mod restore;
+mod staged;
 mod unpack;
 
 use std::io;
 use std::path::{Component, Path};
 
-pub use self::pack::{Scope, pack};
-pub use self::settings::Settings;
-pub use self::unpack::Unpacked;
+pub use self::delete::{Archived, archive_and_delete, destroy};
+pub use self::export::Exporter;
+pub use self::pack::Exported;
+pub use self::restore::{Consent, Restore, fork};
+pub use self::staged::Staged;
 use crate::journal::JournalError;
 
 /// The archive's first entry, which holds its format.
@@ -30,6 +37,9 @@ pub enum ArchiveError {
     #[error("the archive has format {0}, which this lnk does not know")]
     #[diagnostic(help("update lnk"))]
     UnknownFormat(u64),
+    #[error("this lnk cannot read its agent.toml: {0}")]
+    #[diagnostic(help("if a newer lnk wrote the archive, update lnk"))]
+    Settings(String),
     #[error("the archive holds {0:?}, which has no place in an agent's folder")]
     Misplaced(String),
     #[error("the agent is larger than an archive's limit of 8 GiB and 500,000 files")]

@@ -1,6 +1,6 @@
 //! Reading an archive, which may be anyone's.
 
-use std::io::{self, BufReader, Read};
+use std::io::{self, Read};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
 use std::time::{Duration, UNIX_EPOCH};
@@ -8,54 +8,13 @@ use std::time::{Duration, UNIX_EPOCH};
 use flate2::read::GzDecoder;
 use fs_err as fs;
 use tar::EntryType;
-use tempfile::TempDir;
 
-use super::{ArchiveError, CHATS, FORMAT, LABEL, Room, SETTINGS, may_travel, stays_in_home};
-use crate::agent::Agent;
-use crate::journal::Journal;
+use super::{ArchiveError, FORMAT, LABEL, Room, may_travel, stays_in_home};
 
 /// How much may come between two files' contents. The tar library reads a long name whole.
 const MAX_HEADER_BYTES: u64 = 1 << 20;
 
-/// An agent that is not in its place yet. Dropping it leaves nothing.
-pub struct Unpacked {
-    pub agent: Agent,
-    _staging: TempDir,
-}
-
-impl Unpacked {
-    /// Unpacks beside where `destination` will be.
-    pub fn from_archive(archive: impl Read, destination: &Agent) -> Result<Self, ArchiveError> {
-        let agents = destination.folder().with_file_name("");
-        fs::create_dir_all(&agents)?;
-        let staging = tempfile::Builder::new()
-            .prefix(".new-")
-            .permissions(PermissionsExt::from_mode(0o700))
-            .tempdir_in(agents)?;
-        let agent = destination.moved_to(staging.path());
-        extract(archive, staging.path())?;
-        if !agent.folder().join(SETTINGS).is_file() {
-            return Err(ArchiveError::NotAnAgent);
-        }
-        let chats = agent.folder().join(CHATS);
-        if chats.exists() {
-            Journal::open(&agent)?.read_history(BufReader::new(fs::File::open(&chats)?))?;
-            fs::remove_file(chats)?;
-        }
-        agent.make_folders()?;
-        Ok(Self {
-            agent,
-            _staging: staging,
-        })
-    }
-
-    /// Fails if anything is there by now.
-    pub fn put_in_place(self, destination: &Agent) -> io::Result<()> {
-        fs::rename(self.agent.folder(), destination.folder())
-    }
-}
-
-fn extract(archive: impl Read, folder: &Path) -> Result<(), ArchiveError> {
+pub fn extract(archive: impl Read, folder: &Path) -> Result<(), ArchiveError> {
     let allowance = std::cell::Cell::new(MAX_HEADER_BYTES);
     let mut tar = tar::Archive::new(Metered {
         inner: GzDecoder::new(archive),

@@ -4,18 +4,17 @@ use std::fmt;
 use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 use std::time::UNIX_EPOCH;
 
 use fs_err as fs;
 use link_plugin::asp::{Document, Kind, Skill};
 use link_plugin::files;
 use link_plugin::stray::{Read, Stray};
-use regex::Regex;
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 
 use super::StrayError;
+use super::secrets::{is_key_file, masked};
 use crate::agent::Agent;
 use crate::confine::Confiner;
 use crate::layout::Layout;
@@ -25,21 +24,6 @@ use crate::report::Report;
 use crate::switch::{Adopted, Remarks};
 use crate::text::{count, excerpt};
 
-/// Keys and tokens of the usual shapes, which people paste into notes and scripts.
-static SECRET: LazyLock<Regex> = LazyLock::new(|| {
-    let shapes = [
-        r"(?-u:\b)(sk-|xox[a-z]-|xapp-|gh[pousr]_|github_pat_|AIza)[A-Za-z0-9_-]{20,}",
-        r"(?-u:\b)AKIA[A-Z0-9]{16}",
-        r"[0-9]{8,10}:[A-Za-z0-9_-]{35}",
-        r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY-----.*?-----END [A-Z ]*PRIVATE KEY-----",
-    ];
-    Regex::new(&shapes.join("|")).expect("the pattern is valid")
-});
-/// The files in a skill that are there to hold them.
-static SECRET_FILE: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?i)(^|/)(\.env(\.local)?|\.netrc|(auth|credentials|secrets?|tokens?)(\.json)?|[^/]*\.(env|key|pem))$")
-        .expect("the pattern is valid")
-});
 const MAX_LINES: usize = 200;
 
 pub struct Contents {
@@ -141,6 +125,8 @@ impl Contents {
             skills: self
                 .skills
                 .iter()
+                // A folder that skills share is not one itself.
+                .filter(|skill| skill.files.keys().any(|name| name.as_str() == "SKILL.md"))
                 .map(|skill| skill.name.to_string())
                 .collect(),
         }
@@ -204,7 +190,7 @@ impl Contents {
         let mut skills = state.skills.unwrap_or_default().own;
         for Skill { name: skill, files } in &mut skills {
             files.retain(|name, file| {
-                if SECRET_FILE.is_match(name.as_str()) {
+                if is_key_file(name.as_str()) {
                     left.push(format!("{name} in the skill {skill}, which may hold keys"));
                     return false;
                 }
@@ -256,7 +242,7 @@ impl fmt::Display for Tally {
 
 /// The same for the same folder, and never a harness's. A new folder in an old one's place gets
 /// another, or what it lacks would count as forgotten.
-fn source_name(folder: &Path) -> String {
+pub(super) fn source_name(folder: &Path) -> String {
     let mut names = folder.iter().rev().map(|name| name.to_string_lossy());
     let name = names.find(|name| name != "workspace").unwrap_or_default();
     let words = name
@@ -272,11 +258,4 @@ fn source_name(folder: &Path) -> String {
         .chain_update(folder.as_os_str().as_encoded_bytes())
         .chain_update(born.as_nanos().to_le_bytes());
     format!("{stem}{}", hex::encode(&digest.finalize()[..3]))
-}
-
-/// The text without its keys, if it has any.
-fn masked(text: &str) -> Option<String> {
-    SECRET
-        .is_match(text)
-        .then(|| SECRET.replace_all(text, "[secret]").into())
 }

@@ -1,9 +1,11 @@
 //! Strays: installs of a harness that were made outside Link. Finding one, reading it, ending it.
 
 mod contents;
+mod delete;
+mod installed;
 mod path;
 mod process;
-mod remove;
+mod secrets;
 mod service;
 mod survey;
 
@@ -11,9 +13,11 @@ use std::io;
 use std::path::PathBuf;
 
 pub use self::contents::Contents;
+pub use self::delete::{Deletion, Saved, SavedKind};
+pub use self::installed::Installed;
 pub use self::path::size;
-pub use self::remove::{Installed, Saved};
 pub use self::survey::{Fate, Found, Survey, is_state_of};
+use crate::update::UpdateError;
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum StrayError {
@@ -29,6 +33,9 @@ pub enum StrayError {
         "stop whatever starts it, such as pm2, cron or a desktop app, and run this command again"
     ))]
     StillRunning(String),
+    #[error("cannot stop the agent, so nothing was removed: {0}")]
+    #[diagnostic(help("run `lnk agent stop`, and then this command again"))]
+    AgentRuns(String),
     #[error("{} is not a folder", .0.display())]
     NotAFolder(PathBuf),
     #[error("{} holds Link's own folders, which no plugin may read", .0.display())]
@@ -41,6 +48,9 @@ pub enum StrayError {
     Empty { folder: PathBuf, left: String },
     #[error("cannot list the running processes")]
     Processes(#[from] sysinfo::Error),
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Update(#[from] UpdateError),
     #[error(transparent)]
     Io(#[from] io::Error),
 }

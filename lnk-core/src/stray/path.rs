@@ -29,6 +29,11 @@ pub fn expand(base: &Path, pattern: &str, is_own: impl Fn(&str) -> bool) -> Vec<
     beneath(start.into_iter().collect(), &parts[fixed..])
 }
 
+/// What `pattern` names in `folder`, with no link on the way.
+pub fn inside(folder: &Path, pattern: &str) -> Vec<PathBuf> {
+    beneath(vec![folder.into()], &Vec::from_iter(pattern.split('/')))
+}
+
 fn beneath(start: Vec<PathBuf>, parts: &[&str]) -> Vec<PathBuf> {
     parts.iter().fold(start, |folders, part| {
         let folders = folders.iter().filter(|folder| is_folder(folder));
@@ -59,7 +64,6 @@ pub fn is_folder(path: &Path) -> bool {
 }
 
 pub fn shows(path: &Path, sign: &Sign, home: &Path) -> bool {
-    let inside = |name: &str| beneath(vec![path.into()], &Vec::from_iter(name.split('/')));
     let has = |found: Option<String>, text: &str| {
         let text = text
             .replace("{home}", &home.to_string_lossy())
@@ -67,11 +71,11 @@ pub fn shows(path: &Path, sign: &Sign, home: &Path) -> bool {
         found.is_some_and(|found| found.to_lowercase().contains(&text))
     };
     match sign {
-        Sign::Holds(name) => !inside(name).is_empty(),
+        Sign::Holds(name) => !inside(path, name).is_empty(),
         Sign::Mentions(text) => has(beginning(path), text),
-        Sign::HoldsMention { file, text } => {
-            inside(file).iter().any(|file| has(beginning(file), text))
-        }
+        Sign::HoldsMention { file, text } => inside(path, file)
+            .iter()
+            .any(|file| has(beginning(file), text)),
         Sign::LinksTo(text) => {
             let target = fs::read_link(path).ok();
             has(target.map(|target| target.to_string_lossy().into()), text)

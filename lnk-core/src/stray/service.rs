@@ -26,6 +26,14 @@ enum Manager {
     Launchd,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum State {
+    Stopped,
+    Running,
+    /// Its manager cannot be reached.
+    Unknown,
+}
+
 pub struct Service<'a> {
     found: &'a Found,
     manager: Manager,
@@ -54,9 +62,10 @@ impl<'a> Service<'a> {
         })
     }
 
-    /// Returns once its manager says that it is not running.
-    pub async fn stop(&self) -> Result<(), StrayError> {
-        let stopped = timeout(PATIENCE, self.try_stop()).await;
+    /// Returns once its manager says that it is not running. `is_idle` says that the harness
+    /// has no process, so that a manager which cannot be reached has nothing to stop.
+    pub async fn stop(&self, is_idle: bool) -> Result<(), StrayError> {
+        let stopped = timeout(PATIENCE, self.try_stop(is_idle)).await;
         let stopped = stopped.unwrap_or_else(|_| Err("it did not stop in six minutes".into()));
         stopped.map_err(|cause| StrayError::Service {
             unit: self.found.path.clone(),
@@ -68,8 +77,24 @@ impl<'a> Service<'a> {
     /// Tells systemd that the unit's file is gone. If that fails, it finds out at the next login.
     pub async fn forget(&self) {
         if self.manager != Manager::Launchd && self.found.fate == Fate::Goes {
+            // The links that enabled it are still there if systemd could not be reached.
+            let units = self.found.path.with_file_name("");
+            for link in path::inside(&units, &format!("*.wants/{}", self.name)) {
+                if link.is_symlink() && !link.exists() {
+                    std::fs::remove_file(link).ok();
+                }
+            }
             timeout(PATIENCE, self.run(&["daemon-reload"])).await.ok();
         }
+    }
+
+    /// Whether `systemctl` is installed on a machine that systemd does not run, as in a container.
+    pub async fn is_manager_offline(&self) -> bool {
+        if self.manager == Manager::Launchd {
+            return false;
+        }
+        let answer = timeout(PATIENCE, self.run(&["is-system-running"])).await;
+        matches!(answer, Ok(Ok(Some(output))) if output.stdout.trim_ascii() == b"offline")
     }
 
     pub fn stop_command(&self) -> String {
@@ -80,7 +105,7 @@ impl<'a> Service<'a> {
         }
     }
 
-    async fn try_stop(&self) -> Result<(), String> {
+    async fn try_stop(&self, is_idle: bool) -> Result<(), String> {
         let mut complaint = String::new();
         if self.manager != Manager::SystemdSystem || self.found.fate == Fate::Goes {
             // It fails for a service that is not loaded, so what counts is the state afterwards.
@@ -95,10 +120,11 @@ impl<'a> Service<'a> {
             1
         };
         for _ in 0..polls {
-            if self.is_stopped().await? {
-                return Ok(());
+            match self.state().await? {
+                State::Stopped => return Ok(()),
+                State::Unknown if is_idle || self.is_manager_offline().await => return Ok(()),
+                State::Unknown | State::Running => sleep(POLL).await,
             }
-            sleep(POLL).await;
         }
         Err(if complaint.is_empty() {
             "its manager does not say that it has stopped".into()
@@ -107,19 +133,20 @@ impl<'a> Service<'a> {
         })
     }
 
-    async fn is_stopped(&self) -> Result<bool, String> {
+    async fn state(&self) -> Result<State, String> {
         if self.manager == Manager::Launchd {
-            let printed = self.run(&["print", &self.name]).await?;
-            return Ok(printed.is_none_or(|printed| !printed.status.success()));
+            return Ok(match self.run(&["print", &self.name]).await? {
+                Some(printed) if printed.status.success() => State::Running,
+                _ => State::Stopped,
+            });
         }
         // Not the exit status, which is the same for a unit that waits to be restarted.
-        let state = self.run(&["is-active", "--", &self.name]).await?;
-        Ok(state.is_none_or(|state| {
-            matches!(
-                state.stdout.trim_ascii(),
-                b"inactive" | b"failed" | b"unknown"
-            )
-        }))
+        let answer = self.run(&["is-active", "--", &self.name]).await?;
+        Ok(match answer.as_ref().map(|it| it.stdout.trim_ascii()) {
+            None | Some(b"inactive" | b"failed" | b"unknown") => State::Stopped,
+            Some(b"") => State::Unknown,
+            Some(_) => State::Running,
+        })
     }
 
     fn program(&self) -> &'static [&'static str] {

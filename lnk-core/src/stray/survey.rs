@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::process::{self, Process};
 use super::service::Service;
 use super::{StrayError, as_root, path};
-use crate::agent::Agent;
+use crate::agent::{Agent, saved};
 use crate::confine::Confiner;
 use crate::layout::Layout;
 use crate::plugin::Harness;
@@ -44,20 +44,13 @@ pub struct Found {
     pub fate: Fate,
     /// Set if the path does not bear the harness's present name.
     pub former_name: Option<String>,
+    /// Whether it goes by being moved to `Saved/`, since it may hold the user's files.
+    pub is_saved: bool,
 }
 
 impl Found {
     pub fn stays(&self) -> bool {
         !matches!(self.fate, Fate::Goes | Fate::NeedsRoot)
-    }
-
-    /// What removes it, if that takes root.
-    pub fn root_command(&self) -> Option<String> {
-        let remove = as_root(["rm", "-rf", "--", &self.path.to_string_lossy()]);
-        (self.fate == Fate::NeedsRoot).then(|| match Service::of(self) {
-            Some(service) => format!("{} && {remove}", service.stop_command()),
-            None => remove,
-        })
     }
 }
 
@@ -107,30 +100,38 @@ impl<'a> Survey<'a> {
 
     /// Stops and disables the services, ends what runs without one, and sees that it stays ended.
     pub async fn stop(&self) -> Result<(), StrayError> {
+        let is_idle = self.processes()?.is_empty();
         for service in self.services() {
-            service.stop().await?;
+            service.stop(is_idle).await?;
         }
         process::end(|| self.processes()).await
     }
 
-    /// Removes what is still as it was when it was listed. It must have been stopped and saved.
-    /// Returns where the checkouts that lay inside it now are.
-    pub async fn remove(&self, confiner: &Confiner) -> Result<Vec<std::path::PathBuf>, StrayError> {
-        let mut kept = Vec::new();
-        let now = Self::take(self.layout, confiner, self.harness).found;
-        let services = Vec::from_iter(self.services());
-        for found in &self.found {
-            if found.fate == Fate::Goes && now.contains(found) {
-                if found.role == Role::State {
-                    kept.extend(super::remove::save_checkouts(self.layout, &found.path)?);
-                }
-                crate::agent::untrusted::remove_tree(&found.path)?;
-            }
-        }
-        for service in services {
+    /// For when the services' files are gone.
+    pub async fn forget_services(&self) {
+        for service in self.services() {
             service.forget().await;
         }
-        Ok(kept)
+    }
+
+    /// The commands that remove what only root can.
+    pub async fn root_commands(&self) -> Vec<String> {
+        let mut commands = Vec::new();
+        for found in self.found.iter().filter(|it| it.fate == Fate::NeedsRoot) {
+            let (path, saved) = (found.path.to_string_lossy(), saved::root(self.layout));
+            let remove = if found.is_saved {
+                as_root(["mv", "--", &path, &saved.to_string_lossy()])
+            } else {
+                as_root(["rm", "-rf", "--", &path])
+            };
+            commands.push(match Service::of(found) {
+                Some(service) if !service.is_manager_offline().await => {
+                    format!("{} && {remove}", service.stop_command())
+                }
+                _ => remove,
+            });
+        }
+        commands
     }
 
     fn services(&self) -> impl Iterator<Item = Service<'_>> {
@@ -178,6 +179,12 @@ impl<'a> Survey<'a> {
                 path,
                 fate,
                 former_name: (name != harness).then(|| name.into()),
+                is_saved: match trace.role {
+                    Role::State => true,
+                    // One without a sign is a folder of locks. Logs may have downloads beside them.
+                    Role::Leftover => !trace.signs.is_empty(),
+                    Role::Service | Role::Program | Role::Related => false,
+                },
             });
         }
     }

@@ -6,6 +6,7 @@
 //!   trial/       the snapshot to go back to; it exists only while a move is unfinished
 //!   previous/    the snapshot from before the last update
 //!   held.json    a release that is not to be tried again unasked, and why
+//!   rolled-back-home/   the home that the last rollback replaced
 //! ```
 
 mod roots;
@@ -20,9 +21,12 @@ use serde::{Deserialize, Serialize};
 
 pub use self::roots::{clear_store, is_needed_elsewhere, needed_by, remove_release, remove_unused};
 use self::snapshot::Snapshot;
-use crate::agent::{Agent, untrusted};
+use crate::agent::{Agent, saved, untrusted};
 use crate::journal::JournalError;
+use crate::layout::Layout;
 use crate::switch::checkpoint;
+
+const ROLLED_BACK: &str = "rolled-back-home";
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum UpdateError {
@@ -42,6 +46,14 @@ pub struct Held {
     /// Its folder's name in the Store.
     pub release: String,
     pub reason: String,
+}
+
+/// Where a rollback left the homes that it replaced.
+#[derive(Debug)]
+pub struct RolledBack {
+    pub newer_home: PathBuf,
+    /// The home that an earlier rollback replaced, now in `Saved/`.
+    pub saved: Option<PathBuf>,
 }
 
 /// One agent's releases of one harness.
@@ -109,12 +121,15 @@ impl<'a> Releases<'a> {
 
     /// Goes back to before the last update. What the agent has learned and said since is given to
     /// the old home at its next start.
-    pub fn roll_back(&self) -> Result<(), UpdateError> {
-        let previous = self.path("previous");
+    pub fn roll_back(&self, layout: &Layout) -> Result<RolledBack, UpdateError> {
+        let (previous, newer_home) = (self.path("previous"), self.path(ROLLED_BACK));
+        let label = format!("{}-{}", self.agent.name(), self.harness);
+        let saved = saved::set_home_aside(layout, &newer_home, &label)?;
         Snapshot::at(&previous, self).keep_gains()?;
         self.hold(&fs::read_link(self.path("release"))?, "it was rolled back")?;
         fs::rename(previous, self.path("trial"))?;
-        self.recover()
+        self.recover()?;
+        Ok(RolledBack { newer_home, saved })
     }
 
     /// The release that a rollback would go back to.
@@ -158,6 +173,25 @@ impl<'a> Releases<'a> {
     fn path(&self, name: &str) -> PathBuf {
         self.agent.harnesses().join(self.harness).join(name)
     }
+}
+
+/// The parts of a harness's folder that are not worth saving when it is removed.
+pub fn disposable() -> Vec<PathBuf> {
+    let records = [
+        "release",
+        "held.json",
+        "previous",
+        "snapshot.new",
+        "discarded",
+    ];
+    let caches = ["home", ROLLED_BACK]
+        .into_iter()
+        .flat_map(|home| saved::CACHES.map(|cache| Path::new(home).join(cache)));
+    records
+        .into_iter()
+        .map(PathBuf::from)
+        .chain(caches)
+        .collect()
 }
 
 /// The release's own name, from its folder's: `<harness>-<release>-<digest>`.

@@ -1,8 +1,7 @@
 //! A harness's home at one moment, with what Link then knew of it.
 
 use std::collections::BTreeMap;
-use std::io::{self, Read};
-use std::os::unix::fs::PermissionsExt;
+use std::io;
 use std::path::Path;
 
 use fs_err as fs;
@@ -10,15 +9,14 @@ use link_plugin::asp::Kind;
 use link_plugin::files;
 use serde::{Deserialize, Serialize};
 
-use super::{Releases, UpdateError, replace_link};
-use crate::agent::untrusted::{self, Node};
+use super::{ROLLED_BACK, Releases, UpdateError, replace_link};
+use crate::agent::saved;
+use crate::agent::untrusted::{self, Durability, Node};
 use crate::journal::{ChatKey, Journal};
 use crate::memory::{Base, Mirror};
 use crate::switch::checkpoint;
 
 const MAX_BYTES: u64 = 4 << 30;
-/// Caches that any harness may have, beside those that its manifest names.
-const DISPOSABLE: [&str; 3] = [".cache", ".npm", ".tmp"];
 
 #[derive(Default, Serialize, Deserialize)]
 struct Record {
@@ -44,12 +42,12 @@ impl<'a> Snapshot<'a> {
         untrusted::remove_tree(self.folder)?;
         replace_link(&self.folder.join("release"), release)?;
         let is_disposable = |path: &Path| {
-            DISPOSABLE
+            saved::CACHES
                 .into_iter()
                 .chain(disposable.iter().map(String::as_str))
                 .any(|name| path == Path::new(name))
         };
-        copy_tree(
+        copy_home(
             &agent.harness_home(harness),
             &self.folder.join("home"),
             is_disposable,
@@ -86,13 +84,13 @@ impl<'a> Snapshot<'a> {
             .link(&fs::read_link(self.folder.join("release"))?)?;
         if saved.exists() {
             if home.exists() {
-                // After a rollback it may hold files that only the user can tell the worth of.
-                let aside = if record.keeps_gains {
-                    self.releases.path("rolled-back-home")
-                } else {
-                    self.folder.join("failed")
-                };
-                untrusted::remove_tree(&aside)?;
+                // After a rollback it may hold files that only the user can tell the worth of. If
+                // those are set aside already, this home has been made since a kill.
+                let mut aside = self.releases.path(ROLLED_BACK);
+                if !record.keeps_gains || aside.exists() {
+                    aside = self.folder.join("failed");
+                    untrusted::remove_tree(&aside)?;
+                }
                 fs::rename(&home, aside)?;
             }
             checkpoint("restoring");
@@ -124,32 +122,20 @@ impl<'a> Snapshot<'a> {
     }
 }
 
-fn copy_tree(from: &Path, to: &Path, is_skipped: impl Fn(&Path) -> bool) -> io::Result<()> {
-    fs::create_dir_all(to)?;
+/// Fails for anything that cannot be read, which going back to the copy would lose.
+fn copy_home(from: &Path, to: &Path, is_skipped: impl Fn(&Path) -> bool) -> io::Result<()> {
+    let too_large =
+        || io::Error::other("the harness's home is larger than the 4 GiB that a snapshot may be");
     let mut room = MAX_BYTES;
-    untrusted::walk(from, &mut |path, node| {
-        match node {
-            _ if is_skipped(path) => return Ok(false),
-            Node::Folder => fs::create_dir(to.join(path))?,
-            Node::Link(target) => fs::os::unix::fs::symlink(target, to.join(path))?,
-            Node::File(file) => {
-                let original = file.metadata()?;
-                let too_large = || {
-                    io::Error::other(
-                        "the harness's home is larger than the 4 GiB that a snapshot may be",
-                    )
-                };
-                room = room.checked_sub(original.len()).ok_or_else(too_large)?;
-                let mut copy = fs::File::create_new(to.join(path))?;
-                io::copy(&mut file.take(original.len()), &mut copy)?;
-                copy.set_permissions(PermissionsExt::from_mode(
-                    original.permissions().mode() & 0o777,
-                ))?;
-                copy.file().set_modified(original.modified()?)?;
-                copy.sync_all()?;
-            }
-            Node::Other => {}
+    untrusted::copy_tree(from, to, Durability::Synced, |path, node| match node {
+        _ if is_skipped(path) => Ok(false),
+        Node::Unreadable => Err(untrusted::unreadable(&from.join(path))),
+        Node::File(file) => {
+            room = room
+                .checked_sub(file.metadata()?.len())
+                .ok_or_else(too_large)?;
+            Ok(true)
         }
-        Ok(true)
+        _ => Ok(true),
     })
 }

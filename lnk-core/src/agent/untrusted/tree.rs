@@ -1,5 +1,6 @@
 //! Reading a whole folder that a harness can write.
 
+use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -15,8 +16,16 @@ pub enum Node {
     /// Known to be a regular file.
     File(File),
     Link(PathBuf),
-    /// A socket, a pipe, or something that cannot be read.
-    Other,
+    /// A socket, a pipe or a device, which holds no data.
+    Special,
+    /// A file or folder that cannot be opened, or that lies too deep.
+    Unreadable,
+}
+
+/// A folder that is open and has been listed.
+struct Listing {
+    folder: Dir,
+    names: Vec<OsString>,
 }
 
 /// Calls `visit` with everything beneath `root`, by its relative path, each folder before what it
@@ -25,61 +34,76 @@ pub fn walk(
     root: &Path,
     visit: &mut impl FnMut(&Path, Node) -> io::Result<bool>,
 ) -> io::Result<()> {
-    walk_from(
-        &Dir::open_ambient_dir(root, ambient_authority())?,
-        Path::new(""),
-        visit,
-    )
+    let listing = Dir::open_ambient_dir(root, ambient_authority()).and_then(Listing::of);
+    let listing = listing.map_err(|error| match error.kind() {
+        io::ErrorKind::PermissionDenied => unreadable(root),
+        kind => io::Error::new(kind, format!("cannot list {}: {error}", root.display())),
+    })?;
+    listing.walk(Path::new(""), visit)
 }
 
-fn walk_from(
-    folder: &Dir,
-    at: &Path,
-    visit: &mut impl FnMut(&Path, Node) -> io::Result<bool>,
-) -> io::Result<()> {
-    let mut names: Vec<_> = folder
-        .entries()?
-        .map(|entry| Ok(entry?.file_name()))
-        .collect::<io::Result<_>>()?;
-    names.sort();
-    for name in names {
-        let path = at.join(&name);
-        // Whatever it is now, it may be something else by the time that it is opened.
-        let Ok(seen) = folder.symlink_metadata(&name) else {
-            continue;
-        };
-        if seen.is_dir()
-            && path.iter().count() < MAX_DEPTH
-            && let Ok(inner) = folder.open_dir_nofollow(&name)
-        {
-            if visit(&path, Node::Folder)? {
-                walk_from(&inner, &path, visit)?;
-            }
-            continue;
-        }
-        let node = if seen.is_symlink() {
-            folder.read_link_contents(&name).ok().map(Node::Link)
-        } else {
-            let open = || {
-                folder
-                    .open_with(
-                        &name,
-                        OpenOptions::new()
-                            .read(true)
-                            .follow(FollowSymlinks::No)
-                            .nonblock(true),
-                    )
-                    .ok()
-            };
-            let file = seen
-                .is_file()
-                .then(open)
-                .flatten()
-                .map(cap_std::fs::File::into_std);
-            file.filter(|file| file.metadata().is_ok_and(|opened| opened.is_file()))
-                .map(Node::File)
-        };
-        visit(&path, node.unwrap_or(Node::Other))?;
+/// Names a [`Node::Unreadable`], with the remedy.
+pub fn unreadable(path: &Path) -> io::Error {
+    let name = path.to_string_lossy();
+    let cause = if path.iter().count() >= MAX_DEPTH {
+        format!("{name} lies too many folders deep; move it up")
+    } else {
+        let quoted = shell_words::quote(&name);
+        format!("{name} cannot be read; `chmod -R u+rX {quoted}` makes it readable")
+    };
+    io::Error::new(io::ErrorKind::PermissionDenied, cause)
+}
+
+impl Listing {
+    fn of(folder: Dir) -> io::Result<Self> {
+        let names = folder.entries()?.map(|entry| Ok(entry?.file_name()));
+        let mut names = names.collect::<io::Result<Vec<_>>>()?;
+        names.sort();
+        Ok(Self { folder, names })
     }
-    Ok(())
+
+    fn walk(
+        &self,
+        at: &Path,
+        visit: &mut impl FnMut(&Path, Node) -> io::Result<bool>,
+    ) -> io::Result<()> {
+        for name in &self.names {
+            let path = at.join(name);
+            let (node, inner) = match self.open(name, path.iter().count()) {
+                Ok(opened) => opened,
+                Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
+                Err(_) => (Node::Unreadable, None),
+            };
+            if visit(&path, node)?
+                && let Some(inner) = inner
+            {
+                inner.walk(&path, visit)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn open(&self, name: &OsStr, depth: usize) -> io::Result<(Node, Option<Self>)> {
+        // Whatever it is now, it may be something else by the time that it is opened.
+        let seen = self.folder.symlink_metadata(name)?;
+        let node = if seen.is_dir() && depth < MAX_DEPTH {
+            let inner = Self::of(self.folder.open_dir_nofollow(name)?)?;
+            return Ok((Node::Folder, Some(inner)));
+        } else if seen.is_dir() {
+            Node::Unreadable
+        } else if seen.is_symlink() {
+            Node::Link(self.folder.read_link_contents(name)?)
+        } else if seen.is_file() {
+            let mut options = OpenOptions::new();
+            options.read(true).follow(FollowSymlinks::No).nonblock(true);
+            let file = self.folder.open_with(name, &options)?.into_std();
+            match file.metadata()?.is_file() {
+                true => Node::File(file),
+                false => Node::Special,
+            }
+        } else {
+            Node::Special
+        };
+        Ok((node, None))
+    }
 }

@@ -1,0 +1,122 @@
+//! Deleting an agent. What its archive does not hold is moved to `Saved/`.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use fs_err as fs;
+
+use super::export::{ExportError, Exporter};
+use super::pack::Exported;
+use crate::agent::scratch::Scratch;
+use crate::agent::{Agent, saved};
+use crate::confine::Confiner;
+use crate::keys::{KeyError, Keys};
+use crate::layout::Layout;
+use crate::memory::Memory;
+use crate::supervisor::Lock;
+use crate::switch::checkpoint;
+use crate::update;
+
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+pub enum DeleteError {
+    #[error("the agent was started again, so it was not deleted")]
+    Restarted,
+    #[error("nothing was deleted, since no archive could be made")]
+    NotArchived {
+        source: ExportError,
+        #[help]
+        hint: String,
+    },
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Keys(#[from] KeyError),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+#[derive(Debug)]
+pub struct Archived {
+    pub archive: PathBuf,
+    /// Where the rest of the agent's folder now is: its harnesses' and tools' homes, Link's
+    /// records, and whatever else has no place in an archive.
+    pub saved: Option<PathBuf>,
+    pub exported: Exported,
+}
+
+/// Deletes a stopped agent, destroying only its secrets and caches.
+pub async fn archive_and_delete(
+    layout: &Layout,
+    confiner: &Confiner,
+    agent: &Agent,
+) -> Result<Archived, DeleteError> {
+    let _lock = Lock::take(agent).await?.ok_or(DeleteError::Restarted)?;
+    let time = jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S");
+    let archive = unused(
+        &saved::archives(layout),
+        &format!("{}-{time}", agent.name()),
+    );
+    let export = async {
+        update::recover_all(agent)?;
+        fs::create_dir_all(saved::archives(layout))?;
+        let exporter = Exporter::open(layout, confiner, agent).await?;
+        Ok((exporter.save(&archive).await?, exporter))
+    };
+    // Held to the end, so that no note is added that the archive lacks.
+    let (exported, _exporter) = export.await.map_err(not_archived)?;
+
+    let mut disposable = Vec::from_iter(exported.whole().map(PathBuf::from));
+    disposable.extend(caches(agent)?);
+    Keys::of(layout, agent).forget_own()?;
+    let saved = saved::set_aside(layout, agent.folder(), agent.name().as_str(), &disposable)?;
+    Ok(Archived {
+        archive,
+        saved,
+        exported,
+    })
+}
+
+/// Deletes a stopped agent, and keeps nothing of it.
+pub async fn destroy(layout: &Layout, agent: &Agent) -> Result<(), DeleteError> {
+    let _lock = Lock::take(agent).await?.ok_or(DeleteError::Restarted)?;
+    // Waits for a command that is writing. An agent too broken for that is still deleted.
+    let _memory = Memory::open(agent).await.ok();
+    Keys::of(layout, agent).forget_own()?;
+    // Renamed first, so that a kill leaves no half of an agent.
+    let trash = Scratch::new_in(&layout.agents())?;
+    fs::rename(agent.folder(), trash.path().join("agent"))?;
+    checkpoint("deleting");
+    Ok(())
+}
+
+fn not_archived(source: ExportError) -> DeleteError {
+    let otherwise = "--no-archive deletes the agent and keeps nothing of it";
+    let hint = miette::Diagnostic::help(&source)
+        .map_or_else(|| otherwise.into(), |own| format!("{own}; {otherwise}"));
+    DeleteError::NotArchived { source, hint }
+}
+
+/// An agent may be deleted, restored and deleted again within a second.
+fn unused(folder: &Path, stem: &str) -> PathBuf {
+    let mut path = folder.join(format!("{stem}.tar.gz"));
+    for number in 2.. {
+        if !path.exists() {
+            break;
+        }
+        path = folder.join(format!("{stem}-{number}.tar.gz"));
+    }
+    path
+}
+
+/// What can be made again in the harnesses' and tools' folders, by path in the agent's.
+fn caches(agent: &Agent) -> io::Result<Vec<PathBuf>> {
+    let mut parts = Vec::new();
+    for harness in agent.names_in(&agent.harnesses())? {
+        let folder = Path::new("Harnesses").join(harness.as_str());
+        parts.extend(update::disposable().iter().map(|part| folder.join(part)));
+    }
+    for tool in agent.names_in(&agent.folder().join("Tools"))? {
+        let home = Path::new("Tools").join(tool.as_str());
+        parts.extend(saved::CACHES.map(|cache| home.join(cache)));
+    }
+    Ok(parts)
+}

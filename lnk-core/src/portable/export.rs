@@ -1,0 +1,167 @@
+//! Exporting an agent, which changes nothing of it.
+//!
+//! What its harnesses hold of their own is carried into a scratch copy of its persona, memory and
+//! skills, and that copy is what is packed.
+
+use std::fs::File;
+use std::io;
+use std::path::Path;
+
+use fs_err as fs;
+
+use super::pack::{self, Entries, Exported, Scope};
+use super::{ArchiveError, SETTINGS};
+use crate::agent::scratch::Scratch;
+use crate::agent::untrusted::{self, Durability, Node};
+use crate::agent::{Agent, ConfigError};
+use crate::confine::Confiner;
+use crate::layout::Layout;
+use crate::memory::{Memory, MemoryError};
+use crate::plugin::Harness;
+use crate::report::Report;
+use crate::supervisor::Lock;
+use crate::switch::{self, Carrier};
+use crate::update::{self, Releases, UpdateError};
+
+/// The folders that a carry writes in, beside the documents at the top.
+const CARRIED: [&str; 3] = ["Memory", "Skills", "Withheld"];
+/// The records of earlier carries, in `.lnk/`. Never a database: closing it after a copy would
+/// drop this process's locks on it.
+const RECORDS: [&str; 3] = ["adopted.json", "mirror", "unreadable"];
+
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+pub enum ExportError {
+    #[error("the harness is being updated")]
+    #[diagnostic(help("try again when `lnk agent status` says running"))]
+    Updating,
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Archive(#[from] ArchiveError),
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Config(#[from] ConfigError),
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Memory(#[from] MemoryError),
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Update(#[from] UpdateError),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+/// Keeps the agent's memory still for as long as it lives.
+pub struct Exporter<'a> {
+    layout: &'a Layout,
+    confiner: &'a Confiner,
+    agent: &'a Agent,
+    _memory: Memory<'a>,
+}
+
+impl<'a> Exporter<'a> {
+    pub async fn open(
+        layout: &'a Layout,
+        confiner: &'a Confiner,
+        agent: &'a Agent,
+    ) -> Result<Self, ExportError> {
+        if Releases::of(agent, agent.config()?.harness.as_str()).is_moving() {
+            let _lock = Lock::take(agent).await?.ok_or(ExportError::Updating)?;
+            update::recover_all(agent)?;
+        }
+        Ok(Self {
+            layout,
+            confiner,
+            agent,
+            _memory: Memory::open(agent).await?,
+        })
+    }
+
+    /// Writes the whole agent to `path`, which exists only once it is whole.
+    pub async fn save(&self, path: &Path) -> Result<Exported, ExportError> {
+        let scratch = Scratch::new_in(&self.layout.agents())?;
+        let (file, staged) = scratch.stage_file(path)?;
+        let exported = self.write(Scope::Whole, &file).await?;
+        fs::rename(staged, path)?;
+        Ok(exported)
+    }
+
+    pub(super) async fn write(&self, scope: Scope, out: &File) -> Result<Exported, ExportError> {
+        let scratch = Scratch::new_in(&self.layout.agents())?;
+        let copy = self.agent.working_copy(&scratch.path().join("agent"));
+        let mut exported = Exported::default();
+        let mut entries = pack::entries(self.agent, scope, &mut exported)?;
+
+        self.note_new_homes().await?;
+        self.copy_state(&entries, &copy, &mut exported)?;
+        // A harness stands as it was after its last turn, which is still worth having.
+        exported.not_carried = self.carry_into(&copy).await.unwrap_or_else(|error| {
+            let cause = error.message;
+            vec![format!("what the harnesses hold of their own: {cause}")]
+        });
+        let mut carried = pack::entries(&copy, Scope::Fork, &mut Exported::default())?;
+        entries.append(&mut carried);
+
+        pack::pack(self.agent, entries, scope, out, &mut exported)?;
+        Ok(exported)
+    }
+
+    /// A visit makes a new home look used, so the agent itself must learn of it first: it would
+    /// otherwise take that home's emptiness for the harness having forgotten everything.
+    async fn note_new_homes(&self) -> io::Result<()> {
+        for name in self.agent.names_in(&self.agent.harnesses())? {
+            // The carry meets the same failure, and names it.
+            if self.agent.harness_home(name.as_str()).is_dir()
+                && let Ok(harness) = Harness::find(self.layout, self.confiner, &name).await
+            {
+                switch::note_if_new(self.agent, &harness).ok();
+            }
+        }
+        Ok(())
+    }
+
+    /// Copies no link, through which the carry would write to the original.
+    fn copy_state(
+        &self,
+        entries: &Entries,
+        copy: &Agent,
+        exported: &mut Exported,
+    ) -> Result<(), ExportError> {
+        copy.make_folders()?;
+        for (name, path) in entries {
+            let to = copy.folder().join(name);
+            if name == SETTINGS {
+                // Not the file, which an editor may be halfway through saving.
+                fs::write(&to, self.agent.config_with_text()?.0)?;
+                File::open(to)?.set_modified(fs::metadata(path)?.modified()?)?;
+            } else if name.ends_with(".md") && path.is_file() {
+                fs::copy(path, to)?;
+            } else if CARRIED.contains(&name.as_str()) {
+                untrusted::copy_tree(path, &to, Durability::Temporary, |inner, node| {
+                    let is_plain = matches!(node, Node::Folder | Node::File(_));
+                    if !is_plain {
+                        exported.leave_out(self.agent, &Path::new(name).join(inner), node);
+                    }
+                    Ok(is_plain)
+                })?;
+            }
+        }
+        for name in RECORDS {
+            let (from, to) = (self.agent.private().join(name), copy.private().join(name));
+            if from.is_dir() {
+                untrusted::copy_tree(&from, &to, Durability::Temporary, |_, node| {
+                    Ok(!matches!(node, Node::Link(_)))
+                })?;
+            } else if from.is_file() {
+                fs::copy(from, to)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns what could not be carried.
+    async fn carry_into(&self, copy: &Agent) -> Result<Vec<String>, Report> {
+        let mut carrier = Carrier::open(self.layout, self.confiner, copy).await?;
+        carrier.leave_all_but("").await?;
+        Ok(carrier.remarks.not_carried)
+    }
+}

@@ -1,0 +1,144 @@
+//! Making a new agent of an archive or of another agent.
+
+use std::fs::File;
+use std::io::{self, BufReader, Read, Seek};
+use std::path::{Path, PathBuf};
+
+use fs_err as fs;
+
+use super::export::{ExportError, Exporter};
+use super::grants::{self, Grants};
+use super::pack::{Exported, Scope};
+use super::staged::{StageError, Staged};
+use super::{ArchiveError, CHATS, SETTINGS, unpack};
+use crate::agent::{Agent, Config, ConfigError};
+use crate::confine::Confiner;
+use crate::journal::Journal;
+use crate::layout::Layout;
+
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+pub enum RestoreError {
+    #[error("cannot restore {}: {cause}", file.display())]
+    #[diagnostic(forward(cause))]
+    Archive { file: PathBuf, cause: ArchiveError },
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Export(#[from] ExportError),
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Stage(#[from] StageError),
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Config(#[from] ConfigError),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+/// The user's answer to what an archive asks for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Consent {
+    Given,
+    Withheld,
+}
+
+/// An archive that is unpacked, and cannot become an agent before the user has answered.
+pub struct Restore {
+    staged: Staged,
+    config: Config,
+    grants: Grants,
+}
+
+impl Restore {
+    pub fn open(layout: &Layout, file: &Path, new: &Agent) -> Result<Self, RestoreError> {
+        let staged = Staged::new(layout, new)?;
+        let read = || {
+            unpack_into(File::open(file)?, &staged.agent)?;
+            read_settings(&staged.agent)
+        };
+        let (config, grants) = read().map_err(|cause| RestoreError::Archive {
+            file: file.into(),
+            cause,
+        })?;
+        Ok(Self {
+            staged,
+            config,
+            grants,
+        })
+    }
+
+    /// What the archive asks for beyond what a new agent has, as TOML.
+    pub fn asks_for(&self) -> Option<String> {
+        self.grants.describe()
+    }
+
+    pub fn finish(self, consent: Consent) -> Result<Staged, RestoreError> {
+        let now = crate::schedule::now();
+        // What has run is not in an archive, so a one-off whose time has passed would run again.
+        let is_past = |name: &str| {
+            let mut schedules = self.config.schedules.iter();
+            schedules.any(|(its, job)| its.as_str() == name && job.timing.next_after(now).is_none())
+        };
+        let file = self.staged.agent.config_file();
+        file.edit("the archive's settings", |settings| {
+            // Settings of nothing but grants must not end up empty.
+            let harness = toml_edit::value(self.config.harness.as_str());
+            settings.entry("harness").or_insert(harness);
+            grants::drop_connections(settings);
+            grants::pause_schedules(settings, is_past);
+            if consent == Consent::Withheld {
+                self.grants.withhold(settings);
+            }
+        })?;
+        Ok(self.staged)
+    }
+}
+
+/// The same persona, memory, skills and settings, with no chats, files or connections, and with
+/// the schedules paused. `source` is only read.
+pub async fn fork(
+    layout: &Layout,
+    confiner: &Confiner,
+    source: &Agent,
+    new: &Agent,
+) -> Result<(Staged, Exported), RestoreError> {
+    let staged = Staged::new(layout, new)?;
+    let mut archive = tempfile::tempfile_in(layout.agents())?;
+    let exporter = Exporter::open(layout, confiner, source).await?;
+    let exported = exporter.write(Scope::Fork, &archive).await?;
+    archive.rewind()?;
+    unpack_into(archive, &staged.agent).map_err(ExportError::from)?;
+    staged.agent.config_file().edit("connections", |settings| {
+        grants::drop_connections(settings);
+        grants::pause_schedules(settings, |_| true);
+    })?;
+    Ok((staged, exported))
+}
+
+fn unpack_into(archive: impl Read, agent: &Agent) -> Result<(), ArchiveError> {
+    unpack::extract(archive, agent.folder())?;
+    if !agent.folder().join(SETTINGS).is_file() {
+        return Err(ArchiveError::NotAnAgent);
+    }
+    let chats = agent.folder().join(CHATS);
+    if chats.exists() {
+        Journal::open(agent)?.read_history(BufReader::new(fs::File::open(&chats)?))?;
+        fs::remove_file(chats)?;
+    }
+    Ok(agent.make_folders()?)
+}
+
+/// A setting that this lnk does not know refuses the archive: it may be a limit.
+fn read_settings(agent: &Agent) -> Result<(Config, Grants), ArchiveError> {
+    let (text, config) = agent.config_with_text().map_err(|error| match error {
+        ConfigError::Mistake { line, reason, .. } => {
+            ArchiveError::Settings(format!("line {line}: {reason}"))
+        }
+        ConfigError::UnknownFormat { format, .. } => {
+            ArchiveError::Settings(format!("it has format {format}"))
+        }
+        ConfigError::Missing(_) => ArchiveError::Settings("it is empty".into()),
+        other => ArchiveError::Io(io::Error::other(other)),
+    })?;
+    let grants = Grants::of(text.parse().map_err(io::Error::other)?, &config);
+    Ok((config, grants))
+}

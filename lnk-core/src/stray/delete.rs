@@ -1,0 +1,196 @@
+//! Deleting a harness, inside Link and outside. Only programs, services and caches are destroyed.
+//!
+//! A stray becomes one folder in `Saved/`:
+//!
+//! ```text
+//! SOUL.md, MEMORY.md, skills/ …   a workspace without keys, which can be adopted
+//! files/                          the stray's own folder
+//! keys/                           those of its files that hold keys
+//! ```
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use fs_err as fs;
+use link_plugin::stray::Role;
+use serde::Serialize;
+
+use super::{Contents, Fate, Found, Installed, StrayError, Survey, contents, path, secrets};
+use crate::agent::{Agent, Name, saved, untrusted};
+use crate::confine::Confiner;
+use crate::report::Report;
+use crate::supervisor::{Lock, client};
+use crate::switch::Carrier;
+use crate::update::{self, Releases};
+
+/// Where a folder was put instead of being destroyed.
+#[derive(Debug, Serialize)]
+pub struct Saved {
+    pub from: PathBuf,
+    pub to: PathBuf,
+    pub kind: SavedKind,
+    /// Where its files that hold keys are, if it has any.
+    pub keys: Option<PathBuf>,
+    /// Why not all of its memory, persona and skills could be read out of it.
+    pub whole_because: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum SavedKind {
+    /// A stray's folder, as one that can be adopted.
+    Workspace,
+    /// A stray's folder with nothing to adopt, or its logs.
+    Files,
+    /// The harness's home in Link.
+    Home,
+}
+
+pub struct Deletion<'a> {
+    pub confiner: &'a Confiner,
+    pub agent: &'a Agent,
+    pub survey: Survey<'a>,
+    pub installed: Installed,
+}
+
+impl<'a> Deletion<'a> {
+    pub fn plan(confiner: &'a Confiner, agent: &'a Agent, survey: Survey<'a>) -> io::Result<Self> {
+        Ok(Self {
+            confiner,
+            agent,
+            installed: Installed::find(survey.layout, agent, survey.harness)?,
+            survey,
+        })
+    }
+
+    /// What a stray's state folder holds.
+    pub async fn read(&self, state: &Found) -> Result<Contents, Report> {
+        let Survey {
+            layout, harness, ..
+        } = self.survey;
+        Contents::read(layout, self.confiner, harness, &state.path).await
+    }
+
+    /// Stops, saves and removes. `tell` hears of each folder as it is saved, so that its place is
+    /// known even if a later step fails.
+    pub async fn run(&self, mut tell: impl FnMut(Saved)) -> Result<(), StrayError> {
+        self.survey.stop().await?;
+        let _stopped = match self.installed.folder {
+            Some(_) => Some(self.stop_agent().await?),
+            None => None,
+        };
+        // Only what is still as it was when the user saw the list.
+        let now = Survey::take(self.survey.layout, self.confiner, self.survey.harness).found;
+        let listed = self.survey.found.iter().filter(|found| !found.stays());
+        let (kept, destroyed): (Vec<_>, Vec<_>) = listed
+            .filter(|found| now.contains(found))
+            .partition(|found| found.is_saved);
+
+        // All are read before any moves, since one may lie inside another.
+        let mut copies = Vec::new();
+        for found in &kept {
+            copies.push(self.copy_workspace(found).await?);
+        }
+        for (found, copy) in kept.iter().zip(copies) {
+            self.move_files(found, copy)?
+                .into_iter()
+                .for_each(&mut tell);
+        }
+        for found in destroyed.iter().filter(|found| found.fate == Fate::Goes) {
+            untrusted::remove_tree(&found.path)?;
+        }
+        self.survey.forget_services().await;
+
+        if let Some(folder) = &self.installed.folder {
+            self.save_home(folder)
+                .await?
+                .into_iter()
+                .for_each(&mut tell);
+        }
+        Ok(self.installed.remove_releases()?)
+    }
+
+    /// Keeps the agent stopped for as long as the lock is held.
+    async fn stop_agent(&self) -> Result<Lock, StrayError> {
+        let stop = async { Ok::<_, Report>(client::stop(self.agent).await?) };
+        stop.await
+            .map_err(|error| StrayError::AgentRuns(error.message))?;
+        let lock = Lock::take(self.agent).await?;
+        lock.ok_or_else(|| StrayError::AgentRuns("it was started again".into()))
+    }
+
+    async fn copy_workspace(&self, found: &Found) -> io::Result<Saved> {
+        let mut copy = Saved {
+            from: found.path.clone(),
+            to: saved::new_folder(self.survey.layout, &contents::source_name(&found.path))?,
+            kind: SavedKind::Files,
+            keys: None,
+            whole_because: None,
+        };
+        if found.role == Role::State {
+            match self.read(found).await {
+                Ok(contents) if contents.is_empty() => {}
+                Ok(contents) => {
+                    contents.save(&copy.to)?;
+                    copy.kind = SavedKind::Workspace;
+                }
+                Err(error) => copy.whole_because = Some(error.message),
+            }
+        }
+        Ok(copy)
+    }
+
+    fn move_files(&self, found: &Found, mut copy: Saved) -> io::Result<Option<Saved>> {
+        let (footprint, from) = (&self.survey.harness.manifest.footprint, &found.path);
+        let (files, keys) = (copy.to.join("files"), copy.to.join("keys"));
+        // It is gone by now if it lay inside another.
+        if found.fate == Fate::Goes && from.symlink_metadata().is_ok() {
+            let mut to = files.clone();
+            if !path::is_folder(from) {
+                fs::create_dir(&files)?;
+                to.extend(from.file_name());
+            }
+            let disposable = programs_in(from, &footprint.disposable);
+            saved::move_in(self.survey.layout, from, &to, &disposable)?;
+            secrets::set_apart(&files, &keys, &footprint.secrets, &footprint.disposable)?;
+            saved::unless_empty(files)?;
+        }
+        copy.keys = keys.exists().then_some(keys);
+        Ok(saved::unless_empty(copy.to.clone())?.map(|_| copy))
+    }
+
+    /// Brings the memory, persona and skills into the agent's folder, and sets the home aside. A
+    /// home that cannot give them up does not stop that: a broken one is what people come to delete.
+    async fn save_home(&self, folder: &Path) -> Result<Option<Saved>, StrayError> {
+        let (layout, harness) = (self.survey.layout, self.survey.harness.name());
+        // What an interrupted update did to the home is not the agent's memory.
+        Releases::of(self.agent, harness).recover()?;
+        let carry = async {
+            if !self.agent.harness_home(harness).exists() {
+                return Ok(None);
+            }
+            let mut carrier = Carrier::open(layout, self.confiner, self.agent).await?;
+            carrier.leave_for_good(&harness.parse::<Name>()?).await?;
+            Ok::<_, Report>(carrier.remarks.not_carried.into_iter().next())
+        };
+        let whole_because = carry.await.unwrap_or_else(|error| Some(error.message));
+        let label = format!("{}-{harness}", self.agent.name());
+        let to = saved::set_aside(layout, folder, &label, &update::disposable())?;
+        Ok(to.map(|to| Saved {
+            from: folder.into(),
+            to,
+            kind: SavedKind::Home,
+            keys: None,
+            whole_because,
+        }))
+    }
+}
+
+/// What `patterns` name in a state folder, but for git checkouts, which may hold the user's work.
+fn programs_in(state: &Path, patterns: &[String]) -> Vec<PathBuf> {
+    let named = patterns.iter().flat_map(|it| path::inside(state, it));
+    named
+        .filter(|program| program.join(".git").symlink_metadata().is_err())
+        .filter_map(|program| Some(program.strip_prefix(state).ok()?.into()))
+        .collect()
+}
