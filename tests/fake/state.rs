@@ -100,7 +100,7 @@ pub fn export(place: &Place, kinds: &[Kind]) -> io::Result<State> {
                 let sessions = carry::walk(&home.join("sessions"), &mut drop)?
                     .into_iter()
                     .filter_map(|path| {
-                        // A file that is still being written has another kind of name.
+                        // Marks, and files that are still being written, have other names.
                         let name = hex::decode(path.file_name()?.as_encoded_bytes()).ok()?;
                         Some(Session {
                             id: String::from_utf8(name).unwrap(),
@@ -155,19 +155,16 @@ pub fn import(place: &Place, state: State) -> io::Result<Imported> {
     for session in state.sessions.into_iter().flatten() {
         let path = home.join("sessions").join(hex::encode(&session.id));
         let mut history: Vec<Value> = files::read_json(&path)?;
-        let taken = history
-            .iter()
-            .filter_map(|message| message["turn"].as_i64())
-            .max();
-        for exchange in session
-            .exchanges()
-            .into_iter()
-            .filter(|exchange| Some(exchange.turn) > taken)
-        {
-            history
-                .push(json!({"role": "user", "content": exchange.message, "turn": exchange.turn}));
-            history.push(json!({"role": "assistant", "content": exchange.answer}));
+        let mark = path.with_extension("taken");
+        let mut taken: Option<i64> = files::read_json(&mark)?;
+        for exchange in session.exchanges() {
+            if Some(exchange.turn) > taken {
+                history.push(json!({"role": "user", "content": exchange.message}));
+                history.push(json!({"role": "assistant", "content": exchange.answer}));
+                taken = Some(exchange.turn);
+            }
         }
+        files::write(&mark, json!(taken).to_string())?;
         files::write(&path, json!(history).to_string())?;
     }
     Ok(imported)
