@@ -31,6 +31,14 @@ fn send_prints_the_answer_and_nothing_else() {
 }
 
 #[test]
+fn a_message_without_send_gets_the_command_that_sends_it() {
+    World::empty()
+        .lnk("agent chat hello")
+        .arg("it's me")
+        .fails_with(r"`lnk agent chat send hello 'it'\''s me'`");
+}
+
+#[test]
 fn chats_are_kept_apart_listed_and_shown_while_stopped() {
     let (world, provider) = with_provider();
     world.send("about cats").ok();

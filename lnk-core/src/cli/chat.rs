@@ -21,6 +21,8 @@ use crate::text::local_time;
 
 /// As a shell reports Ctrl-C.
 const INTERRUPTED: u8 = 130;
+/// As for any other mistake in the arguments.
+const USAGE: u8 = 2;
 const MOST_NOTICES: u32 = 10;
 
 #[derive(clap::Args)]
@@ -49,22 +51,35 @@ enum Command {
         #[arg(long, default_value_t = 100)]
         last: u32,
     },
+    /// A message that was typed without `send`.
+    #[command(external_subcommand)]
+    Unknown(Vec<String>),
 }
 
 pub async fn run(call: &Invocation, args: Args) -> Outcome {
-    let agent = call.agent()?;
     match args.command {
-        None => converse(call, &agent, &args.chat).await,
+        None => converse(call, &call.agent()?, &args.chat).await,
         Some(Command::Send { text }) => {
             let text = if text == ["-"] {
                 read_stdin()?
             } else {
                 text.join(" ")
             };
-            send(call, &agent, &args.chat, text).await
+            send(call, &call.agent()?, &args.chat, text).await
         }
-        Some(Command::List) => list(call, &agent),
-        Some(Command::Show { key, last }) => show(call, &agent, &key.unwrap_or(args.chat), last),
+        Some(Command::List) => list(call, &call.agent()?),
+        Some(Command::Show { key, last }) => {
+            show(call, &call.agent()?, &key.unwrap_or(args.chat), last)
+        }
+        Some(Command::Unknown(words)) => {
+            let error =
+                Report::new("`chat` takes no message itself, only `send`, `list` or `show`");
+            let words = shell_words::join(words);
+            call.console.error(&error.hint(format!(
+                "to send that, run `lnk agent chat send {words}`; to talk, run `lnk agent chat`"
+            )));
+            Ok(USAGE.into())
+        }
     }
 }
 
