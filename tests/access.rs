@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::symlink;
 
-use crate::phone::fakes::{Phone, Service};
+use crate::phone::fakes::{Note, Phone, Place, Service};
 use crate::portable::archive;
 use crate::sandbox::{ask_proxy, on_each_machine, upstream_proxy};
 use crate::support::{World, assert_has, assert_lacks, eventually, read, serve, write};
@@ -52,6 +52,70 @@ fn with_ask_a_listed_host_passes_and_another_is_put_to_the_owner() {
         &world.exec(&ask_proxy("CONNECT 203.0.113.3:443")).ok(),
         "not among the agent's hosts",
     );
+}
+
+#[test]
+fn with_a_group_busy_too_a_host_is_put_to_the_owner_alone() {
+    let mut world = World::fake();
+    let (proxy, seen) = upstream_proxy();
+    world.env.push(("HTTPS_PROXY".into(), proxy.into()));
+    world.env.push(("NO_PROXY".into(), "127.0.0.1".into()));
+    let phone = Phone::connected(Service::Telegram, &mut world);
+    let group = format!("--group={}", phone.facts.group);
+    phone.connect(&world).arg(group).arg("--yes").ok();
+    world.lnk("agent config set network ask").ok();
+    world.lnk("agent start").ok();
+    phone.post(Note {
+        place: Place::Group,
+        mentions_bot: true,
+        ..Note::new("!busy")
+    });
+    eventually("the group is busy", || world.path("Home/busy").exists());
+
+    // An address reserved for documentation, which only the test's own proxy is asked for.
+    write(
+        world.path("Home/reach"),
+        ask_proxy("CONNECT 203.0.113.1:443"),
+    );
+    let question = phone.ask("!sh bash reach");
+    assert_has(&question.text, "wants to reach 203.0.113.1");
+    assert_eq!(question.place, Place::Direct);
+    assert_has(&phone.ask("once").text, "You chose: once");
+    assert_has(&phone.next().text, "far end");
+    assert_eq!(seen.try_iter().count(), 1);
+}
+
+#[test]
+fn a_turn_that_is_kept_alive_cannot_keep_a_share() {
+    let world = World::started();
+    write(world.home().join("work/file"), "shared text");
+    write(world.home().join("more/file"), "");
+    world.lnk("agent share add work").ok();
+    let script = format!("!sh cat '{}/work/file'", world.home().display());
+    assert_eq!(world.send(&script).ok(), "shared text\n");
+    let busy = world.send_to("other", "!busy").spawn();
+    eventually("it is busy", || world.path("Home/busy").exists());
+
+    // Not even behind a restart that has no deadline.
+    let adding = world.lnk("agent share add more").spawn();
+    crate::sleep::wait_for(&world, "starting");
+    world.lnk("agent share remove work").ok();
+    assert_has(&busy.fails(), "access was taken away");
+    adding.ok();
+    assert_lacks(&world.send(&script).ok(), "shared text");
+}
+
+#[test]
+fn closing_a_network_that_was_opened_without_a_restart_ends_the_harness() {
+    let world = World::fake();
+    world.lnk("agent config set network none").ok();
+    world.lnk("agent start").ok();
+    let before = world.fakes();
+    world.lnk("agent config set network ask").ok();
+    assert_eq!(world.fakes(), before);
+    // Only that ends the connections that it has opened since.
+    world.lnk("agent config set network none").ok();
+    assert_ne!(world.fakes(), before);
 }
 
 #[test]
@@ -227,8 +291,10 @@ fn a_share_is_taken_away_even_if_the_agent_then_cannot_start() {
     write(world.home().join("work/file"), "");
     world.lnk("agent share add work").ok();
     write(world.path("Contract.md"), "@enforce Instructions.md");
-    world.lnk("agent share remove work").fails();
-    assert_eq!(world.status()["state"], "failed");
+    world
+        .lnk("agent share remove work")
+        .fails_with("cannot be part of the contract");
+    crate::sleep::wait_for(&world, "failed");
     eventually("only the supervisor is left", || {
         world.processes().len() == 1
     });

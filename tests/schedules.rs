@@ -104,6 +104,58 @@ fn after_days_asleep_one_run_catches_up_and_stale_jobs_do_not_fire() {
 }
 
 #[test]
+fn jobs_go_on_after_the_clock_was_a_month_ahead() {
+    let mut world = World::fake();
+    with_clock(&mut world);
+    set_clock(&world, "2026-06-01T08:00:10Z");
+    world.lnk("agent start").ok();
+    let runs = |job| world.turns(&format!("schedule:{job}")).len();
+    let wait_for_run = |at: &str| {
+        eventually(&format!("all have run at {at}"), || {
+            listed(&world).iter().all(|job| {
+                job["last"]
+                    .as_str()
+                    .is_some_and(|last| last.starts_with(at))
+                    && job["last_outcome"] == "ok"
+            })
+        });
+    };
+    add_cron(&world, "cron", "* * * * *");
+    set_clock(&world, "2026-07-01T08:00:10Z");
+    wait_for_run("2026-07-01");
+    world.lnk("agent schedule add made-then --every 1m x").ok();
+
+    // The clock runs on by itself, so each job comes due within a minute.
+    set_clock(&world, "2026-06-01T08:05:57Z");
+    let soon = |job: &Value| job["next"].as_str().unwrap().starts_with("2026-06-01T08:0");
+    assert!(listed(&world).iter().all(soon));
+    wait_for_run("2026-06-01");
+    assert!(runs("cron") >= 2 && runs("made-then") >= 1);
+}
+
+#[test]
+fn a_time_that_has_run_does_not_run_again_when_the_clock_is_set_back() {
+    let (world, provider, phone) = at("2026-06-01T08:00+02");
+    add_cron(&world, "daily", "0 9 * * *");
+    set_clock(&world, "2026-06-01T09:00:05+02");
+    phone.next();
+
+    set_clock(&world, "2026-06-01T08:50+02");
+    assert_eq!(listed(&world)[0]["next"], "2026-06-02T07:00:00Z");
+    for (witness, time) in [("first", "08:55"), ("second", "09:05")] {
+        add_cron(
+            &world,
+            witness,
+            &format!("{} {} * * *", &time[3..], &time[..2]),
+        );
+        set_clock(&world, &format!("2026-06-01T{time}:05+02"));
+        phone.next();
+        assert_has(&provider.last().text(), &format!("schedule \"{witness}\""));
+    }
+    assert_eq!(world.turns("schedule:daily").len(), 1);
+}
+
+#[test]
 fn a_job_with_nothing_to_say_is_quiet_and_a_failing_one_is_told_of_once() {
     let (world, provider, phone) = at("2026-06-01T08:00+02");
     add_cron(&world, "post", "0 9 * * *");

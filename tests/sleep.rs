@@ -3,7 +3,8 @@
 use crate::schedules::{set_clock, with_clock};
 use crate::support::{World, assert_has, eventually, write};
 
-fn wait_for(world: &World, state: &str) {
+#[track_caller]
+pub fn wait_for(world: &World, state: &str) {
     eventually(&format!("it is {state}"), || {
         world.status()["state"] == state
     });
@@ -31,7 +32,17 @@ fn it_does_not_sleep_while_a_background_command_runs() {
         .send("!sh (until test -e go; do sleep 0.1; done; touch finished) &>/dev/null & echo begun")
         .ok();
     world.lnk("agent config set sleep_after 1s").ok();
-    std::thread::sleep(std::time::Duration::from_secs(3));
+    // Once an agent that starts later has fallen asleep, `main` has had its chance.
+    world
+        .lnk("agent create twin --harness fake --model echo")
+        .ok();
+    world
+        .lnk("agent config set sleep_after 1s --agent twin")
+        .ok();
+    world.lnk("agent start --agent twin").ok();
+    eventually("an idle twin sleeps", || {
+        world.lnk("agent list").json()[1]["state"] == "asleep"
+    });
     assert_eq!(world.status()["state"], "running");
     write(world.path("Home/go"), "");
     wait_for(&world, "asleep");

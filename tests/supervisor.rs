@@ -1,5 +1,9 @@
 //! The harness's life: crashes, kills, stops and neighbours.
 
+mod control;
+mod messages;
+mod recovery;
+
 use std::net::TcpListener;
 
 use nix::sys::signal::Signal;
@@ -26,15 +30,18 @@ fn a_harness_that_always_exits_is_retried_with_growing_delays_and_then_fails() {
     );
     assert_has(&world.lnk("agent start").fails(), "the port is taken");
 
-    assert_eq!(read(world.harness_path("starts")).lines().count(), 5);
+    assert!(read(world.harness_path("starts")).lines().count() >= 5);
     let logs = world.logs();
     let delays = Vec::from_iter(
         logs.lines()
             .filter_map(|line| Some(line.split_once("restarting in ")?.1)),
     );
     assert_eq!(delays, ["500ms", "1s", "2s", "4s"]);
-    let status = world.status();
-    assert_eq!(status["state"], "failed");
+    let mut status = world.status();
+    eventually("it is between two tries", || {
+        status = world.status();
+        status["state"] == "failed"
+    });
     assert_has(
         status["error"]["message"].as_str().unwrap(),
         "the port is taken",
@@ -105,7 +112,7 @@ fn detached_children_end_with_a_crash_a_stop_and_a_killed_supervisor() {
             eventually("it sleeps", || sleepers(&world) == 1);
         };
         detach();
-        world.send("!die").fails();
+        world.send("!die").fails_with("cut off");
         assert_eq!(sleepers(&world), 0);
 
         detach();
@@ -152,7 +159,7 @@ fn after_kill_9_the_running_turn_is_reported_and_the_waiting_one_runs() {
     eventually("the second waits", || world.turns("cli:main").len() == 2);
     world.kill_supervisor();
     assert_has(&running.fails(), "went away");
-    waiting.fails();
+    assert_has(&waiting.fails(), "went away");
 
     world.lnk("agent start").ok();
     eventually("the second is answered", || {

@@ -6,11 +6,13 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use link_plugin::acp::{Incoming, MAX_LINE_BYTES, Peer, SESSION_CANCEL, SESSION_UPDATE};
 use link_plugin::files;
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
+use tokio::time::sleep;
 
 static IS_BROKEN: AtomicBool = AtomicBool::new(false);
 
@@ -115,7 +117,7 @@ impl Turn {
                 let (turn, name) = (self.clone(), name.to_owned());
                 tokio::spawn(async move {
                     while !PathBuf::from(&name).exists() {
-                        tokio::time::sleep(std::time::Duration::from_millis(20)).await;
+                        sleep(Duration::from_millis(20)).await;
                     }
                     turn.say(&name);
                     turn.say(" is there");
@@ -126,7 +128,27 @@ impl Turn {
                 std::io::stdout()
                     .write_all(&vec![b'x'; MAX_LINE_BYTES + (1 << 20)])
                     .ok();
-                std::thread::sleep(std::time::Duration::MAX);
+                std::thread::sleep(Duration::MAX);
+            }
+            // Ends the turn, and then sends that many messages of its own.
+            ("!chatter", count) => {
+                self.say("done");
+                let (turn, count) = (self.clone(), count.parse().unwrap());
+                tokio::spawn(async move {
+                    for _ in 0..count {
+                        sleep(Duration::from_millis(1500)).await;
+                        turn.say("blah");
+                    }
+                    std::fs::write("chattered", "").unwrap();
+                });
+            }
+            // Keeps the turn alive for ever.
+            ("!busy", _) => {
+                std::fs::write("busy", "").unwrap();
+                loop {
+                    self.update(json!({"sessionUpdate": "plan", "entries": []}));
+                    sleep(Duration::from_millis(100)).await;
+                }
             }
             ("!silent", _) => {}
             // Ends this turn, and every later one, without a word.

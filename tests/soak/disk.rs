@@ -23,6 +23,10 @@ pub fn ran_in_own_namespace() -> bool {
     };
     let probe = unshare().arg("true").output();
     if !probe.is_ok_and(|probe| probe.status.success()) {
+        assert!(
+            env::var_os("CI").is_none(),
+            "CI must allow a mount namespace, or nothing there tests a full disk"
+        );
         // Not `eprintln`, which a passing test hides.
         let notice = b"soak: this machine allows no mount namespace, so the disk is not filled\n";
         io::stderr().write_all(notice).unwrap();

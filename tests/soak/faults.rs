@@ -77,7 +77,7 @@ impl Fault {
                 world.switch(if is_on_fake { "other" } else { "fake" }).ok();
             }
         }
-        // As a service manager would. After five crashes in a row the agent waits for this.
+        // As a service manager would, after a kill of the supervisor.
         eventually("it starts", || world.lnk("agent start").succeeds());
     }
 }

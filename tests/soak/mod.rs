@@ -3,6 +3,7 @@
 mod audit;
 mod disk;
 mod faults;
+mod full_disk;
 mod traffic;
 mod weather;
 

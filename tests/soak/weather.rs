@@ -63,7 +63,8 @@ async fn intercept(State(weather): State<Weather>, request: Request, next: Next)
     let (parts, body) = request.into_parts();
     let mark = weather.note(&text(body).await);
     // The provider behind keeps every request, so it is given a small one.
-    let small = Body::from(json!({"model": "claude-sonnet-4-6"}).to_string());
+    let small = json!({"model": "claude-sonnet-4-6", "max_tokens": 100, "stream": true, "messages": [{"role": "user", "content": "Go on."}]});
+    let small = Body::from(small.to_string());
     let (parts, body) = next
         .run(Request::from_parts(parts, small))
         .await

@@ -14,6 +14,7 @@ use super::courier::Courier;
 use super::line::Line;
 use super::pairing::Pairing;
 use super::service::{Fault, MAX_DOWNLOAD_BYTES, Messenger, Service};
+use super::text::Rich;
 use super::{Backoff, ConnectionState, ConnectionStatus, Credential, Health, Hear, Vault};
 use crate::agent::{Agent, Connection, Settings};
 use crate::journal::{Attachment, ChatKey, Journal};
@@ -25,7 +26,10 @@ use crate::sync::Shared;
 const STEADY: Duration = Duration::from_secs(30);
 /// How long a stop waits for the last answers to go out.
 const LAST_POST: Duration = Duration::from_secs(3);
-const DOWNLOAD_TRIES: usize = 5;
+/// How often a download, or a message that is not stored, is tried.
+const TRIES: usize = 5;
+/// It fits in one message on every service.
+const MAX_NOTICE_CHARS: usize = 900;
 
 pub struct Bridge {
     layout: Layout,
@@ -123,6 +127,21 @@ impl Bridge {
         Some(guard)
     }
 
+    /// Sends a short notice past the outbox, for when the journal cannot be written.
+    pub fn send_unstored(&self, chat: &ChatKey, text: &str) {
+        let Some((line, messenger)) = self.carrier(chat) else {
+            return;
+        };
+        let Some(to) = line.address(chat) else { return };
+        let notice = Rich::plain(crate::text::excerpt(text, MAX_NOTICE_CHARS));
+        let nonce = hex::encode(rand::random::<[u8; 6]>());
+        self.tasks.spawn(async move {
+            if let Err(fault) = with_retries(|| messenger.send(&to, &notice, &nonce)).await {
+                tracing::warn!("{}: {}", line.service, Report::from(fault).message);
+            }
+        });
+    }
+
     pub async fn download(
         &self,
         chat: &ChatKey,
@@ -134,16 +153,7 @@ impl Bridge {
         if attachment.size > Some(MAX_DOWNLOAD_BYTES as u64) {
             return Err(Fault::too_large().into());
         }
-        let mut backoff = Backoff::default();
-        for _ in 1..DOWNLOAD_TRIES {
-            match messenger.download(&attachment.reference).await {
-                Err(fault @ (Fault::Passing(_) | Fault::RateLimit(_))) => {
-                    sleep(backoff.after(&fault)).await
-                }
-                settled => return Ok(settled?),
-            }
-        }
-        Ok(messenger.download(&attachment.reference).await?)
+        Ok(with_retries(|| messenger.download(&attachment.reference)).await?)
     }
 
     pub fn status(&self) -> Vec<ConnectionStatus> {
@@ -238,6 +248,21 @@ impl Bridge {
             _task: AbortOnDropHandle::new(task),
         })
     }
+}
+
+async fn with_retries<T, Attempt>(attempt: impl Fn() -> Attempt) -> Result<T, Fault>
+where
+    Attempt: Future<Output = Result<T, Fault>>,
+{
+    let mut backoff = Backoff::default();
+    for _ in 1..TRIES {
+        let wait = match attempt().await {
+            Err(fault @ (Fault::Passing(_) | Fault::RateLimit(_))) => backoff.after(&fault),
+            settled => return settled,
+        };
+        sleep(wait).await;
+    }
+    attempt().await
 }
 
 async fn carry(line: Arc<Line>, messenger: Arc<dyn Messenger>, closing: CancellationToken) {

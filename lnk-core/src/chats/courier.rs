@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 use super::files;
@@ -10,7 +10,7 @@ use super::line::Line;
 use super::service::{Address, Fault, File, Messenger, Result};
 use super::text::Rich;
 use super::{Backoff, FIRST_WAIT};
-use crate::journal::{ChatKey, Content, Letter};
+use crate::journal::{ChatKey, Content, JournalError, Letter};
 use crate::report::Report;
 
 /// A longer answer goes as a file, rather than as dozens of messages.
@@ -77,7 +77,7 @@ impl Courier<'_> {
                 .unwrap_or_default();
             match self.deliver(&to, &letter).await {
                 Ok(()) => {
-                    line.journal.delivered(letter.id)?;
+                    until_recorded(|| line.journal.delivered(letter.id)).await;
                     delivered = true;
                 }
                 Err(fault) => {
@@ -135,7 +135,7 @@ impl Courier<'_> {
                 sent => sent?,
             }
             if index as usize + 1 < parts.len() {
-                self.line.journal.sent_parts(letter.id, index + 1)?;
+                until_recorded(|| self.line.journal.sent_parts(letter.id, index + 1)).await;
             }
         }
         Ok(())
@@ -177,5 +177,15 @@ impl Courier<'_> {
             Err(Fault::Rejected(_)) => Ok(()),
             sent => sent,
         }
+    }
+}
+
+/// Notes that something was sent. Going on without the note, as on a full disk, would send it
+/// again and again.
+async fn until_recorded(record: impl Fn() -> std::result::Result<(), JournalError>) {
+    let Err(error) = record() else { return };
+    tracing::error!("{}", link_plugin::describe(&error));
+    while record().is_err() {
+        sleep(FIRST_WAIT).await;
     }
 }

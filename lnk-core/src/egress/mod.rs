@@ -20,6 +20,7 @@ use tokio::io::{AsyncRead, AsyncWrite, copy_bidirectional};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 
+pub use self::address::{is_local_name, is_public};
 use self::dial::{DialError, Dialer, Target};
 pub use self::rules::{Asker, HostPattern, LocalHost, Rules, Verdict};
 use crate::http::{self, Response, Token};

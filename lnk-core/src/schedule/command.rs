@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::{Records, Schedule, Timing, Written};
+use super::{Records, Run, Schedule, Timing, Written};
 use crate::agent::{Agent, Name, Span};
 use crate::journal::ChatKey;
 use crate::report::Report;
@@ -176,10 +176,13 @@ impl Listed {
 
     fn of(name: Name, schedule: Schedule, records: &mut Records, now: Timestamp) -> Self {
         let record = records.of(&name, &schedule, now).clone();
-        let next = schedule
-            .due(record.cursor, now)
-            .run
-            .or_else(|| schedule.timing.next_after(now));
+        let due = schedule.due(record.cursor, now).run;
+        // After the clock was set back, a time that has run is still to come.
+        let last = record.last.as_ref().map(|last| &last.source);
+        let next = due
+            .into_iter()
+            .chain(schedule.timing.times_after(now))
+            .find(|time| last != Some(&Run::source(&name, *time)));
         Self {
             next: next.filter(|_| !schedule.written.paused),
             last: record.last.as_ref().map(|run| run.at),

@@ -182,6 +182,17 @@ mod tests {
     }
 
     #[test]
+    fn a_clock_that_was_behind_for_a_while_makes_nothing_due_again() {
+        let (name, daily) = ("a".parse().unwrap(), schedule("cron = '0 9 * * *'"));
+        let (mut records, right) = (Records::default(), time("2026-06-01T09:30+02"));
+        records.of(&name, &daily, right);
+        let wrong = time("2020-01-01T00:00Z");
+        assert_eq!(records.of(&name, &daily, wrong).cursor, wrong);
+        let cursor = records.of(&name, &daily, right).cursor;
+        assert_eq!(daily.due(cursor, right), Due::default());
+    }
+
+    #[test]
     fn a_morning_job_does_not_run_at_night_but_a_reminder_does() {
         let (stopped, started) = (time("2026-06-01T08:00+02"), time("2026-06-01T22:00+02"));
         assert_eq!(

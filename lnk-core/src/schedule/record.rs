@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::path::PathBuf;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use link_plugin::files;
 use serde::{Deserialize, Serialize};
 
@@ -24,6 +24,9 @@ pub struct Record {
     pub written: Written,
     /// Every time up to this one has been dealt with.
     pub cursor: Timestamp,
+    /// Where the cursor was when the clock was set back, until the clock is there again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    rewound_from: Option<Timestamp>,
     pub last: Option<Run>,
     pub missed: u32,
     /// The owner has been told that it fails.
@@ -39,6 +42,26 @@ pub struct Run {
     pub outcome: Option<String>,
 }
 
+impl Run {
+    /// The journal's name for a schedule's run at `due`.
+    pub fn source(name: &Name, due: Timestamp) -> String {
+        format!("schedule:{name}:{due}")
+    }
+}
+
+impl Record {
+    /// A clock that is set back takes the cursor along, or nothing would run until it had caught up.
+    fn follow_clock(&mut self, now: Timestamp) {
+        if self.cursor > now {
+            self.rewound_from = self.rewound_from.max(Some(self.cursor));
+            self.cursor = now;
+        } else if let Some(from) = self.rewound_from.take_if(|from| *from <= now) {
+            // If it was wrong only for a while, the times up to there were not missed.
+            self.cursor = self.cursor.max(from);
+        }
+    }
+}
+
 impl Records {
     pub fn read(agent: &Agent) -> io::Result<Self> {
         files::read_json(&path(agent))
@@ -48,12 +71,20 @@ impl Records {
         files::write(&path(agent), serde_json::to_vec(self)?).map(drop)
     }
 
+    /// Keeps only the last day of `agents_runs`, and none that a clock set back leaves in the future.
+    pub fn forget_old_runs(&mut self, now: Timestamp) {
+        let day = SignedDuration::ZERO..SignedDuration::from_hours(24);
+        self.agents_runs
+            .retain(|run| day.contains(&now.duration_since(*run)));
+    }
+
     /// The schedule's record, begun or brought in line with it.
     pub fn of(&mut self, name: &Name, schedule: &Schedule, now: Timestamp) -> &mut Record {
         let written = &schedule.written;
         let fresh = Record {
             written: written.clone(),
             cursor: written.since.unwrap_or(now),
+            rewound_from: None,
             last: None,
             missed: 0,
             failing: false,
@@ -78,6 +109,7 @@ impl Records {
             record.cursor = now;
         }
         record.written = written.clone();
+        record.follow_clock(now);
         record
     }
 }

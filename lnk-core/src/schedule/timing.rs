@@ -121,7 +121,12 @@ impl Timing {
                 Some(cron.find_next_occurrence(&from, false).ok()?.timestamp())
             }
             Rule::Every { period, from } => {
-                let periods = time.duration_since(*from).as_secs().max(0) / period.as_secs();
+                // Also before `from`, which a clock that was ahead may have put in the future.
+                let periods = time
+                    .duration_since(*from)
+                    .as_nanos()
+                    .div_euclid(period.as_nanos());
+                let periods = i64::try_from(periods).ok()?;
                 from.checked_add(SignedDuration::from_secs((periods + 1) * period.as_secs()))
                     .ok()
             }
@@ -153,7 +158,7 @@ impl Timing {
             .to_string()
     }
 
-    fn times_after(&self, time: Timestamp) -> impl Iterator<Item = Timestamp> {
+    pub fn times_after(&self, time: Timestamp) -> impl Iterator<Item = Timestamp> {
         std::iter::successors(self.next_after(time), |time| self.next_after(*time))
     }
 }

@@ -4,14 +4,16 @@ use std::io;
 use std::process::Stdio;
 use std::time::Duration;
 
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 use tokio::io::AsyncReadExt;
 use tokio::net::UnixStream;
 use tokio::process::Command;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
-use super::Mode;
 use super::lock::Lock;
-use super::protocol::{Progress, Reply, Request, Status, Wire, with_socket_path};
+use super::protocol::{Progress, Reply, Request, State, Status, Wire};
+use super::{Mode, socket};
 use crate::agent::Agent;
 use crate::chats::Service;
 use crate::layout::Layout;
@@ -19,6 +21,12 @@ use crate::model::Provider;
 use crate::report::Report;
 
 const POLL: Duration = Duration::from_millis(20);
+/// How long a supervisor that holds its lock has to take a connection.
+const CONNECT_TIME: Duration = Duration::from_secs(20);
+/// How long it has to tell its status, which waits for nothing.
+const STATUS_TIME: Duration = Duration::from_secs(10);
+/// How long it has to cancel its turns, end its harness and send its last messages.
+const STOP_TIME: Duration = Duration::from_secs(30);
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum ClientError {
@@ -28,8 +36,15 @@ pub enum ClientError {
     #[error("the agent's supervisor went away before it answered")]
     #[diagnostic(help("`lnk agent start` brings it back, and `lnk agent logs` may say why"))]
     Gone,
-    #[error("the agent's supervisor holds its lock but does not answer")]
-    Unreachable,
+    #[error("the agent is locked, but no supervisor takes a connection")]
+    #[diagnostic(help("another lnk command may be at work on the agent; let it finish"))]
+    Unreachable(#[source] io::Error),
+    #[error("the agent's supervisor does not answer; it may be suspended")]
+    #[diagnostic(help("`lnk agent restart` ends it and starts the agent again"))]
+    Unresponsive,
+    #[error("the agent's supervisor does not stop, and cannot be killed from here")]
+    #[diagnostic(help("it may run in another container, or be waiting for a disk that has gone"))]
+    Unstoppable,
     #[error("the agent's supervisor is another version of lnk")]
     #[diagnostic(help("run `lnk agent restart`"))]
     Unexpected,
@@ -42,20 +57,26 @@ pub struct Client(Wire<Request, Reply>);
 impl Client {
     /// Sends `request`, or returns `None` if the agent has no supervisor.
     pub async fn try_ask(agent: &Agent, request: Request) -> Result<Option<Self>, ClientError> {
-        let deadline = Instant::now() + Duration::from_secs(20);
-        let stream = loop {
-            match with_socket_path(agent, std::os::unix::net::UnixStream::connect) {
-                Ok(stream) => break stream,
-                Err(_) if !Lock::is_held(agent)? => return Ok(None),
-                // It is just coming, or just going.
-                Err(_) if Instant::now() < deadline => sleep(POLL).await,
-                Err(_) => return Err(ClientError::Unreachable),
-            }
-        };
-        stream.set_nonblocking(true)?;
-        let mut client = Self(Wire::new(UnixStream::from_std(stream)?));
+        // No deadline suits every request, and one that is given up on might still be carried out.
+        // So it is sent only to a supervisor that has just shown that it answers.
+        if probe(agent).await?.is_none() {
+            return Ok(None);
+        }
+        Ok(match connect(agent).await? {
+            Some(stream) => Some(Self::begin(stream, request).await),
+            None => None,
+        })
+    }
+
+    async fn begin(stream: UnixStream, request: Request) -> Self {
+        let mut client = Self(Wire::new(stream));
         client.send(request).await;
-        Ok(Some(client))
+        client
+    }
+
+    /// Returns when the supervisor has closed the connection.
+    async fn closed(&mut self) {
+        while let Ok(Some(_)) = self.0.receive().await {}
     }
 
     pub async fn ask(agent: &Agent, request: Request) -> Result<Self, ClientError> {
@@ -97,25 +118,67 @@ impl Client {
     }
 }
 
-pub async fn status(agent: &Agent) -> Result<Status, Report> {
-    let Some(client) = Client::try_ask(agent, Request::Status).await? else {
-        return Ok(Status::at_rest(agent));
-    };
-    match client.status(|_| {}).await {
-        Err(_) if !Lock::is_held(agent).map_err(Report::plain)? => Ok(Status::at_rest(agent)),
-        status => status,
+/// `None` if the agent has no supervisor.
+async fn connect(agent: &Agent) -> Result<Option<UnixStream>, ClientError> {
+    let deadline = Instant::now() + CONNECT_TIME;
+    loop {
+        match socket::connect(agent).await {
+            Ok(stream) => return Ok(Some(stream)),
+            Err(_) if !Lock::is_held(agent)? => return Ok(None),
+            // It is just coming, or just going.
+            Err(_) if Instant::now() < deadline => sleep(POLL).await,
+            Err(error) => return Err(ClientError::Unreachable(error)),
+        }
     }
 }
 
-/// Returns, once no process of the agent is left, whether there was one.
+/// What the supervisor says, in time, when it is asked for its status. `None` if there is none.
+async fn probe(agent: &Agent) -> Result<Option<Result<Status, Report>>, ClientError> {
+    let Some(stream) = connect(agent).await? else {
+        return Ok(None);
+    };
+    let client = Client::begin(stream, Request::Status).await;
+    let reply = timeout(STATUS_TIME, client.status(|_| {})).await;
+    reply.map(Some).map_err(|_| ClientError::Unresponsive)
+}
+
+pub async fn status(agent: &Agent) -> Result<Status, Report> {
+    match probe(agent).await {
+        Ok(None) => Ok(Status::at_rest(agent)),
+        Ok(Some(Err(_))) if !Lock::is_held(agent).map_err(Report::plain)? => {
+            Ok(Status::at_rest(agent))
+        }
+        Ok(Some(status)) => status,
+        Err(error) => Ok(Status {
+            state: State::Unresponsive,
+            error: Some(error.into()),
+            ..Status::at_rest(agent)
+        }),
+    }
+}
+
+/// Returns, once no process of the agent is left, whether there was one. A supervisor that does
+/// not stop in time is killed, which ends its sandboxes too.
 pub async fn stop(agent: &Agent) -> Result<bool, ClientError> {
-    let Some(mut client) = Client::try_ask(agent, Request::Stop).await? else {
+    let Some(stream) = connect(agent).await? else {
         return Ok(false);
     };
-    // The connection stays open for as long as the supervisor lives.
-    while let Ok(Some(_)) = client.0.receive().await {}
-    Lock::wait_until_free(agent).await?;
-    Ok(true)
+    // The kernel's word, which a file could not be: it is 0 for a process in another container.
+    let pid = stream.peer_cred().ok().and_then(|peer| peer.pid());
+    let pid = pid.filter(|pid| *pid > 0).map(Pid::from_raw);
+    let mut client = Client::begin(stream, Request::Stop).await;
+    // One that is only suspended goes on, and stops in good order.
+    for signal in [Signal::SIGCONT, Signal::SIGKILL] {
+        if let Some(pid) = pid {
+            kill(pid, signal).ok();
+        }
+        // The connection stays open for as long as the supervisor lives.
+        if timeout(STOP_TIME, client.closed()).await.is_ok() {
+            Lock::wait_until_free(agent).await?;
+            return Ok(true);
+        }
+    }
+    Err(ClientError::Unstoppable)
 }
 
 /// Starts a supervisor that outlives this command, and returns once it can be asked things.

@@ -9,6 +9,7 @@ use tokio::time::sleep;
 use super::keeper::Order;
 use super::{Phase, Supervisor};
 use crate::agent::{Config, Published};
+use crate::journal::notices;
 
 const TICK: Duration = Duration::from_secs(1);
 /// How long before a schedule's time a harness is to be awake.
@@ -17,7 +18,7 @@ const LEAD: Duration = Duration::from_secs(90);
 impl Supervisor {
     pub async fn keep_time(self: Arc<Self>) {
         let (mut in_force, mut told) = (self.settings.current(), None);
-        let mut last_error = None;
+        let (mut records, mut is_failing) = (self.schedule_records(), false);
         while !self.stopping.is_cancelled() {
             let Published { config, fault } = self.settings.published();
             if let Some(fault) = fault.as_ref().filter(|_| fault != told) {
@@ -27,13 +28,17 @@ impl Supervisor {
                 self.take_up_settings();
             }
             (in_force, told) = (config, fault);
-
-            let next = self.run_schedules(&in_force);
-            let error = next.as_ref().err().map(|error| error.message.clone());
-            if let Some(message) = error.as_ref().filter(|_| error != last_error) {
-                tracing::error!("schedules: {message}");
+            for notice in notices::take(&self.agent) {
+                self.notify_owner(&notice);
             }
-            last_error = error;
+
+            let next = self.run_schedules(&in_force, &mut records);
+            if let (Err(error), false) = (&next, is_failing) {
+                let cause = self.storage.explain(error.clone());
+                tracing::error!("schedules: {}", cause.message);
+                self.notify_owner(&format!("The schedules are held up: {cause}"));
+            }
+            is_failing = next.is_err();
             self.sleep_or_wake(
                 &in_force,
                 next.unwrap_or_default().is_some_and(|next| next <= LEAD),
@@ -46,7 +51,7 @@ impl Supervisor {
         self.refresh_connections();
         let supervisor = Arc::clone(self);
         tokio::spawn(async move {
-            // One that sleeps or has failed reads its settings when it next starts.
+            // One that sleeps reads its settings when it wakes; one that has failed watches them.
             if let Phase::Ready(_) = supervisor.settled(|_| {}).await
                 && let Err(error) = supervisor.order(Order::Refresh).await
             {

@@ -4,11 +4,14 @@
 use std::sync::Arc;
 
 use strum::{EnumMessage, IntoEnumIterator};
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, oneshot};
 
-use super::Supervisor;
-use super::protocol::Reply;
+use super::keeper::Order;
+use super::protocol::{Reply, SlashCommand};
+use super::questions::Answer;
 use super::queue::{Accepted, check};
+use super::storage::with_consequence;
+use super::{Phase, Supervisor};
 use crate::chats::{self, Hear};
 use crate::journal::{ChatKey, Message, Outcome, Purpose};
 use crate::report::Report;
@@ -21,6 +24,8 @@ enum Command {
     New,
     #[strum(message = "cancel what is running or waiting here")]
     Stop,
+    #[strum(message = "restart the agent, cancelling its running turns")]
+    Restart,
     #[strum(message = "show how the agent is")]
     Status,
     #[strum(message = "show the daily budget, or with an amount set it")]
@@ -51,6 +56,12 @@ impl Supervisor {
         let answer = match Command::called_by(&message.text) {
             Some(Command::New) => return self.enqueue(&message, Purpose::NewThread),
             Some(Command::Stop) => self.stop_chat(&message.chat)?,
+            Some(Command::Restart) => {
+                // Stored first, so that a message that is handed over again restarts nothing.
+                let accepted = self.answer_at_once(&message, "Restarting the agent.".into())?;
+                self.restart_for(message.chat)?;
+                return Ok(accepted);
+            }
             Some(Command::Status) => self.describe(&message.chat)?,
             Some(Command::Budget) => {
                 let amount = message
@@ -61,8 +72,11 @@ impl Supervisor {
                 crate::spend::budget_command(&self.agent, amount)
             }
             Some(Command::Help) => help(),
-            None => match self.answer_question(&message.chat, &message.text) {
-                Some(choice) => format!("You chose: {choice}."),
+            None => match self.answer_question(&message) {
+                Some(Answer::Chosen(choice)) => format!("You chose: {choice}."),
+                Some(Answer::Ambiguous) => {
+                    "Several questions are open, so reply with a number.".into()
+                }
                 None => {
                     // `//status` is the harness's own `/status`.
                     if message
@@ -85,21 +99,81 @@ impl Supervisor {
         let supervisor = Arc::downgrade(self);
         let hear: Hear = Arc::new(move |message| {
             let supervisor = supervisor.upgrade().ok_or_else(super::stopping)?;
-            // An error here has the service hand the message over again, which would not help.
-            match check(&message) {
-                Ok(()) => supervisor.hear(message).map(drop),
-                Err(error) => supervisor
-                    .answer_at_once(
-                        &Message {
-                            text: String::new(),
-                            ..message
-                        },
-                        format!("Not answered: {error}."),
-                    )
-                    .map(drop),
+            let chat = message.chat.clone();
+            let stored = match check(&message) {
+                Ok(()) => supervisor.hear(message),
+                // An error would have the service hand the message over again, which would not help.
+                Err(error) => supervisor.answer_at_once(
+                    &Message {
+                        text: String::new(),
+                        ..message
+                    },
+                    format!("Not answered: {error}."),
+                ),
+            };
+            match stored.map_err(|error| supervisor.storage.explain(error)) {
+                Ok(_) => {
+                    supervisor.storage.resume(&chat);
+                    Ok(())
+                }
+                Err(cause) => {
+                    let later = "Link takes your messages once that has passed";
+                    supervisor.warn_of_storage(&chat, &with_consequence(&cause, later));
+                    Err(cause)
+                }
             }
         });
         self.bridge.refresh(&hear);
+    }
+
+    pub fn slash_commands(&self) -> Vec<SlashCommand> {
+        let own = Command::iter().map(|command| SlashCommand {
+            name: command.to_string().trim_start_matches('/').into(),
+            description: command.get_message().unwrap_or_default().into(),
+            hint: matches!(command, Command::Budget).then(|| "amount".into()),
+        });
+        let mut harness = self
+            .phase()
+            .run()
+            .map(|run| run.inbox.commands())
+            .unwrap_or_default();
+        for command in &mut harness {
+            if command.name.parse::<Command>().is_ok() {
+                command.name.insert(0, '/');
+            }
+        }
+        own.chain(harness).collect()
+    }
+
+    fn answer_question(&self, message: &Message) -> Option<Answer> {
+        self.questions.lock().answer(&message.chat, &message.text)
+    }
+
+    /// Restarts the harness, and tells `chat` what came of that.
+    fn restart_for(self: &Arc<Self>, chat: ChatKey) -> Result<(), Report> {
+        for turn in self.running_turns()? {
+            self.cancel(turn.id)?;
+        }
+        let was_down = matches!(self.phase(), Phase::Failed { .. });
+        let (answer, begun) = oneshot::channel();
+        self.orders.send(Order::Restart(answer)).ok();
+        let supervisor = Arc::clone(self);
+        tokio::spawn(async move {
+            supervisor.refresh_connections();
+            begun.await.ok();
+            // The keeper itself tells the owner when the agent goes down or comes back.
+            let text = match supervisor.settled(|_| {}).await {
+                Phase::Ready(_) if !was_down => "The agent has restarted.".into(),
+                Phase::Failed { error, .. } if was_down => {
+                    format!("The agent still cannot start: {error}")
+                }
+                _ => return,
+            };
+            if let Err(error) = supervisor.say(&chat, &text, &[]) {
+                tracing::warn!("{}", error.message);
+            }
+        });
+        Ok(())
     }
 
     fn answer_at_once(

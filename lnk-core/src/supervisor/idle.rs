@@ -18,13 +18,15 @@ impl Supervisor {
         is_quiet && is_at_rest()
     }
 
+    /// Has a harness that sleeps or has failed started now.
     pub fn wake(&self) {
-        if matches!(self.phase(), Phase::Asleep) {
-            self.enter(Phase::Starting("waking up".into()));
-            self.orders
-                .send(Order::Refresh(tokio::sync::oneshot::channel().0))
-                .ok();
-        }
+        let step = match self.phase() {
+            Phase::Asleep => "waking up",
+            Phase::Failed { .. } => "trying again to start",
+            _ => return,
+        };
+        self.enter(Phase::Starting(step.into()));
+        self.orders.send(Order::Wake).ok();
     }
 }
 

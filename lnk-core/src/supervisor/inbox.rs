@@ -1,52 +1,37 @@
 //! What a harness sends unasked, sorted by session.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use link_plugin::acp::schema::RequestPermissionRequest;
 use link_plugin::acp::{Incoming, Method, SESSION_UPDATE};
 use serde_json::Value;
-use tokio::sync::mpsc;
 
 use super::permission::Permission;
+use super::protocol::SlashCommand;
+use super::updates::{self, Sender};
+pub use super::updates::{Update, Updates};
 use crate::sync::Shared;
+use crate::text::excerpt;
 
-/// One thing that happened in a turn.
-pub enum Update {
-    Text(String),
-    /// The title of a tool call that has begun.
-    Tool(String),
-    Permission(Box<Permission>),
-    /// Anything else, which still shows that the turn is alive.
-    Other,
-}
-
-impl Update {
-    pub fn into_text(self) -> String {
-        match self {
-            Self::Text(text) => text,
-            Self::Tool(_) | Self::Permission(_) | Self::Other => String::new(),
-        }
-    }
-}
-
-/// One session's updates, in order.
-pub type Updates = mpsc::UnboundedReceiver<Update>;
+const MAX_TITLE_CHARS: usize = 200;
 
 #[derive(Default, Clone)]
 pub struct Inbox(Arc<Shared<Routes>>);
 
 #[derive(Default)]
 struct Routes {
-    turns: HashMap<String, mpsc::UnboundedSender<Update>>,
-    commands: HashSet<String>,
+    turns: HashMap<String, Sender>,
+    commands: Vec<SlashCommand>,
 }
 
 impl Inbox {
     /// The session's updates from now on, until the receiver is dropped.
     pub fn listen(&self, session: String) -> Updates {
-        let (sender, receiver) = mpsc::unbounded_channel();
-        self.0.lock().turns.insert(session, sender);
+        let (sender, receiver) = updates::channel();
+        let turns = &mut self.0.lock().turns;
+        turns.retain(|_, sender| !sender.is_closed());
+        turns.insert(session, sender);
         receiver
     }
 
@@ -55,7 +40,11 @@ impl Inbox {
         let name = text
             .strip_prefix('/')
             .and_then(|rest| rest.split(char::is_whitespace).next());
-        name.is_some_and(|name| self.0.lock().commands.contains(name))
+        name.is_some_and(|name| self.0.lock().commands.iter().any(|it| it.name == name))
+    }
+
+    pub fn commands(&self) -> Vec<SlashCommand> {
+        self.0.lock().commands.clone()
     }
 
     pub fn receive(&self, message: Incoming) {
@@ -77,10 +66,16 @@ impl Inbox {
         let (update, mut routes) = (&params["update"], self.0.lock());
         let update = match update["sessionUpdate"].as_str() {
             Some("agent_message_chunk") => Update::Text(text(&update["content"]["text"])),
-            Some("tool_call") => Update::Tool(text(&update["title"])),
+            Some("tool_call") => Update::Tool(excerpt(&text(&update["title"]), MAX_TITLE_CHARS)),
             Some("available_commands_update") => {
                 let commands = update["availableCommands"].as_array().into_iter().flatten();
-                routes.commands = commands.map(|command| text(&command["name"])).collect();
+                routes.commands = commands
+                    .map(|command| SlashCommand {
+                        name: text(&command["name"]),
+                        description: text(&command["description"]),
+                        hint: command["input"]["hint"].as_str().map(String::from),
+                    })
+                    .collect();
                 Update::Other
             }
             _ => Update::Other,
@@ -95,7 +90,7 @@ impl Routes {
             .as_str()
             .and_then(|session| self.turns.get(session))
         {
-            turn.send(update).ok();
+            turn.send(update);
         }
     }
 }

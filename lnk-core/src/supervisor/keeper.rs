@@ -2,32 +2,26 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::plan::Plan;
 use super::protocol::Target;
+use super::restart::RestartPolicy;
 use super::run::Run;
 use super::{Mode, Phase, Supervisor};
 use crate::agent::Config;
 use crate::report::Report;
 use crate::switch::Switched;
 
-/// The waits before each restart. After the last, the agent has failed.
-const DELAYS: [Duration; 4] = [
-    Duration::from_millis(500),
-    Duration::from_secs(1),
-    Duration::from_secs(2),
-    Duration::from_secs(4),
-];
-/// A harness that answered for this long starts the delays afresh.
-const STEADY: Duration = Duration::from_secs(300);
-/// A start that takes this long to fail is not tried again.
+/// A start that takes this long to fail is not tried again at once.
 const SLOW_START: Duration = Duration::from_secs(240);
 /// How long a supervisor that was started for a switch waits to be told of it.
 const ORDER_TIME: Duration = Duration::from_secs(20);
+/// How often an agent that has failed looks for an edit.
+const EDIT_POLL: Duration = Duration::from_secs(1);
 
 pub type Answer<T> = oneshot::Sender<Result<T, Report>>;
 
@@ -38,83 +32,94 @@ pub enum Order {
     Restart(Answer<()>),
     Switch(Target, Answer<Switched>),
     Sleep,
+    /// Start a harness that sleeps or has failed.
+    Wake,
 }
 
 /// What the keeper does next.
 enum Next {
-    Start,
+    Start(Cause),
     Attend(Arc<Run>),
+    /// Try again in a moment, if the policy allows.
     Retry(Report),
-    /// Trying again would change nothing.
+    /// Try again only at a slow pace.
     Fail(Report),
-    /// Nothing runs until an order comes.
-    Wait,
-    Exit(Result<(), Report>),
+    /// Nothing runs until an order comes, or an agent that has failed is due another try.
+    Wait(Option<Pause>),
+    Exit,
+}
+
+/// Why a harness is started.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Cause {
+    /// Somebody may be waiting at a terminal, and is to hear of a bad setting at once.
+    Command,
+    /// It has run on these settings before, so what keeps it from starting may soon pass.
+    Recovery,
+}
+
+/// The wait of an agent that has failed.
+#[derive(Clone)]
+struct Pause {
+    error: Report,
+    until: Instant,
+    /// The user's last edit of the agent's documents, when it failed.
+    last_edit: Option<SystemTime>,
 }
 
 pub struct Keeper {
     supervisor: Arc<Supervisor>,
     orders: mpsc::UnboundedReceiver<Order>,
-    mode: Mode,
-    /// How many times in a row the harness has crashed.
-    crashes: usize,
+    policy: RestartPolicy,
+    /// When the last start began, and on which settings.
+    last_start: (Instant, Arc<Config>),
 }
 
 impl Keeper {
-    pub fn new(
-        supervisor: Arc<Supervisor>,
-        orders: mpsc::UnboundedReceiver<Order>,
-        mode: Mode,
-    ) -> Self {
+    pub fn new(supervisor: Arc<Supervisor>, orders: mpsc::UnboundedReceiver<Order>) -> Self {
         Self {
+            last_start: (Instant::now(), supervisor.settings.current()),
+            policy: RestartPolicy::default(),
             supervisor,
             orders,
-            mode,
-            crashes: 0,
         }
     }
 
-    pub async fn keep(mut self) -> Result<(), Report> {
-        let first = match self.mode {
+    /// Returns when the agent is stopped, and for no failure.
+    pub async fn keep(mut self, mode: Mode) {
+        let first = match mode {
             Mode::ForSwitch => timeout(ORDER_TIME, self.orders.recv()).await.ok().flatten(),
             Mode::Detached | Mode::Foreground => None,
         };
         let mut next = match first {
-            Some(order) => self.obey_while_down(order, Next::Exit(Ok(()))).await,
-            None => Next::Start,
+            Some(order) => self.obey_while_down(order, Next::Exit).await,
+            None => Next::Start(Cause::Command),
         };
         loop {
             next = match next {
-                Next::Start => self.start().await,
-                Next::Attend(run) => self.attend(run).await,
+                Next::Start(cause) => self.start(cause).await,
+                Next::Attend(run) => run.enforcing_revocation(self.attend(&run)).await,
                 Next::Retry(error) => self.retry(error).await,
                 Next::Fail(error) => self.fail(error),
-                Next::Wait => match self
-                    .supervisor
-                    .stopping
-                    .run_until_cancelled(self.orders.recv())
-                    .await
-                    .flatten()
-                {
-                    Some(order) => self.obey_while_down(order, Next::Wait).await,
-                    None => Next::Exit(Ok(())),
-                },
-                Next::Exit(outcome) => return outcome,
+                Next::Wait(pause) => self.wait(pause).await,
+                Next::Exit => return,
             };
         }
     }
 
     /// Takes a harness from nothing to one that is proven to answer.
-    async fn start(&self) -> Next {
+    async fn start(&mut self, cause: Cause) -> Next {
         let supervisor = &self.supervisor;
         if supervisor.stopping.is_cancelled() {
-            return Next::Exit(Ok(()));
+            return Next::Exit;
         }
         let config = supervisor.settings.settled().await;
         let plan = supervisor.updated_plan(Config::clone(&config));
+        self.last_start = (Instant::now(), config);
         let run = match async { Run::spawn(supervisor, plan.await?).await }.await {
-            Err(_) if supervisor.stopping.is_cancelled() => return Next::Exit(Ok(())),
+            Err(_) if supervisor.stopping.is_cancelled() => return Next::Exit,
             Ok(run) => Arc::new(run),
+            Err(error) if cause == Cause::Recovery => return Next::Retry(error),
             Err(error) => return Next::Fail(error),
         };
         let (label, began) = (run.plan.harness.label(), Instant::now());
@@ -147,9 +152,9 @@ impl Keeper {
         };
         let next = supervisor
             .stopping
-            .run_until_cancelled(prepared)
+            .run_until_cancelled(run.enforcing_revocation(prepared))
             .await
-            .unwrap_or(Next::Exit(Ok(())));
+            .unwrap_or(Next::Exit);
         if !matches!(next, Next::Attend(_)) {
             run.plugin.end().await;
         }
@@ -157,18 +162,21 @@ impl Keeper {
     }
 
     /// Stays with a harness that answers. Returns when none of it is left.
-    async fn attend(&mut self, run: Arc<Run>) -> Next {
+    async fn attend(&mut self, run: &Arc<Run>) -> Next {
         let (supervisor, since) = (Arc::clone(&self.supervisor), Instant::now());
         tracing::info!("ready");
+        if self.policy.came_up() {
+            supervisor.notify_owner("The agent is running again.");
+        }
         *run.resting.lock() = run.processes().unwrap_or_default();
         *run.last_active.lock() = since.into_std();
         let next = loop {
-            supervisor.enter(Phase::Ready(Arc::clone(&run)));
+            supervisor.enter(Phase::Ready(Arc::clone(run)));
             let order = tokio::select! {
                 biased;
                 () = supervisor.stopping.cancelled() => {
                     supervisor.enter(Phase::Stopping);
-                    break Next::Exit(Ok(()));
+                    break Next::Exit;
                 }
                 error = run.plugin.death() => {
                     supervisor.enter(Phase::Restarting(error.clone()));
@@ -176,14 +184,12 @@ impl Keeper {
                 }
                 Some(order) = self.orders.recv() => order,
             };
-            if let Some(next) = self.obey(order, &run).await {
+            if let Some(next) = self.obey(order, run).await {
                 return next;
             }
         };
-        if since.elapsed() >= STEADY {
-            self.crashes = 0;
-        }
-        self.retire(&run).await;
+        self.policy.ran_for(since.elapsed());
+        self.retire(run).await;
         next
     }
 
@@ -202,14 +208,11 @@ impl Keeper {
             ),
             Order::Restart(answer) => (Ok(true), answer),
             Order::Sleep => return self.sleep(run).await,
+            Order::Wake => return None,
         };
         // What has been taken away goes, even if the agent then cannot start.
-        let must_end = || {
-            run.plan
-                .config
-                .grants_more_than(&supervisor.settings.current())
-        };
-        if needed != Ok(true) && !must_end() {
+        let is_revoked = run.revocation.observe(supervisor.settings.current());
+        if needed != Ok(true) && !is_revoked {
             answer.send(needed.map(drop)).ok();
             return None;
         }
@@ -218,19 +221,51 @@ impl Keeper {
         ));
         answer.send(Ok(())).ok();
         self.retire(run).await;
-        self.crashes = 0;
-        Some(Next::Start)
+        self.policy.reset();
+        Some(Next::Start(Cause::Command))
+    }
+
+    async fn wait(&mut self, pause: Option<Pause>) -> Next {
+        let supervisor = Arc::clone(&self.supervisor);
+        let tried = Arc::clone(&self.last_start.1);
+        let is_due = async {
+            let Some(pause) = &pause else {
+                return std::future::pending().await;
+            };
+            while Instant::now() < pause.until
+                && supervisor.settings.current() == tried
+                && supervisor.agent.last_edit() == pause.last_edit
+            {
+                sleep(EDIT_POLL).await;
+            }
+            pause.error.clone()
+        };
+        let order = tokio::select! {
+            biased;
+            () = supervisor.stopping.cancelled() => return Next::Exit,
+            Some(order) = self.orders.recv() => order,
+            error = is_due => {
+                supervisor.restarts.fetch_add(1, Ordering::Relaxed);
+                supervisor.enter(Phase::Restarting(error));
+                return Next::Start(Cause::Recovery);
+            }
+        };
+        self.obey_while_down(order, Next::Wait(pause)).await
     }
 
     async fn obey_while_down(&mut self, order: Order, otherwise: Next) -> Next {
-        self.crashes = 0;
         match order {
             Order::Switch(to, answer) => self.switch(None, &to, answer).await.unwrap_or(otherwise),
             Order::Sleep => otherwise,
+            Order::Wake => {
+                self.supervisor.enter(Phase::Starting("starting".into()));
+                Next::Start(Cause::Recovery)
+            }
             Order::Refresh(answer) | Order::Restart(answer) => {
+                self.policy.reset();
                 self.supervisor.enter(Phase::Starting("starting".into()));
                 answer.send(Ok(())).ok();
-                Next::Start
+                Next::Start(Cause::Command)
             }
         }
     }
@@ -255,13 +290,13 @@ impl Keeper {
             old.plugin.end().await;
         }
         tracing::info!("switched from {} to {}", switched.from, switched.to);
-        self.crashes = 0;
+        self.policy.reset();
         self.supervisor.enter(Phase::Ready(Arc::clone(&run)));
         answer.send(Ok(switched)).ok();
         Some(Next::Attend(run))
     }
 
-    async fn sleep(&self, run: &Run) -> Option<Next> {
+    async fn sleep(&mut self, run: &Run) -> Option<Next> {
         // A message may have come since the order was given.
         if !self.supervisor.is_idle(run, Duration::ZERO) {
             return None;
@@ -269,7 +304,8 @@ impl Keeper {
         tracing::info!("asleep");
         self.supervisor.enter(Phase::Asleep);
         self.retire(run).await;
-        Some(Next::Wait)
+        self.policy.reset();
+        Some(Next::Wait(None))
     }
 
     async fn retire(&self, run: &Run) {
@@ -279,34 +315,42 @@ impl Keeper {
     }
 
     async fn retry(&mut self, error: Report) -> Next {
-        let Some(delay) = DELAYS.get(self.crashes) else {
+        let Some(delay) = self.policy.quick_delay() else {
             return Next::Fail(error);
         };
-        self.crashes += 1;
         tracing::warn!("{}; restarting in {delay:?}", error.message);
         self.supervisor.restarts.fetch_add(1, Ordering::Relaxed);
         self.supervisor.enter(Phase::Restarting(error));
         self.supervisor
             .stopping
-            .run_until_cancelled(sleep(*delay))
+            .run_until_cancelled(sleep(delay))
             .await;
-        Next::Start
+        Next::Start(Cause::Recovery)
     }
 
-    fn fail(&self, error: Report) -> Next {
-        tracing::error!("the agent has failed: {}", error.message);
-        let notice = format!(
-            "The agent has failed, and stays down until it is started again. {}",
+    fn fail(&mut self, error: Report) -> Next {
+        let (supervisor, delay) = (&self.supervisor, self.policy.slow_delay());
+        let error = supervisor.storage.explain(error);
+        tracing::error!(
+            "the agent has failed: {}; next try in {delay:?}",
             error.message
         );
-        self.supervisor.notify_owner(&notice);
-        self.supervisor.enter(Phase::Failed(error.clone()));
-        // A service manager is to see the failure.
-        if self.mode == Mode::Foreground {
-            Next::Exit(Err(error))
-        } else {
-            Next::Wait
+        if self.policy.went_down() {
+            supervisor.notify_owner(&format!(
+                "The agent has failed: {}\n\nLink keeps trying to start it. To try now, send any \
+                 message, or /restart.",
+                error.message
+            ));
         }
+        supervisor.enter(Phase::Failed {
+            error: error.clone(),
+            tried: self.last_start.0,
+        });
+        Next::Wait(Some(Pause {
+            error,
+            until: Instant::now() + delay,
+            last_edit: supervisor.agent.last_edit(),
+        }))
     }
 }
 

@@ -9,7 +9,6 @@ use crate::schedule::command::{self, Add, Author, Listed};
 use crate::text::{excerpt, local_time};
 
 const MOST_FOUND: u32 = 20;
-const SENDS_AN_HOUR: usize = 30;
 
 /// Reach your owner, your schedules and your past chats
 #[derive(Parser)]
@@ -73,9 +72,8 @@ impl Supervisor {
                     .map(|()| format!("Removed {name}."))
             }
             Command::Send { file, text } => {
-                self.count_send()?;
                 let paths = Vec::from_iter(file.iter().map(String::as_str));
-                self.say(&self.owner_chat(), &text.unwrap_or_default(), &paths)
+                self.say_unasked(&self.owner_chat(), &text.unwrap_or_default(), &paths)
                     .map(|()| "Sent.".into())
             }
             Command::Search { words } => {
@@ -100,17 +98,5 @@ impl Supervisor {
                     .unwrap_or_else(|| "Nothing found.".into()))
             }
         }
-    }
-
-    fn count_send(&self) -> Result<(), Report> {
-        let mut sends = self.sends.lock();
-        sends.retain(|sent| sent.elapsed().as_secs() < 3600);
-        if sends.len() >= SENDS_AN_HOUR {
-            return Err(Report::new(
-                "you have sent 30 messages unasked in the last hour, which is the most",
-            ));
-        }
-        sends.push(std::time::Instant::now());
-        Ok(())
     }
 }

@@ -27,6 +27,8 @@ pub fn older_path(agent: &Agent) -> PathBuf {
 
 pub fn init(agent: &Agent, also_stderr: bool) -> io::Result<()> {
     fs_err::create_dir_all(agent.private().join("logs"))?;
+    // For a service manager that keeps stderr in a file which nothing bounds.
+    let also_stderr = also_stderr && std::env::var_os("LNK_QUIET_STDERR").is_none();
     let limit = ContentLimit::BytesSurpassed(FILE_BYTES);
     let file = FileRotate::new(
         path(agent),

@@ -5,6 +5,7 @@ mod carry;
 pub mod client;
 mod clock;
 mod commands;
+mod dispatch;
 mod hosts;
 mod idle;
 mod inbox;
@@ -17,12 +18,20 @@ mod plan;
 pub mod protocol;
 mod questions;
 mod queue;
+mod recovery;
+mod restart;
+mod revocation;
 mod run;
 mod scheduler;
 mod server;
+mod socket;
 mod speak;
+mod storage;
+mod tickets;
 mod turn;
+mod unasked;
 mod update;
+mod updates;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64};
@@ -30,6 +39,7 @@ use std::time::Duration;
 
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{RwLock, mpsc, oneshot, watch};
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -37,9 +47,12 @@ use self::keeper::{Answer, Keeper, Order};
 pub use self::lock::Lock;
 pub use self::plan::check_dialect;
 use self::questions::Questions;
-use self::queue::Queues;
 pub use self::queue::{MAX_MESSAGE_BYTES, MessageError};
+use self::recovery::FailureStreaks;
 use self::run::Run;
+use self::storage::Storage;
+use self::tickets::Queues;
+use self::unasked::UnaskedLimit;
 use crate::agent::{Agent, Settings};
 use crate::chats::Bridge;
 use crate::confine::Confiner;
@@ -57,7 +70,7 @@ pub enum Mode {
     Detached,
     /// Detached, and about to be told to switch, so it does not start the harness that it has.
     ForSwitch,
-    /// Logs to stderr too, and exits if the agent fails.
+    /// Logs to stderr too.
     Foreground,
 }
 
@@ -67,7 +80,12 @@ enum Phase {
     Starting(String),
     Ready(Arc<Run>),
     Restarting(Report),
-    Failed(Report),
+    /// It is tried again at a slow pace, and with each message or edit.
+    Failed {
+        error: Report,
+        /// When the last try began.
+        tried: Instant,
+    },
     /// The harness is stopped for being idle.
     Asleep,
     Stopping,
@@ -79,14 +97,22 @@ impl Phase {
         match self {
             Self::Starting(step) => Some(step.clone()),
             Self::Restarting(error) => Some(format!("restarting after: {}", error.message)),
-            Self::Ready(_) | Self::Failed(_) | Self::Asleep | Self::Stopping => None,
+            Self::Ready(_) | Self::Failed { .. } | Self::Asleep | Self::Stopping => None,
+        }
+    }
+
+    /// Why the agent is down, if a try that began at `moment` or later has failed.
+    fn failure_since(&self, moment: Instant) -> Option<Report> {
+        match self {
+            Self::Failed { error, tried } if *tried >= moment => Some(error.clone()),
+            _ => None,
         }
     }
 
     fn run(self) -> Result<Arc<Run>, Report> {
         match self {
             Self::Ready(run) => Ok(run),
-            Self::Restarting(error) | Self::Failed(error) => Err(error),
+            Self::Restarting(error) | Self::Failed { error, .. } => Err(error),
             Self::Starting(step) => {
                 Err(Report::new(format!("the agent is {step}")).hint("try again in a moment"))
             }
@@ -114,8 +140,9 @@ struct Supervisor {
     /// The chats' tasks, and the callers': each gets to finish before the process exits.
     tasks: TaskTracker,
     callers: TaskTracker,
-    /// When the agent has lately written to its owner unasked.
-    sends: Shared<Vec<std::time::Instant>>,
+    unasked: Shared<UnaskedLimit>,
+    streaks: Shared<FailureStreaks>,
+    storage: Storage,
     restarts: AtomicU32,
     model_calls: Arc<AtomicU64>,
 }
@@ -147,7 +174,9 @@ pub async fn supervise(
         stopping: CancellationToken::new(),
         tasks: TaskTracker::new(),
         callers: TaskTracker::new(),
-        sends: Shared::default(),
+        unasked: Shared::default(),
+        streaks: Shared::default(),
+        storage: Storage::of(&agent),
         restarts: AtomicU32::default(),
         model_calls: Arc::default(),
         layout,
@@ -162,18 +191,18 @@ pub async fn supervise(
     for chat in supervisor.journal.waiting_chats()? {
         supervisor.work_through(chat);
     }
-    let listener = server::listen(&supervisor.agent).map_err(Report::plain)?;
+    let listener = socket::listen(&supervisor.agent).map_err(Report::plain)?;
     tokio::spawn(Arc::clone(&supervisor).serve(listener));
     tokio::spawn(Arc::clone(&supervisor).keep_time());
     listening();
 
-    let outcome = Keeper::new(Arc::clone(&supervisor), order_queue, mode)
-        .keep()
+    Keeper::new(Arc::clone(&supervisor), order_queue)
+        .keep(mode)
         .await;
     supervisor.wind_down().await;
     // Released by the exit itself, so that a free lock means that no process is left.
     std::mem::forget(lock);
-    outcome
+    Ok(())
 }
 
 fn stopping() -> Report {

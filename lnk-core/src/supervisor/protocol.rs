@@ -3,8 +3,6 @@
 
 use std::io;
 use std::marker::PhantomData;
-use std::os::fd::AsRawFd;
-use std::path::PathBuf;
 
 use futures::{SinkExt, StreamExt};
 use sandbox_profiles::Tier;
@@ -13,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use tokio::net::UnixStream;
 use tokio_util::codec::{Framed, LinesCodec};
 
-use crate::agent::{Agent, Name, Network};
+use crate::agent::{Agent, Config, Name, Network};
 use crate::chats::{ConnectionStatus, Health};
 use crate::confine::Ports;
 use crate::context::Captured;
@@ -21,8 +19,6 @@ use crate::journal::{ChatKey, Outcome};
 use crate::model::ModelName;
 use crate::report::Report;
 use crate::switch::{Remarks, Switched};
-
-const SOCKET: &str = "control.sock";
 
 /// What an agent is to switch to.
 #[derive(Debug, Serialize, Deserialize)]
@@ -52,6 +48,10 @@ pub enum Request {
     },
     /// Passes what has changed in the agent's memory on to every harness.
     Deliver,
+    /// Carries out the agent's `link` command, for `lnk agent exec`.
+    Link(Vec<String>),
+    /// The slash commands that a chat takes: Link's, then the harness's.
+    Commands,
     /// Follows `Send` on its connection.
     Cancel,
     /// Follows `Send` too: what the user typed at a `Progress::Question`.
@@ -67,8 +67,19 @@ pub enum Reply {
     Prompt(Captured),
     Switched(Box<Switched>),
     Delivered(Remarks),
+    Printed(String),
+    Commands(Vec<SlashCommand>),
     Outcome(Outcome),
     Failed(Report),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SlashCommand {
+    /// What is typed after the first slash.
+    pub name: String,
+    pub description: String,
+    /// What may follow the name.
+    pub hint: Option<String>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -114,7 +125,12 @@ pub enum State {
     /// Idle, and woken by the next message.
     Asleep,
     Restarting,
+    /// Down, and tried again at a slow pace.
     Failed,
+    /// Up, but unable to store messages, as on a full disk.
+    Stalled,
+    /// Its supervisor is there, but does not answer.
+    Unresponsive,
     Stopping,
 }
 
@@ -146,8 +162,14 @@ pub struct Live {
 impl Status {
     /// What the agent's settings say, as far as they can be read.
     pub fn at_rest(agent: &Agent) -> Self {
-        let config = agent.config();
-        let known = config.as_ref().ok();
+        match agent.config() {
+            Ok(config) => Self::of(agent, Some(&config), None),
+            Err(error) => Self::of(agent, None, Some(error.into())),
+        }
+    }
+
+    /// A stopped agent with these settings.
+    pub fn of(agent: &Agent, known: Option<&Config>, error: Option<Report>) -> Self {
         Self {
             agent: agent.name().clone(),
             state: State::Stopped,
@@ -161,23 +183,9 @@ impl Status {
                     ConnectionStatus::new(service, settings, Health::default())
                 })
                 .collect(),
-            error: config.err().map(Report::from),
+            error,
             live: None,
         }
-    }
-}
-
-/// Calls `open` with the path of the agent's socket, whose folder only the user can enter.
-pub fn with_socket_path<T>(
-    agent: &Agent,
-    open: impl FnOnce(PathBuf) -> io::Result<T>,
-) -> io::Result<T> {
-    if cfg!(target_os = "linux") {
-        // A socket's path may be only about 100 bytes long, and this one is short wherever it leads.
-        let folder = std::fs::File::open(agent.private())?;
-        open(format!("/proc/self/fd/{}/{SOCKET}", folder.as_raw_fd()).into())
-    } else {
-        open(agent.private().join(SOCKET))
     }
 }
 

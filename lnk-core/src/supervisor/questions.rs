@@ -19,23 +19,89 @@ pub struct Question {
     pub timeout: Duration,
 }
 
-/// Each chat's questions since it last had none unanswered. Their choices are numbered on from
-/// one to the next, so that an answer that comes late cannot be taken for a later question's.
+/// The open questions of each chat.
 #[derive(Default)]
-pub struct Questions(HashMap<ChatKey, Vec<Asked>>);
+pub struct Questions(HashMap<ChatKey, Series>);
 
-struct Asked {
-    first_number: usize,
-    choices: &'static [&'static str],
-    /// `None` once it has been answered.
-    answer: Option<oneshot::Sender<&'static str>>,
+/// A chat's questions since it last answered all that were open. Their choices are numbered on from
+/// one to the next, so that a number that comes late cannot be taken for a later question's.
+#[derive(Default)]
+struct Series {
+    last_number: usize,
+    open: Vec<Open>,
 }
 
-impl Asked {
-    fn is_open(&self) -> bool {
-        self.answer
-            .as_ref()
-            .is_some_and(|answer| !answer.is_closed())
+struct Open {
+    first_number: usize,
+    choices: &'static [&'static str],
+    answer: oneshot::Sender<&'static str>,
+}
+
+/// What the owner's words come to.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Answer {
+    Chosen(&'static str),
+    /// A choice's word, while several questions are open.
+    Ambiguous,
+}
+
+impl Questions {
+    /// Opens a question, which stays open for as long as the receiver is kept.
+    fn open(
+        &mut self,
+        chat: &ChatKey,
+        words: &'static [&'static str],
+    ) -> (Vec<Choice>, oneshot::Receiver<&'static str>) {
+        let (answer, answered) = oneshot::channel();
+        let series = self.0.entry(chat.clone()).or_default();
+        let first_number = series.last_number + 1;
+        series.last_number += words.len();
+        series.still_open().push(Open {
+            first_number,
+            choices: words,
+            answer,
+        });
+        let choices = (first_number..).zip(words).map(|(number, word)| Choice {
+            number,
+            word: (*word).into(),
+        });
+        (choices.collect(), answered)
+    }
+
+    /// Takes `text` as the answer to one of the chat's questions, if it is one.
+    pub fn answer(&mut self, chat: &ChatKey, text: &str) -> Option<Answer> {
+        let open = self.0.get_mut(chat)?.still_open();
+        let text = text.trim().trim_end_matches(['.', '!']);
+        let number = text.parse::<usize>().ok();
+        let (index, choice) = open.iter().enumerate().find_map(|(index, question)| {
+            let (_, choice) = (question.first_number..)
+                .zip(question.choices)
+                .find(|(its, word)| number == Some(*its) || text.eq_ignore_ascii_case(word))?;
+            Some((index, *choice))
+        })?;
+        if number.is_none() && open.len() > 1 {
+            return Some(Answer::Ambiguous);
+        }
+        open.remove(index).answer.send(choice).ok();
+        if open.is_empty() {
+            self.0.remove(chat);
+        }
+        Some(Answer::Chosen(choice))
+    }
+
+    /// Gives up on the chat's oldest open question.
+    pub fn decline(&mut self, chat: &ChatKey) {
+        let open = self.0.get_mut(chat).map(Series::still_open);
+        if let Some(open) = open.filter(|open| !open.is_empty()) {
+            open.remove(0);
+        }
+    }
+}
+
+impl Series {
+    fn still_open(&mut self) -> &mut Vec<Open> {
+        self.open.retain(|question| !question.answer.is_closed());
+        &mut self.open
     }
 }
 
@@ -43,28 +109,8 @@ impl Supervisor {
     /// The owner's choice, or `None` if none came in time or nobody is there to ask. A terminal's
     /// chat can be asked only while a turn runs in it.
     pub async fn ask_owner(&self, chat: &ChatKey, question: Question) -> Option<&'static str> {
-        let (answer, answered) = oneshot::channel();
-        let first_number = {
-            let mut questions = self.questions.lock();
-            let asked = questions.0.entry(chat.clone()).or_default();
-            let first_number = asked
-                .last()
-                .map_or(1, |last| last.first_number + last.choices.len());
-            asked.push(Asked {
-                first_number,
-                choices: question.choices,
-                answer: Some(answer),
-            });
-            first_number
-        };
-        let choices = (first_number..)
-            .zip(question.choices)
-            .map(|(number, word)| Choice {
-                number,
-                word: (*word).into(),
-            });
-        let (text, choices) = (question.text, Vec::from_iter(choices));
-        let is_phone = Service::of(chat).is_some();
+        let (choices, answered) = self.questions.lock().open(chat, question.choices);
+        let (text, is_phone) = (question.text, Service::of(chat).is_some());
         if is_phone {
             self.say(chat, &Choice::ask(&text, &choices), &[]).ok()?;
         } else if !self.tell_waiter(chat, Progress::Question { text, choices }) {
@@ -81,49 +127,33 @@ impl Supervisor {
         }
         choice.ok()?.ok()
     }
+}
 
-    /// Takes `text` as the answer to one of the chat's questions if it is one, and returns the choice.
-    pub fn answer_question(&self, chat: &ChatKey, text: &str) -> Option<&'static str> {
-        let mut questions = self.questions.lock();
-        let (asked, text) = (
-            questions.0.get_mut(chat)?,
-            text.trim().trim_end_matches(['.', '!']),
-        );
-        let is_only = asked
-            .iter()
-            .filter(|question| question.answer.is_some())
-            .count()
-            == 1;
-        let (question, choice) = asked
-            .iter_mut()
-            .filter(|question| question.is_open())
-            .find_map(|question| {
-                let is_meant = |(number, choice): &(usize, &&str)| {
-                    text.parse() == Ok(*number) || (is_only && text.eq_ignore_ascii_case(choice))
-                };
-                let (_, choice) = (question.first_number..)
-                    .zip(question.choices)
-                    .find(is_meant)?;
-                Some((question, *choice))
-            })?;
-        question.answer.take()?.send(choice).ok();
-        if !asked.iter().any(Asked::is_open) {
-            questions.0.remove(chat);
-        }
-        Some(choice)
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const YES_NO: &[&str] = &["yes", "no"];
+
+    #[test]
+    fn a_word_answers_the_question_after_one_that_expired_but_the_old_number_does_not() {
+        let (mut questions, chat) = (Questions::default(), ChatKey::main());
+        drop(questions.open(&chat, YES_NO));
+        assert_eq!(questions.answer(&chat, "yes"), None);
+        let (choices, mut answered) = questions.open(&chat, YES_NO);
+        assert_eq!(choices[0].number, 3);
+        assert_eq!(questions.answer(&chat, "1"), None);
+        assert_eq!(questions.answer(&chat, "Yes!"), Some(Answer::Chosen("yes")));
+        assert_eq!(answered.try_recv(), Ok("yes"));
     }
 
-    /// Gives up on the chat's oldest open question.
-    pub fn decline_question(&self, chat: &ChatKey) {
-        let mut questions = self.questions.lock();
-        if let Some(question) = questions
-            .0
-            .get_mut(chat)
-            .into_iter()
-            .flatten()
-            .find(|question| question.is_open())
-        {
-            question.answer = None;
-        }
+    #[test]
+    fn of_two_open_questions_only_a_number_answers_one() {
+        let (mut questions, chat) = (Questions::default(), ChatKey::main());
+        let [(_, mut first), (_, mut second)] = [(); 2].map(|()| questions.open(&chat, YES_NO));
+        assert_eq!(questions.answer(&chat, "yes"), Some(Answer::Ambiguous));
+        questions.answer(&chat, "4");
+        questions.answer(&chat, "yes");
+        assert_eq!((first.try_recv(), second.try_recv()), (Ok("yes"), Ok("no")));
     }
 }

@@ -6,12 +6,13 @@ use std::sync::Arc;
 use std::time::{Instant, SystemTime};
 
 use link_plugin::acp::schema::SessionId;
-use link_plugin::setup::{Configure, Opened, Thread};
+use link_plugin::setup::{Configure, Configured, Opened, Thread};
 
 use super::Supervisor;
 use super::inbox::Inbox;
 use super::plan::Plan;
-use crate::agent::Agent;
+use super::revocation::Revocation;
+use crate::agent::{Agent, Settings};
 use crate::confine::{Cell, Services};
 use crate::egress::Asker;
 use crate::http::Token;
@@ -26,6 +27,8 @@ use crate::update::Releases;
 pub struct Run {
     pub plan: Plan,
     pub agent: Agent,
+    pub settings: Settings,
+    pub revocation: Revocation,
     pub plugin: Connection,
     pub inbox: Inbox,
     pub witnesses: Witnesses,
@@ -33,6 +36,8 @@ pub struct Run {
     pub dry_turn: tokio::sync::Mutex<()>,
     /// The user's last edit that the harness has been given.
     pub delivered_edit: Shared<Option<SystemTime>>,
+    /// The revision of the agent's and the harness's files when they were last made to agree.
+    pub synced: Shared<Option<String>>,
     pub last_active: Shared<Instant>,
     /// The processes that it has when it is doing nothing.
     pub resting: Shared<HashSet<u32>>,
@@ -96,8 +101,11 @@ impl Run {
             last_active: Shared::new(Instant::now()),
             resting: Shared::default(),
             agent: agent.clone(),
+            settings: supervisor.settings.clone(),
+            revocation: Revocation::new(plan.config.clone()),
             dry_turn: tokio::sync::Mutex::default(),
             delivered_edit: Shared::default(),
+            synced: Shared::default(),
             sessions: Shared::default(),
             plan,
             inbox,
@@ -105,7 +113,7 @@ impl Run {
         })
     }
 
-    pub async fn configure(&self) -> Result<(), Report> {
+    pub async fn configure(&self) -> Result<Configured, Report> {
         let setup = Configure {
             agent: self.agent.name().to_string(),
             model: self.plan.model.clone(),
@@ -117,7 +125,7 @@ impl Run {
                 .map(ToString::to_string)
                 .collect(),
         };
-        self.plugin.call(&setup).await.map(drop)
+        self.plugin.call(&setup).await
     }
 
     /// Something may clean `/tmp`, and a sandbox cannot make its folder there again.

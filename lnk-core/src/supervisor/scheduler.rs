@@ -1,13 +1,13 @@
 //! Turning schedules that are due into messages.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 
-use super::Supervisor;
 use super::queue::Accepted;
-use crate::agent::{Config, Name};
+use super::{Supervisor, speak};
+use crate::agent::{Config, Name, Published};
 use crate::journal::{ChatKey, Message, TurnState};
 use crate::report::Report;
 use crate::schedule::{self, QUIET, Record, Records, Run, Schedule};
@@ -16,22 +16,31 @@ use crate::schedule::{self, QUIET, Record, Records, Run, Schedule};
 const AGENTS_RUNS_A_DAY: usize = 200;
 
 impl Supervisor {
-    /// Runs what is due, and returns how long it is until the next.
-    pub fn run_schedules(self: &Arc<Self>, config: &Config) -> Result<Option<Duration>, Report> {
+    /// The schedules' records. Without them no time runs twice, since the journal knows each run.
+    pub fn schedule_records(&self) -> Records {
+        Records::read(&self.agent).unwrap_or_else(|error| {
+            self.notify_owner(&format!(
+                "The schedules go on without the record of their past runs: {error}"
+            ));
+            Records::default()
+        })
+    }
+
+    /// Runs what is due, and returns how long it is until the next. The caller keeps `records`, so
+    /// that nothing is reported twice while they cannot be saved.
+    pub fn run_schedules(
+        self: &Arc<Self>,
+        config: &Config,
+        records: &mut Records,
+    ) -> Result<Option<Duration>, Report> {
         if config.schedules.is_empty() {
             return Ok(None);
         }
-        let (now, before) = (
-            schedule::now(),
-            Records::read(&self.agent).map_err(Report::plain)?,
-        );
-        let mut records = before.clone();
+        let now = schedule::now();
         records
             .schedules
             .retain(|name, _| config.schedules.contains_key(name));
-        records
-            .agents_runs
-            .retain(|run| now.duration_since(*run) < SignedDuration::from_hours(24));
+        records.forget_old_runs(now);
 
         for (name, schedule) in &config.schedules {
             let may_run =
@@ -39,16 +48,15 @@ impl Supervisor {
             let record = records.of(name, schedule, now);
             self.note_outcome(name, record)?;
             if !schedule.written.paused
+                && !self.must_wait(schedule, record, now)
                 && self.run_if_due(name, schedule, record, now, may_run)?
                 && schedule.written.by_agent
             {
                 records.agents_runs.push(now);
             }
         }
-        if records != before {
-            records.save(&self.agent).map_err(Report::plain)?;
-        }
-        self.clear_away_reminders(config, &records)?;
+        records.save(&self.agent).map_err(Report::plain)?;
+        self.clear_away_reminders(records)?;
         let active = config
             .schedules
             .values()
@@ -70,6 +78,17 @@ impl Supervisor {
         accepted.ok_or_else(|| Report::new("the schedule is already running"))
     }
 
+    /// Whether a schedule of the agent's is due while the agent may send nothing more unasked.
+    fn must_wait(&self, schedule: &Schedule, record: &Record, now: Timestamp) -> bool {
+        let waits = schedule.written.by_agent
+            && self.unasked.lock().is_spent(Instant::now())
+            && schedule.due(record.cursor, now).run.is_some();
+        if waits {
+            self.warn_of_unasked_limit();
+        }
+        waits
+    }
+
     /// Returns whether it ran.
     fn run_if_due(
         self: &Arc<Self>,
@@ -87,7 +106,8 @@ impl Supervisor {
         let run = due.run.filter(|_| may_run && !is_busy);
         let missed = due.missed + u32::from(run != due.run);
         if let Some(at) = run {
-            // Its source names the time, so after a kill just here it is not stored twice.
+            // Its source names the time, so it is not stored twice: neither after a kill just
+            // here, nor when the clock has been set back.
             let message = self.message(name, schedule, at, now)?;
             self.accept(&message)?;
             record.last = message.source.map(|source| Run {
@@ -123,7 +143,7 @@ impl Supervisor {
     ) -> Result<Message, Report> {
         let chat: ChatKey = format!("schedule:{name}").parse().map_err(Report::plain)?;
         Ok(Message {
-            source: Some(format!("{chat}:{due}")),
+            source: Some(Run::source(name, due)),
             reply_to: Some(self.destination(name, schedule)),
             quiet: Some(QUIET.into()),
             ..Message::new(chat, &schedule.message(name.as_str(), due, now))
@@ -152,17 +172,21 @@ impl Supervisor {
         let Some(last) = record.last.as_mut().filter(|last| last.outcome.is_none()) else {
             return Ok(());
         };
-        let outcome = self
-            .journal
-            .by_source(&last.source)?
-            .map(|turn| turn.outcome);
-        if outcome
-            .as_ref()
-            .is_some_and(|outcome| matches!(outcome.state, TurnState::Queued | TurnState::Running))
-        {
-            return Ok(());
-        }
-        let error = outcome.and_then(|outcome| outcome.error);
+        let error = match self.journal.by_source(&last.source)? {
+            Some(turn) if matches!(turn.outcome.state, TurnState::Queued | TurnState::Running) => {
+                return Ok(());
+            }
+            Some(turn) => {
+                let answer = &turn.outcome.answer;
+                let was_sent = turn.outcome.error.is_none() && !speak::is_quiet(&turn, answer);
+                if was_sent && record.written.by_agent {
+                    let files = speak::files_named(answer);
+                    self.unasked.lock().count(answer, files, Instant::now());
+                }
+                turn.outcome.error
+            }
+            None => None,
+        };
         if let Some(error) = error.as_ref().filter(|_| !record.failing) {
             self.notify_owner(&format!(
                 "The schedule {name} (“{}”) failed: {}\n\nYou will not be told again until it has worked.", crate::text::excerpt(&record.written.text, 300),
@@ -175,22 +199,27 @@ impl Supervisor {
     }
 
     /// The agent's one-offs that have run would otherwise use up its allowance.
-    fn clear_away_reminders(&self, config: &Config, records: &Records) -> Result<(), Report> {
+    fn clear_away_reminders(&self, records: &Records) -> Result<(), Report> {
+        let Published {
+            config,
+            fault: None,
+        } = self.settings.published()
+        else {
+            return Ok(());
+        };
         for (name, schedule) in config
             .schedules
             .iter()
             .filter(|(_, it)| it.written.by_agent && !it.timing.repeats())
         {
             let is_over = |record: &Record| {
-                record.missed > 0
-                    || record
-                        .last
-                        .as_ref()
-                        .is_some_and(|last| last.outcome.is_some())
+                let has_run = record
+                    .last
+                    .as_ref()
+                    .is_some_and(|last| last.outcome.is_some());
+                record.written == schedule.written && (record.missed > 0 || has_run)
             };
-            if records.schedules.get(name).is_some_and(is_over)
-                && self.agent.config()?.schedules.get(name) == Some(schedule)
-            {
+            if records.schedules.get(name).is_some_and(is_over) {
                 self.agent.config_file().set_entry(
                     "schedules",
                     name.as_str(),

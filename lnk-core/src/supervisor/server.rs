@@ -1,32 +1,23 @@
 //! Answering the command line.
 
 use std::io;
-use std::os::unix::fs::PermissionsExt;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use tokio::net::{UnixListener, UnixStream};
+use tokio::time::Instant;
 
 use super::keeper::Order;
-use super::protocol::{
-    Live, Progress, Reply, Request, State, Status, Target, Wire, with_socket_path,
-};
-use super::queue::Accepted;
+use super::protocol::{Live, Progress, Reply, Request, State, Status, Target, Wire};
+use super::questions::Answer;
+use super::queue::{Accepted, check};
+use super::storage::with_consequence;
 use super::{Phase, Supervisor};
-use crate::agent::{Agent, Name};
+use crate::agent::{Name, Published};
 use crate::journal::{ChatKey, Message};
 use crate::report::Report;
 
 type Connection = Wire<Reply, Request>;
-
-/// Only the holder of the agent's lock may call this, as it replaces the socket.
-pub fn listen(agent: &Agent) -> io::Result<UnixListener> {
-    fs_err::set_permissions(agent.private(), PermissionsExt::from_mode(0o700))?;
-    with_socket_path(agent, |path| {
-        link_plugin::files::remove(&path)?;
-        UnixListener::bind(path)
-    })
-}
 
 impl Supervisor {
     pub async fn serve(self: Arc<Self>, listener: UnixListener) {
@@ -59,6 +50,8 @@ impl Supervisor {
                     .await
             }
             Some(Request::RunSchedule { name }) => self.answer_run_schedule(&name).await,
+            Some(Request::Link(args)) => self.link_command(args).map(Reply::Printed),
+            Some(Request::Commands) => Ok(Reply::Commands(self.slash_commands())),
             Some(Request::Deliver) => self.deliver_all().await.map(Reply::Delivered),
             Some(Request::Prompt) => self.answer_prompt().await,
             Some(Request::Send { chat, text }) => {
@@ -93,7 +86,12 @@ impl Supervisor {
     async fn answer_ready(&self) -> Result<Reply, Report> {
         // A start that is under way may have read the settings before they changed.
         if self.phase().step().is_some() {
-            self.settled(|_| {}).await.run()?;
+            let (asked, is_retry) = (Instant::now(), self.restarts.load(Ordering::Relaxed) > 0);
+            let phase = self.settled(|_| {}).await;
+            // A try that Link had begun by itself may have missed what the caller has mended.
+            if !is_retry || phase.failure_since(asked).is_some() {
+                phase.run()?;
+            }
         }
         self.order(Order::Refresh).await?;
         self.settled(|_| {}).await.run()?;
@@ -132,7 +130,11 @@ impl Supervisor {
         chat: &ChatKey,
         text: &str,
     ) -> Result<Reply, Report> {
-        let heard = self.hear(Message::new(chat.clone(), text))?;
+        let message = Message::new(chat.clone(), text);
+        check(&message)?;
+        let heard = self.hear(message).map_err(|error| {
+            with_consequence(&self.storage.explain(error), "send the message again later")
+        })?;
         let Accepted { id, mut replies } =
             heard.ok_or_else(|| Report::new("the message was not stored"))?;
         let mut listening = true;
@@ -145,8 +147,9 @@ impl Supervisor {
                 request = connection.receive(), if listening => match request {
                     Ok(Some(Request::Cancel)) => self.cancel(id)?,
                     Ok(Some(Request::Answer(text))) => {
-                        if self.answer_question(chat, &text).is_none() {
-                            self.decline_question(chat);
+                        let mut questions = self.questions.lock();
+                        if !matches!(questions.answer(chat, &text), Some(Answer::Chosen(_))) {
+                            questions.decline(chat);
                         }
                     }
                     _ => listening = false,
@@ -156,15 +159,20 @@ impl Supervisor {
     }
 
     pub fn status(&self) -> Status {
-        let mut status = Status::at_rest(&self.agent);
-        let (state, run, error) = match self.phase() {
+        let Published { config, fault } = self.settings.published();
+        let mut status = Status::of(&self.agent, Some(&config), fault);
+        let (mut state, run, error) = match self.phase() {
             Phase::Starting(_) => (State::Starting, None, None),
             Phase::Ready(run) => (State::Running, Some(run), None),
             Phase::Restarting(error) => (State::Restarting, None, Some(error)),
-            Phase::Failed(error) => (State::Failed, None, Some(error)),
+            Phase::Failed { error, .. } => (State::Failed, None, Some(error)),
             Phase::Asleep => (State::Asleep, None, None),
             Phase::Stopping => (State::Stopping, None, None),
         };
+        let storage_fault = self.storage.fault();
+        if storage_fault.is_some() && matches!(state, State::Running | State::Asleep) {
+            state = State::Stalled;
+        }
         if let Some(run) = &run {
             let config = run.plan.config.clone();
             (status.harness, status.model) = (Some(config.harness), config.model);
@@ -183,7 +191,7 @@ impl Supervisor {
         };
         Status {
             state,
-            error: error.or(status.error),
+            error: storage_fault.or(error).or(status.error),
             live: Some(live),
             connections: self.bridge.status(),
             ..status

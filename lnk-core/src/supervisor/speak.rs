@@ -1,14 +1,15 @@
-//! What goes out to a chat. All of it is stored first, and delivered from there.
+//! What goes out to a chat. It is stored first, and delivered from there; only the news that
+//! nothing can be stored goes straight out.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use tokio::sync::mpsc;
 use tokio::time::timeout;
 
 use super::Supervisor;
-use super::inbox::Update;
+use super::inbox::Updates;
 use super::turn::MAX_ANSWER_BYTES;
+use super::unasked::UnaskedError;
 use crate::chats::{self, Service, files};
 use crate::journal::{ChatKey, Content, Outcome, Post, Turn};
 use crate::report::Report;
@@ -29,11 +30,37 @@ impl Supervisor {
     pub fn notify_owner(&self, text: &str) {
         let mut chats = vec![ChatKey::main(), self.owner_chat()];
         chats.dedup();
-        for error in chats
-            .iter()
-            .filter_map(|chat| self.say(chat, text, &[]).err())
-        {
-            tracing::error!("{}", error.message);
+        for chat in &chats {
+            if let Err(error) = self.say(chat, text, &[]) {
+                tracing::error!("{}", error.message);
+                self.bridge.send_unstored(chat, text);
+            }
+        }
+    }
+
+    /// Tells a phone chat that its message cannot be stored or answered, once while that lasts.
+    pub fn warn_of_storage(&self, chat: &ChatKey, report: &Report) {
+        if self.storage.should_warn(chat) {
+            self.bridge
+                .send_unstored(chat, &format!("Not answered yet: {report}"));
+        }
+    }
+
+    /// [`say`](Self::say), for what the agent sends without having been asked.
+    pub fn say_unasked(&self, chat: &ChatKey, text: &str, paths: &[&str]) -> Result<(), Report> {
+        let files = paths.len() + files_named(text);
+        let admitted = self.unasked.lock().admit(text, files, Instant::now());
+        if admitted == Err(UnaskedError::Spent) {
+            self.warn_of_unasked_limit();
+        }
+        admitted?;
+        self.say(chat, text, paths)
+    }
+
+    pub fn warn_of_unasked_limit(&self) {
+        let warning = self.unasked.lock().warning(Instant::now());
+        if let Some(warning) = warning {
+            self.notify_owner(&warning);
         }
     }
 
@@ -67,7 +94,7 @@ impl Supervisor {
     }
 
     /// Passes on what the harness still says after `turn`, until its session's next one begins.
-    pub fn follow(self: &Arc<Self>, turn: &Turn, mut updates: mpsc::UnboundedReceiver<Update>) {
+    pub fn follow(self: &Arc<Self>, turn: &Turn, mut updates: Updates) {
         let (supervisor, turn) = (Arc::clone(self), turn.clone());
         self.tasks.spawn(async move {
             let mut next = async || {
@@ -86,7 +113,7 @@ impl Supervisor {
                 }
                 if !text.trim().is_empty()
                     && !is_quiet(&turn, &text)
-                    && let Err(error) = supervisor.say(
+                    && let Err(error) = supervisor.say_unasked(
                         turn.reply_to.as_ref().unwrap_or(&turn.chat),
                         text.trim(),
                         &[],
@@ -118,8 +145,14 @@ pub fn reply(turn: &Turn, outcome: &Outcome) -> Option<Post> {
     Some(Post { text: why, ..post })
 }
 
+/// How many files `text` has Link send.
+pub fn files_named(text: &str) -> usize {
+    let is_file = |content: &&Content| matches!(content, Content::File(_));
+    files::contents(text).iter().filter(is_file).count()
+}
+
 /// Models like to dress a marker up.
-fn is_quiet(turn: &Turn, answer: &str) -> bool {
+pub fn is_quiet(turn: &Turn, answer: &str) -> bool {
     let bare = |text: &str| text.trim_matches(|c: char| !c.is_alphanumeric()).to_owned();
     turn.quiet
         .as_deref()

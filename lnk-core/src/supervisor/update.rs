@@ -28,7 +28,7 @@ impl Supervisor {
             update::release_name(name.as_str(), &new),
         );
         self.enter(Phase::Starting(format!("updating {old} to {release}")));
-        match self.try_release(&releases, plan, &new).await {
+        match self.try_release(plan, &new).await {
             Ok(()) => {
                 releases.commit().map_err(Report::plain)?;
                 tracing::info!("updated {old} to {release}");
@@ -53,18 +53,19 @@ impl Supervisor {
         Plan::make(self, config).await
     }
 
-    async fn try_release(
-        self: &Arc<Self>,
-        releases: &Releases<'_>,
-        mut plan: Plan,
-        new: &Path,
-    ) -> Result<(), Report> {
+    async fn try_release(self: &Arc<Self>, mut plan: Plan, new: &Path) -> Result<(), Report> {
         // The snapshot must hold whatever the user has had forgotten or restored.
         self.carrier()
             .await?
             .deliver_to(&plan.config.harness)
             .await?;
-        releases.begin(&plan.release, new, &plan.harness.manifest.disposable)?;
+        let (agent, manifest) = (self.agent.clone(), plan.harness.manifest.clone());
+        let (from, to) = (plan.release.clone(), new.to_owned());
+        // It may copy gigabytes, and meanwhile the supervisor must answer.
+        let snapshot = tokio::task::spawn_blocking(move || {
+            Releases::of(&agent, &manifest.name).begin(&from, &to, &manifest.disposable)
+        });
+        snapshot.await.map_err(Report::plain)??;
         plan.harness.name_release(new);
         plan.release = new.into();
         let run = Run::spawn(self, plan).await?;
@@ -73,6 +74,7 @@ impl Supervisor {
             checkpoint("migrated");
             run.dry_turn().await.map(drop)
         };
+        let proven = run.enforcing_revocation(proven);
         let outcome = self.stopping.run_until_cancelled(proven).await;
         run.plugin.end().await;
         outcome.unwrap_or_else(|| Err(super::stopping()))
