@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::{Instant, SystemTime};
 
 use link_plugin::acp::schema::SessionId;
-use link_plugin::setup::{Configure, Configured, Opened, Thread};
+use link_plugin::setup::{Configure, Opened, Thread};
 
 use super::Supervisor;
 use super::inbox::Inbox;
@@ -14,6 +14,7 @@ use super::plan::Plan;
 use super::revocation::Revocation;
 use crate::agent::{Agent, Settings};
 use crate::confine::{Cell, Services};
+use crate::context::overrides;
 use crate::egress::Asker;
 use crate::http::Token;
 use crate::plugin::Connection;
@@ -113,7 +114,7 @@ impl Run {
         })
     }
 
-    pub async fn configure(&self) -> Result<Configured, Report> {
+    pub async fn configure(&self) -> Result<(), Report> {
         let setup = Configure {
             agent: self.agent.name().to_string(),
             model: self.plan.model.clone(),
@@ -125,7 +126,8 @@ impl Run {
                 .map(ToString::to_string)
                 .collect(),
         };
-        self.plugin.call(&setup).await
+        let configured = self.plugin.call(&setup).await?;
+        overrides::tell(&self.agent, &configured.overridden).map_err(Report::plain)
     }
 
     /// Something may clean `/tmp`, and a sandbox cannot make its folder there again.
