@@ -15,6 +15,7 @@ use std::process::{ExitCode, Stdio};
 use std::{env, io};
 
 use link_plugin::asp::{Capabilities, Imported, Kind, State};
+use link_plugin::imposed::{self, Setting};
 use link_plugin::manifest::{Description, HarnessManifest};
 use link_plugin::process::{self, RunError};
 use link_plugin::setup::{Configure, Opened, Place, Thread, var};
@@ -87,6 +88,14 @@ impl AcpHarness {
     fn values(&self) -> Result<Values, Error> {
         let model = self.place.model()?.ok_or(Error::NoModel)?;
         Ok(Values::new(&self.recipe, &self.place, &self.here(), &model))
+    }
+
+    /// Each settings file, with Link's keys in it.
+    fn settings(&self) -> Result<Vec<(&str, Value)>, Error> {
+        let (values, files) = (self.values()?, self.recipe.settings.iter());
+        files
+            .map(|(file, keys)| Ok((file.as_str(), values.fill(&json!(keys))?)))
+            .collect()
     }
 }
 
@@ -166,11 +175,25 @@ impl Harness for AcpHarness {
                 files::write(&self.here().join(name), text)?;
             }
         }
-        let values = self.values()?;
-        for (file, keys) in &self.recipe.settings {
-            settings::apply(&self.place.home.join(file), &values.fill(&json!(keys))?)?;
+        for (file, keys) in self.settings()? {
+            settings::apply(&self.place.home.join(file), &keys)?;
         }
         Ok(())
+    }
+
+    fn imposed(&self, _: &Configure) -> Result<Vec<Setting>, Error> {
+        let mut all = Vec::new();
+        for (file, keys) in self.settings()? {
+            let found = settings::read(&self.place.home.join(file))?;
+            all.extend(imposed::settings(file, &keys, &found, |key| {
+                self.recipe.topic_of(key)
+            }));
+        }
+        Ok(all)
+    }
+
+    fn revision(&self) -> Option<String> {
+        self.home().revision()
     }
 
     async fn export(&self, kinds: &[Kind], agent: &Agent) -> Result<State, Error> {

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
 
 use link_plugin::asp::RelativeName;
+use link_plugin::imposed::{self, Topic};
 use link_plugin::manifest::{
     self, Description, Dialect, Grants, HarnessManifest, ModelNeeds, Runtime, Wanted,
 };
@@ -53,6 +54,9 @@ pub struct Recipe {
     /// Link's keys in each of the harness's settings files.
     #[serde(default)]
     pub settings: BTreeMap<RelativeName, Map<String, Value>>,
+    /// What those keys, or the tables around them, are about.
+    #[serde(default)]
+    topics: BTreeMap<Topic, Vec<String>>,
     #[serde(default)]
     pub session: Session,
     #[serde(default)]
@@ -140,6 +144,12 @@ impl Recipe {
         })?;
         recipe.check()?;
         Ok(recipe)
+    }
+
+    pub fn topic_of(&self, key: &str) -> Topic {
+        let topics = self.topics.iter();
+        let table = topics.flat_map(|(topic, keys)| keys.iter().map(|key| (key.as_str(), *topic)));
+        imposed::topic_of(key, table)
     }
 
     /// The harness, with its packages not yet locked.

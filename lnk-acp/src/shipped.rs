@@ -24,7 +24,7 @@ macro_rules! shipped {
 }
 
 pub const ALL: &[Shipped] = &[
-    shipped!("claude-code", "package-lock.json"),
+    shipped!("claude-code", "package-lock.json", "window.cjs"),
     shipped!("codex", "package-lock.json"),
     shipped!("nanobot", "requirements.txt", "adapter.py"),
 ];

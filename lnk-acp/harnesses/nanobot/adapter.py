@@ -8,11 +8,14 @@ import re
 import sys
 import tempfile
 import uuid
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
 from loguru import logger
 from nanobot.agent.context import ContextBuilder
+from nanobot.agent.context_governance import ContextGovernor
+from nanobot.agent.runner import AgentRunner
 from nanobot.config import loader
 from nanobot.config.schema import MCPServerConfig
 from nanobot.nanobot import Nanobot
@@ -20,6 +23,7 @@ from nanobot.utils import token_encoding
 
 Json = dict[str, Any]
 MAX_LINE_BYTES = 64 << 20
+OVERFLOW = re.compile(r"too long|too large|too many tokens|context.(length|window|size)", re.I)
 CAPABILITIES = {
     "mcpCapabilities": {"http": True},
     "promptCapabilities": {"image": True},
@@ -162,12 +166,37 @@ def add_to_system_prompt(file: Path) -> None:
     ContextBuilder.build_system_prompt = with_links_text
 
 
+def compact_on_overflow() -> None:
+    """nanobot compacts only by its own estimate, so a provider's refusal would end a chat."""
+    request, measure = AgentRunner._request_model, ContextGovernor.request_pressure
+    is_refused = ContextVar("is_refused", default=False)
+
+    def pressure(governor: Any, config: Any, *arguments: Any, **options: Any) -> Any:
+        if is_refused.get():
+            return config.context_window_tokens, "the provider's refusal"
+        return measure(governor, config, *arguments, **options)
+
+    async def with_second_try(*arguments: Any, **options: Any) -> Any:
+        response, usage = await request(*arguments, **options)
+        if response.finish_reason != "error" or not OVERFLOW.search(response.content or ""):
+            return response, usage
+        before = is_refused.set(True)
+        try:
+            return await request(*arguments, **options)
+        finally:
+            is_refused.reset(before)
+
+    ContextGovernor.request_pressure = pressure
+    AgentRunner._request_model = with_second_try
+
+
 async def main(prompt_file: str, working_folder: str) -> None:
     # Below this level it logs what is said.
     logger.remove()
     logger.add(sys.stderr, level="WARNING", format="{message}", backtrace=False, diagnose=False)
     token_encoding._build_encoding = Estimate
     add_to_system_prompt(Path(prompt_file))
+    compact_on_overflow()
     await Server(working_folder).serve()
 
 
