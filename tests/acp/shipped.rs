@@ -18,6 +18,8 @@ pub struct Shipped {
     /// Paths in its home.
     pub memory: &'static str,
     skills: &'static str,
+    /// A settings file, with a text that Link overrides, and the key that it then names.
+    overridden: [&'static str; 3],
     /// How its model runs a command.
     shell: fn(&str) -> Answer,
     /// How its model calls the tool of [`oracle`].
@@ -29,6 +31,11 @@ pub const CLAUDE_CODE: Shipped = Shipped {
     model: "anthropic/claude-sonnet-5",
     memory: "MEMORY.md",
     skills: ".claude/skills",
+    overridden: [
+        ".claude/settings.json",
+        r#"{"sandbox": {"enabled": true}}"#,
+        "sandbox.enabled",
+    ],
     ask_oracle: || vec![Answer::Tool("mcp__demo__ask", json!({}))],
     shell: |command| Answer::Tool("Bash", json!({"command": command})),
 };
@@ -38,15 +45,27 @@ pub const CODEX: Shipped = Shipped {
     model: "openai/gpt-6-sol",
     memory: "MEMORY.md",
     skills: ".codex/skills",
-    ask_oracle: || vec![Answer::Tool("mcp__demo/ask", json!({}))],
-    shell: |command| Answer::Tool("exec_command", json!({"cmd": command})),
+    overridden: [".codex/config.toml", "web_search = 'live'", "web_search"],
+    ask_oracle: || vec![in_codex("mcp__demo__ask", &json!({}))],
+    shell: |command| in_codex("exec_command", &json!({"cmd": command})),
 };
+
+/// Codex offers its model one tool that runs JavaScript, and the others only inside that.
+fn in_codex(tool: &str, input: &Value) -> Answer {
+    let script = format!("text(await tools.{tool}({input}))");
+    Answer::Tool("functions/exec", script.into())
+}
 
 pub const NANOBOT: Shipped = Shipped {
     name: "nanobot",
     model: "anthropic/claude-sonnet-5",
     memory: ".nanobot/workspace/memory/MEMORY.md",
     skills: ".nanobot/workspace/skills",
+    overridden: [
+        ".nanobot/config.json",
+        r#"{"gateway": {"heartbeat": {"enabled": true}}}"#,
+        "gateway.heartbeat.enabled",
+    ],
     ask_oracle: || {
         vec![
             Answer::Tool("tool_search", json!({"query": "demo ask"})),
@@ -98,7 +117,12 @@ impl Shipped {
             .lnk("agent tool add demo --url")
             .arg(serve(Router::new().fallback(post(oracle))))
             .ok();
-        world.lnk("agent start --model").arg(self.model).ok();
+        let [file, text, key] = self.overridden;
+        write(world.harness_path(file), text);
+        let started = world.lnk("agent start --model").arg(self.model).output();
+        let warnings = String::from_utf8_lossy(&started.stderr);
+        assert!(started.status.success(), "{warnings}");
+        assert_has(&warnings, &format!("Link overrides `{key}` in `{file}`"));
         let mut leftovers = files_holding(&world.harness_path(""), "echo is no real model");
         leftovers.retain(|file| !file.to_string_lossy().contains(".sqlite"));
         assert!(leftovers.is_empty(), "the dry turn left {leftovers:?}");
@@ -118,6 +142,7 @@ impl Shipped {
             "Noted.\n"
         );
         assert_eq!(provider.requests().len(), 2);
+        assert_eq!(provider.last().output_limit(), Some(64_000));
         assert!(
             world.path("Home/made.txt").exists(),
             "{}",

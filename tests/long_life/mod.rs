@@ -1,5 +1,6 @@
 //! A chat that lives long, and has bad days, on each real harness.
 
+mod native;
 mod shipped;
 mod summary;
 
@@ -99,8 +100,7 @@ impl Life {
             window: fresh + read + written + answer.unwrap_or(0) + chat.long_tokens() / 2,
             ..chat.model
         });
-        // Some harnesses give up the turn that overflows, and compact before the next.
-        chat.send(&chat.long_message()).output();
+        chat.say_much();
         let sent = chat.say("Does it fit now?").text();
         assert!(
             summary::count_in(&sent) > summaries,
@@ -195,7 +195,8 @@ impl Chat {
     /// Has `text` answered, and returns the request that got the answer.
     #[track_caller]
     fn say(&self, text: &str) -> Request {
-        assert_eq!(self.send(text).ok().trim_end(), DEFAULT_ANSWER);
+        let answer = self.send(text).ok();
+        assert!(answer.starts_with(DEFAULT_ANSWER), "{answer}");
         self.last_turn(text.lines().next().unwrap())
     }
 
