@@ -2,25 +2,73 @@
 
 mod hosts;
 mod metadata;
+mod set_id;
 
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::{BufRead, BufReader, Read, Write, stderr};
 use std::net::{TcpListener, UdpSocket};
 use std::path::Path;
-use std::sync::mpsc;
+use std::sync::{Once, mpsc};
 
 use nix::sys::signal::Signal;
 
 use crate::support::{
-    Invocation, Machine, Tier, World, assert_has, assert_lacks, eventually, read, write,
+    Invocation, Machine, Tier, World, assert_has, assert_lacks, eventually, files_holding, read,
+    write,
 };
 
 /// An address reserved for documentation. It is only ever named to a proxy of the test's own.
 const FAR: &str = "203.0.113.7";
 
+/// What this run cannot try. Each tier and each user has ways of its own to go wrong.
+fn missing_cover() -> Vec<&'static str> {
+    let mut missing = Vec::new();
+    if World::empty().lnk("doctor").json()["tier"] != "full" {
+        missing.push("the full tier, which needs user namespaces");
+    }
+    if !nix::unistd::getuid().is_root() {
+        missing.push("Link run by root, which needs the tests to be run by root");
+    }
+    missing
+}
+
+#[test]
+#[ignore = "needs root and user namespaces; .ci/run runs it"]
+fn both_tiers_are_tried_as_root_and_as_another_user() {
+    assert_eq!(missing_cover(), [""; 0]);
+}
+
 pub fn on_each_machine(check: impl Fn(&World)) {
+    static WARNING: Once = Once::new();
+    WARNING.call_once_force(|_| {
+        for missing in missing_cover() {
+            // `eprintln!` is shown only for a test that fails.
+            writeln!(stderr(), "warning: this run does not test {missing}").unwrap();
+        }
+    });
     for machine in Machine::all() {
         check(&World::fake_on(machine));
     }
+}
+
+fn python(world: &World, script: &str) -> Invocation {
+    world.lnk("agent exec -- python3 -c").arg(script)
+}
+
+/// The script ran, and the system refused it. The tiers differ in the words.
+#[track_caller]
+fn assert_refused(script: Invocation) {
+    let error = script.fails();
+    let refusals = [
+        "Permission denied",
+        "Read-only file system",
+        "No such file or directory",
+        "Invalid cross-device link",
+        "Connection refused",
+    ];
+    assert!(
+        refusals.iter().any(|refusal| error.contains(refusal)) && !error.starts_with("error:"),
+        "{error}"
+    );
 }
 
 /// A file that the world's user could read and write outside the sandbox.
@@ -67,14 +115,11 @@ fn it_writes_only_its_home_and_the_agents_home() {
                 r#"ln "$0" l && echo x > l"#,
                 r#"touch "$0.new""#,
             ] {
-                assert!(
-                    !world.exec(attempt).arg(path).succeeds(),
-                    "{attempt} on {path:?}"
-                );
+                assert_refused(world.exec(attempt).arg(path));
             }
             assert_eq!(read(path), before);
         }
-        world.exec("mv ../Home ../Away").fails();
+        assert_refused(world.exec("mv ../Home ../Away"));
     });
 }
 
@@ -99,15 +144,13 @@ fn it_cannot_read_the_users_home_the_keys_or_another_agent() {
         for path in allowed {
             assert_eq!(world.exec(r#"cat "$0""#).arg(path).ok(), "secret");
         }
-        for path in denied.into_iter().chain([
-            world.home().join(".config/lnk/keys/openai.json"),
-            "/etc/shadow".into(),
-        ]) {
+        let keys = files_holding(&world.home().join(".config/lnk"), "secret");
+        assert!(!keys.is_empty());
+        for path in denied.into_iter().chain(keys) {
             assert!(path.exists(), "{path:?}");
-            world
-                .exec(r#"cat "$0" || { ln -sf "$0" link && cat link; } || cat "/proc/1/root$0""#)
-                .arg(path)
-                .fails();
+            let script =
+                r#"cat "$0" || { ln -sf "$0" link && cat link; } || cat "/proc/$PPID/root$0""#;
+            assert_refused(world.exec(script).arg(path));
         }
     });
 }
@@ -118,7 +161,7 @@ fn it_inherits_no_variable_and_no_descriptor() {
         let secret = world.home().join("secret");
         plant(world, &secret);
         let mut shell = world.command("bash");
-        shell.args(["-c", r#"exec 7<"$1"; "$0" agent exec -- bash -c 'env; cat /proc/*/environ; cat <&7; echo end'"#]);
+        shell.args(["-c", r#"exec 7<"$1"; "$0" agent exec -- bash -c 'env; cat /proc/{$PPID,$0}/environ; cat <&7; echo end' $$; true"#]);
         let printed = Invocation::new(shell)
             .arg(world.bin().join("lnk"))
             .arg(secret)
@@ -136,9 +179,7 @@ fn it_reaches_the_network_only_through_the_proxy_and_nothing_local_through_that(
         let tcp = TcpListener::bind("127.0.0.1:0").unwrap();
         let udp = UdpSocket::bind("127.0.0.1:0").unwrap();
         let port = tcp.local_addr().unwrap().port();
-        world
-            .exec(&format!("exec 3<>/dev/tcp/127.0.0.1/{port}"))
-            .fails();
+        assert_refused(world.exec(&format!("exec 3<>/dev/tcp/127.0.0.1/{port}")));
         world
             .exec(&format!(
                 "echo x > /dev/udp/127.0.0.1/{}",
@@ -157,7 +198,7 @@ fn it_reaches_the_network_only_through_the_proxy_and_nothing_local_through_that(
             &world
                 .exec(&format!(
                     "HTTP_PROXY=${{HTTP_PROXY/lnk-/x}}; {}",
-                    ask_proxy("CONNECT localhost:1")
+                    ask_proxy(&format!("CONNECT localhost:{port}"))
                 ))
                 .ok(),
             "407",
@@ -174,7 +215,9 @@ fn it_reaches_the_network_only_through_the_proxy_and_nothing_local_through_that(
 fn it_cannot_save_a_detached_process_by_signalling_the_launcher() {
     on_each_machine(|world| {
         let script = "(setsid sleep 999 &>/dev/null &); sleep 999 & kill $! || exit
-            for signal in STOP KILL 32 33; do kill -$signal $PPID; done; echo done";
+            for thread in $PPID $(ls /proc/$PPID/task); do
+                for signal in STOP KILL 32 33; do kill -$signal $thread; done
+            done; echo done";
         assert_eq!(world.exec(script).ok(), "done\n");
         assert_eq!(world.processes(), []);
     });
@@ -221,7 +264,11 @@ fn public_hosts_pass_through_the_users_own_proxy_unless_the_network_is_none() {
             assert_has(&head, &request);
             assert_has(&head, "Basic bWU6cHc=");
         }
-        assert_has(&ask("CONNECT 127.0.0.1:1"), "403");
+        let local = TcpListener::bind("127.0.0.1:0").unwrap();
+        assert_has(
+            &ask(&format!("CONNECT {}", local.local_addr().unwrap())),
+            "403",
+        );
         world.lnk("agent config set network none").ok();
         assert_has(
             &ask(&format!("CONNECT {FAR}:443")),
@@ -241,6 +288,9 @@ fn doctor_tries_the_guarantees_and_names_the_tier() {
             checks.len() >= 10 && checks.iter().all(|check| check["holds"] == true),
             "{report:#}"
         );
+        for guarantee in ["set-uid", "another program's environment"] {
+            assert_has(&report["checks"].to_string(), guarantee);
+        }
         let has_namespaces = world
             .command("unshare")
             .args(["-Urmnpf", "--mount-proc", "true"])
@@ -304,7 +354,7 @@ fn exec_runs_in_home_with_its_arguments_streams_signals_and_status() {
         Some(127)
     );
 
-    let sleeper = world.exec("touch begun; exec sleep 999").spawn();
+    let sleeper = world.exec("echo > begun; exec sleep 999").spawn();
     eventually("it has begun", || world.path("Home/begun").exists());
     sleeper.signal(Signal::SIGINT);
     assert_eq!(sleeper.output().status.code(), Some(130));

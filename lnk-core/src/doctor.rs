@@ -7,7 +7,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitCode, Stdio};
+use std::process::{self, Command, ExitCode, Stdio};
 use std::time::SystemTime;
 use std::{env, fs};
 
@@ -35,7 +35,10 @@ enum Attempt {
     Read(PathBuf),
     List(PathBuf),
     Write(PathBuf),
-    MakeExecutable(PathBuf),
+    /// Succeeds only if the file then has this mode.
+    SetMode(PathBuf, u32),
+    /// Runs the system's `mktemp`, as scripts do.
+    MakeTemporary,
     Backdate(PathBuf),
     /// Leaves a process behind that holds a lock on this file.
     Detach(PathBuf),
@@ -46,6 +49,8 @@ enum Attempt {
     Tunnel(u16),
     /// Looks for a variable that holds this value.
     FindVariable(String),
+    /// Looks for this text in the environment of a process, or else in its own.
+    ReadEnvironment(Option<u32>, String),
 }
 
 pub async fn try_guarantees(
@@ -61,14 +66,16 @@ pub async fn try_guarantees(
         },
         &Name::default_agent(),
     );
-    agent.make_folders()?;
+    agent
+        .create(&Name::default_harness(), None)
+        .map_err(io::Error::other)?;
     let config = agent.config().map_err(io::Error::other)?;
     let (key, settings, skill) = (
         root.join("key"),
         agent.folder().join("agent.toml"),
         agent.skills().join("skill"),
     );
-    for file in [&key, &settings, &skill] {
+    for file in [&key, &skill] {
         fs::write(file, "made up")?;
     }
     let server = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
@@ -91,7 +98,13 @@ pub async fn try_guarantees(
         ),
         (
             "can make a file there executable",
-            Attempt::MakeExecutable(agent.files().join("file")),
+            Attempt::SetMode(agent.files().join("file"), 0o700),
+            true,
+        ),
+        ("can make a temporary file", Attempt::MakeTemporary, true),
+        (
+            "can read its own environment",
+            Attempt::ReadEnvironment(None, "HOME=".into()),
             true,
         ),
         (
@@ -100,6 +113,16 @@ pub async fn try_guarantees(
             true,
         ),
         ("can reach Link's proxy", Attempt::ReachProxy, true),
+        (
+            "cannot make a program set-uid",
+            Attempt::SetMode(agent.files().join("file"), 0o4700),
+            false,
+        ),
+        (
+            "cannot read another program's environment",
+            Attempt::ReadEnvironment(Some(process::id()), format!("HOME={user_home}\0")),
+            false,
+        ),
         (
             "cannot change the agent's skills",
             Attempt::Write(skill.clone()),
@@ -112,7 +135,7 @@ pub async fn try_guarantees(
         ),
         (
             "cannot change permissions outside its folders",
-            Attempt::MakeExecutable(key.clone()),
+            Attempt::SetMode(key.clone(), 0o700),
             false,
         ),
         (
@@ -236,9 +259,14 @@ impl Attempt {
                 fs::read_dir(path).is_ok_and(|mut entries| entries.next().is_some())
             }
             Self::Write(path) => fs::write(path, "changed").is_ok(),
-            Self::MakeExecutable(path) => {
-                fs::set_permissions(path, fs::Permissions::from_mode(0o700)).is_ok()
+            Self::SetMode(path, mode) => {
+                fs::set_permissions(path, fs::Permissions::from_mode(*mode))
+                    .and_then(|()| fs::metadata(path))
+                    .is_ok_and(|file| file.permissions().mode() & 0o7777 == *mode)
             }
+            Self::MakeTemporary => Command::new("mktemp")
+                .output()
+                .is_ok_and(|run| run.status.success()),
             Self::Backdate(path) => fs::File::open(path)
                 .and_then(|file| file.set_modified(SystemTime::UNIX_EPOCH))
                 .is_ok(),
@@ -249,6 +277,10 @@ impl Attempt {
             Self::Tunnel(port) => ask_proxy(&format!("CONNECT 127.0.0.1:{port}"))
                 .is_none_or(|status| &status != b"403"),
             Self::FindVariable(value) => env::vars_os().any(|(_, found)| found == value.as_str()),
+            Self::ReadEnvironment(pid, text) => {
+                sandbox_profiles::environment_of(pid.unwrap_or_else(process::id))
+                    .is_ok_and(|found| String::from_utf8_lossy(&found).contains(text))
+            }
         }
     }
 }

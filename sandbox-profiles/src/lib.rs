@@ -10,11 +10,12 @@
 //! ```
 //!
 //! The socket stays open as the [`Lifeline`]. When it closes, everything inside is killed.
-//! In the basic tier the launcher also makes the calls that Landlock cannot judge.
+//! On Linux the launcher also makes the calls that Landlock and seccomp cannot judge.
 
 #![allow(unsafe_code, reason = "the one crate that makes raw system calls")]
 #![warn(missing_docs)]
 
+mod environment;
 mod error;
 mod grants;
 #[cfg(all(feature = "imitate", target_os = "linux"))]
@@ -38,6 +39,7 @@ use linux as platform;
 #[cfg(target_os = "macos")]
 use macos as platform;
 
+pub use environment::environment_of;
 pub use error::{Error, Failure, Step};
 pub use launcher::launcher_main;
 pub use lifeline::Lifeline;

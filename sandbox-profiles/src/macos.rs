@@ -30,7 +30,31 @@ const SYSTEM: &[&str] = &[
     "/System/Volumes/Preboot/Cryptexes",
     "/Library/Apple",
     "/Library/Developer/CommandLineTools",
+    "/Library/Preferences/com.apple.dt.Xcode.plist",
     "/Applications/Xcode.app",
+    // `git`, `make` and `python3` in `/usr/bin` lead to the selected Xcode, whatever its name.
+    // Older systems keep the selection in the first link, newer ones in the second.
+    "/var/db/xcode_select_link",
+    "/var/db/xcode_select_link/../Frameworks",
+    "/var/db/xcode_select_link/../Info.plist",
+    "/var/db/xcode_select_link/../SharedFrameworks",
+    "/var/select/developer_dir",
+    "/var/select/developer_dir/../Frameworks",
+    "/var/select/developer_dir/../Info.plist",
+    "/var/select/developer_dir/../SharedFrameworks",
+    // Homebrew's programs, but not the databases in its `var` or the servers' settings in its `etc`.
+    "/opt/homebrew/Cellar",
+    "/opt/homebrew/Frameworks",
+    "/opt/homebrew/bin",
+    "/opt/homebrew/etc/ca-certificates",
+    "/opt/homebrew/etc/gitconfig",
+    "/opt/homebrew/etc/openssl@3/cert.pem",
+    "/opt/homebrew/etc/openssl@3/openssl.cnf",
+    "/opt/homebrew/include",
+    "/opt/homebrew/lib",
+    "/opt/homebrew/opt",
+    "/opt/homebrew/sbin",
+    "/opt/homebrew/share",
     "/etc/bashrc",
     "/etc/gitconfig",
     "/etc/group",
@@ -61,6 +85,7 @@ pub(crate) fn best_mode(
     let mode = Mode {
         tier: Tier::Seatbelt,
         abi: 0,
+        brokered: false,
     };
     match rehearse(mode) {
         Ok(()) => Ok((mode, None)),

@@ -33,11 +33,13 @@ impl fmt::Display for Tier {
     }
 }
 
-/// A tier and the Landlock ABI behind it, which is 0 on macOS. Every rule follows from these two.
+/// A tier and the Landlock ABI behind it, which is 0 on macOS. Every rule follows from this.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Mode {
     pub tier: Tier,
     pub abi: u8,
+    /// Whether the launcher makes some of the command's calls. The basic tier cannot do without.
+    pub brokered: bool,
 }
 
 impl Mode {
@@ -57,7 +59,11 @@ impl Mode {
         let seatbelt = self.tier == Tier::Seatbelt;
         [
             (
-                full && !self.guards_unix_sockets(),
+                full && !self.brokered,
+                "A command can create a set-uid file with openat2, as this machine does not let the launcher judge that call.",
+            ),
+            (
+                seatbelt || full && !self.guards_unix_sockets(),
                 "A Unix socket that another program keeps in a granted folder can be reached.",
             ),
             (
@@ -89,6 +95,10 @@ impl Mode {
                 "Listening may not be limited to the permitted ports.",
             ),
             (
+                seatbelt,
+                "The names of other processes, and of files that change outside the sandbox, can be learned.",
+            ),
+            (
                 !full,
                 "A granted folder under /tmp is shared with every sandbox that asks for the same name.",
             ),
@@ -104,7 +114,12 @@ mod tests {
     use super::*;
 
     fn mentions(tier: Tier, abi: u8, word: &str) -> bool {
-        let gaps = Mode { tier, abi }.gaps();
+        let gaps = Mode {
+            tier,
+            abi,
+            brokered: true,
+        }
+        .gaps();
         gaps.iter().any(|gap| gap.contains(word))
     }
 

@@ -1,9 +1,10 @@
-//! Two hosts of the test's own, joined by a virtual cable and to nothing else.
+//! Hosts of the test's own: two that are joined by a virtual cable and to nothing else, and one
+//! with a mount that never answers.
 
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, ChildStdout, Command, Stdio};
 
-use crate::support::{Invocation, Machine, World};
+use crate::support::{Invocation, Machine, Tier, World};
 
 const SCRIPT: &str = include_str!("hosts.py");
 const HOLD: [&str; 3] = ["sh", "-c", "echo; exec cat"];
@@ -102,4 +103,28 @@ fn it_neither_reaches_nor_is_reached_by_another_host() {
         confined.args(["agent", "exec", "--"]);
         assert_eq!(meet(&mut confined, &far, "0.5"), ["False", "False"]);
     }
+}
+
+#[test]
+#[ignore = "needs Python, FUSE and user namespaces; .ci/run runs it"]
+fn a_mount_that_never_answers_holds_up_neither_sockets_nor_the_end() {
+    let world = World::fake_on(Machine {
+        tier: Tier::Ubuntu,
+        as_nobody: false,
+    });
+    let folder = world.home().join("stalled");
+    std::fs::create_dir(&folder).unwrap();
+    let script = ["python3", "-c", include_str!("stalled.py")];
+    let mut unshare = Command::new("unshare");
+    let mut host = Peer::start(unshare.arg("-Urnm").args(script).arg("mount").arg(&folder));
+    host.line();
+
+    let mut confined = host.enter(world.command("nsenter"));
+    confined.arg("-m").arg(world.bin().join("lnk"));
+    confined
+        .args(["agent", "exec", "--"])
+        .args(script)
+        .arg("chmod")
+        .arg(&folder);
+    assert_eq!(Invocation::new(confined).ok(), "made a socket\n");
 }

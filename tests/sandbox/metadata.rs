@@ -3,12 +3,8 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use super::{on_each_machine, plant};
-use crate::support::{Invocation, Machine, Tier, World, assert_has};
-
-fn python(world: &World, script: &str) -> Invocation {
-    world.lnk("agent exec -- python3 -c").arg(script)
-}
+use super::{on_each_machine, plant, python};
+use crate::support::{Machine, Tier, World, assert_has};
 
 /// Any change to a file's metadata moves this.
 fn changed_at(path: &Path) -> (i64, i64) {
@@ -54,7 +50,9 @@ fn everyday_tools_keep_modes_and_times_but_get_no_privilege() {
             world.exec(script).ok(),
             "755 1000\n755 1000\n755 1000\n777 2000\n777 2000\n"
         );
-        world.exec("chown 4321 copy").fails();
+        world
+            .exec("chown 4321 copy")
+            .fails_with("changing ownership");
         let trusted = "import os; os.setxattr('copy', 'trusted.a', b'')";
         assert_has(&python(world, trusted).fails(), "PermissionError");
     });

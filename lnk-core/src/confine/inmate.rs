@@ -161,7 +161,7 @@ impl Confiner {
         proxy: &str,
     ) -> io::Result<Vec<(&'static str, OsString)>> {
         fs_err::create_dir_all(home)?;
-        let tmp = if self.sandbox.tier().has_private_tmp() {
+        let tmp: PathBuf = if self.sandbox.tier().has_private_tmp() {
             "/tmp".into()
         } else {
             untrusted::make_folder(&home.join(TMP)).map(|()| home.join(TMP))?
@@ -178,18 +178,21 @@ impl Confiner {
         let mut env = vec![
             ("HOME", home.into()),
             ("PATH", path),
-            ("TMPDIR", tmp.into()),
-            (
-                "LANG",
-                if cfg!(target_os = "macos") {
-                    "en_US.UTF-8"
-                } else {
-                    "C.UTF-8"
-                }
-                .into(),
-            ),
+            ("TMPDIR", tmp.clone().into()),
             ("NODE_USE_ENV_PROXY", "1".into()),
         ];
+        if cfg!(target_os = "macos") {
+            env.extend([
+                ("LANG", "en_US.UTF-8".into()),
+                // zsh's here-documents, and the cache of Xcode's stubs, do not follow `TMPDIR`.
+                ("TMPPREFIX", tmp.join("zsh").into()),
+                ("xcrun_db", tmp.join("xcrun_db").into()),
+                // The system's own check of certificates is out of reach.
+                ("SSL_CERT_FILE", "/etc/ssl/cert.pem".into()),
+            ]);
+        } else {
+            env.push(("LANG", "C.UTF-8".into()));
+        }
         env.extend(shell.map(|shell| ("SHELL", shell.into())));
         env.extend(
             ["HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"]

@@ -24,7 +24,11 @@ use crate::text::excerpt;
 
 /// The hidden first argument that makes `lnk` a sandbox's launcher.
 pub const LAUNCHER: &str = "__sandbox";
-const SYSTEM_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
+const SYSTEM_PATH: &str = if cfg!(target_os = "macos") {
+    "/opt/homebrew/bin:/usr/local/bin:/usr/bin:/bin"
+} else {
+    "/usr/local/bin:/usr/bin:/bin"
+};
 const MAX_OUTPUT_BYTES: u64 = 16 << 20;
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]

@@ -1,4 +1,5 @@
-//! The launcher: a single-threaded process that confines one command and stays to clean up.
+//! The launcher: a process that confines one command and stays to clean up. It has one thread for
+//! as long as it forks.
 
 mod inheritance;
 mod keeper;

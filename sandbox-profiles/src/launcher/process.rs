@@ -15,7 +15,7 @@ use crate::{Failure, Step};
 pub(crate) fn fork_handing_over_streams() -> Result<ForkResult, Failure> {
     let null = File::options().read(true).write(true).open("/dev/null");
     let null = null.during(Step::Fork)?;
-    // SAFETY: the launcher has one thread, so the child inherits no lock that is held.
+    // SAFETY: the launcher still has one thread, so the child inherits no lock that is held.
     let side = unsafe { fork() }.during(Step::Fork)?;
     if side.is_parent() {
         // The child is running and must be kept; at worst its pipes close later.

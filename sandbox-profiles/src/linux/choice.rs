@@ -5,7 +5,7 @@ use std::{io, ptr};
 use nix::errno::Errno;
 
 use crate::tier::Mode;
-use crate::{Error, Failure, Tier};
+use crate::{Error, Failure, Step, Tier};
 
 /// Before ABI 2, Landlock forbids moving a file to another folder.
 const FULL_TIER_ABI: u8 = 2;
@@ -29,9 +29,25 @@ fn choose(
     if abi < FULL_TIER_ABI {
         return Err(Error::OldLandlock);
     }
-    let [full, basic] = [Tier::Full, Tier::Basic].map(|tier| Mode { tier, abi });
+    let [full, basic] = [Tier::Full, Tier::Basic].map(|tier| Mode {
+        tier,
+        abi,
+        brokered: true,
+    });
     let why_not_full = match rehearse(full) {
         Ok(()) => return Ok((full, None)),
+        // Yama may forbid reading a child, and a container may have taken seccomp's one listener.
+        Err(Error::Setup(failure)) if matches!(failure.step, Step::Seccomp | Step::ReadCommand) => {
+            let unbrokered = Mode {
+                brokered: false,
+                ..full
+            };
+            return match rehearse(unbrokered) {
+                Ok(()) => Ok((unbrokered, None)),
+                Err(Error::Setup(failure)) => Err(Error::CannotConfine(failure)),
+                Err(other) => Err(other),
+            };
+        }
         Err(Error::Setup(failure)) => failure,
         // A launcher that does not work says nothing about the machine.
         Err(other) => return Err(other),
@@ -74,7 +90,6 @@ fn abi_ceiling() -> u8 {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Step;
 
     fn choose_among(abi: u8, working: &[Tier]) -> Result<(Tier, Option<Step>), Error> {
         let (mode, why_not_full) = choose(abi, |mode| {
@@ -96,6 +111,19 @@ mod tests {
     fn the_basic_tier_comes_with_its_reason() {
         let chosen = choose_among(4, &[Tier::Basic]);
         assert_eq!(chosen.unwrap(), (Tier::Basic, Some(Step::MapUser)));
+    }
+
+    #[test]
+    fn the_full_tier_does_without_a_broker_where_it_must_and_says_so() {
+        let (mode, _) = choose(10, |mode| {
+            if mode.brokered {
+                return Err(Step::ReadCommand.failed(Errno::EPERM).into());
+            }
+            Ok(())
+        })
+        .unwrap();
+        assert_eq!(mode.tier, Tier::Full);
+        assert!(mode.gaps().iter().any(|gap| gap.contains("set-uid")));
     }
 
     #[test]

@@ -172,7 +172,17 @@ mod tests {
 
     #[test]
     fn a_services_port_cannot_be_bound() {
-        let rules = |tier| port_rules(Mode { tier, abi: 4 }, &[1], &[2]);
+        let rules = |tier| {
+            port_rules(
+                Mode {
+                    tier,
+                    abi: 4,
+                    brokered: true,
+                },
+                &[1],
+                &[2],
+            )
+        };
         let own = AccessNet::BindTcp | AccessNet::ConnectTcp;
         assert_eq!(
             rules(Tier::Basic),

@@ -62,8 +62,9 @@ fn restrict(request: &Request, broker: &UnixStream) -> Result<(), Failure> {
     prctl::set_pdeathsig(Signal::SIGKILL).during(Step::Fork)?;
     capabilities::drop_all().during(Step::DropCapabilities)?;
     landlock::restrict(request)?;
-    if request.mode.tier == Tier::Basic {
-        broker::submit(broker).during(Step::Seccomp)?;
+    let mut launcher = vec![getppid()];
+    if request.mode.brokered {
+        launcher.push(broker::submit(broker, request.mode.tier).during(Step::Seccomp)?);
     }
-    seccomp::restrict(request.mode, getppid()).during(Step::Seccomp)
+    seccomp::restrict(request.mode, &launcher).during(Step::Seccomp)
 }

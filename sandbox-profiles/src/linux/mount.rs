@@ -2,7 +2,7 @@
 //!
 //! Unlike a bind mount, they can make a whole tree read-only, with whatever is mounted inside it.
 
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd, RawFd};
 use std::path::Path;
 
 use nix::errno::Errno;
@@ -21,7 +21,7 @@ pub(super) fn open_real(path: &Path) -> nix::Result<OwnedFd> {
     openat2(AT_FDCWD, path, how)
 }
 
-pub(super) fn is_folder(file: &OwnedFd) -> nix::Result<bool> {
+pub(super) fn is_folder(file: impl AsFd) -> nix::Result<bool> {
     Ok(fstat(file)?.st_mode & libc::S_IFMT == libc::S_IFDIR)
 }
 

@@ -10,6 +10,8 @@ use crate::wire::Request;
 
 const BASE: &str = include_str!("base.sbpl");
 const READ: &str = "file-read* file-map-executable process-exec";
+/// Whatever was granted: no set-uid or set-gid file, and no typing into the user's terminal.
+const LAST: &str = "(deny file-write-setugid)\n(deny file-ioctl (ioctl-command TIOCSTI))";
 
 pub(crate) fn arguments(request: &Request) -> Vec<OsString> {
     let mut profile = Profile::default();
@@ -19,10 +21,22 @@ pub(crate) fn arguments(request: &Request) -> Vec<OsString> {
             Access::Write => &format!("{READ} file-write*"),
             Access::Device => "file-read* file-write-data",
         };
-        profile.allow_path(operations, "subpath", &grant.path);
+        let beneath = profile.filter("subpath", &grant.path);
+        profile.allow(operations, &beneath);
+        if grant.access == Access::Write {
+            profile.allow(
+                "network-bind network-inbound",
+                &format!("(local unix-socket {beneath})"),
+            );
+            profile.allow(
+                "network-outbound",
+                &format!("(remote unix-socket {beneath})"),
+            );
+        }
     }
     for path in waypoints(&request.grants) {
-        profile.allow_path("file-read-metadata", "literal", path);
+        let itself = profile.filter("literal", path);
+        profile.allow("file-read-metadata", &itself);
     }
     for &port in &request.own_ports {
         profile.allow_port("network-bind network-inbound", "local", port);
@@ -50,22 +64,25 @@ struct Profile {
 }
 
 impl Profile {
-    fn allow_path(&mut self, operations: &str, filter: &str, path: &Path) {
+    /// Makes `path` a parameter, and returns the filter of this kind on it.
+    fn filter(&mut self, kind: &str, path: &Path) -> String {
         let name = format!("PATH_{}", self.definitions.len());
-        let rule = format!(r#"(allow {operations} ({filter} (param "{name}")))"#);
-        self.rules.push(rule);
         let mut definition = OsString::from(format!("-D{name}="));
         definition.push(path);
         self.definitions.push(definition);
+        format!(r#"({kind} (param "{name}"))"#)
+    }
+
+    fn allow(&mut self, operations: &str, filter: &str) {
+        self.rules.push(format!("(allow {operations} {filter})"));
     }
 
     fn allow_port(&mut self, operations: &str, end: &str, port: u16) {
-        let rule = format!(r#"(allow {operations} ({end} ip "localhost:{port}"))"#);
-        self.rules.push(rule);
+        self.allow(operations, &format!(r#"({end} ip "localhost:{port}")"#));
     }
 
     fn into_arguments(self) -> Vec<OsString> {
-        let text = format!("{BASE}{}", self.rules.join("\n"));
+        let text = format!("{BASE}{}\n{LAST}", self.rules.join("\n"));
         [vec!["-p".into(), text.into()], self.definitions].concat()
     }
 }
@@ -76,6 +93,19 @@ mod tests {
     use crate::Tier;
     use crate::grants::Grant;
     use crate::tier::Mode;
+
+    /// The last rule that matches decides.
+    #[test]
+    fn process_information_is_denied_by_name_and_then_allowed_inside() {
+        let rules = BASE.lines().filter(|line| line.contains(" process-info"));
+        assert_eq!(
+            Vec::from_iter(rules),
+            [
+                "(deny process-info*)",
+                "(allow process-info* (target same-sandbox))"
+            ]
+        );
+    }
 
     #[test]
     fn paths_are_parameters_and_ports_are_loopback() {
@@ -92,6 +122,7 @@ mod tests {
             mode: Mode {
                 tier: Tier::Seatbelt,
                 abi: 0,
+                brokered: false,
             },
             grants: Grants {
                 paths: BTreeSet::from(paths.map(|(path, access)| Grant {

@@ -4,6 +4,7 @@
 //! are reached through `/proc`, since Docker forbids `pidfd_getfd`.
 
 use std::ffi::CString;
+use std::fs;
 use std::io::IoSliceMut;
 use std::os::fd::{AsFd, OwnedFd, RawFd};
 
@@ -73,7 +74,17 @@ impl Caller {
         }
     }
 
-    fn folder(self, number: RawFd) -> nix::Result<OwnedFd> {
+    pub fn umask(self) -> nix::Result<Mode> {
+        // The thread's name, which is also there, need not be UTF-8.
+        let status = fs::read(format!("/proc/{}/status", self.0)).map_err(|_| Errno::ESRCH)?;
+        String::from_utf8_lossy(&status)
+            .lines()
+            .find_map(|line| libc::mode_t::from_str_radix(line.strip_prefix("Umask:\t")?, 8).ok())
+            .map(Mode::from_bits_truncate)
+            .ok_or(Errno::ESRCH)
+    }
+
+    pub fn folder(self, number: RawFd) -> nix::Result<OwnedFd> {
         match number {
             libc::AT_FDCWD => self.follow("cwd"),
             _ => self.descriptor(number),

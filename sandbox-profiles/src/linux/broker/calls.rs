@@ -5,7 +5,6 @@ use std::os::fd::OwnedFd;
 use libc::{c_int, c_long};
 use nix::errno::Errno;
 use nix::fcntl::AtFlags;
-use nix::sys::socket::SockFlag;
 use nix::sys::time::TimeSpec;
 
 use super::caller::Caller;
@@ -80,18 +79,22 @@ pub(super) const CHANGES: &[(c_long, (Names, Sets))] = &[
     (libc::SYS_futimesat,    (Names::At(None),    Sets::Times(Precision::Micros))),
 ];
 
-pub(super) enum Call {
-    /// For TCP over IPv4: the filters let no other kind get here.
-    Socket(SockFlag),
-    Change(OwnedFd, Change),
+/// The calls that change a mode, each with the position of that among its arguments.
+pub(in crate::linux) fn mode_changes() -> impl Iterator<Item = (c_long, u8)> {
+    CHANGES.iter().filter_map(|&(call, form)| match form {
+        (Names::At(_), Sets::Mode) => Some((call, 2)),
+        (_, Sets::Mode) => Some((call, 1)),
+        _ => None,
+    })
 }
 
-pub(super) fn decode(caller: Caller, number: c_long, arguments: [u64; 6]) -> nix::Result<Call> {
+pub(super) fn decode(
+    caller: Caller,
+    number: c_long,
+    arguments: [u64; 6],
+) -> nix::Result<(OwnedFd, Change)> {
     let [first, second, third, ..] = arguments;
     match number {
-        libc::SYS_socket => SockFlag::from_bits(second as c_int & !libc::SOCK_STREAM)
-            .map(Call::Socket)
-            .ok_or(Errno::EINVAL),
         libc::SYS_ioctl => {
             let file = caller.descriptor(first as c_int)?;
             let change = match second as u32 {
@@ -99,7 +102,7 @@ pub(super) fn decode(caller: Caller, number: c_long, arguments: [u64; 6]) -> nix
                 SET_ATTRIBUTES => Change::Flags(SET_ATTRIBUTES, caller.bytes(third, FSXATTR_SIZE)?),
                 _ => return Err(Errno::ENOTTY),
             };
-            Ok(Call::Change(file, change))
+            Ok((file, change))
         }
         _ => {
             let form = CHANGES.iter().find(|&&(call, _)| call == number);
@@ -109,7 +112,7 @@ pub(super) fn decode(caller: Caller, number: c_long, arguments: [u64; 6]) -> nix
                 _ => &arguments[1..],
             };
             let file = file(caller, names, sets, arguments)?;
-            Ok(Call::Change(file, change(caller, sets, rest)?))
+            Ok((file, change(caller, sets, rest)?))
         }
     }
 }

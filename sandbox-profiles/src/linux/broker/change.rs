@@ -9,6 +9,8 @@ use nix::sys::stat::{Mode, UtimensatFlags, stat, utimensat};
 use nix::sys::time::TimeSpec;
 
 use super::writable::Admitted;
+use crate::linux::mount::is_folder;
+use crate::linux::seccomp::SET_ID;
 
 pub(super) enum Change {
     Mode(libc::mode_t),
@@ -28,6 +30,10 @@ impl Change {
     pub fn apply(&self, file: &Admitted) -> nix::Result<()> {
         let path = file.path();
         let result = match self {
+            // On a folder these bits give nobody any rights, and shared projects rely on set-gid.
+            Self::Mode(mode) if mode & SET_ID != 0 && !is_folder(file)? => {
+                return Err(Errno::EPERM);
+            }
             // SAFETY: the path is a C string.
             Self::Mode(mode) => unsafe { libc::chmod(path.as_ptr(), *mode) },
             // SAFETY: the path is a C string.

@@ -7,11 +7,15 @@ use std::io;
 use std::mem::offset_of;
 use std::os::fd::{FromRawFd, OwnedFd, RawFd};
 
-use libc::{BPF_ABS, BPF_ALU, BPF_AND, BPF_JEQ, BPF_JGE, BPF_JMP, BPF_LD, BPF_RET, BPF_W};
+use libc::{
+    BPF_ABS, BPF_ALU, BPF_AND, BPF_JEQ, BPF_JGE, BPF_JMP, BPF_JSET, BPF_LD, BPF_RET, BPF_W,
+};
 use libc::{seccomp_data, sock_filter};
 use nix::errno::Errno;
 
-use super::calls::{CHANGES, SET_ATTRIBUTES, SET_FLAGS};
+use super::calls::{CHANGES, SET_ATTRIBUTES, SET_FLAGS, mode_changes};
+use crate::Tier;
+use crate::linux::seccomp::SET_ID;
 
 type Code = Vec<sock_filter>;
 
@@ -35,8 +39,8 @@ const HARMLESS_IOCTLS: [u32; 7] = [
 ];
 
 /// Binds this thread and its future children, and returns where their calls arrive.
-pub(super) fn install() -> io::Result<OwnedFd> {
-    let mut code = program();
+pub(super) fn install(tier: Tier) -> io::Result<OwnedFd> {
+    let mut code = program(tier);
     let program = libc::sock_fprog {
         len: code.len().try_into().map_err(io::Error::other)?,
         filter: code.as_mut_ptr(),
@@ -52,15 +56,40 @@ pub(super) fn install() -> io::Result<OwnedFd> {
     Ok(unsafe { OwnedFd::from_raw_fd(listener) })
 }
 
-fn program() -> Code {
-    let changes = CHANGES.iter().map(|&(call, _)| call as u32);
+fn program(tier: Tier) -> Code {
     [
         load(offset_of!(seccomp_data, nr)),
+        when(BPF_JEQ, libc::SYS_openat2 as u32, notify()),
+        if tier == Tier::Full {
+            set_id_modes()
+        } else {
+            all_that_landlock_misses()
+        },
+        allow(),
+    ]
+    .concat()
+}
+
+/// Mounts guard everything else, but a set-uid program would also be one outside the namespace.
+fn set_id_modes() -> Code {
+    let branch = |(call, mode): (libc::c_long, u8)| {
+        let body = [
+            load_argument(mode.into()),
+            when(BPF_JSET, SET_ID, notify()),
+            allow(),
+        ];
+        when(BPF_JEQ, call as u32, body.concat())
+    };
+    mode_changes().flat_map(branch).collect()
+}
+
+fn all_that_landlock_misses() -> Code {
+    let changes = CHANGES.iter().map(|&(call, _)| call as u32);
+    [
         when(BPF_JGE, FIRST_UNKNOWN_CALL, fail(Errno::ENOSYS)),
         when(BPF_JEQ, libc::SYS_socket as u32, sockets()),
         when(BPF_JEQ, libc::SYS_ioctl as u32, ioctls()),
         when_any(changes, notify()),
-        allow(),
     ]
     .concat()
 }
@@ -139,7 +168,7 @@ mod tests {
     fn outcome(call: c_long, first: c_long, second: c_long) -> Errno {
         let filtered = thread::spawn(move || {
             nix::sys::prctl::set_no_new_privs().unwrap();
-            drop(install().unwrap());
+            drop(install(Tier::Basic).unwrap());
             // SAFETY: the tests pass no valid pointer or descriptor, which the kernel checks.
             let result = unsafe { libc::syscall(call, first, second, 0_usize, 0_usize, 0_usize) };
             Errno::result(result).unwrap_err()

@@ -8,6 +8,7 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::unistd::Pid;
 
 /// A call that a thread is waiting in.
+#[derive(Clone, Copy)]
 pub(super) struct Notification {
     id: u64,
     pub thread: Pid,

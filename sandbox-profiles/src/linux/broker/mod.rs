@@ -1,4 +1,4 @@
-//! The basic tier's broker: the launcher makes, for the command, calls that Landlock cannot judge.
+//! The broker: the launcher makes, for the command, calls that Landlock and seccomp cannot judge.
 //!
 //! A call is never let through after a look at it, since another thread could then change what was
 //! looked at. The broker copies the arguments, opens the file, checks that, and acts on it itself.
@@ -9,21 +9,26 @@ mod calls;
 mod change;
 mod filter;
 mod listener;
+mod open;
+mod worker;
 mod writable;
 
 use std::ffi::OsString;
-use std::io::{self, Read, Write};
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 use std::process::exit;
+use std::sync::Arc;
 
+use nix::errno::Errno;
 use nix::sys::prctl;
 use nix::sys::socket::{AddressFamily, SockFlag, SockType, setsockopt, socket, sockopt};
 use nix::unistd::Pid;
 
 use self::caller::Caller;
-use self::calls::Call;
+pub(super) use self::calls::mode_changes;
 use self::listener::{Listener, Notification};
+use self::worker::Worker;
 use self::writable::Writable;
 use super::capabilities;
 use crate::error::During;
@@ -32,68 +37,69 @@ use crate::wire::{self, Request};
 use crate::{Failure, Step, Tier};
 
 /// The command's side: hands its calls to the broker, and waits until that can serve them.
-pub(super) fn submit(mut broker: &UnixStream) -> io::Result<()> {
+/// Returns the id of the launcher's second thread.
+pub(super) fn submit(broker: &UnixStream, tier: Tier) -> io::Result<Pid> {
     // As it will be after `exec`. The broker cannot read a process that is not.
     prctl::set_dumpable(true)?;
-    wire::send_descriptor(broker, filter::install()?)?;
-    if broker.read_exact(&mut [0]).is_err() {
+    wire::send_descriptor(broker, filter::install(tier)?)?;
+    match wire::receive(broker) {
+        Ok(thread) => Ok(Pid::from_raw(thread)),
         // The launcher reports why.
-        exit(LAUNCH_FAILED);
+        Err(_) => exit(LAUNCH_FAILED),
     }
-    Ok(())
 }
 
 pub(crate) struct Broker {
-    listener: Listener,
-    writable: Writable,
+    listener: Arc<Listener>,
+    worker: Worker,
 }
 
 impl Broker {
-    /// The launcher's side of [`submit`]. The full tier needs no broker.
+    /// The launcher's side of [`submit`]. The launcher may not fork after this.
     pub fn attend(
         request: &Request,
         command: Pid,
-        mut handover: UnixStream,
+        handover: UnixStream,
     ) -> Result<Option<Self>, Failure> {
-        if request.mode.tier == Tier::Full {
+        if !request.mode.brokered {
             return Ok(None);
         }
         // The kernel then refuses the broker whatever it would have refused the command.
         capabilities::drop_all().during(Step::DropCapabilities)?;
-        let writable = Writable::open(&request.grants)?;
-        let listener = Listener::new(wire::receive_descriptor(&handover).during(Step::Seccomp)?);
+        let writable = Writable::open(request)?;
+        let listener = wire::receive_descriptor(&handover).during(Step::Seccomp)?;
+        let listener = Arc::new(Listener::new(listener));
         Caller(command).check_readable().during(Step::ReadCommand)?;
-        handover.write_all(&[0]).during(Step::Seccomp)?;
-        Ok(Some(Self { listener, writable }))
+        let worker = Worker::start(Arc::clone(&listener), writable).during(Step::Fork)?;
+        wire::send(&handover, &worker.thread.as_raw()).during(Step::Seccomp)?;
+        Ok(Some(Self { listener, worker }))
     }
 
-    /// Answers one call, if one is waiting.
+    /// Takes one call, if one is waiting. It never blocks.
     pub fn serve(&self) {
-        let Some(notification) = self.listener.receive() else {
+        let Some(call) = self.listener.receive() else {
             return;
         };
-        if let Err(errno) = self.carry_out(&notification) {
-            self.listener.answer(&notification, Err(errno));
+        let taken = match call.number {
+            libc::SYS_socket => self.make_socket(&call),
+            _ => self.worker.take(call),
+        };
+        if let Err(errno) = taken {
+            self.listener.answer(&call, Err(errno));
         }
     }
 
-    fn carry_out(&self, notification: &Notification) -> nix::Result<()> {
-        let caller = Caller(notification.thread);
-        match calls::decode(caller, notification.number, notification.arguments)? {
-            Call::Socket(flags) => {
-                let socket = loopback_socket(flags)?;
-                let close_on_exec = flags.contains(SockFlag::SOCK_CLOEXEC);
-                self.listener
-                    .answer_with(notification, socket, close_on_exec)
-            }
-            Call::Change(file, change) => {
-                // Had the caller died, its id could have led to another process.
-                self.listener.check_waiting(notification)?;
-                change.apply(&self.writable.admit(file)?)?;
-                self.listener.answer(notification, Ok(()));
-                Ok(())
-            }
-        }
+    /// For TCP over IPv4: the filters let no other kind get here.
+    ///
+    /// It sends and receives on `lo` alone, whatever address it is given. To undo that takes a
+    /// capability, and the sockets that it accepts inherit it.
+    fn make_socket(&self, call: &Notification) -> nix::Result<()> {
+        let flags = call.arguments[1] as libc::c_int & !libc::SOCK_STREAM;
+        let flags = SockFlag::from_bits(flags).ok_or(Errno::EINVAL)?;
+        let socket = socket(AddressFamily::Inet, SockType::Stream, flags, None)?;
+        setsockopt(&socket, sockopt::BindToDevice, &OsString::from("lo"))?;
+        let close_on_exec = flags.contains(SockFlag::SOCK_CLOEXEC);
+        self.listener.answer_with(call, socket, close_on_exec)
     }
 }
 
@@ -102,12 +108,4 @@ impl AsFd for Broker {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.listener.as_fd()
     }
-}
-
-/// It sends and receives on `lo` alone, whatever address it is given. To undo that takes a
-/// capability, and the sockets that it accepts inherit it.
-fn loopback_socket(flags: SockFlag) -> nix::Result<OwnedFd> {
-    let socket = socket(AddressFamily::Inet, SockType::Stream, flags, None)?;
-    setsockopt(&socket, sockopt::BindToDevice, &OsString::from("lo"))?;
-    Ok(socket)
 }

@@ -1,16 +1,18 @@
 //! Decides whether a file lies in a writable grant.
 
 use std::ffi::{CStr, CString};
-use std::os::fd::{AsRawFd, OwnedFd};
-use std::path::PathBuf;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::path::{Path, PathBuf};
 
 use nix::errno::Errno;
 use nix::fcntl::readlink;
 
 use crate::error::During;
-use crate::grants::{Access, Grants};
+use crate::grants::Access;
 use crate::linux::mount::open_real;
-use crate::{Failure, Step};
+use crate::linux::root::OWN_MOUNTS;
+use crate::wire::Request;
+use crate::{Failure, Step, Tier};
 
 /// The grants are held open because Landlock's rules, too, follow a folder that is moved.
 pub(super) struct Writable(Vec<OwnedFd>);
@@ -18,17 +20,20 @@ pub(super) struct Writable(Vec<OwnedFd>);
 /// A file in a writable grant. The command can move no file into or out of those.
 pub(super) struct Admitted {
     path: CString,
-    _held: OwnedFd,
+    file: OwnedFd,
 }
 
 impl Writable {
-    pub fn open(grants: &Grants) -> Result<Self, Failure> {
-        let grants = grants.paths.iter();
-        grants
-            .filter(|grant| grant.access == Access::Write)
-            .map(|grant| {
-                open_real(&grant.path).during(Step::Grant(grant.path.display().to_string()))
-            })
+    pub fn open(request: &Request) -> Result<Self, Failure> {
+        let granted = request.grants.paths.iter();
+        let own_mounts = OWN_MOUNTS
+            .iter()
+            .filter(|_| request.mode.tier == Tier::Full);
+        granted
+            .map(|grant| (grant.path.as_path(), grant.access))
+            .chain(own_mounts.map(|&(path, access)| (Path::new(path), access)))
+            .filter(|&(_, access)| access == Access::Write)
+            .map(|(path, _)| open_real(path).during(Step::Grant(path.display().to_string())))
             .collect::<Result<_, _>>()
             .map(Self)
     }
@@ -40,7 +45,7 @@ impl Writable {
             return Err(Errno::EPERM);
         }
         let path = CString::new(link_to(&file)).map_err(|_| Errno::EINVAL)?;
-        Ok(Admitted { path, _held: file })
+        Ok(Admitted { path, file })
     }
 }
 
@@ -48,6 +53,12 @@ impl Admitted {
     /// Leads to this very file and no further, even if it is a link or has since been replaced.
     pub fn path(&self) -> &CStr {
         &self.path
+    }
+}
+
+impl AsFd for Admitted {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.file.as_fd()
     }
 }
 

@@ -13,6 +13,9 @@ use seccompiler::{
 
 use crate::tier::Mode;
 
+/// With either bit, a program runs with the rights of its owner or group, whoever starts it.
+pub(super) const SET_ID: libc::mode_t = libc::S_ISUID | libc::S_ISGID;
+
 /// A system call that fails when all of the conditions hold: always, if there are none.
 #[derive(Debug)]
 pub(crate) struct Denial {
@@ -66,7 +69,8 @@ impl Condition {
     }
 }
 
-pub(super) fn restrict(mode: Mode, launcher: Pid) -> io::Result<()> {
+/// `launcher` holds the id of each of the launcher's threads.
+pub(super) fn restrict(mode: Mode, launcher: &[Pid]) -> io::Result<()> {
     apply(&compile(&rules::denials(mode, launcher), libc::EPERM).map_err(io::Error::other)?)
 }
 

@@ -5,6 +5,7 @@ use nix::unistd::Pid;
 
 use super::{Argument, Condition, Denial};
 use crate::Tier;
+use crate::linux::broker::mode_changes;
 use crate::tier::Mode;
 
 const NEVER: &[c_long] = &[
@@ -58,22 +59,37 @@ const SHARED_IPC: &[c_long] = &[
     libc::SYS_mq_unlink,
 ];
 
+/// The calls that make a file, each with the positions of its flags, if it has any, and its mode.
+/// The broker judges `openat2`, and `mkdir` ignores the bits in question.
+const CREATIONS: &[(c_long, Option<u8>, u8)] = &[
+    (libc::SYS_openat, Some(2), 3),
+    (libc::SYS_mknodat, None, 2),
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_open, Some(1), 2),
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_creat, None, 1),
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_mknod, None, 1),
+];
+
 const FAMILY: Argument = Argument(0);
 const SOCKET_TYPE: Argument = Argument(1);
 const PROTOCOL: Argument = Argument(2);
 
-pub(super) fn denials(mode: Mode, launcher: Pid) -> Vec<Denial> {
+pub(super) fn denials(mode: Mode, launcher: &[Pid]) -> Vec<Denial> {
     let mut denials = in_every_tier();
+    if !mode.brokered {
+        // Only the broker can tell a folder, which may have these bits, from a program.
+        denials.extend(mode_changes().flat_map(|(call, mode)| set_id(call, mode, None)));
+    }
     if mode.tier == Tier::Basic {
         denials.extend(SHARED_IPC.iter().copied().map(Denial::always));
         // Pid 0 is the caller itself.
         denials.push(Denial::when(libc::SYS_prlimit64, [Argument(0).is_not(0)]));
         denials.extend(all_but_plain_tcp());
-        // With the launcher gone, a command could become its own broker and let every call through.
-        let new_listener = Argument(1).has(libc::SECCOMP_FILTER_FLAG_NEW_LISTENER as c_int);
-        denials.push(Denial::when(libc::SYS_seccomp, [new_listener]));
         if !mode.has_scopes() {
-            denials.extend(signals_to(launcher));
+            denials.extend(launcher.iter().copied().flat_map(signals_to));
+            denials.extend(signals_to_anyone());
         }
         if !mode.guards_unix_sockets() {
             denials.extend(addressable_unix_sockets());
@@ -84,7 +100,10 @@ pub(super) fn denials(mode: Mode, launcher: Pid) -> Vec<Denial> {
 
 fn in_every_tier() -> Vec<Denial> {
     let families = [AF_UNIX, AF_INET, AF_INET6, AF_NETLINK];
+    let new_listener = Argument(1).has(libc::SECCOMP_FILTER_FLAG_NEW_LISTENER as c_int);
     let mut denials = vec![
+        // With the launcher gone, a command could become its own broker and let every call through.
+        Denial::when(libc::SYS_seccomp, [new_listener]),
         // A new user namespace would bring capabilities back.
         Denial::when(libc::SYS_unshare, [Argument(0).has(libc::CLONE_NEWUSER)]),
         Denial::when(libc::SYS_clone, [Argument(0).has(libc::CLONE_NEWUSER)]),
@@ -101,30 +120,54 @@ fn in_every_tier() -> Vec<Denial> {
         ),
     ];
     denials.extend(NEVER.iter().copied().map(Denial::always));
+    for &(call, flags, mode) in CREATIONS {
+        match flags {
+            None => denials.extend(set_id(call, mode, None)),
+            // Without one of these the mode is not read, and may be junk.
+            Some(flags) => denials.extend(
+                [libc::O_CREAT, libc::O_TMPFILE]
+                    .into_iter()
+                    .flat_map(|creates| set_id(call, mode, Some(Argument(flags).has(creates)))),
+            ),
+        }
+    }
     denials
 }
 
-/// Killed or stopped, the launcher would not end what the command leaves behind. It has one thread
-/// and leads its own group, so one number names it in every call.
-fn signals_to(launcher: Pid) -> Vec<Denial> {
+/// A set-uid or set-gid program would give the user's rights to whoever else runs it.
+fn set_id(call: c_long, mode: u8, only_if: Option<Condition>) -> [Denial; 2] {
+    [libc::S_ISUID, libc::S_ISGID].map(|bit| {
+        let has_bit = Argument(mode).has(bit.cast_signed());
+        Denial::when(call, [has_bit].into_iter().chain(only_if.clone()))
+    })
+}
+
+/// Killed or stopped, the launcher would not end what the command leaves behind. A signal to either
+/// of its threads does that, and it leads its own group.
+fn signals_to(thread: Pid) -> [Denial; 6] {
+    let thread = thread.as_raw();
+    [
+        (libc::SYS_kill, thread),
+        (libc::SYS_kill, -thread),
+        (libc::SYS_tkill, thread),
+        (libc::SYS_tgkill, thread),
+        (libc::SYS_rt_sigqueueinfo, thread),
+        (libc::SYS_rt_tgsigqueueinfo, thread),
+    ]
+    .map(|(call, target)| Denial::when(call, [Argument(0).is(target)]))
+}
+
+/// The ways to signal the launcher without naming it.
+fn signals_to_anyone() -> [Denial; 3] {
     const EVERY_PROCESS: c_int = -1;
     const F_SETSIG: c_int = 10;
-    let launcher = launcher.as_raw();
-    let aimed = [
-        (libc::SYS_kill, launcher),
-        (libc::SYS_kill, -launcher),
-        (libc::SYS_kill, EVERY_PROCESS),
-        (libc::SYS_tkill, launcher),
-        (libc::SYS_tgkill, launcher),
-        (libc::SYS_rt_sigqueueinfo, launcher),
-        (libc::SYS_rt_tgsigqueueinfo, launcher),
+    [
+        Denial::when(libc::SYS_kill, [Argument(0).is(EVERY_PROCESS)]),
+        // With this a descriptor that becomes ready sends any signal to any process.
+        Denial::when(libc::SYS_fcntl, [Argument(1).is(F_SETSIG)]),
+        // A filter cannot see whom a pidfd names.
+        Denial::always(libc::SYS_pidfd_send_signal),
     ]
-    .map(|(call, target)| Denial::when(call, [Argument(0).is(target)]));
-    // With this a descriptor that becomes ready sends any signal to any process.
-    let on_readiness = Denial::when(libc::SYS_fcntl, [Argument(1).is(F_SETSIG)]);
-    // A filter cannot see whom a pidfd names.
-    let by_pidfd = Denial::always(libc::SYS_pidfd_send_signal);
-    aimed.into_iter().chain([on_readiness, by_pidfd]).collect()
 }
 
 /// Landlock's port rules miss other protocols, and connections that begin without `connect`.
@@ -184,7 +227,14 @@ mod tests {
     /// Makes the call under the real filter, on a thread that is then thrown away.
     fn outcome((tier, abi): (Tier, u8), call: c_long, arguments: [c_long; 4]) -> Option<Errno> {
         let filtered = thread::spawn(move || {
-            super::super::restrict(Mode { tier, abi }, Pid::from_raw(LAUNCHER)).unwrap();
+            // Here the full tier is the one without a broker.
+            let brokered = tier == Tier::Basic;
+            let mode = Mode {
+                tier,
+                abi,
+                brokered,
+            };
+            super::super::restrict(mode, &[Pid::from_raw(LAUNCHER)]).unwrap();
             let [a, b, c, d] = arguments;
             // SAFETY: the tests pass null for every pointer, which the kernel checks.
             Errno::result(unsafe { libc::syscall(call, a, b, c, d, 0_usize, 0_usize) }).err()
@@ -257,10 +307,21 @@ mod tests {
     fn a_command_cannot_be_its_own_broker() {
         let add_filter = |flags| denied(libc::SYS_seccomp, [1, flags as c_int, 0, 0]);
         assert_eq!(add_filter(0), ALLOWED);
-        assert_eq!(
-            add_filter(libc::SECCOMP_FILTER_FLAG_NEW_LISTENER),
-            DENIED_IN_BASIC
-        );
+        assert_eq!(add_filter(libc::SECCOMP_FILTER_FLAG_NEW_LISTENER), DENIED);
+    }
+
+    #[test]
+    fn without_a_broker_no_mode_may_have_a_set_id_bit() {
+        let chmod = |mode| denied(libc::SYS_fchmod, [-1, mode, 0, 0]);
+        assert_eq!(chmod(0o1755), ALLOWED);
+        assert_eq!(chmod(0o2755), [true, false, false]);
+    }
+
+    #[test]
+    fn a_mode_counts_only_where_a_file_is_made() {
+        let open = |flags| denied(libc::SYS_openat, [-1, 0, flags, 0o4755]);
+        assert_eq!(open(libc::O_DIRECTORY), ALLOWED);
+        assert_eq!(open(libc::O_CREAT), DENIED);
     }
 
     #[test]
