@@ -1,5 +1,7 @@
 //! MCP servers that Link fronts.
 
+mod revisions;
+
 use std::path::{Path, PathBuf};
 
 use axum::http::HeaderMap;
@@ -55,16 +57,27 @@ pub fn add_reference_server(world: &World) {
         .ok();
 }
 
-/// Has the harness post one MCP message to a tool, and returns the reply.
-fn post(world: &World, chat: &str, tool: &str, message: Value) -> String {
-    write(world.path("Home/body"), message.to_string());
-    let script = format!(
-        r#"!sh exec 3<>/dev/tcp/127.0.0.1/${{LNK_DOOR##*:}}; printf 'POST /tools/{tool} HTTP/1.0\r\nauthorization: Bearer %s\r\nmcp-session-id: s1\r\ncontent-length: %s\r\n\r\n' $LNK_DOOR_TOKEN $(wc -c <body) | cat - body >&3; cat <&3"#
-    );
-    world.send_to(chat, &script).ok()
+/// The message that has the harness post to a tool, and answer with the reply.
+fn post_script(world: &World, tool: &str, headers: &str, message: &Value) -> String {
+    let body = format!("body-{}", rand::random::<u32>());
+    write(world.path("Home").join(&body), message.to_string());
+    format!(
+        r#"!sh exec 3<>/dev/tcp/127.0.0.1/${{LNK_DOOR##*:}}; printf 'POST /tools/{tool} HTTP/1.0\r\nauthorization: Bearer %s\r\n{headers}\r\ncontent-length: %s\r\n\r\n' $LNK_DOOR_TOKEN $(wc -c <{body}) | cat - {body} >&3; cat <&3"#
+    )
 }
 
-fn call(name: &str) -> Value {
+fn post_with(world: &World, chat: &str, tool: &str, headers: &str, message: &Value) -> String {
+    world
+        .send_to(chat, &post_script(world, tool, headers, message))
+        .ok()
+}
+
+/// Has the harness post one MCP message to a tool, and returns the reply.
+pub fn post(world: &World, chat: &str, tool: &str, message: Value) -> String {
+    post_with(world, chat, tool, "mcp-session-id: s1", &message)
+}
+
+pub fn call(name: &str) -> Value {
     json!({"jsonrpc": "2.0", "id": "mine", "method": "tools/call", "params": {"name": name, "arguments": {}}})
 }
 

@@ -1,7 +1,7 @@
 //! `lnk agent tool`.
 
 use std::env;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use hyper::header::{HeaderName, HeaderValue};
 use serde_json::json;
@@ -11,11 +11,7 @@ use super::console::table;
 use super::{Invocation, Outcome, config};
 use crate::agent::{Name, untrusted};
 use crate::report::Report;
-use crate::share::Share;
-use crate::tools::{self, Secrets, Tool};
-
-/// What every sandbox can read already.
-const SYSTEM: [&str; 3] = ["/usr", "/bin", "/sbin"];
+use crate::tools::{Secrets, Tool};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -63,27 +59,15 @@ pub async fn run(call: &Invocation, command: Command) -> Outcome {
             ),
         ),
         Command::Add(add) => {
-            if tools.contains_key(&add.name) {
-                return Err(
-                    Report::new(format!("there is already a tool named {}", add.name))
-                        .hint(format!("`lnk agent tool remove {}` removes it", add.name)),
-                );
-            }
             let (tool, secrets) = add
                 .url
                 .as_ref()
                 .map_or_else(|| add.by_command(call), |url| add.by_url(url))?;
-            tools::check_apart(
-                &call.layout,
-                &[(add.name.clone(), tool.clone())].into(),
-                &agent.config()?.shares,
-            )?;
-            secrets
-                .save(&call.layout, &agent, &add.name, &tool)
-                .map_err(Report::plain)?;
-            agent
-                .config_file()
-                .set_entry("tools", add.name.as_str(), Some(&tool))?;
+            tool.add(&call.layout, &agent, &add.name, &secrets)?;
+            for path in tool.reads() {
+                call.console
+                    .note(&format!("The tool may read {}", path.display()));
+            }
             config::apply(call, &agent).await?;
             call.console.result(
                 &json!({add.name.as_str(): tool}),
@@ -149,67 +133,15 @@ impl Add {
         Ok((Tool::Url { url }, secrets))
     }
 
-    /// The command is pinned to where it lies now, and may read what its arguments name.
     fn by_command(&self, call: &Invocation) -> Result<(Tool, Secrets), Report> {
-        let mut command = self.command.clone();
-        let mut wanted = self.read.clone();
-        for (place, word) in command.iter_mut().enumerate() {
-            if place == 0 {
-                let program = which::which(&word)
-                    .map_err(|_| Report::new(format!("there is no command {word}")))?;
-                wanted.extend(installation(call, &program));
-                *word = std::path::absolute(&program)
-                    .map_err(Report::plain)?
-                    .to_string_lossy()
-                    .into();
-            } else if let Some(path) = Path::new(word)
-                .canonicalize()
-                .ok()
-                .filter(|path| word.contains('/') || path.is_file())
-            {
-                *word = path.to_string_lossy().into();
-                wanted.push(path);
-            }
-        }
-        let mut read = Vec::new();
-        for path in wanted
-            .iter()
-            .filter(|path| !SYSTEM.iter().any(|system| path.starts_with(system)))
-        {
-            read.push(Share::resolve(&call.layout, path, true)?.path);
-        }
-        read.sort();
-        read.dedup_by(|inner, outer| inner.starts_with(outer));
-        read.iter().for_each(|path| {
-            call.console
-                .note(&format!("The tool may read {}", path.display()))
-        });
+        let tool = Tool::of_command(&call.layout, self.command.clone(), self.read.clone())?;
         let values = self
             .env
             .iter()
             .map(|name| Ok((name.clone(), secret(name)?)))
             .collect::<Result<_, Report>>()?;
-        Ok((
-            Tool::Command { command, read },
-            Secrets { values, url: None },
-        ))
+        Ok((tool, Secrets { values, url: None }))
     }
-}
-
-/// A program in a `bin` needs the folder around that, where that may be read; and any needs itself.
-fn installation(call: &Invocation, program: &Path) -> Vec<PathBuf> {
-    let around = |program: &Path| {
-        let folder = program.parent().filter(|folder| folder.ends_with("bin"))?;
-        [folder.parent()?, folder]
-            .into_iter()
-            .find(|folder| Share::resolve(&call.layout, folder, true).is_ok())
-            .map(Path::to_owned)
-    };
-    [program.to_owned()]
-        .into_iter()
-        .chain(program.canonicalize())
-        .map(|program| around(&program).unwrap_or(program))
-        .collect()
 }
 
 /// Never from an argument, which other users can see.

@@ -1,10 +1,25 @@
 //! A launchd agent.
 
-use std::io;
 use std::path::PathBuf;
+use std::time::Duration;
+use std::{io, thread};
+
+use link_plugin::files;
 
 use super::{Job, Manager, Service, ServiceError, run};
 use crate::layout::Layout;
+
+/// - launchd holds back any start, also one by hand, for `ThrottleInterval` after the last.
+/// - Without a `ProcessType` it slows the job's CPU and disk.
+/// - `Background` is the only session that there is while nobody is logged in at the screen.
+const POLICY: &str = "<key>ThrottleInterval</key><integer>10</integer>
+<key>ProcessType</key><string>Interactive</string>
+<key>LimitLoadToSessionType</key><array><string>Aqua</string><string>Background</string></array>";
+const EARLIER_POLICY: &str = "<key>ThrottleInterval</key><integer>300</integer>";
+
+/// `bootout` returns before the job is gone, and until then `bootstrap` fails.
+const BOOTSTRAP_TRIES: u32 = 20;
+const BOOTSTRAP_PAUSE: Duration = Duration::from_millis(250);
 
 pub struct Launchd;
 
@@ -25,9 +40,11 @@ impl Manager for Launchd {
             )
         };
         let command: String = job.command.iter().map(string).collect();
+        // launchd never shortens the file of errors, so the agent's log is kept out of it.
         let env: String = job
             .env
             .iter()
+            .chain([&("LNK_QUIET_STDERR", "1".into())])
             .map(|(name, value)| format!("<key>{name}</key>{}", string(value)))
             .collect();
         format!(
@@ -36,27 +53,44 @@ impl Manager for Launchd {
 <key>Label</key>{}
 <key>ProgramArguments</key><array>{command}</array>
 <key>EnvironmentVariables</key><dict>{env}</dict>
+<key>StandardErrorPath</key>{}
 <key>RunAtLoad</key><true/>
 <key>KeepAlive</key><dict><key>SuccessfulExit</key><false/></dict>
-<key>ThrottleInterval</key><integer>300</integer>
+{POLICY}
 </dict></plist>
 "#,
-            string(&job.label)
+            string(&job.label),
+            string(&job.errors),
         )
     }
 
-    fn enable(&self, service: &Service) -> Result<Option<String>, ServiceError> {
-        run("launchctl", &["enable", &target(service)])?;
-        Ok(Some("On a Mac it runs once you have logged in.".into()))
+    fn upgrade(&self, text: &str) -> String {
+        text.replace(EARLIER_POLICY, POLICY)
     }
 
+    fn enable(&self, service: &Service) -> Result<Option<String>, ServiceError> {
+        launchctl(&["enable", &format!("{}/{}", domain(), service.label)])?;
+        Ok(Some(
+            "After a reboot it runs once you have logged in. It lacks your terminal's privacy grants: \
+             for a model on your network, or a share in Documents, Desktop or Downloads, allow lnk \
+             in System Settings, under Privacy & Security."
+                .into(),
+        ))
+    }
+
+    /// launchd reads the file only when it loads the job, and a job that is new is not held back.
     fn start(&self, service: &Service) -> Result<(), ServiceError> {
-        // Loading starts it; one that is loaded already needs a kick.
-        let loaded = run(
-            "launchctl",
-            &["bootstrap", &domain(), &service.file.to_string_lossy()],
-        );
-        loaded.or_else(|_| run("launchctl", &["kickstart", &target(service)]))
+        unload(service);
+        files::remove(&service.errors)?;
+        let (domain, file) = (domain(), service.file.to_string_lossy());
+        let bootstrap = || launchctl(&["bootstrap", &domain, &file]);
+        for _ in 1..BOOTSTRAP_TRIES {
+            if bootstrap().is_ok() {
+                return Ok(());
+            }
+            thread::sleep(BOOTSTRAP_PAUSE);
+        }
+        bootstrap()
     }
 
     fn remove(
@@ -64,17 +98,34 @@ impl Manager for Launchd {
         service: &Service,
         remove_file: &dyn Fn() -> io::Result<()>,
     ) -> io::Result<()> {
-        run("launchctl", &["bootout", &target(service)]).ok();
+        unload(service);
         remove_file()
     }
 }
 
-fn domain() -> String {
-    format!("gui/{}", nix::unistd::getuid())
+/// That of a login at the screen, and the one that a login over SSH has too.
+fn domains() -> [String; 2] {
+    ["gui", "user"].map(|kind| format!("{kind}/{}", nix::unistd::getuid()))
 }
 
-fn target(service: &Service) -> String {
-    format!("{}/{}", domain(), service.label)
+fn domain() -> String {
+    let [gui, user] = domains();
+    if launchctl(&["print", &gui]).is_ok() {
+        gui
+    } else {
+        user
+    }
+}
+
+/// It fails where the job is not loaded, which is as good.
+fn unload(service: &Service) {
+    for domain in domains() {
+        launchctl(&["bootout", &format!("{domain}/{}", service.label)]).ok();
+    }
+}
+
+fn launchctl(args: &[&str]) -> Result<(), ServiceError> {
+    run("launchctl", args)
 }
 
 #[cfg(test)]
@@ -87,6 +138,7 @@ mod tests {
             label: "lnk-main".into(),
             command: vec!["/a & b/</string>".into()],
             env: Vec::new(),
+            errors: String::new(),
         };
         assert!(
             Launchd

@@ -16,16 +16,19 @@ use crate::layout::Layout;
 use crate::text::excerpt;
 
 /// What the supervisor needs of the user's environment, which a service does not get by itself.
-const KEPT_VARIABLES: [&str; 12] = [
+const KEPT_VARIABLES: [&str; 15] = [
     "PATH",
     "XDG_CONFIG_HOME",
     "TZ",
     "OLLAMA_HOST",
+    "JAVA_HOME",
     "SSL_CERT_FILE",
     "SSL_CERT_DIR",
+    "ALL_PROXY",
     "HTTPS_PROXY",
     "HTTP_PROXY",
     "NO_PROXY",
+    "all_proxy",
     "https_proxy",
     "http_proxy",
     "no_proxy",
@@ -35,7 +38,7 @@ const KEPT_VARIABLES: [&str; 12] = [
 pub enum ServiceError {
     #[error("`{command}` failed: {reason}")]
     #[diagnostic(help(
-        "where there is no service manager for users, have another run `lnk agent start --foreground`"
+        "after `su` or `sudo`, log in as this user instead, such as over SSH; where there is no service manager for users, have another run `lnk agent start --foreground`"
     ))]
     Manager { command: String, reason: String },
     #[error("{0:?} holds a control character, which a service cannot be given")]
@@ -49,11 +52,19 @@ struct Job {
     label: String,
     command: Vec<String>,
     env: Vec<(&'static str, String)>,
+    /// The file for its standard error, where the manager keeps no journal.
+    errors: String,
 }
 
 trait Manager {
     fn file(&self, layout: &Layout, label: &str) -> PathBuf;
     fn render(&self, job: &Job) -> String;
+    /// What Link 0.1.0 rendered, with today's rules for restarting.
+    fn upgrade(&self, text: &str) -> String;
+    /// Has the manager take up a file that has changed.
+    fn reload(&self) -> Result<(), ServiceError> {
+        Ok(())
+    }
     /// Returns what the user must still do for it to run with nobody logged in, if anything.
     fn enable(&self, service: &Service) -> Result<Option<String>, ServiceError>;
     fn start(&self, service: &Service) -> Result<(), ServiceError>;
@@ -66,11 +77,13 @@ pub struct Service {
     manager: &'static dyn Manager,
     label: String,
     pub file: PathBuf,
+    errors: PathBuf,
 }
 
 impl Service {
     pub fn of(layout: &Layout, agent: &Agent) -> Self {
-        let manager: &dyn Manager = if cfg!(target_os = "macos") {
+        let is_imitated = cfg!(debug_assertions) && env::var_os("LNK_TEST_LAUNCHD").is_some();
+        let manager: &dyn Manager = if cfg!(target_os = "macos") || is_imitated {
             &launchd::Launchd
         } else {
             &systemd::Systemd
@@ -85,6 +98,7 @@ impl Service {
         Self {
             manager,
             file: manager.file(layout, &label),
+            errors: agent.private().join("service.log"),
             label,
         }
     }
@@ -119,6 +133,7 @@ impl Service {
             label: self.label.clone(),
             command: words.into(),
             env,
+            errors: text(&self.errors),
         };
         if let Some(bad) = job
             .command
@@ -135,6 +150,11 @@ impl Service {
     }
 
     pub fn start(&self) -> Result<(), ServiceError> {
+        if let Some(text) = files::read_text(&self.file)?
+            && files::write(&self.file, self.manager.upgrade(&text))?
+        {
+            self.manager.reload()?;
+        }
         self.manager.start(self)
     }
 

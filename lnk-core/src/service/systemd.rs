@@ -3,19 +3,28 @@
 use std::io;
 use std::path::PathBuf;
 
+use directories::BaseDirs;
 use link_plugin::files;
 
 use super::{Job, Manager, Service, ServiceError, run};
 use crate::layout::Layout;
 
+/// By default systemd gives up for good after a few failed starts.
+const NO_START_LIMIT: &str = "StartLimitIntervalSec=0\n";
+const EARLIER_START_LIMIT: &str = "StartLimitIntervalSec=1h\nStartLimitBurst=10\n";
+/// By default it also stops the whole agent when the kernel kills one command for its memory.
+const OOM_POLICY: &str = "OOMPolicy=continue\n";
+
 pub struct Systemd;
 
 impl Manager for Systemd {
     fn file(&self, layout: &Layout, label: &str) -> PathBuf {
-        layout
-            .secrets
-            .with_file_name("systemd")
-            .join(format!("user/{label}.service"))
+        BaseDirs::new()
+            .map_or_else(
+                || layout.user_home.join(".config"),
+                |base| base.config_dir().into(),
+            )
+            .join(format!("systemd/user/{label}.service"))
     }
 
     fn render(&self, job: &Job) -> String {
@@ -30,16 +39,27 @@ impl Manager for Systemd {
             .map(|(name, value)| format!("Environment={}\n", quote(&format!("{name}={value}"))))
             .collect();
         format!(
-            "[Unit]\nDescription=Link agent ({})\nStartLimitIntervalSec=1h\nStartLimitBurst=10\n\n\
-             [Service]\nType=exec\nExecStart={}\n{env}Restart=on-failure\nRestartSec=30\nKillMode=mixed\n\n\
+            "[Unit]\nDescription=Link agent ({})\n{NO_START_LIMIT}\n\
+             [Service]\n{OOM_POLICY}Type=exec\nExecStart={}\n{env}Restart=on-failure\nRestartSec=30\nKillMode=mixed\n\n\
              [Install]\nWantedBy=default.target\n",
             job.label,
             command.join(" "),
         )
     }
 
+    fn upgrade(&self, text: &str) -> String {
+        text.replace(
+            &format!("{EARLIER_START_LIMIT}\n[Service]\n"),
+            &format!("{NO_START_LIMIT}\n[Service]\n{OOM_POLICY}"),
+        )
+    }
+
+    fn reload(&self) -> Result<(), ServiceError> {
+        systemctl(&["daemon-reload"])
+    }
+
     fn enable(&self, service: &Service) -> Result<Option<String>, ServiceError> {
-        systemctl(&["daemon-reload"])?;
+        self.reload()?;
         systemctl(&["enable", &unit(service)])?;
         let lingers = run("loginctl", &["--no-ask-password", "enable-linger"]).is_ok();
         Ok((!lingers).then(|| {
@@ -48,7 +68,7 @@ impl Manager for Systemd {
     }
 
     fn start(&self, service: &Service) -> Result<(), ServiceError> {
-        // A start by hand is not held to the limit on restarts.
+        // A unit that Link 0.1.0 wrote may have used up its starts.
         systemctl(&["reset-failed", &unit(service)]).ok();
         systemctl(&["start", &unit(service)])
     }
@@ -66,7 +86,7 @@ impl Manager for Systemd {
                 .join(unit(service)),
         )?;
         remove_file()?;
-        systemctl(&["daemon-reload"]).ok();
+        self.reload().ok();
         Ok(())
     }
 }

@@ -1,55 +1,39 @@
 //! The HTTP server on which a sandbox finds `/link`, and each tool at `/tools/<name>`.
 
 use std::collections::HashMap;
+use std::future;
 use std::sync::Arc;
 
-use bytes::Bytes;
-use futures::StreamExt;
-use http_body_util::{BodyExt, Limited, StreamBody};
-use hyper::body::{Frame, Incoming};
-use hyper::header::{AUTHORIZATION, HeaderMap};
+use futures::future::BoxFuture;
+use http_body_util::{BodyExt, Limited};
+use hyper::body::Incoming;
+use hyper::header::AUTHORIZATION;
 use hyper::{Method, Request, StatusCode};
-use serde_json::{Value, json};
 use tokio::net::TcpListener;
-use tokio_util::codec::{FramedRead, LinesCodec};
-use tokio_util::io::StreamReader;
-use url::Url;
 
-use super::local::Local;
-use super::{Secrets, Tool};
+use super::gateway::Gateway;
+use super::origin::Origin;
+use super::remote::Remote;
+use super::{MAX_MESSAGE_BYTES, Secrets, Tool, say, stdio};
 use crate::agent::{Agent, Config};
 use crate::confine::{Confiner, ToolCell};
 use crate::egress::Asker;
 use crate::http::{self, Response, Token};
-use crate::relay;
 use crate::report::Report;
-
-const MAX_MESSAGE_BYTES: usize = 16 << 20;
-const JSON: &str = "application/json";
-/// The headers that MCP itself uses, in either direction.
-const PASSED_HEADERS: [&str; 5] = [
-    "accept",
-    "content-type",
-    "last-event-id",
-    "mcp-protocol-version",
-    "mcp-session-id",
-];
 
 /// Carries out the agent's `link` command, and returns what it prints.
 pub type LinkCommand = Box<dyn Fn(Vec<String>) -> Result<String, Report> + Send + Sync>;
+type AsyncLinkCommand =
+    dyn Fn(Vec<String>) -> BoxFuture<'static, Result<String, Report>> + Send + Sync;
 
 enum Server {
-    Local(Local),
-    Remote {
-        url: Url,
-        secrets: Arc<Secrets>,
-        client: reqwest::Client,
-    },
+    Command(Gateway),
+    Remote(Box<Remote>),
 }
 
 pub struct Door {
     pub token: Token,
-    link: LinkCommand,
+    link: Box<AsyncLinkCommand>,
     servers: HashMap<String, Server>,
 }
 
@@ -62,48 +46,51 @@ impl Door {
         link: LinkCommand,
         asker: &Asker,
     ) -> Result<Self, Report> {
-        let mut servers = HashMap::new();
+        let mut door = Self::without_tools(token, move |args| future::ready(link(args)));
         for (name, tool) in &config.tools {
             let secrets =
                 Secrets::read(&confiner.layout, agent, name, tool).map_err(Report::plain)?;
+            let secrets = Arc::new(secrets);
             let server = match tool.clone() {
                 Tool::Url { url } => {
-                    let client = relay::client_for(url.as_str())
-                        .build()
-                        .map_err(Report::plain)?;
-                    Server::Remote {
-                        url: secrets.url.clone().unwrap_or(url),
-                        secrets: Arc::new(secrets),
-                        client,
-                    }
+                    let origin = Origin::new(url, secrets).map_err(Report::plain)?;
+                    Server::Remote(Box::new(Remote::new(name.clone(), origin)))
                 }
                 Tool::Command { command, read } => {
-                    let (confiner, agent, config, asker) = (
-                        confiner.clone(),
-                        agent.clone(),
-                        config.clone(),
-                        Arc::clone(asker),
-                    );
                     let cell = ToolCell {
-                        confiner,
-                        agent,
-                        config,
-                        asker,
+                        confiner: confiner.clone(),
+                        agent: agent.clone(),
+                        config: config.clone(),
+                        asker: Arc::clone(asker),
                         name: name.clone(),
                         command,
                         read,
                         env: secrets.values.clone(),
                     };
-                    Server::Local(Local::new(name.clone(), secrets, move || Ok(cell.spawn()?)))
+                    Server::Command(Gateway::new(
+                        name.clone(),
+                        Arc::clone(&secrets),
+                        move || future::ready(stdio::connect(&cell, &secrets)),
+                    ))
                 }
             };
-            servers.insert(name.to_string(), server);
+            door.servers.insert(name.to_string(), server);
         }
-        Ok(Self {
+        Ok(door)
+    }
+
+    pub fn without_tools<F>(
+        token: Token,
+        link: impl Fn(Vec<String>) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<String, Report>> + Send + 'static,
+    {
+        Self {
             token,
-            link,
-            servers,
-        })
+            link: Box::new(move |args| Box::pin(link(args))),
+            servers: HashMap::new(),
+        }
     }
 
     pub async fn serve(self, listener: TcpListener) {
@@ -131,100 +118,27 @@ impl Door {
             );
         };
         let path = head.uri.path();
-        match (
-            path.strip_prefix("/tools/")
-                .and_then(|name| self.servers.get(name)),
-            head.method,
-        ) {
-            (None, Method::POST) if path == "/link" => match serde_json::from_slice(&body)
-                .map_err(Report::plain)
-                .and_then(&self.link)
-            {
+        let server = path
+            .strip_prefix("/tools/")
+            .and_then(|name| self.servers.get(name));
+        match (server, head.method) {
+            (None, Method::POST) if path == "/link" => match self.run_link(&body).await {
                 Ok(printed) => say(StatusCode::OK, &printed),
                 Err(error) => say(StatusCode::BAD_REQUEST, &error.message),
             },
             (None, _) => say(StatusCode::NOT_FOUND, "there is no such tool"),
-            (Some(Server::Local(local)), Method::POST) => ask_local(local, &body).await,
-            (
-                Some(Server::Remote {
-                    url,
-                    secrets,
-                    client,
-                }),
-                method @ (Method::POST | Method::DELETE),
-            ) => {
-                ask_remote(
-                    client.request(method, url.clone()).body(body),
-                    &head.headers,
-                    secrets,
-                )
-                .await
+            (Some(Server::Command(gateway)), Method::POST) => {
+                gateway.answer(&head.headers, &body).await
             }
-            // MCP lets a server offer no stream of its own.
+            (Some(Server::Remote(remote)), method @ (Method::POST | Method::DELETE)) => {
+                remote.answer(method, &head.headers, body).await
+            }
+            // MCP lets a server offer no stream of its own, and no way to end a session.
             (Some(_), _) => say(StatusCode::METHOD_NOT_ALLOWED, ""),
         }
     }
-}
 
-async fn ask_local(local: &Local, body: &[u8]) -> Response {
-    let Ok(message) = serde_json::from_slice::<Value>(body) else {
-        return say(StatusCode::BAD_REQUEST, "that is not JSON");
-    };
-    match (message.get("id"), message["method"].as_str()) {
-        (Some(id), Some(method)) => {
-            let params = message.get("params").cloned().unwrap_or_else(|| json!({}));
-            http::respond(StatusCode::OK, JSON, local.answer(id, method, params).await)
-        }
-        // A notification is about one session, and the server has only Link's.
-        _ => say(StatusCode::ACCEPTED, ""),
+    async fn run_link(&self, args: &[u8]) -> Result<String, Report> {
+        (self.link)(serde_json::from_slice(args).map_err(Report::plain)?).await
     }
-}
-
-async fn ask_remote(
-    mut request: reqwest::RequestBuilder,
-    headers: &HeaderMap,
-    secrets: &Arc<Secrets>,
-) -> Response {
-    let passed = |headers: &HeaderMap| -> HeaderMap {
-        let passed = headers
-            .iter()
-            .filter(|(name, _)| PASSED_HEADERS.contains(&name.as_str()));
-        passed
-            .map(|(name, value)| (name.clone(), value.clone()))
-            .collect()
-    };
-    for (name, value) in &secrets.values {
-        request = request.header(name, value);
-    }
-    let reply = match request.headers(passed(headers)).send().await {
-        Ok(reply) => reply,
-        Err(error) => {
-            return say(
-                StatusCode::BAD_GATEWAY,
-                &link_plugin::describe(&error.without_url()),
-            );
-        }
-    };
-    let mut response = hyper::Response::new(());
-    (*response.status_mut(), *response.headers_mut()) = (reply.status(), passed(reply.headers()));
-
-    // A line at a time, so that a secret which the server quotes is never split.
-    let bytes = StreamReader::new(
-        reply
-            .bytes_stream()
-            .map(|chunk| chunk.map_err(std::io::Error::other)),
-    );
-    let secrets = Arc::clone(secrets);
-    let lines = FramedRead::new(bytes, LinesCodec::new_with_max_length(MAX_MESSAGE_BYTES))
-        .take_while(|line| std::future::ready(line.is_ok()));
-    let frames = lines.map(move |line| {
-        Ok(Frame::data(Bytes::from(
-            secrets.scrub(&line.unwrap_or_default()) + "\n",
-        )))
-    });
-    response.map(|()| StreamBody::new(frames).boxed_unsync())
-}
-
-fn say(status: StatusCode, text: &str) -> Response {
-    http::respond(status, "text/plain; charset=utf-8", text.to_owned())
 }

@@ -1,22 +1,36 @@
 //! MCP servers that Link runs for every harness, and the door through which a sandbox reaches them
 //! and the `link` command.
 
+mod add;
 mod door;
+mod error;
+mod gateway;
 pub mod link;
-mod local;
+mod origin;
+mod remote;
+mod rpc;
 mod secrets;
+mod session;
+mod sse;
+mod stdio;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use hyper::StatusCode;
 use serde::{Deserialize, Serialize};
 
 pub use self::door::Door;
+use self::error::ToolError;
 pub use self::secrets::Secrets;
 use crate::agent::Name;
+use crate::http;
 use crate::layout::Layout;
 use crate::report::Report;
 use crate::share::{Share, in_home};
+
+const MAX_MESSAGE_BYTES: usize = 16 << 20;
+const JSON: &str = "application/json";
 
 /// A `[tools.<name>]` table of `agent.toml`.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -78,4 +92,8 @@ pub fn check_apart(
         }
     }
     Ok(())
+}
+
+fn say(status: StatusCode, text: &str) -> http::Response {
+    http::respond(status, "text/plain; charset=utf-8", text.to_owned())
 }
