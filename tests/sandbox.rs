@@ -1,5 +1,6 @@
 //! Each guarantee of `Security.md`, in each tier, beside a control that is permitted.
 
+mod exec;
 mod hosts;
 mod metadata;
 mod set_id;

@@ -1,9 +1,11 @@
 //! The command line that every plugin has.
 
 use std::error::Error;
+use std::ffi::OsString;
 use std::io;
+use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
-use std::process::ExitCode;
+use std::process::{self, ExitCode};
 
 use clap::Parser;
 use semver::Version;
@@ -12,6 +14,9 @@ use crate::Harness;
 use crate::manifest::{Manifest, PROTOCOL};
 use crate::serve::serve;
 use crate::setup::Place;
+
+/// As a shell has it.
+const NOT_FOUND: u8 = 127;
 
 /// A harness plugin for Link. `lnk` runs it, inside the sandbox.
 #[derive(Parser)]
@@ -24,6 +29,19 @@ enum Command {
     Finish { release: PathBuf },
     /// Be the harness's ACP agent on stdin and stdout
     Serve { harness: String },
+    /// Become a program, in the environment of the agent's shell
+    Exec {
+        harness: String,
+        #[arg(required = true, trailing_var_arg = true, allow_hyphen_values = true)]
+        words: Vec<OsString>,
+    },
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot run {}", program.display())]
+struct ExecError {
+    program: OsString,
+    source: io::Error,
 }
 
 /// A plugin's whole `main`. `version` is the plugin's own, as semver.
@@ -32,7 +50,10 @@ pub fn run<H: Harness>(version: &str) -> ExitCode {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {}", crate::describe(&*error));
-            ExitCode::FAILURE
+            match error.downcast_ref::<ExecError>() {
+                Some(error) if error.source.kind() == io::ErrorKind::NotFound => NOT_FOUND.into(),
+                _ => ExitCode::FAILURE,
+            }
         }
     }
 }
@@ -45,12 +66,23 @@ fn execute<H: Harness>(command: Command, version: &str) -> Result<(), Box<dyn Er
                 version: Version::parse(version)?,
                 harnesses: H::manifests()?,
                 describes: H::DESCRIBES.iter().copied().map(String::from).collect(),
+                executes: true,
             };
             serde_json::to_writer(io::BufWriter::new(io::stdout().lock()), &manifest)?;
         }
         Command::Describe { file } => serde_json::to_writer(io::stdout(), &H::describe(&file)?)?,
         Command::Finish { release } => block_on(H::finish_install(&release))??,
         Command::Serve { harness } => block_on(serve(H::new(Place::from_env(harness)?)?))??,
+        Command::Exec { harness, words } => {
+            let environment = H::environment(&Place::from_env(harness)?)?;
+            let mut words = words.into_iter();
+            let program = words.next().unwrap_or_default();
+            let source = process::Command::new(&program)
+                .args(words)
+                .envs(environment)
+                .exec();
+            return Err(ExecError { program, source }.into());
+        }
     }
     Ok(())
 }

@@ -20,6 +20,9 @@ pub struct Manifest {
     /// The extensions of the files from which it can make more harnesses, with `describe`.
     #[serde(default)]
     pub describes: Vec<String>,
+    /// Whether it has the command `exec`.
+    #[serde(default)]
+    pub executes: bool,
 }
 
 /// What `lnk-<name> describe FILE` prints: the harness that a user's file describes.

@@ -10,6 +10,7 @@ mod template;
 mod threads;
 
 use std::cell::RefCell;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::{ExitCode, Stdio};
 use std::{env, io};
@@ -148,6 +149,24 @@ impl Harness for AcpHarness {
             sessions: Sessions::default(),
             mcp_servers: RefCell::default(),
         })
+    }
+
+    /// Before the first start there is no model, so a variable with a `{{name}}` in it is left out.
+    fn environment(place: &Place) -> Result<Vec<(String, OsString)>, Error> {
+        let harness = Self::new(place.clone())?;
+        let values = match harness.values() {
+            Err(Error::NoModel) => None,
+            values => Some(values?),
+        };
+        let mut environment = Vec::new();
+        for (name, template) in &harness.recipe.env {
+            match &values {
+                Some(values) => environment.push((name.clone(), values.text(template)?.into())),
+                None if template.contains("{{") => {}
+                None => environment.push((name.clone(), template.into())),
+            }
+        }
+        Ok(environment)
     }
 
     fn place(&self) -> &Place {

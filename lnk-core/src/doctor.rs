@@ -234,6 +234,7 @@ fn stand_in(layout: &Layout) -> Harness {
         plugin: layout.executable.clone(),
         manifest,
         description: None,
+        executes: false,
     }
 }
 

@@ -15,6 +15,7 @@ mod stray;
 mod tools;
 mod workspace;
 
+use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::{ExitCode, ExitStatus};
@@ -96,6 +97,10 @@ impl Harness for OpenClaw {
             workspace: Workspace::new(&place),
             place,
         })
+    }
+
+    fn environment(place: &Place) -> Result<Vec<(String, OsString)>, Error> {
+        Ok(program::shell_environment(place)?)
     }
 
     fn place(&self) -> &Place {

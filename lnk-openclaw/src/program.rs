@@ -1,10 +1,13 @@
 //! How the `openclaw` program is run.
 
-use std::env;
+use std::ffi::OsString;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
+use std::{env, fs, io};
 
-use link_plugin::setup::Place;
+use link_plugin::files;
+use link_plugin::setup::{Place, var};
 use tokio::process::Command;
 
 use crate::release;
@@ -28,6 +31,41 @@ pub const READ_ONLY_SETTINGS: &str = "OPENCLAW_CONFIG_READONLY";
 /// save 300 MB and cost no time that could be measured.
 const GATEWAY_HEAP: &str = "--max-semi-space-size=8";
 const BRIDGE_HEAP: &str = "--max-semi-space-size=2";
+
+/// The folders in its home that OpenClaw puts last on the `PATH`, once they exist.
+const HOME_COMMANDS: [&str; 6] = [
+    ".local/bin",
+    ".npm-global/bin",
+    ".local/share/pnpm/bin",
+    ".local/share/pnpm",
+    ".bun/bin",
+    ".yarn/bin",
+];
+
+/// What the agent's shell inherits from the gateway, and what the gateway adds to its `PATH`.
+pub fn shell_environment(place: &Place) -> io::Result<Vec<(String, OsString)>> {
+    // The gateway writes such a script for the agent, but only once it has started.
+    let commands = place.records().join("bin");
+    let script = commands.join("openclaw");
+    let entry = command_line(Path::new(&format!("${}", var::RELEASE)));
+    files::write(
+        &script,
+        format!("#!/bin/sh\nexec node \"{}\" \"$@\"\n", entry.display()),
+    )?;
+    fs::set_permissions(&script, PermissionsExt::from_mode(0o700))?;
+
+    let mut path = commands.into_os_string();
+    let last = HOME_COMMANDS.map(|folder| place.home.join(folder).into_os_string());
+    for folders in env::var_os("PATH").into_iter().chain(last) {
+        path.extend([":".into(), folders]);
+    }
+    let gateway = Program::new(place).command();
+    let inherited = gateway
+        .as_std()
+        .get_envs()
+        .filter_map(|(name, value)| Some((name.to_str()?.into(), value?.into())));
+    Ok(inherited.chain([("PATH".into(), path)]).collect())
+}
 
 pub fn state_folder(place: &Place) -> PathBuf {
     place.home.join(".openclaw")

@@ -64,7 +64,10 @@ fn the_broker_opens_only_beneath_a_writable_folder() {
         ] {
             let open = python(world, include_str!("beneath.py"));
             let outcome = open.arg(folder).arg(path).arg(resolve).ok();
-            assert!(outcomes.split(' ').any(|one| one == outcome), "{path} in {folder}: {outcome}");
+            assert!(
+                outcomes.split(' ').any(|one| one == outcome),
+                "{path} in {folder}: {outcome}"
+            );
         }
     });
 }

@@ -10,9 +10,14 @@ use nix::sys::signal::Signal;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::{Invocation, Outcome};
-use crate::confine::{Cell, ConfineError, Confiner, Inmate, Services, Streams};
+use crate::agent::Agent;
+use crate::confine::{Cell, ConfineError, Confiner, Inmate};
+use crate::http::Token;
 use crate::plugin::Harness;
 use crate::report::Report;
+use crate::supervisor::client::{Client, ClientError};
+use crate::supervisor::protocol::{Reply, Request};
+use crate::tools::Door;
 
 /// The command has no terminal of its own, so these would not reach it otherwise.
 const FORWARDED: [Signal; 5] = [
@@ -81,8 +86,21 @@ async fn enter(
         config: Some(&config),
         asker: None,
     };
-    let (program, args) = (program.clone(), args.clone());
-    Ok(cell.spawn(program, args, Streams::Inherited, Services::default()))
+    let asked = agent.clone();
+    let door = Door::without_tools(Token::random(), move |args| link(asked.clone(), args));
+    Ok(cell.exec(program.clone(), args.clone(), door))
+}
+
+/// The agent's `link` command, which only its supervisor can carry out.
+async fn link(agent: Agent, args: Vec<String>) -> Result<String, Report> {
+    match Client::ask(&agent, Request::Link(args))
+        .await?
+        .next()
+        .await?
+    {
+        Reply::Printed(printed) => Ok(printed),
+        _ => Err(ClientError::Unexpected.into()),
+    }
 }
 
 fn is_about_tier(entered: &Result<Inmate, ConfineError>) -> bool {

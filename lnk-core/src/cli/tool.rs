@@ -9,7 +9,7 @@ use url::Url;
 
 use super::console::table;
 use super::{Invocation, Outcome, config};
-use crate::agent::{Name, untrusted};
+use crate::agent::{Name, saved};
 use crate::report::Report;
 use crate::tools::{Secrets, Tool};
 
@@ -80,9 +80,17 @@ pub async fn run(call: &Invocation, command: Command) -> Outcome {
                 .set_entry("tools", name.as_str(), None::<&Tool>)?;
             Secrets::forget(&call.layout, &agent, &name).map_err(Report::plain)?;
             config::apply(call, &agent).await?;
-            untrusted::remove_tree(&agent.tool_home(&name)).map_err(Report::plain)?;
+            let (home, label) = (agent.tool_home(&name), format!("{}-{name}", agent.name()));
+            let saved =
+                saved::set_home_aside(&call.layout, &home, &label).map_err(Report::plain)?;
+            let mut text = format!("Removed {name}.");
+            text.extend(
+                saved
+                    .iter()
+                    .map(|to| format!(" Its files are in {}", to.display())),
+            );
             call.console
-                .result(&json!({"removed": name}), format!("Removed {name}."))
+                .result(&json!({"removed": name, "saved": saved}), text)
         }
         Command::Remove { name } => Err(Report::new(format!("there is no tool named {name}"))
             .hint("`lnk agent tool list` shows them")),

@@ -13,7 +13,7 @@ use crate::agent::{Agent, Config, untrusted};
 use crate::egress::{Asker, Rules};
 use crate::plugin::Harness;
 use crate::share::Share;
-use crate::tools::link;
+use crate::tools::{Door, link};
 
 pub struct Cell<'a> {
     pub confiner: &'a Confiner,
@@ -79,6 +79,31 @@ impl Cell<'_> {
             Rules::new(self.agent, self.config, self.asker.clone()),
             services,
         )
+    }
+
+    /// Runs the user's command with what the agent's shell has, some of which only the plugin knows.
+    pub fn exec(
+        &self,
+        program: OsString,
+        args: Vec<OsString>,
+        door: Door,
+    ) -> Result<Inmate, ConfineError> {
+        let (program, args) = if self.harness.executes {
+            let words = vec![
+                "exec".into(),
+                "--".into(),
+                self.harness.name().into(),
+                program,
+            ];
+            (self.harness.plugin.clone().into(), [words, args].concat())
+        } else {
+            (program, args)
+        };
+        let services = Services {
+            relay: None,
+            door: Some(door),
+        };
+        self.spawn(program, args, Streams::Inherited, services)
     }
 
     /// Empties the temporary folder, where it is not a fresh one each time anyway.

@@ -1,8 +1,10 @@
 //! The running agent as an ACP agent on stdio, for editors. A session is one of its chats.
 
 mod prompt;
+mod question;
+mod tools;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -11,11 +13,14 @@ use serde_json::{Value, json};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
+use self::tools::Offer;
 use crate::agent::Agent;
 use crate::journal::{ChatKey, Journal};
 use crate::layout::Layout;
 use crate::report::Report;
 use crate::share::Share;
+use crate::supervisor::client::Client;
+use crate::supervisor::protocol::{Reply, Request, SlashCommand};
 use crate::sync::Shared;
 use crate::text::excerpt;
 
@@ -38,6 +43,8 @@ struct Server {
     agent: Agent,
     editor: Peer,
     sessions: Shared<HashMap<ChatKey, Session>>,
+    /// The editor's MCP servers, by its names for them.
+    offers: Shared<BTreeMap<String, Offer>>,
 }
 
 /// Returns when the editor hangs up.
@@ -51,6 +58,7 @@ pub async fn serve(layout: Layout, agent: Agent) -> Result<(), Report> {
         agent,
         editor: editor.await.map_err(Report::plain)?,
         sessions: Shared::default(),
+        offers: Shared::default(),
     });
     while let Some(Incoming {
         method,
@@ -71,7 +79,12 @@ pub async fn serve(layout: Layout, agent: Agent) -> Result<(), Report> {
             "session/load" => server.load(&params),
             "session/prompt" => {
                 let prompted = Arc::clone(&server).prompt(&params);
-                tokio::spawn(async move { responder.respond(prompted.await.map_err(Refusal)) });
+                let server = Arc::clone(&server);
+                tokio::spawn(async move {
+                    responder.respond(prompted.await.map_err(Refusal));
+                    // The harness may have started since, or have been replaced.
+                    server.announce_commands(session_of(&params).ok()).await;
+                });
                 continue;
             }
             _ => {
@@ -79,7 +92,13 @@ pub async fn serve(layout: Layout, agent: Agent) -> Result<(), Report> {
                 continue;
             }
         };
+        let opened = answer
+            .as_ref()
+            .ok()
+            .and_then(|answer| session_of(answer).or_else(|_| session_of(&params)).ok());
         responder.respond(answer.map_err(Refusal));
+        // Only now: an editor ignores an update for a session that it does not know yet.
+        tokio::spawn(Arc::clone(&server).announce_commands(opened));
     }
     Ok(())
 }
@@ -156,14 +175,7 @@ impl Server {
                 Report::new(format!("{} is not shared with the agent", asked.display())).hint(hint),
             );
         };
-        if params["mcpServers"]
-            .as_array()
-            .is_some_and(|servers| !servers.is_empty())
-        {
-            eprintln!(
-                "The editor's MCP servers are not passed on; `lnk agent tool add` gives the agent one."
-            );
-        }
+        self.note_offers(params);
         let untold_folder = Some(folder).filter(|folder| *folder != self.agent.files());
         self.sessions.lock().insert(
             chat,
@@ -173,6 +185,29 @@ impl Server {
             },
         );
         Ok(())
+    }
+
+    /// Zed refuses to send a command that it has not been told of.
+    async fn announce_commands(self: Arc<Self>, chat: Option<ChatKey>) {
+        let Some(chat) = chat else { return };
+        let reply = async {
+            Client::ask(&self.agent, Request::Commands)
+                .await?
+                .next()
+                .await
+        };
+        // What is wrong with the agent is said at the next prompt.
+        let Ok(Reply::Commands(commands)) = reply.await else {
+            return;
+        };
+        let commands = commands.into_iter().map(|SlashCommand { name, description, hint }| {
+            json!({"name": name, "description": description, "input": hint.map(|hint| json!({"hint": hint}))})
+        });
+        let commands = Vec::from_iter(commands);
+        self.update(
+            &chat,
+            json!({"sessionUpdate": "available_commands_update", "availableCommands": commands}),
+        );
     }
 
     fn cancel(&self, params: &Value) {
@@ -192,6 +227,10 @@ impl Server {
         );
     }
 
+    fn show_step(&self, chat: &ChatKey, step: &str) {
+        self.say(chat, "agent_thought_chunk", &format!("{step}\n"));
+    }
+
     fn update(&self, chat: &ChatKey, update: Value) {
         self.editor
             .notify(SESSION_UPDATE, json!({"sessionId": chat, "update": update}));
@@ -204,4 +243,8 @@ fn session_of(params: &Value) -> Result<ChatKey, Report> {
         .unwrap_or_default()
         .parse()
         .map_err(Report::plain)
+}
+
+fn fresh_id() -> String {
+    hex::encode(rand::random::<[u8; 8]>())
 }

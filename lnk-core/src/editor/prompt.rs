@@ -7,11 +7,13 @@ use futures::stream::FuturesUnordered;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-use super::{Server, session_of};
-use crate::journal::{ChatKey, TurnState};
+use super::{Server, fresh_id, session_of};
+use crate::journal::{ChatKey, StopReason};
 use crate::report::Report;
 use crate::supervisor::client::{Client, ClientError};
-use crate::supervisor::protocol::{Choice, Progress, Reply, Request};
+use crate::supervisor::protocol::{Progress, Reply, Request};
+
+const END_TURN: &str = "end_turn";
 
 impl Server {
     /// Looks the session up at once, so that a cancel which follows cannot miss the turn.
@@ -36,16 +38,27 @@ impl Server {
         });
         async move {
             let (chat, text, cancel) = begun?;
-            self.take_turn(&chat, text, &cancel).await
+            let ended = match cancel.run_until_cancelled(self.decide_offers(&chat)).await {
+                Some(()) => self.take_turn(&chat, text, &cancel).await,
+                None => Ok(END_TURN),
+            };
+            // ACP wants this however the turn ended, lest the editor show a cancel as an error.
+            let stop_reason = if cancel.is_cancelled() {
+                "cancelled"
+            } else {
+                ended?
+            };
+            Ok(json!({"stopReason": stop_reason}))
         }
     }
 
+    /// Returns ACP's reason for its end.
     async fn take_turn(
         &self,
         chat: &ChatKey,
         text: String,
         cancel: &CancellationToken,
-    ) -> Result<Value, Report> {
+    ) -> Result<&'static str, Report> {
         let mut client = Client::ask(
             &self.agent,
             Request::Send {
@@ -65,7 +78,7 @@ impl Server {
                     Reply::Progress(Progress::Tool(title)) => {
                         self.update(chat, json!({"sessionUpdate": "tool_call", "toolCallId": fresh_id(), "title": title, "status": "completed"}));
                     }
-                    Reply::Progress(Progress::Step(step)) => self.say(chat, "agent_thought_chunk", &format!("{step}\n")),
+                    Reply::Progress(Progress::Step(step)) => self.show_step(chat, &step),
                     Reply::Progress(Progress::Question { text, choices }) => questions.push(self.ask(chat, text, choices)),
                     Reply::Outcome(outcome) => break outcome,
                     _ => return Err(ClientError::Unexpected.into()),
@@ -77,39 +90,19 @@ impl Server {
                 }
             }
         };
+        let stop_reason = match outcome.stop_reason {
+            Some(StopReason::MaxTokens) => "max_tokens",
+            Some(StopReason::Refusal) => "refusal",
+            Some(StopReason::InvalidRequest) | None => END_TURN,
+        };
         match outcome.error {
-            _ if cancelled && outcome.state == TurnState::Cancelled => {
-                return Ok(json!({"stopReason": "cancelled"}));
-            }
-            Some(error) => return Err(error),
+            Some(error) if stop_reason == END_TURN => return Err(error),
+            Some(error) => self.say(chat, "agent_message_chunk", &error.to_string()),
             // Link's own answers come whole.
             None if !streamed => self.say(chat, "agent_message_chunk", &outcome.answer),
             None => {}
         }
-        Ok(json!({"stopReason": "end_turn"}))
-    }
-
-    /// The number of the user's choice; anything else counts as a no.
-    async fn ask(&self, chat: &ChatKey, text: String, choices: Vec<Choice>) -> String {
-        let options = choices.iter().map(|Choice { number, word }| {
-            let kind = match word.as_str() {
-                "no" => "reject_once",
-                "always" => "allow_always",
-                _ => "allow_once",
-            };
-            json!({"optionId": number.to_string(), "name": word, "kind": kind})
-        });
-        let title = crate::text::excerpt(&text, 2000);
-        let request = json!({"sessionId": chat, "toolCall": {"toolCallId": fresh_id(), "title": title}, "options": Vec::from_iter(options)});
-        let reply = self
-            .editor
-            .forward("session/request_permission".into(), request)
-            .await
-            .unwrap_or_default();
-        reply["outcome"]["optionId"]
-            .as_str()
-            .unwrap_or_default()
-            .to_owned()
+        Ok(stop_reason)
     }
 }
 
@@ -126,8 +119,4 @@ fn text_of(prompt: &Value) -> Result<String, Report> {
         }
     });
     parts.collect()
-}
-
-fn fresh_id() -> String {
-    hex::encode(rand::random::<[u8; 8]>())
 }

@@ -95,11 +95,17 @@ impl Plugin {
     }
 
     pub async fn harnesses(&self, confiner: &Confiner) -> Result<Vec<Harness>, PluginError> {
-        let offered = self.manifest(confiner).await?.harnesses;
+        let Manifest {
+            harnesses: offered,
+            executes,
+            ..
+        } = self.manifest(confiner).await?;
         let description = self.added.as_ref().and_then(Added::description);
         let harness = |manifest| Harness {
             plugin: self.program.clone(),
             description: description.clone().map(|(_, file)| file),
+            // What serves a description is as new as `lnk`, whatever its record says.
+            executes: executes || description.is_some(),
             manifest,
         };
         Ok(offered.into_iter().map(harness).collect())

@@ -85,6 +85,8 @@ pub struct Harness {
     pub manifest: HarnessManifest,
     /// The user's file that describes it. The plugin may read that file's folder.
     pub description: Option<PathBuf>,
+    /// Whether the plugin has the command `exec`.
+    pub executes: bool,
 }
 
 impl Harness {

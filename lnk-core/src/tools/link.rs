@@ -11,6 +11,7 @@ use std::process::ExitCode;
 use std::{env, fs};
 
 use link_plugin::setup::var;
+use sha2::{Digest, Sha256};
 
 use crate::agent::Agent;
 
@@ -19,14 +20,17 @@ pub const COMMAND: &str = "__link";
 
 /// Writes the script that a sandbox finds on its `PATH`, and returns its folder.
 pub fn install(agent: &Agent, executable: &Path) -> io::Result<PathBuf> {
-    let script = agent.private().join("bin/link");
+    // A sandbox may read only its own `lnk`, and `exec` may be another than the supervisor's.
+    let digest = Sha256::digest(executable.as_os_str().as_encoded_bytes());
+    let folder = agent.private().join("bin").join(hex::encode(&digest[..4]));
+    let script = folder.join("link");
     let quoted = executable.to_string_lossy().replace('\'', r"'\''");
     link_plugin::files::write(
         &script,
         format!("#!/bin/sh\nexec '{quoted}' {COMMAND} \"$@\"\n"),
     )?;
     fs::set_permissions(&script, PermissionsExt::from_mode(0o700))?;
-    Ok(agent.private().join("bin"))
+    Ok(folder)
 }
 
 pub fn main() -> ExitCode {
