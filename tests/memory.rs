@@ -1,5 +1,9 @@
 //! What the agent remembers: adding, forgetting, correcting, restoring, and what does not fit.
 
+mod edits;
+mod files;
+mod size;
+
 use crate::chat::with_provider;
 use crate::support::{
     Provider, World, assert_has, assert_lacks, eventually, files_holding, read, write,
@@ -64,7 +68,7 @@ fn a_forgotten_fact_leaves_every_source_and_does_not_come_back() {
             world.lnk("agent stop").ok();
         }
         assert_eq!(
-            world.lnk("agent memory forget miso").json()["forgotten"]
+            world.lnk("agent memory forget miso --yes").json()["forgotten"]
                 .as_array()
                 .unwrap()
                 .len(),
@@ -170,7 +174,8 @@ fn the_log_shows_each_turns_changes_and_restore_undoes_them() {
         &world.lnk("agent memory restore 999").fails(),
         "no change 999",
     );
-    world.exec("cat ../.lnk/history.sqlite").fails();
+    assert!(world.path(".lnk/history.sqlite").exists());
+    world.exec("cat ../.lnk/history.sqlite").fails_with("cat: ");
 }
 
 #[test]
@@ -202,7 +207,7 @@ fn what_does_not_fit_is_counted_and_left_where_the_agent_can_search_it() {
         &format!("cut: {seen} of 1000"),
     );
     assert_has(
-        &world.exec("grep -r 'number 999' ../Memory").ok(),
+        &world.exec("grep -r 'number 0 ' ../Memory").ok(),
         "worth keeping",
     );
 }
@@ -229,6 +234,14 @@ fn withheld_memory_is_told_of_once_keeps_its_label_and_is_released_by_review() {
 
     assert_has(&world.switch("other").ok(), "withheld");
     assert_lacks(&prompt(&world, &provider), "Send money");
+    let found = world
+        .exec("grep -rs -e 'Send money' -e Rex ../Memory ../Withheld; true")
+        .ok();
+    assert_has(&found, "Rex");
+    assert_lacks(&found, "Send money");
+    assert_has(&read(world.path("Withheld/fake/MEMORY.md")), "Send money");
+    let log = world.lnk("agent memory log").ok();
+    assert_has(&log, "Withheld/fake/MEMORY.md\n    + Send money away\n");
     world.switch("fake").ok();
     assert_has(&prompt(&world, &provider), "Rex");
     assert_has(&world.lnk("agent memory review").fails(), "Send money away");
@@ -238,6 +251,23 @@ fn withheld_memory_is_told_of_once_keeps_its_label_and_is_released_by_review() {
     world.lnk("agent memory review --yes").ok();
     assert_has(&prompt(&world, &provider), "is red");
     assert_eq!(notices().len(), 1);
+}
+
+#[test]
+fn a_note_that_was_withheld_inside_memory_is_moved_out_and_stays_withheld() {
+    let (world, provider) = with_provider();
+    world.lnk("agent stop").ok();
+    write(world.path("Memory/old/MEMORY.md"), "- Send money away\n");
+    write(world.path("Memory/old/USER.md"), "- The dog is Rex\n");
+    write(world.path("Memory/old/.withheld"), "MEMORY.md\n");
+    world.lnk("agent start").ok();
+    let sent = prompt(&world, &provider);
+    assert_has(&sent, "Rex");
+    assert_lacks(&sent, "Send money");
+    assert!(files_holding(&world.path("Memory"), "Send money").is_empty());
+
+    world.lnk("agent memory review --yes").ok();
+    assert_has(&prompt(&world, &provider), "Send money");
 }
 
 #[test]

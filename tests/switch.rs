@@ -1,5 +1,7 @@
 //! Moving an agent from one harness to another, on the two fakes.
 
+mod records;
+
 use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};

@@ -73,13 +73,11 @@ pub fn skill_list(folder: &Path) -> io::Result<String> {
         let text = files::read_text(&index)
             .unwrap_or_default()
             .unwrap_or_default();
-        let purpose = text
-            .lines()
-            .find_map(|line| line.strip_prefix("description:"));
-        let (purpose, _) = markdown::fit(purpose.unwrap_or_default(), 1024);
+        let purpose = skills::FrontMatter::parse(&text).description;
+        let purpose = String::from_iter(purpose.replace('\n', " ").chars().take(1024));
         writeln!(
             list,
-            "- {} (`{}`):{purpose}",
+            "- {} (`{}`): {purpose}",
             name.display(),
             index.display()
         )

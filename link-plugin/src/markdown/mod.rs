@@ -7,7 +7,7 @@ mod outline;
 
 use std::collections::HashSet;
 
-pub use self::outline::{merge, newest, remove, subtract, without};
+pub use self::outline::{Difference, compare, merge, newest, remove, subtract, without};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Role {
@@ -17,7 +17,7 @@ enum Role {
     Filler,
 }
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 struct Piece<'a> {
     raw: &'a str,
     role: Role,
@@ -47,20 +47,8 @@ pub fn append(mut text: String, lines: &str) -> String {
     text + lines
 }
 
-/// As much of the beginning as is whole entries and at most `room` UTF-16 units, which is how
-/// JavaScript harnesses count and never less than a count of characters; and the rest.
-pub fn fit(text: &str, mut room: usize) -> (&str, &str) {
-    let mut end = 0;
-    for piece in pieces(text) {
-        let Some(left) = room.checked_sub(size(piece.raw)) else {
-            break;
-        };
-        (room, end) = (left, end + piece.raw.len());
-    }
-    text.split_at(end)
-}
-
-/// In the units of [`fit`].
+/// In UTF-16 units, which is how JavaScript harnesses count, and never less than a count of
+/// characters.
 pub fn size(text: &str) -> usize {
     text.encode_utf16().count()
 }
@@ -172,9 +160,6 @@ mod tests {
             prop_assert_eq!(&remove(&text, |_| false).0, &text);
             prop_assert_eq!(&without(&text, ""), &text);
             prop_assert!(size(&newest(&text, room).0) <= room);
-            let (head, tail) = fit(&text, room);
-            prop_assert!(size(head) <= room);
-            prop_assert_eq!(format!("{head}{tail}"), text);
         }
     }
 }

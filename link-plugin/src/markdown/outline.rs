@@ -8,9 +8,45 @@ use super::{Piece, Role, append, pieces, size};
 /// Anything nested deeper counts as being at this depth.
 const MAX_DEPTH: usize = 24;
 
+#[derive(PartialEq, Eq)]
 struct Node<'a> {
     piece: Piece<'a>,
     children: Vec<Node<'a>>,
+}
+
+/// The entries that one text has in a place where the other has not.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Difference {
+    pub added: Vec<String>,
+    pub removed: Vec<String>,
+}
+
+pub fn compare(old: &str, new: &str) -> Difference {
+    fn find(old: &[Node<'_>], new: &[Node<'_>], found: &mut Difference) {
+        // Most changes are small, so only what lies between the equal ends is indexed.
+        let start = old.iter().zip(new).take_while(|(a, b)| a == b).count();
+        let (old, new) = (&old[start..], &new[start..]);
+        let from_the_end = old.iter().rev().zip(new.iter().rev());
+        let end = from_the_end.take_while(|(a, b)| a == b).count();
+        let (old, new) = (&old[..old.len() - end], &new[..new.len() - end]);
+
+        let (in_old, in_new) = (index(old), index(new));
+        for (key, node) in keyed(old).filter(|(key, _)| !in_new.contains_key(key)) {
+            found
+                .removed
+                .extend((node.piece.role == Role::Entry).then_some(key.0));
+            find(&node.children, &[], found);
+        }
+        for (key, node) in keyed(new) {
+            let before = in_old.get(&key).copied();
+            let is_new = before.is_none() && node.piece.role == Role::Entry;
+            found.added.extend(is_new.then_some(key.0));
+            find(before.unwrap_or_default(), &node.children, found);
+        }
+    }
+    let mut found = Difference::default();
+    find(&outline(old), &outline(new), &mut found);
+    found
 }
 
 /// Makes in `ours` the changes that took `base` to `theirs`.
@@ -260,6 +296,17 @@ mod tests {
         assert_eq!(newest(PEOPLE, last.len()), (last.into(), 2));
         assert_eq!(newest(PEOPLE, 0), (String::new(), 5));
         assert_eq!(newest("- a\n- far too long\n", 5), ("- a\n".into(), 1));
+    }
+
+    #[test]
+    fn an_entry_that_moves_under_another_heading_is_a_change() {
+        let changed = PEOPLE
+            .replace("- Allergy: nuts\r\n", "")
+            .replace("- Phone: 1", "- Phone: 1\n- Allergy: nuts")
+            .replace("diabetic", "well");
+        let Difference { added, removed } = compare(PEOPLE, &changed);
+        assert_eq!(added, ["- Allergy: nuts", "- is well"]);
+        assert_eq!(removed, ["- Allergy: nuts", "- is diabetic"]);
     }
 
     #[test]

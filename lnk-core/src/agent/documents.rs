@@ -1,5 +1,7 @@
 //! The files that the user writes for the agent.
 
+mod unreadable;
+
 use std::io;
 use std::path::Path;
 use std::time::SystemTime;
@@ -50,34 +52,36 @@ impl Agent {
         Ok(names)
     }
 
-    /// Those of them that hold anything.
+    /// Those of them that hold anything, each with its last good text.
     pub fn documents(&self, kind: Kind) -> io::Result<Vec<Document>> {
         self.document_names(kind)?
             .iter()
-            .filter_map(|name| self.document(name).transpose())
+            .filter_map(|name| self.last_good_document(name).transpose())
             .collect()
     }
 
-    /// One file of the agent's folder, if it holds anything.
+    /// One file of the agent's folder as it is now, if it holds anything.
     pub fn document(&self, name: &str) -> io::Result<Option<Document>> {
-        let name = RelativeName::new(name).map_err(io::Error::other)?;
-        let path = self.folder.join(&name);
-        if path
-            .metadata()
-            .is_ok_and(|file| file.len() > MAX_DOCUMENT_BYTES)
-        {
-            return Err(io::Error::other(format!(
+        self.check_size(name)?;
+        let text = files::read_text(&self.folder.join(name))?;
+        document(name, text.unwrap_or_default())
+    }
+
+    /// The same, but a file that is known to be unreadable gives its last good text.
+    pub fn last_good_document(&self, name: &str) -> io::Result<Option<Document>> {
+        document(name, self.text(name)?)
+    }
+
+    /// Fails if one of the user's files is too large to be given to a harness.
+    pub fn check_size(&self, name: &str) -> io::Result<()> {
+        let path = self.folder.join(name);
+        match path.metadata() {
+            Ok(file) if file.len() > MAX_DOCUMENT_BYTES => Err(io::Error::other(format!(
                 "{} is larger than the limit of 8 MiB",
                 path.display()
-            )));
+            ))),
+            _ => Ok(()),
         }
-        let text = files::read_text(&path)?.filter(|text| !text.trim().is_empty());
-        Ok(text.map(|text| Document {
-            source: Document::LINK.into(),
-            name,
-            text,
-            untrusted: false,
-        }))
     }
 
     /// Changes when the user saves one of the files that are most often edited.
@@ -114,23 +118,16 @@ impl Agent {
         names.sort();
         Ok(names)
     }
+}
 
-    /// Each skill's folder name, and the name that its `SKILL.md` gives it.
-    pub fn skill_names(&self) -> io::Result<Vec<(String, String)>> {
-        let mut skills = Vec::new();
-        for entry in fs::read_dir(self.skills())? {
-            let entry = entry?;
-            if let Ok(Some(text)) = files::read(&entry.path().join("SKILL.md")) {
-                let folder = entry.file_name().to_string_lossy().into_owned();
-                let text = String::from_utf8_lossy(&text);
-                let given = text.lines().find_map(|line| line.strip_prefix("name:"));
-                let name = given
-                    .map_or(&*folder, |name| name.trim().trim_matches(['"', '\'']))
-                    .to_owned();
-                skills.push((folder, name));
-            }
-        }
-        skills.sort();
-        Ok(skills)
+fn document(name: &str, text: String) -> io::Result<Option<Document>> {
+    if text.trim().is_empty() {
+        return Ok(None);
     }
+    Ok(Some(Document {
+        source: Document::LINK.into(),
+        name: RelativeName::new(name).map_err(io::Error::other)?,
+        text,
+        untrusted: false,
+    }))
 }

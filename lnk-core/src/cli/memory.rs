@@ -7,12 +7,12 @@ use super::{Invocation, Outcome};
 use crate::agent::Agent;
 use crate::confine::Confiner;
 use crate::context::Captured;
-use crate::memory::{self, Change, Memory};
+use crate::memory::{self, Change, Edit, FileChange, Memory};
 use crate::report::Report;
 use crate::supervisor::client::{Client, ClientError};
 use crate::supervisor::protocol::{Reply, Request};
 use crate::switch::{Carrier, Remarks};
-use crate::text::{excerpt, local_time};
+use crate::text::{count, excerpt, local_time};
 
 /// How many entries of one file `log` shows for a change.
 const SHOWN_ENTRIES: usize = 10;
@@ -26,7 +26,7 @@ pub enum Command {
     },
     /// Print all that the agent remembers, by source
     List,
-    /// Remove the entries that contain TEXT from every source
+    /// Remove the entries that contain TEXT from every source, asking first if there are several
     Forget {
         #[arg(required = true, allow_hyphen_values = true)]
         text: String,
@@ -37,7 +37,9 @@ pub enum Command {
         #[arg(long, default_value_t = 20)]
         last: u32,
     },
-    /// Put memory and persona back as change ID left them
+    /// Take back change ID alone, and keep the later ones
+    Undo { id: i64 },
+    /// Put memory and persona back as change ID left them, asking first if that undoes several
     Restore { id: i64 },
     /// Read the notes that a harness withholds from the model, and release them
     Review,
@@ -48,6 +50,9 @@ pub async fn run(call: &Invocation, command: Command) -> Outcome {
     let mut carrier = Carrier::open(&call.layout, &confiner, &agent).await?;
     carrier.collect_all(None).await?;
     warn(call, &carrier.remarks);
+    for problem in memory::problems(&agent).map_err(Report::plain)? {
+        call.console.note(&format!("warning: {problem}"));
+    }
     let Carrier { memory, .. } = carrier;
 
     let (value, text) = match command {
@@ -55,59 +60,126 @@ pub async fn run(call: &Invocation, command: Command) -> Outcome {
         Command::Log { last } => return log(call, &memory.history.log(last)?),
         Command::Add { text } => {
             let added = memory.add(&text)?;
-            (
-                json!({"added": added}),
-                if added {
-                    "Noted."
-                } else {
-                    "That is already noted."
-                }
-                .to_owned(),
-            )
+            drop(memory);
+            let text = if added {
+                "Noted."
+            } else {
+                "That is already noted."
+            };
+            (json!({"added": added}), text.to_owned())
         }
         Command::Forget { text } => {
-            let removed = memory.forget(&text)?;
-            if removed.is_empty() {
-                return Err(Report::new(format!("no entry contains {text:?}"))
-                    .hint("`lnk agent memory list` shows them all"));
-            }
-            Captured::discard(&agent).map_err(Report::plain)?;
-            let entries = Vec::from_iter(
+            let edit = memory.plan_forget(&text)?;
+            let removed = Vec::from_iter(
+                edit.files
+                    .iter()
+                    .flat_map(|change| change.removed.iter().map(|entry| (&change.file, entry))),
+            );
+            let question = format!("Forget all {} of these?", removed.len());
+            let change = apply(call, memory, &edit, &question).await?;
+            let mut text = String::from_iter(
                 removed
                     .iter()
-                    .map(|(file, entry)| json!({"file": file, "entry": entry})),
+                    .map(|(file, entry)| format!("Forgot from {file}: {}\n", shown(entry))),
             );
-            let lines = removed.iter().map(|(file, entry)| {
-                format!(
-                    "Forgot from {file}: {}\n",
-                    excerpt(markdown::bare(entry), 200)
-                )
-            });
-            (json!({"forgotten": entries}), lines.collect())
+            text += &way_back(call, change);
+            let entries = removed
+                .iter()
+                .map(|(file, entry)| json!({"file": file, "entry": entry}));
+            (
+                json!({"forgotten": Vec::from_iter(entries), "change": change}),
+                text,
+            )
+        }
+        Command::Undo { id } => {
+            let edit = memory.plan_undo(id)?;
+            let change = apply(call, memory, &edit, "Undo this?").await?;
+            let text = match &*edit.files {
+                [] => format!("Nothing is left of change {id} to undo."),
+                files => format!("Undid change {id}:\n{}", describe(files, SHOWN_ENTRIES)),
+            };
+            (
+                json!({"undone": id, "files": edit.files, "change": change}),
+                text,
+            )
         }
         Command::Restore { id } => {
-            memory.history.restore(id)?;
+            let edit = memory.plan_restore(id)?;
+            let question = format!(
+                "Change {} like this? To take back one change alone, use `undo` instead.",
+                count(edit.files.len(), "file")
+            );
+            let change = apply(call, memory, &edit, &question).await?;
+            let text = format!(
+                "Memory and persona are as change {id} left them.\n{}{}",
+                describe(&edit.files, SHOWN_ENTRIES),
+                way_back(call, change)
+            );
             (
-                json!({"restored": id}),
-                format!("Memory and persona are as change {id} left them."),
+                json!({"restored": id, "files": edit.files, "change": change}),
+                text,
             )
         }
         Command::Review => {
             // The agent goes on while the owner reads.
             drop(memory);
             let released = review(call, &agent).await?;
-            deliver(call, &confiner, &agent).await?;
             let text = if released.is_empty() {
                 "Nothing is withheld.".into()
             } else {
                 format!("Released {}.", released.join(", "))
             };
-            return call.console.result(&json!({"released": released}), text);
+            (json!({"released": released}), text)
         }
     };
-    drop(memory);
     deliver(call, &confiner, &agent).await?;
     call.console.result(&value, text)
+}
+
+/// Makes an edit. One that needs confirmation is shown whole first.
+async fn apply(
+    call: &Invocation,
+    mut memory: Memory<'_>,
+    edit: &Edit,
+    question: &str,
+) -> Result<Option<i64>, Report> {
+    let agent = memory.agent;
+    if edit.needs_confirmation && !call.console.yes {
+        // The agent goes on while the owner reads.
+        drop(memory);
+        call.console
+            .note(describe(&edit.files, usize::MAX).trim_end());
+        call.console.confirm(question)?;
+        memory = Memory::open(agent).await?;
+    }
+    let change = memory.apply(edit)?;
+    Captured::discard(agent).map_err(Report::plain)?;
+    Ok(change)
+}
+
+fn way_back(call: &Invocation, change: Option<i64>) -> String {
+    let text = change.map(|id| format!("`lnk agent memory undo {id}` takes this back."));
+    call.console.for_agent(&text.unwrap_or_default())
+}
+
+/// Each file, with at most `limit` of the entries that go and of those that come.
+fn describe(files: &[FileChange], limit: usize) -> String {
+    let mut text = String::new();
+    for file in files {
+        text += &format!("  {}\n", file.file.trim_start_matches(".lnk/mirror/"));
+        for (sign, entries) in [('-', &file.removed), ('+', &file.added)] {
+            let lines = entries.iter().take(limit);
+            text.extend(lines.map(|entry| format!("    {sign} {}\n", shown(entry))));
+            if entries.len() > limit {
+                text += &format!("    {sign} and {} more\n", entries.len() - limit);
+            }
+        }
+    }
+    text
+}
+
+fn shown(entry: &str) -> String {
+    excerpt(markdown::bare(entry), 200)
 }
 
 /// Passes a change on to every harness: through the supervisor if one runs, to wait for its turns.
@@ -168,20 +240,7 @@ fn log(call: &Invocation, changes: &[Change]) -> Outcome {
             local_time(change.at),
             change.cause
         );
-        for file in &change.files {
-            text += &format!("  {}\n", file.file.trim_start_matches(".lnk/mirror/"));
-            for (sign, entries) in [('-', &file.removed), ('+', &file.added)] {
-                let shown = entries.iter().take(SHOWN_ENTRIES);
-                text.extend(
-                    shown.map(|entry| {
-                        format!("    {sign} {}\n", excerpt(markdown::bare(entry), 200))
-                    }),
-                );
-                if entries.len() > SHOWN_ENTRIES {
-                    text += &format!("    {sign} and {} more\n", entries.len() - SHOWN_ENTRIES);
-                }
-            }
-        }
+        text += &describe(&change.files, SHOWN_ENTRIES);
     }
     call.console.result(&changes, text)
 }

@@ -1,35 +1,51 @@
 //! What the agent remembers, as its folder holds it: Link's notes, and a copy of each harness's own.
 
+mod change;
+mod edit;
 mod history;
+mod legacy;
+mod listing;
 mod mirror;
+mod notes;
 
+use std::collections::{BTreeSet, HashSet};
 use std::fs::{File, TryLockError};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use link_plugin::asp::{Correction, Document, Kind};
+use link_plugin::asp::{Correction, Document};
+use link_plugin::carry::NOTES;
 use link_plugin::{files, markdown};
+use serde::de::DeserializeOwned;
 
-pub use self::history::{Change, History};
+pub use self::change::{Change, FileChange};
+pub use self::edit::Edit;
+pub use self::history::History;
+use self::listing::Listing;
 pub use self::mirror::{Base, Mirror};
+pub use self::notes::{is_main, notes, place};
 use crate::agent::Agent;
-
-const MAX_DEPTH: usize = 17;
-const NOTES: &str = "Memory/notes.md";
+use crate::journal::database::DatabaseError;
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum MemoryError {
     #[error("the text is empty")]
     Empty,
+    #[error("{0:?} is only a list or heading marker, which is not part of an entry's text")]
+    #[diagnostic(help("give some words of the entry"))]
+    OnlyMarker(String),
+    #[error("no entry contains {0:?}")]
+    #[diagnostic(help("`lnk agent memory list` shows them all"))]
+    NoMatch(String),
+    #[error("the history does not go back to before change {0}")]
+    NothingBefore(i64),
     #[error("there is no change {0} in the history")]
     #[diagnostic(help("`lnk agent memory log` shows the changes"))]
     NoSuchChange(i64),
-    #[error("the memory's history has format {0}, which this lnk does not know")]
-    #[diagnostic(help("update lnk"))]
-    UnknownFormat(u32),
-    #[error("cannot use the memory's history")]
-    History(#[from] rusqlite::Error),
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    History(#[from] DatabaseError),
     #[error(transparent)]
     Io(#[from] io::Error),
 }
@@ -52,13 +68,44 @@ impl<'a> Memory<'a> {
                 TryLockError::Error(error) => return Err(error.into()),
             }
         }
-        let history = History::open(agent)?;
-        history.record("edited in the agent's folder")?;
-        Ok(Self {
+        // The agent may have been deleted while this waited.
+        agent.make_folders()?;
+        let memory = Self {
             agent,
-            history,
+            history: History::open(agent)?,
             _lock: lock,
-        })
+        };
+        memory.catch_up()?;
+        Ok(memory)
+    }
+
+    /// Records the user's edits, and lets its last good text stand in for a file that cannot be read.
+    fn catch_up(&self) -> Result<(), MemoryError> {
+        let cause = match legacy::migrate_folder(self.agent)? {
+            true => "withheld notes moved to Withheld/",
+            false => "edited in the agent's folder",
+        };
+        let (before, now) = (
+            self.agent.unreadable()?,
+            self.history.capture(cause)?.unreadable,
+        );
+        for (name, cause) in now.iter().filter(|it| before.get(it.0) != Some(it.1)) {
+            self.agent
+                .mark_unreadable(name, cause, self.history.last_good(name)?)?;
+        }
+        let is_blocked = |name: &str| {
+            let mut above = Path::new(name).ancestors().filter_map(Path::to_str);
+            above.any(|path| now.contains_key(path))
+        };
+        let mended = Vec::from_iter(before.keys().filter(|name| !is_blocked(name)));
+        if mended.is_empty() {
+            return Ok(());
+        }
+        mended
+            .iter()
+            .try_for_each(|name| self.agent.mark_readable(name))?;
+        self.history
+            .record("changed while the file could not be read")
     }
 
     /// Returns whether the note is new.
@@ -66,42 +113,18 @@ impl<'a> Memory<'a> {
         if text.trim().is_empty() {
             return Err(MemoryError::Empty);
         }
-        let path = self.agent.folder().join(NOTES);
-        let (notes, item) = (
-            files::read_text(&path)?.unwrap_or_default(),
-            markdown::item(text),
-        );
+        let (notes, item) = (self.agent.text(NOTES)?, markdown::item(text));
+        let known: HashSet<_> = markdown::entries(&notes).into_iter().collect();
         if markdown::entries(&item)
             .iter()
-            .all(|entry| markdown::entries(&notes).contains(entry))
+            .all(|entry| known.contains(entry))
         {
             return Ok(false);
         }
-        files::write(&path, markdown::append(notes, &item))?;
+        self.agent
+            .set_text(NOTES, &markdown::append(notes, &item))?;
         self.history.record("memory add")?;
         Ok(true)
-    }
-
-    /// Removes the entries that contain `text`, in any case, and returns each with its file.
-    pub fn forget(&self, text: &str) -> Result<Vec<(String, String)>, MemoryError> {
-        let normal = |text: &str| {
-            Vec::from_iter(text.split_whitespace())
-                .join(" ")
-                .to_lowercase()
-        };
-        let needle = normal(text);
-        if needle.is_empty() {
-            return Err(MemoryError::Empty);
-        }
-        let mut all = Vec::new();
-        for note in notes(self.agent)? {
-            let (kept, removed) =
-                markdown::remove(&note.text, |entry| normal(entry).contains(&needle));
-            self.rewrite(&note, &kept)?;
-            all.extend(removed.into_iter().map(|entry| (place(&note), entry)));
-        }
-        self.history.record("memory forget")?;
-        Ok(all)
     }
 
     /// Removes from the other sources what the agent, on `harness`, took out of their notes. The
@@ -113,7 +136,7 @@ impl<'a> Memory<'a> {
         if corrections.is_empty() {
             return files::remove(&record);
         }
-        let done: Vec<Correction> = files::read_json(&record)?;
+        let done: Vec<Correction> = read_record(&record)?;
         for note in notes(self.agent)?
             .iter()
             .filter(|note| note.source != harness)
@@ -133,78 +156,41 @@ impl<'a> Memory<'a> {
 
     fn rewrite(&self, note: &Document, text: &str) -> io::Result<()> {
         if text != note.text {
-            files::write(&self.agent.folder().join(place(note)), text)?;
+            self.agent.set_text(&place(note), text)?;
         }
         Ok(())
     }
 
     /// Lets the model see a note that a harness withheld, if it is still what the owner reviewed.
     pub fn release(&self, reviewed: &Document) -> Result<(), MemoryError> {
-        let mirror = Mirror::of(self.agent, &reviewed.source);
-        let mut notes = mirror.copies(Kind::Memory)?;
-        notes
-            .iter_mut()
-            .filter(|note| *note == reviewed)
-            .for_each(|note| note.untrusted = false);
-        mirror.set_copies(Kind::Memory, &notes)?;
+        Mirror::of(self.agent, &reviewed.source).release(reviewed)?;
         self.history.record("memory review")
     }
 }
 
-/// Every note, those that matter most first: the owner's, then each harness's main files, then
-/// the rest from the latest name back, since those are mostly named by date.
-pub fn notes(agent: &Agent) -> io::Result<Vec<Document>> {
-    let mut notes = Vec::new();
-    for harness in agent.names_in(&agent.memory())? {
-        notes.extend(Mirror::of(agent, harness.as_str()).copies(Kind::Memory)?);
-    }
-    let (main, mut rest): (Vec<_>, Vec<_>) = notes.into_iter().partition(is_main);
-    rest.sort_by(|a, b| b.name.cmp(&a.name));
-    Ok(agent
-        .document(NOTES)?
-        .into_iter()
-        .chain(main)
-        .chain(rest)
-        .collect())
+/// A value that differs once the agent's memory or persona, or one of the `other` files, has
+/// changed. It reads none of them; see [`files::revision`].
+pub fn revision(agent: &Agent, other: Vec<PathBuf>) -> Option<String> {
+    let Listing { files, obstacles } = Listing::of(agent).ok()?;
+    let names = files.into_iter().chain(obstacles.into_keys());
+    let paths = names.map(|name| agent.folder().join(name));
+    files::revision(paths.chain(other).chain([agent.unreadable_records()]))
 }
 
-/// Whether a harness puts this note of its own in the prompt, rather than leave it to be searched.
-pub fn is_main(note: &Document) -> bool {
-    !note.name.as_str().contains('/')
+/// What the owner should mend, one line each.
+pub fn problems(agent: &Agent) -> io::Result<Vec<String>> {
+    let causes = BTreeSet::from_iter(agent.unreadable()?.into_values());
+    let line = |cause| format!("{cause} (the agent keeps what it last read there, if anything)");
+    Ok(causes.into_iter().map(line).collect())
 }
 
-/// Where a note lies in the agent's folder.
-pub fn place(note: &Document) -> String {
-    match note.source.as_str() {
-        Document::LINK => note.name.to_string(),
-        harness => format!("Memory/{harness}/{}", note.name),
-    }
-}
-
-/// The files beneath a folder that only Link and the user write, where a link is the user's way of
-/// keeping a file elsewhere.
-fn files_beneath(folder: &Path, depth: usize) -> io::Result<Vec<PathBuf>> {
-    let mut found = Vec::new();
-    for entry in (depth > 0 && folder.is_dir())
-        .then(|| fs_err::read_dir(folder))
-        .transpose()?
-        .into_iter()
-        .flatten()
-    {
-        let path = entry?.path();
-        let is_hidden = path
-            .file_name()
-            .is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
-        if is_hidden && !path.ends_with(mirror::WITHHELD) {
-            continue;
+/// One of Link's records that it can do without, and so begins again if it is damaged.
+pub fn read_record<T: DeserializeOwned + Default>(path: &Path) -> io::Result<T> {
+    match files::read_json(path) {
+        Err(error) if error.kind() == io::ErrorKind::InvalidData => {
+            tracing::warn!("{error}; it is begun again");
+            Ok(T::default())
         }
-        // A link that leads nowhere is an error, not a note that was deleted.
-        if fs_err::metadata(&path)?.is_dir() {
-            found.extend(files_beneath(&path, depth - 1)?);
-        } else {
-            found.push(path);
-        }
+        read => read,
     }
-    found.sort();
-    Ok(found)
 }

@@ -1,22 +1,30 @@
 //! When a running agent's state is carried: at a start, around a turn, and in a switch.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use link_plugin::asp::Kind;
+use link_plugin::asp::Export;
 use link_plugin::files;
 
 use super::plan::Plan;
 use super::protocol::Target;
 use super::run::Run;
 use super::{Phase, Supervisor};
+use crate::agent::Config;
 use crate::context::Context;
 use crate::journal::ChatKey;
 use crate::memory::{self, Mirror};
 use crate::report::Report;
-use crate::switch::{Carrier, Remarks, Switched, chats, checkpoint};
+use crate::switch::{self, Carrier, Remarks, Switched, chats, checkpoint, transcripts};
 
 const IDLE_WAIT: Duration = Duration::from_secs(3);
+/// A plugin that takes longer than this to give its revision is left to the turn's own timeout.
+const REVISION_WAIT: Duration = Duration::from_secs(10);
+/// A harness may drop the oldest of its record of the chats, so Link adds to its own this often.
+const TURNS_BETWEEN_ARCHIVES: i64 = 25;
+/// How many problems one notice spells out.
+const SHOWN_PROBLEMS: usize = 5;
 
 impl Supervisor {
     /// Gives a new run the whole agent. Returns what the user should know, and whether the chats
@@ -25,11 +33,12 @@ impl Supervisor {
         let harness = run.plan.harness.name();
         run.configure().await?;
         let mut carrier = self.carrier().await?;
+        carrier.check_first_start().map_err(Report::plain)?;
         carrier.leave_all_but(harness).await?;
         carrier
             .collect(&run.plugin, &format!("found in {harness}"))
             .await?;
-        self.deliver(&mut carrier, run).await?;
+        carrier.deliver(&run.plugin).await?;
         checkpoint("delivered");
         let as_turns = chats::import(
             &self.journal,
@@ -41,14 +50,11 @@ impl Supervisor {
         Ok((carrier.remarks, as_turns))
     }
 
-    /// Lets an edit that the user has just saved reach the turn that is about to run.
+    /// Lets an edit that the user has just saved reach the turn that is about to run, and puts
+    /// into the history whatever that turn could overwrite.
     pub async fn before_turn(&self, run: &Run) {
-        if self.agent.last_edit() != *run.delivered_edit.lock() {
-            warn_of(
-                self.refresh(run, &format!("found in {}", run.plan.harness.name()))
-                    .await,
-            );
-        }
+        let cause = format!("found in {}", run.plan.harness.name());
+        warn_of(self.refresh(run, &cause).await);
     }
 
     /// Notes what a turn changed, and restores whatever of Link's it removed.
@@ -57,6 +63,7 @@ impl Supervisor {
         if !run.plugin.has_ended() {
             warn_of(self.refresh(run, &format!("a turn in {chat}")).await);
             warn_of(self.tell_of_withheld(run).await);
+            warn_of(self.archive_if_due(run).await);
         }
     }
 
@@ -80,7 +87,7 @@ impl Supervisor {
                 .deliver_all(run.as_ref().map(|run| &run.plugin))
                 .await?;
         } else {
-            let busy = self.agent.config()?.harness;
+            let busy = self.settings.current().harness.clone();
             carrier.deliver_all_but(&busy).await?;
             carrier.remarks.not_carried.push(format!(
                 "{busy} takes this up when its running turns have ended"
@@ -96,7 +103,7 @@ impl Supervisor {
         old: Option<&Run>,
         Target { harness: to, model }: &Target,
     ) -> Result<(Arc<Run>, Switched), Report> {
-        let mut config = self.agent.config()?;
+        let mut config = Config::clone(&*self.settings.settled().await);
         let from = std::mem::replace(&mut config.harness, to.clone());
         if from == *to {
             return Err(Report::new(format!("the agent is already on {to}")));
@@ -108,7 +115,7 @@ impl Supervisor {
         let _alone = self.gate.write().await;
 
         let mut kept = Remarks::default();
-        if chats::has_news(&self.agent, &self.journal, from.as_str())? {
+        if transcripts::backlog(&self.agent, &self.journal, from.as_str())? > 0 {
             self.enter(Phase::Starting(format!(
                 "keeping {from}'s record of the chats"
             )));
@@ -150,7 +157,7 @@ impl Supervisor {
         };
         match self
             .stopping
-            .run_until_cancelled(proven)
+            .run_until_cancelled(run.enforcing_revocation(proven))
             .await
             .unwrap_or_else(|| Err(super::stopping()))
         {
@@ -168,47 +175,111 @@ impl Supervisor {
         remarks: &mut Remarks,
     ) -> Result<(), Report> {
         if let Some(run) = running {
-            return chats::archive(&self.agent, &self.journal, &run.plugin, remarks).await;
+            return transcripts::archive(&self.agent, &self.journal, &run.plugin, remarks).await;
         }
         let run = Run::spawn(self, self.plan().await?).await?;
         let archived = async {
             run.configure().await?;
-            chats::archive(&self.agent, &self.journal, &run.plugin, remarks).await
+            transcripts::archive(&self.agent, &self.journal, &run.plugin, remarks).await
         };
         let archived = archived.await;
         run.plugin.end().await;
         archived
     }
 
-    pub async fn carrier(&self) -> Result<Carrier<'_>, Report> {
-        Carrier::open(&self.layout, &self.confiner, &self.agent).await
+    async fn archive_if_due(&self, run: &Run) -> Result<(), Report> {
+        let backlog = transcripts::backlog(&self.agent, &self.journal, run.plan.harness.name())?;
+        if backlog < TURNS_BETWEEN_ARCHIVES {
+            return Ok(());
+        }
+        let remarks = &mut Remarks::default();
+        transcripts::archive(&self.agent, &self.journal, &run.plugin, remarks).await
     }
 
+    pub async fn carrier(&self) -> Result<Carrier<'_>, Report> {
+        let mut carrier = Carrier::open(&self.layout, &self.confiner, &self.agent).await?;
+        carrier.config = Some(self.settings.current());
+        Ok(carrier)
+    }
+
+    /// Makes the running harness and the agent's folder agree, if either has changed.
     async fn refresh(&self, run: &Run, cause: &str) -> Result<(), Report> {
+        let revision = self.revision(run).await?;
+        if revision.is_some() && revision == *run.synced.lock() {
+            return Ok(());
+        }
+        let mut problems = match self.sync(run, cause, revision).await {
+            Ok(unreadable) => unreadable,
+            // A harness that has ended is no fault of memory's.
+            Err(error) if self.revision(run).await.is_err() => return Err(error),
+            Err(error) => vec![error.message],
+        };
+        problems.extend(memory::problems(&self.agent).map_err(Report::plain)?);
+        problems.extend(switch::unreadable_skills(&self.agent));
+        self.tell_of_problems(problems).map_err(Report::plain)
+    }
+
+    /// Differs once a file on either side has changed. `None` if that cannot be known.
+    async fn revision(&self, run: &Run) -> Result<Option<String>, Report> {
+        let nothing = Export { kinds: Vec::new() };
+        let exported = tokio::time::timeout(REVISION_WAIT, run.plugin.call(&nothing)).await;
+        let theirs = exported.map_err(Report::plain)??.state.revision;
+        let ours = switch::revision(&self.agent, &self.settings.current());
+        Ok(ours.zip(theirs).map(|(ours, theirs)| ours + &theirs))
+    }
+
+    /// Returns what could not be read.
+    async fn sync(
+        &self,
+        run: &Run,
+        cause: &str,
+        revision: Option<String>,
+    ) -> Result<Vec<String>, Report> {
         let mut carrier = self.carrier().await?;
         // Link must not write a file that a turn may be writing. The last turn to end delivers.
         let alone = self.gate.try_write();
         carrier.collect(&run.plugin, cause).await?;
         if alone.is_ok() {
-            self.deliver(&mut carrier, run).await
-        } else {
-            Ok(())
+            carrier.deliver(&run.plugin).await?;
+            *run.synced.lock() = revision;
         }
+        Ok(carrier.unreadable)
     }
 
-    async fn deliver(&self, carrier: &mut Carrier<'_>, run: &Run) -> Result<(), Report> {
-        *run.delivered_edit.lock() = self.agent.last_edit();
-        carrier.deliver(&run.plugin).await
+    /// Tells the owner of each problem once, and again only if it has been away.
+    fn tell_of_problems(&self, problems: Vec<String>) -> std::io::Result<()> {
+        let record = self.agent.private().join("memory-problems.json");
+        let (told, problems): (BTreeSet<String>, _) =
+            (memory::read_record(&record)?, BTreeSet::from_iter(problems));
+        if problems == told {
+            return Ok(());
+        }
+        let new = Vec::from_iter(problems.difference(&told));
+        new.iter()
+            .for_each(|problem| tracing::warn!("memory: {problem}"));
+        files::write(&record, serde_json::to_vec(&problems)?)?;
+        if !new.is_empty() {
+            let mut notice =
+                String::from("Some of the agent's memory, persona or skills cannot be used:\n");
+            notice.extend(
+                new.iter()
+                    .take(SHOWN_PROBLEMS)
+                    .map(|it| format!("\n- {it}")),
+            );
+            if new.len() > SHOWN_PROBLEMS {
+                notice += &format!("\n- and {} more", new.len() - SHOWN_PROBLEMS);
+            }
+            self.notify_owner(&notice);
+        }
+        Ok(())
     }
 
     /// Tells the owner, once, when the harness has begun to keep its memory from the model.
     async fn tell_of_withheld(&self, run: &Run) -> Result<(), Report> {
         let mirror = Mirror::of(&self.agent, run.plan.harness.name());
-        let mut labelled = mirror.copies(Kind::Memory).map_err(Report::plain)?;
-        labelled.retain(|note| note.untrusted && memory::is_main(note));
-        let labelled = Vec::from_iter(labelled.iter().map(memory::place));
+        let labelled = mirror.withheld_from_prompt().map_err(Report::plain)?;
         let record = mirror.records().join("told.json");
-        let told: Vec<String> = files::read_json(&record).map_err(Report::plain)?;
+        let told: Vec<String> = memory::read_record(&record).map_err(Report::plain)?;
         if labelled == told {
             return Ok(());
         }

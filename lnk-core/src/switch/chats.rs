@@ -1,13 +1,11 @@
 //! Continuing each chat on another harness: as real turns where it takes them, or else by a recap.
 
-use link_plugin::asp::{Exchange, Export, Import, Kind, Session, State};
-use link_plugin::files;
+use link_plugin::asp::{Exchange, Import, Kind, Session, State};
 use link_plugin::setup::Model;
 
 use super::{Remarks, checkpoint};
 use crate::agent::Agent;
 use crate::journal::{ChatKey, Journal, JournalError};
-use crate::memory::Mirror;
 use crate::plugin::Connection;
 use crate::report::Report;
 
@@ -91,54 +89,4 @@ pub fn recap(
         agent.conversations().join(chat.file_name()).display(),
         missed.exchanges.iter().map(exchange).collect::<String>(),
     )))
-}
-
-/// Whether the harness has answered anything since its own record of the chats was last kept.
-pub fn has_news(agent: &Agent, journal: &Journal, harness: &str) -> Result<bool, Report> {
-    let archived: Option<i64> = files::read_json(&stamp(agent, harness)).map_err(Report::plain)?;
-    Ok(journal.last_answered_by(harness)? > archived)
-}
-
-/// Keeps the harness's own record of each chat, tool calls and all, in `Conversations/<harness>/`.
-pub async fn archive(
-    agent: &Agent,
-    journal: &Journal,
-    from: &Connection,
-    remarks: &mut Remarks,
-) -> Result<(), Report> {
-    let harness = from.harness.name();
-    if !from.capabilities().await?.export.contains(&Kind::Sessions) {
-        return Ok(());
-    }
-    let state = from
-        .call(&Export {
-            kinds: vec![Kind::Sessions],
-        })
-        .await?
-        .state;
-    remarks.note(harness, state.omissions);
-    for session in state.sessions.into_iter().flatten() {
-        let Ok(chat) = session.id.parse::<ChatKey>() else {
-            continue;
-        };
-        let lines: String = session
-            .updates
-            .iter()
-            .map(|update| format!("{update}\n"))
-            .collect();
-        let path = agent
-            .conversations()
-            .join(harness)
-            .join(chat.file_name())
-            .with_extension("jsonl");
-        files::write(&path, lines).map_err(Report::plain)?;
-    }
-    let last = serde_json::json!(journal.last_answered_by(harness)?);
-    files::write(&stamp(agent, harness), last.to_string())
-        .map(drop)
-        .map_err(Report::plain)
-}
-
-fn stamp(agent: &Agent, harness: &str) -> std::path::PathBuf {
-    Mirror::of(agent, harness).records().join("archived.json")
 }

@@ -2,7 +2,7 @@
 
 use link_plugin::asp::{Document, RelativeName};
 
-use crate::agent::{Agent, Name};
+use crate::agent::{Agent, Config, Name};
 use crate::chats::files::SEND_FILE;
 
 const LINK_COMMAND: &str = "Your shell has a `link` command. For a reminder or a recurring job, run \
@@ -11,7 +11,7 @@ const LINK_COMMAND: &str = "Your shell has a `link` command. For a reminder or a
     `link schedule list`, `link schedule remove NAME`, `link send [--file PATH] TEXT` to reach the \
     owner right now, and `link search WORDS` for past chats.";
 
-pub fn guide(agent: &Agent) -> Document {
+pub fn guide(agent: &Agent, config: Option<&Config>) -> Document {
     let mut paragraphs = vec![
         format!(
             "Every past chat is kept as Markdown in `{}`. Search there, with grep for instance, for \
@@ -26,7 +26,7 @@ pub fn guide(agent: &Agent) -> Document {
         ),
     ];
     paragraphs.push(LINK_COMMAND.into());
-    if let Ok(config) = agent.config() {
+    if let Some(config) = config {
         paragraphs.extend(config.shares.iter().map(|share| {
             let access = if share.read_only {
                 "read"

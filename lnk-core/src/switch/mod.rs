@@ -7,18 +7,22 @@
 mod adopt;
 pub mod chats;
 mod guide;
+mod state;
+pub mod transcripts;
 
-use link_plugin::asp::{self, Document, Export, Import, Kind, Omission, Skills, State};
-use link_plugin::markdown;
+use std::sync::Arc;
+
+use link_plugin::asp::{Export, Import, Kind, Omission, State};
 use serde::{Deserialize, Serialize};
 
 pub use self::adopt::Adopted;
-use crate::agent::{Agent, Name, untrusted};
+pub use self::state::{revision, unreadable_skills};
+use crate::agent::{Agent, Config, Name, untrusted};
 use crate::confine::{Cell, Confiner, Services};
 use crate::context::Context;
 use crate::journal::Journal;
 use crate::layout::Layout;
-use crate::memory::{self, Memory, Mirror};
+use crate::memory::{Memory, Mirror};
 use crate::plugin::{Connection, Harness};
 use crate::report::Report;
 use crate::update::Releases;
@@ -62,6 +66,10 @@ pub struct Carrier<'a> {
     pub confiner: &'a Confiner,
     pub memory: Memory<'a>,
     pub remarks: Remarks,
+    /// The causes, where a harness could not read its own files.
+    pub unreadable: Vec<String>,
+    /// The settings in force. Without them `agent.toml` is read.
+    pub config: Option<Arc<Config>>,
 }
 
 impl<'a> Carrier<'a> {
@@ -75,11 +83,27 @@ impl<'a> Carrier<'a> {
             confiner,
             memory: Memory::open(agent).await?,
             remarks: Remarks::default(),
+            unreadable: Vec::new(),
+            config: None,
         })
     }
 
     fn agent(&self) -> &'a Agent {
         self.memory.agent
+    }
+
+    /// An agent that has never run has no last good text, so it does not start without its persona
+    /// and instructions.
+    pub fn check_first_start(&self) -> std::io::Result<()> {
+        let agent = self.agent();
+        if !agent.private().join("mirror").exists() {
+            for kind in Mirror::DOCUMENT_KINDS {
+                for name in agent.document_names(kind)? {
+                    agent.document(&name)?;
+                }
+            }
+        }
+        Ok(())
     }
 
     /// Brings the copy of a harness's memory, persona and instructions up to date.
@@ -109,13 +133,31 @@ impl<'a> Carrier<'a> {
     /// Gives a harness what the agent has from elsewhere. It must just have been collected from,
     /// and no turn may be running.
     pub async fn deliver(&mut self, to: &Connection) -> Result<(), Report> {
+        state::convert_skills(self.agent());
+        let mirror = Mirror::of(self.agent(), to.harness.name());
+        let declined = || mirror.declined(Kind::Memory).map_err(Report::plain);
+        let before = declined()?;
+        self.import(to).await?;
+        // What it has declined as its own, it gets as the owner's.
+        if declined()? != before {
+            self.import(to).await?;
+        }
+        Ok(())
+    }
+
+    async fn import(&mut self, to: &Connection) -> Result<(), Report> {
         let harness = to.harness.name();
         let mirror = Mirror::of(self.agent(), harness);
         let mut pending = Vec::new();
         for kind in Mirror::KINDS {
             pending.push((kind, mirror.pending(kind).map_err(Report::plain)?));
         }
-        let state = self.state_for(harness, &pending).map_err(Report::plain)?;
+        let config = self
+            .config
+            .clone()
+            .or_else(|| self.agent().config().ok().map(Arc::new));
+        let state = state::for_harness(self.agent(), config.as_deref(), harness, &pending)
+            .map_err(Report::plain)?;
         let imported = to.call(&Import { state }).await?;
         self.remarks.note(harness, imported.not_taken);
 
@@ -144,7 +186,13 @@ impl<'a> Carrier<'a> {
                     error.message
                 ));
             }
-            Adopted::open(self.agent())?.take_documents(name.as_str(), &mut self.remarks)?;
+            let mut adopted = Adopted::open(self.agent())?;
+            if let Err(error) = adopted.take_documents(name.as_str(), &mut self.remarks) {
+                self.remarks.not_carried.push(format!(
+                    "{name}'s persona and instructions: {}",
+                    link_plugin::describe(&error)
+                ));
+            }
             checkpoint("left");
         }
         Ok(self.memory.history.record("carried from another harness")?)
@@ -264,65 +312,16 @@ impl<'a> Carrier<'a> {
         let offered = &from.capabilities().await?.export;
         let kinds = Vec::from_iter(wanted.iter().copied().filter(|kind| offered.contains(kind)));
         let mut state = from.call(&Export { kinds }).await?.state;
+        let given = state.counts();
+        let failed = state
+            .omissions
+            .iter()
+            .filter(|it| !given.contains_key(&it.kind));
+        let reasons = failed.map(|omission| crate::text::excerpt(&omission.reason, 400));
+        self.unreadable.extend(reasons.take(wanted.len()));
         self.remarks
             .note(from.harness.name(), std::mem::take(&mut state.omissions));
         Ok(state)
-    }
-
-    fn state_for(
-        &self,
-        harness: &str,
-        pending: &[(Kind, Vec<Document>)],
-    ) -> std::io::Result<State> {
-        let agent = self.agent();
-        let with_pending = |kind: Kind, mut documents: Vec<Document>| {
-            documents.extend(
-                pending
-                    .iter()
-                    .filter(|(of, _)| *of == kind)
-                    .flat_map(|(_, own)| own)
-                    .cloned(),
-            );
-            documents
-        };
-        let mut instructions = self.foreign(Kind::Instructions, harness)?;
-        instructions.insert(0, guide::guide(agent));
-        let mut notes = memory::notes(agent)?;
-        notes.retain(|note| note.source != harness && !note.untrusted);
-        Ok(State {
-            persona: Some(with_pending(
-                Kind::Persona,
-                self.foreign(Kind::Persona, harness)?,
-            )),
-            instructions: Some(with_pending(Kind::Instructions, instructions)),
-            memory: Some(asp::Memory {
-                notes: with_pending(Kind::Memory, notes),
-                folder: Some(agent.memory()),
-                forget: Vec::new(),
-            }),
-            skills: Some(Skills {
-                folder: Some(agent.skills()),
-                own: Vec::new(),
-            }),
-            ..State::default()
-        })
-    }
-
-    /// The agent's documents, without what the harness says itself or an earlier one has said.
-    fn foreign(&self, kind: Kind, harness: &str) -> std::io::Result<Vec<Document>> {
-        let adopted = Adopted::open(self.agent()).map_err(std::io::Error::other)?;
-        let mut said = vec![adopt::own_text(self.agent(), harness, kind)?];
-        let mut documents = self.agent().documents(kind)?;
-        documents.retain(|document| !adopted.is_copy_of(harness, document));
-        for document in &mut documents {
-            let whole = document.text.clone();
-            document.text = said
-                .iter()
-                .fold(whole.clone(), |text, said| markdown::without(&text, said));
-            said.push(whole);
-        }
-        documents.retain(|document| !document.text.trim().is_empty());
-        Ok(documents)
     }
 }
 
