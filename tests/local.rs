@@ -1,6 +1,8 @@
 //! Models on the user's own servers. Each test names its server, so that the machine's usual
 //! ports are never tried.
 
+mod servers;
+
 use axum::Json;
 use axum::routing::get;
 use serde_json::{Value, json};
@@ -87,7 +89,12 @@ fn a_server_that_was_named_once_is_found_again() {
             40_000,
         ),
         (serving(llama), "llama.cpp", "a.gguf", 50_000),
-        (serving([("/v1/models", vllm)]), "vLLM", "Qwen/Q", 60_000),
+        (
+            serving([("/v1/models", vllm)]),
+            "vLLM",
+            "local/Qwen/Q",
+            60_000,
+        ),
         (
             serving([("/v1/models", plain)]),
             "OpenAI-style server",

@@ -1,11 +1,24 @@
-//! Providers, their keys, and their failures.
+//! Providers and their keys.
+
+mod credentials;
+mod identity;
+mod limits;
+mod refusals;
 
 use std::os::unix::fs::PermissionsExt;
 
 use crate::chat::with_provider;
 use crate::support::provider::KEY;
 use crate::support::terminal::Terminal;
-use crate::support::{Answer, Provider, World, assert_has, assert_lacks, files_holding, read};
+use crate::support::{
+    Answer, Invocation, Provider, World, assert_has, assert_lacks, files_holding, read, write,
+};
+
+/// With an Anthropic key for `provider`'s address in its environment.
+fn keyed(lnk: Invocation, provider: &Provider) -> Invocation {
+    lnk.env("ANTHROPIC_API_KEY", KEY)
+        .env("ANTHROPIC_BASE_URL", &provider.url)
+}
 
 #[test]
 fn each_provider_gets_its_own_path_and_the_real_key() {
@@ -108,7 +121,7 @@ fn start_asks_for_a_key_hidden_checks_it_and_keeps_it() {
     assert_lacks(&terminal.screen(), KEY);
     terminal.running.ok();
 
-    assert_eq!(provider.requests()[1].path, "/v1/models");
+    assert_eq!(provider.probes().last().unwrap().path, "/v1/models");
     assert_eq!(files_holding(&world.home(), "mistyped").len(), 0);
     assert_eq!(world.send("hi").ok(), "Noted.\n");
 }
@@ -129,16 +142,43 @@ fn a_key_goes_only_to_the_address_that_it_was_saved_with() {
         "is sent nowhere else",
     );
     world.send("hi").ok();
-    assert_eq!(elsewhere.requests().len(), 0);
+    assert_eq!(elsewhere.requests().len() + elsewhere.probes().len(), 0);
 }
 
 #[test]
-fn a_refused_key_is_reported_without_quoting_it_and_a_new_one_is_taken_up() {
+fn a_key_that_is_given_again_keeps_its_address() {
+    let (world, provider) = (World::fake(), Provider::start());
+    keyed(
+        world.lnk("agent start --model anthropic/claude-x"),
+        &provider,
+    )
+    .ok();
+    // `create` makes no request, so a wrong address would only be on the disk.
+    let create = world.lnk("agent create b --harness fake --model anthropic/claude-x");
+    create.env("ANTHROPIC_API_KEY", KEY).ok();
+    let secrets = world.home().join(".config/lnk");
+    assert_eq!(
+        files_holding(&secrets, KEY),
+        files_holding(&secrets, &provider.url)
+    );
+}
+
+#[test]
+fn a_key_that_is_revoked_later_is_reported_without_quoting_it_and_a_new_one_is_taken_up() {
     let (world, _provider) = with_provider();
-    world
+    world.lnk("agent stop").ok();
+    for file in files_holding(&world.home().join(".config/lnk"), KEY) {
+        write(&file, read(&file).replace(KEY, "made-up-but-wrong"));
+    }
+    let start = world
         .lnk("agent start")
-        .env("ANTHROPIC_API_KEY", "made-up-but-wrong")
-        .ok();
+        .env("ANTHROPIC_API_KEY", "")
+        .output();
+    assert!(start.status.success());
+    assert_has(
+        &String::from_utf8_lossy(&start.stderr),
+        "the saved key no longer works",
+    );
     let error = world.send("hi").fails();
     assert_has(&error, "Anthropic answered 401: the key [key] is unknown");
     assert_has(&error, "hint: set ANTHROPIC_API_KEY");
@@ -146,67 +186,4 @@ fn a_refused_key_is_reported_without_quoting_it_and_a_new_one_is_taken_up() {
 
     world.lnk("agent start").ok();
     world.send("hi").ok();
-}
-
-#[test]
-fn the_user_gets_the_providers_reason_and_the_harness_does_not() {
-    let (world, provider) = with_provider();
-    for (answers, reason) in [
-        (
-            vec![Answer::Status(400, "Your credit balance is too low")],
-            "credit balance",
-        ),
-        (
-            vec![Answer::Status(404, "model: claude-test")],
-            "404: model",
-        ),
-        (vec![Answer::Status(429, "Slow down"); 3], "429: Slow down"),
-        (
-            vec![Answer::Status(529, "Overloaded"); 3],
-            "529: Overloaded",
-        ),
-        (vec![Answer::FailsMidway("Fell over")], "Fell over"),
-        (vec![Answer::BreaksOff], "broke off"),
-    ] {
-        provider.will(answers);
-        assert_has(&world.send("hi").fails(), reason);
-        let told = read(world.harness_path("last-reply"));
-        assert_has(&told, "Link did not complete this request.");
-        assert_lacks(&told, reason);
-        assert_eq!(world.send("and now?").ok(), "Noted.\n");
-    }
-}
-
-#[test]
-fn a_brief_outage_is_ridden_out_and_an_overflow_is_passed_on() {
-    let (world, provider) = with_provider();
-    provider.will([Answer::Status(503, "Back soon"), "Here.".into()]);
-    assert_eq!(world.send("hi").ok(), "Here.\n");
-
-    provider.will([Answer::Status(
-        400,
-        "prompt is too long: 250000 tokens > 200000 maximum",
-    )]);
-    assert_has(&world.send("hi").fails(), "prompt is too long");
-    assert_has(
-        &read(world.harness_path("last-reply")),
-        "prompt is too long",
-    );
-}
-
-#[test]
-fn a_provider_that_is_down_is_named() {
-    let world = World::fake();
-    // Bound but not listening, so that it refuses and nobody else can take it.
-    let closed = tokio::net::TcpSocket::new_v4().unwrap();
-    closed.bind(([127, 0, 0, 1], 0).into()).unwrap();
-    let url = format!("http://{}", closed.local_addr().unwrap());
-    world
-        .lnk("agent start --model openai/x")
-        .env("OPENAI_API_KEY", KEY)
-        .env("OPENAI_BASE_URL", url)
-        .ok();
-    let error = world.send("hi").fails();
-    assert_has(&error, "no answer from OpenAI");
-    assert_has(&error, "refused");
 }

@@ -1,22 +1,17 @@
-//! Providers' keys at rest. Each is kept with its address, and goes to no other.
+//! Providers' keys, and which one an agent uses. Each is kept with its address, and goes to no other.
 
 use std::collections::BTreeMap;
-use std::fs::DirBuilder;
-use std::os::unix::fs::DirBuilderExt;
-use std::path::{Path, PathBuf};
-use std::{env, io};
 
 use hyper::header::{HeaderMap, HeaderName, HeaderValue};
-use link_plugin::files;
 use link_plugin::manifest::Dialect;
 use secrecy::{ExposeSecret, SecretString};
-use serde::Deserialize;
-use sha2::{Digest, Sha256};
+use serde::{Deserialize, Serialize, Serializer};
 use url::Url;
 
 use crate::agent::Agent;
 use crate::layout::Layout;
 use crate::model::Provider;
+use crate::secrets::{self, SecretError, SecretStore};
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum KeyError {
@@ -26,47 +21,39 @@ pub enum KeyError {
     #[error("the {} key is empty, or holds a space or a character that no key has", .0.profile().title)]
     #[diagnostic(help("copy it again from {}", _0.profile().key_page))]
     Malformed(Provider),
+    #[error("that is the sign-in token of a subscription, not an API key of {}, and Link cannot use a subscription", .0.profile().title)]
+    #[diagnostic(help("make an API key at {}, and set {} to it", _0.profile().key_page, _0.profile().key_variable))]
+    Subscription(Provider),
+    #[error("{0} holds a space or a character that no id has")]
+    BadAccount(&'static str),
     #[error("{} is not an http or https address", .0.profile().url_variable)]
     BadAddress(Provider),
     #[error("the {} key was saved for {saved}, and is sent nowhere else", provider.profile().title)]
     #[diagnostic(help("unset {}, or set {} to the key for that address", provider.profile().url_variable, provider.profile().key_variable))]
     OtherAddress { provider: Provider, saved: String },
-    #[error("{} is damaged", .0.display())]
-    #[diagnostic(help("delete it, and give the key again"))]
-    Damaged(PathBuf),
-    #[error("cannot read or save the key")]
-    Io(#[from] io::Error),
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Store(#[from] SecretError),
 }
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Credential {
+    #[serde(serialize_with = "expose")]
     pub key: SecretString,
     /// The provider's API, without a closing slash.
     pub url: String,
     /// Whether Anthropic's API gets it as a bearer token, as every other API does.
     #[serde(default)]
-    pub bearer: bool,
+    bearer: bool,
     /// The headers that say which workspace, organisation or project pays.
     #[serde(default)]
-    pub account: BTreeMap<String, String>,
+    account: BTreeMap<String, String>,
     /// Whether the address has only OpenAI's older Chat API.
     #[serde(default)]
     pub chat_only: bool,
 }
 
 impl Credential {
-    /// `key`, for the address that the environment names, or else the provider's own.
-    pub fn new(provider: Provider, key: &str) -> Result<Self, KeyError> {
-        let key = key.trim();
-        if key.is_empty() || !key.chars().all(|c| c.is_ascii_graphic()) {
-            return Err(KeyError::Malformed(provider));
-        }
-        let profile = provider.profile();
-        let url = url_from_env(provider)?;
-        let url = url.unwrap_or_else(|| format!("{}{}", profile.origin, profile.api_path));
-        Ok(Self::at(url, key))
-    }
-
     pub fn at(url: String, key: &str) -> Self {
         Self {
             key: key.into(),
@@ -95,29 +82,38 @@ impl Credential {
             ("authorization", format!("Bearer {key}"))
         };
         let account = self.account.iter();
-        sensitive(
-            account
-                .map(|(name, id)| (name.as_str(), id.clone()))
-                .chain([proof]),
-        )
+        let account = account.map(|(name, id)| (name.as_str(), id.clone()));
+        sensitive(account.chain([proof]))
     }
 
-    pub fn from_env(provider: Provider) -> Result<Option<Self>, KeyError> {
-        secret_from_env(provider.profile().key_variable)?
-            .map(|key| Self::new(provider, &key))
-            .transpose()
-    }
-
-    /// Refuses to go on if the environment asks for another address than this key's.
-    pub fn check_address(&self, provider: Provider) -> Result<(), KeyError> {
-        match url_from_env(provider)? {
-            Some(url) if url != self.url => Err(KeyError::OtherAddress {
-                provider,
-                saved: self.url.clone(),
-            }),
-            _ => Ok(()),
+    /// Takes the workspace, organisation or project that the environment names.
+    fn with_account_from_env(mut self, provider: Provider) -> Result<Self, KeyError> {
+        for &(variable, header) in provider.profile().account {
+            match secrets::variable(variable) {
+                Some(id) if !is_token(&id) => return Err(KeyError::BadAccount(variable)),
+                Some(id) => drop(self.account.insert(header.into(), id)),
+                None => {}
+            }
         }
+        Ok(self)
     }
+}
+
+impl PartialEq for Credential {
+    fn eq(&self, other: &Self) -> bool {
+        self.key.expose_secret() == other.key.expose_secret()
+            && (&self.url, self.bearer, &self.account, self.chat_only)
+                == (&other.url, other.bearer, &other.account, other.chat_only)
+    }
+}
+
+fn expose<S: Serializer>(key: &SecretString, serializer: S) -> Result<S::Ok, S::Error> {
+    key.expose_secret().serialize(serializer)
+}
+
+/// Whether `text` can be one word of a header.
+pub fn is_token(text: &str) -> bool {
+    !text.is_empty() && text.chars().all(|c| c.is_ascii_graphic())
 }
 
 /// Headers that no log shows. Each value was checked when it was given.
@@ -130,111 +126,147 @@ pub fn sensitive<'a>(headers: impl IntoIterator<Item = (&'a str, String)>) -> He
     headers.into_iter().filter_map(header).collect()
 }
 
-impl PartialEq for Credential {
-    fn eq(&self, other: &Self) -> bool {
-        self.url == other.url && self.key.expose_secret() == other.key.expose_secret()
+/// Where a key comes from.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum KeyOrigin {
+    /// The environment, or the terminal.
+    Given,
+    Own,
+    /// The agent has none, and this one was saved last, for another agent.
+    LastSaved,
+}
+
+/// A key that an agent is to use, once it has been saved.
+pub struct ChosenKey {
+    pub provider: Provider,
+    pub credential: Credential,
+    pub origin: KeyOrigin,
+}
+
+/// One agent's keys. They change only by a command that the user gives for this agent.
+pub struct Keys<'a> {
+    pub layout: &'a Layout,
+    pub agent: &'a Agent,
+}
+
+impl<'a> Keys<'a> {
+    pub fn of(layout: &'a Layout, agent: &'a Agent) -> Self {
+        Self { layout, agent }
     }
-}
 
-/// One agent's keys. An agent keeps the key that it was started with; one that has none takes the
-/// key that was saved last.
-pub struct Keys {
-    own: PathBuf,
-    latest: PathBuf,
-}
-
-impl Keys {
-    pub fn of(layout: &Layout, agent: &Agent) -> Self {
-        // Agents of the same name may live under different LNK_HOMEs.
-        let place = Sha256::digest(agent.folder().as_os_str().as_encoded_bytes());
-        let own = format!("agents/{}-{}", agent.name(), hex::encode(&place[..4]));
-        Self {
-            own: layout.secrets.join(own),
-            latest: layout.secrets.join("keys"),
+    /// The agent's own key, which is the only one that it runs on.
+    pub fn own(&self, provider: Provider) -> Result<Option<Credential>, SecretError> {
+        if !self.agent.exists() {
+            return Ok(None);
         }
+        SecretStore::of(self.layout, self.agent)?.read(&provider.to_string())
     }
 
-    pub fn get(&self, provider: Provider) -> Result<Option<Credential>, KeyError> {
-        read(&self.own, provider)?.map_or_else(|| read(&self.latest, provider), |own| Ok(Some(own)))
-    }
-
-    /// Saves a key that the user has just given.
-    pub fn save(&self, provider: Provider, credential: &Credential) -> Result<(), KeyError> {
-        write(&self.latest, provider, credential)?;
-        self.keep(provider, credential)
-    }
-
-    /// Makes a key this agent's own, whatever is saved later for others.
-    pub fn keep(&self, provider: Provider, credential: &Credential) -> Result<(), KeyError> {
-        write(&self.own, provider, credential)
-    }
-
-    /// Where all of the agent's own secrets rest.
-    pub fn own_folder(&self) -> &Path {
-        &self.own
-    }
-
-    /// Forgets everything but the secrets of other agents than these, and returns whether there are any.
-    pub fn forget_all(layout: &Layout, agents: &[Agent]) -> Result<bool, KeyError> {
-        agents
-            .iter()
-            .try_for_each(|agent| Self::of(layout, agent).forget_own())?;
-        let others = std::fs::read_dir(layout.secrets.join("agents"))
-            .is_ok_and(|mut left| left.next().is_some());
-        files::remove(&if others {
-            layout.secrets.join("keys")
+    /// The key in the environment, or else the agent's own, or else the one that was saved last.
+    pub fn choose(&self, provider: Provider) -> Result<ChosenKey, KeyError> {
+        let profile = provider.profile();
+        if let Some(key) = secrets::from_env(profile.key_variable)? {
+            return self.given(provider, &key);
+        }
+        let token = profile.token_variable.map(secrets::from_env);
+        let token = token.transpose()?.flatten();
+        let saved = match token.map(|token| self.given(provider, &token)) {
+            Some(Ok(mut chosen)) => {
+                chosen.credential.bearer = true;
+                return Ok(chosen);
+            }
+            // Such a token is usually set for another program.
+            Some(Err(error @ KeyError::Subscription(_))) => self.saved(provider)?.ok_or(error)?,
+            Some(Err(error)) => return Err(error),
+            None => self.saved(provider)?.ok_or(KeyError::Missing(provider))?,
+        };
+        if url_from_env(provider)?.is_some_and(|url| url != saved.credential.url) {
+            let saved = saved.credential.url;
+            return Err(KeyError::OtherAddress { provider, saved });
+        }
+        let credential = saved.credential.clone().with_account_from_env(provider)?;
+        Ok(if credential == saved.credential {
+            saved
         } else {
-            layout.secrets.clone()
-        })?;
-        Ok(others)
+            ChosenKey {
+                provider,
+                credential,
+                origin: KeyOrigin::Given,
+            }
+        })
+    }
+
+    /// `key`, for the address that the environment names, or else the one that this key was saved
+    /// with, or else the provider's own.
+    pub fn given(&self, provider: Provider, key: &str) -> Result<ChosenKey, KeyError> {
+        let key = key.trim();
+        if !is_token(key) {
+            return Err(KeyError::Malformed(provider));
+        }
+        let url = url_from_env(provider)?;
+        // A damaged file is replaced.
+        let known = self.saved(provider).ok().flatten().map(|it| it.credential);
+        let known = known.filter(|it| {
+            it.key.expose_secret() == key && url.as_ref().is_none_or(|url| *url == it.url)
+        });
+        let mut credential =
+            known.unwrap_or_else(|| Credential::at(url.unwrap_or_else(|| provider.api_url()), key));
+        credential.bearer = false;
+        let is_subscription = match provider {
+            Provider::Anthropic => key.starts_with("sk-ant-oat"),
+            // ChatGPT's is a JSON web token, which a gateway may well take.
+            Provider::OpenAi => key.starts_with("eyJ") && credential.url == provider.api_url(),
+            Provider::OpenRouter => false,
+        };
+        if is_subscription {
+            return Err(KeyError::Subscription(provider));
+        }
+        Ok(ChosenKey {
+            provider,
+            credential: credential.with_account_from_env(provider)?,
+            origin: KeyOrigin::Given,
+        })
+    }
+
+    /// Makes a key the agent's own, whatever is saved later for others.
+    pub fn save(&self, chosen: &ChosenKey) -> Result<(), SecretError> {
+        let name = chosen.provider.to_string();
+        if chosen.origin == KeyOrigin::Given {
+            SecretStore::last_saved_keys(self.layout).write(&name, &chosen.credential)?;
+        }
+        if !self.agent.exists() {
+            return Ok(());
+        }
+        SecretStore::of(self.layout, self.agent)?.write(&name, &chosen.credential)
+    }
+
+    pub fn forget_all(layout: &Layout, agents: &[Agent]) -> Result<bool, SecretError> {
+        SecretStore::forget_all(layout, agents)
     }
 
     pub fn forget_own(&self) -> Result<(), KeyError> {
-        Ok(files::remove(&self.own)?)
+        Ok(SecretStore::of(self.layout, self.agent)?.clear()?)
     }
-}
 
-fn read(folder: &Path, provider: Provider) -> Result<Option<Credential>, KeyError> {
-    let path = folder.join(format!("{provider}.json"));
-    // The parser's own message could quote the key.
-    let parse =
-        |text: String| serde_json::from_str(&text).map_err(|_| KeyError::Damaged(path.clone()));
-    files::read_text(&path)?.map(parse).transpose()
-}
-
-fn write(folder: &Path, provider: Provider, credential: &Credential) -> Result<(), KeyError> {
-    DirBuilder::new()
-        .recursive(true)
-        .mode(0o700)
-        .create(folder)?;
-    let json = serde_json::json!({"key": credential.key.expose_secret(), "url": credential.url});
-    files::write(
-        &folder.join(format!("{provider}.json")),
-        format!("{json:#}\n"),
-    )?;
-    Ok(())
-}
-
-/// A variable's value, or else what is in the file that `<name>_FILE` names.
-pub fn secret_from_env(name: &str) -> io::Result<Option<String>> {
-    match (variable(name), variable(&format!("{name}_FILE"))) {
-        (None, Some(file)) => Ok(Some(
-            files::decode(fs_err::read(&file)?, file.as_ref())?
-                .trim()
-                .to_owned(),
-        )),
-        (value, _) => Ok(value),
+    fn saved(&self, provider: Provider) -> Result<Option<ChosenKey>, SecretError> {
+        let (credential, origin) = match self.own(provider)? {
+            Some(own) => (Some(own), KeyOrigin::Own),
+            None => (
+                SecretStore::last_saved_keys(self.layout).read(&provider.to_string())?,
+                KeyOrigin::LastSaved,
+            ),
+        };
+        Ok(credential.map(|credential| ChosenKey {
+            provider,
+            credential,
+            origin,
+        }))
     }
-}
-
-fn variable(name: &str) -> Option<String> {
-    let value = env::var_os(name)?.to_string_lossy().trim().to_owned();
-    Some(value).filter(|value| !value.is_empty())
 }
 
 fn url_from_env(provider: Provider) -> Result<Option<String>, KeyError> {
     let parse = |text: String| api_url(provider, &text).ok_or(KeyError::BadAddress(provider));
-    variable(provider.profile().url_variable)
+    secrets::variable(provider.profile().url_variable)
         .map(parse)
         .transpose()
 }

@@ -159,11 +159,16 @@ impl ConfigFile {
 
     /// Sets a dotted key to `value`, taken as a number or other TOML value where the key wants one.
     pub fn set(&self, key: &str, value: &str) -> Result<(), ConfigError> {
-        let set_to = |value: toml_edit::Value| self.edit(key, |document| put(document, key, value));
-        match (set_to(value.into()), value.parse()) {
-            (Err(ConfigError::BadValue { .. }), Ok(typed)) => set_to(typed),
-            (outcome, _) => outcome,
-        }
+        as_text_or_typed(value, |value| {
+            self.edit(key, |document| put(document, key, value))
+        })
+    }
+
+    /// The settings that [`Self::set`] would save.
+    pub fn preview(&self, key: &str, value: &str) -> Result<Config, ConfigError> {
+        as_text_or_typed(value, |value| {
+            Ok(self.edited(key, |document| put(document, key, value))?.1)
+        })
     }
 
     /// Sets or removes `[<table>.<name>]`.
@@ -230,6 +235,15 @@ impl ConfigFile {
         // The file is replaced on each write, so writers take turns at its folder.
         let turn = std::fs::File::open(self.path.with_file_name("."))?;
         turn.lock()?;
+        Ok(self.save(&self.edited(key, change)?.0)?)
+    }
+
+    /// The file's text after `change`, and the settings that it holds.
+    fn edited(
+        &self,
+        key: &str,
+        change: impl FnOnce(&mut DocumentMut),
+    ) -> Result<(String, Config), ConfigError> {
         let before = self.wait_for_text()?;
         let mut document = self.document(&before)?;
         change(&mut document);
@@ -238,10 +252,8 @@ impl ConfigFile {
             key: key.into(),
             reason: reason.into(),
         };
-        match toml::from_str::<Config>(&text) {
-            Ok(config) if config.format == FORMAT => {
-                self.check_whole(&before, &config, Some(key))?
-            }
+        let config = match toml::from_str::<Config>(&text) {
+            Ok(config) if config.format == FORMAT => config,
             Ok(_) => return Err(bad("it is for Link to set")),
             Err(error) => {
                 return Err(self
@@ -249,11 +261,12 @@ impl ConfigFile {
                     .err()
                     .unwrap_or_else(|| bad(error.message())));
             }
-        }
+        };
+        self.check_whole(&before, &config, Some(key))?;
         if before.contains("\r\n") {
             text = text.replace("\r\n", "\n").replace('\n', "\r\n");
         }
-        Ok(self.save(&text)?)
+        Ok((text, config))
     }
 
     fn save(&self, text: &str) -> io::Result<()> {
@@ -328,6 +341,17 @@ impl ConfigFile {
             line,
             reason: reason.into(),
         }
+    }
+}
+
+/// Tries `value` as a string, and then as a number or other TOML value.
+fn as_text_or_typed<T>(
+    value: &str,
+    attempt: impl Fn(toml_edit::Value) -> Result<T, ConfigError>,
+) -> Result<T, ConfigError> {
+    match (attempt(value.into()), value.parse()) {
+        (Err(ConfigError::BadValue { .. }), Ok(typed)) => attempt(typed),
+        (outcome, _) => outcome,
     }
 }
 

@@ -1,22 +1,19 @@
 //! A bot's tokens at rest. They are kept with their address, and go to no other.
 
-use std::fs::DirBuilder;
 use std::io;
-use std::os::unix::fs::DirBuilderExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
-use link_plugin::files;
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use serde_json::json;
 
 use super::service::{Bot, Service};
 use crate::agent::Agent;
-use crate::keys::{KeyError, Keys};
 use crate::layout::Layout;
+use crate::secrets::{SecretError, SecretStore};
 
-const FILE: &str = "bot.json";
+const BOT: &str = "bot";
 
 #[derive(Debug, Clone, Deserialize)]
 pub struct Credential {
@@ -51,47 +48,47 @@ impl PartialEq for Credential {
     }
 }
 
-/// The folder that holds all of one connection's secrets, among the agent's own.
+/// The part of the agent's secrets that is one connection's.
 #[derive(Debug, Clone)]
-pub struct Vault(pub(super) PathBuf);
+pub struct Vault(pub(super) PathBuf, SecretStore);
 
 impl Vault {
+    pub fn open(layout: &Layout, agent: &Agent, service: Service) -> Result<Self, SecretError> {
+        let store = SecretStore::of(layout, agent)?.section(&service.to_string());
+        Ok(Self(store.folder().into(), store))
+    }
+
     pub fn of(layout: &Layout, agent: &Agent, service: Service) -> Self {
-        Self(
-            Keys::of(layout, agent)
-                .own_folder()
-                .join(service.to_string()),
-        )
+        Self::open(layout, agent, service).unwrap_or_else(|_| {
+            let store = SecretStore::server_keys(layout).section("none");
+            Self(store.folder().into(), store)
+        })
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.1.folder()
     }
 
     /// A credential that has yet to be checked and saved.
     pub fn draft(&self, address: String, tokens: Vec<SecretString>) -> io::Result<Credential> {
-        DirBuilder::new()
-            .recursive(true)
-            .mode(0o700)
-            .create(&self.0)?;
+        self.1.make_folder()?;
         Ok(Credential {
             address,
             tokens,
             bot: Bot::default(),
             since: Timestamp::now(),
-            folder: self.0.clone(),
+            folder: self.folder().into(),
         })
     }
 
-    pub fn credential(&self) -> Result<Option<Credential>, KeyError> {
-        let path = self.0.join(FILE);
-        // The parser's own message could quote a token.
-        let parse =
-            |text: String| serde_json::from_str(&text).map_err(|_| KeyError::Damaged(path.clone()));
-        let saved = files::read_text(&path)?.map(parse).transpose()?;
-        Ok(saved.map(|saved| Credential {
-            folder: self.0.clone(),
+    pub fn credential(&self) -> Result<Option<Credential>, SecretError> {
+        Ok(self.1.read(BOT)?.map(|saved| Credential {
+            folder: self.folder().into(),
             ..saved
         }))
     }
 
-    pub fn save(&self, credential: &Credential) -> Result<(), KeyError> {
+    pub fn save(&self, credential: &Credential) -> Result<(), SecretError> {
         let Credential {
             address,
             bot,
@@ -100,14 +97,13 @@ impl Vault {
         } = credential;
         let tokens = Vec::from_iter(credential.tokens.iter().map(ExposeSecret::expose_secret));
         let saved = json!({"address": address, "tokens": tokens, "bot": bot, "since": since});
-        files::write(&self.0.join(FILE), format!("{saved:#}\n"))?;
-        Ok(())
+        self.1.write(BOT, &saved)
     }
 
     /// Returns whether there was anything to forget.
-    pub fn forget(&self) -> Result<bool, KeyError> {
-        let existed = self.0.join(FILE).exists();
-        files::remove(&self.0)?;
+    pub fn forget(&self) -> Result<bool, SecretError> {
+        let existed = self.1.has(BOT);
+        self.1.clear()?;
         Ok(existed)
     }
 }

@@ -11,11 +11,12 @@ use tokio::process::Command;
 
 use super::stand_in::{ANSWER, Mood, StandIn};
 use crate::agent::{Agent, Name};
-use crate::keys::{Credential, Keys};
+use crate::keys::Credential;
 use crate::layout::Layout;
 use crate::model::Provider;
 use crate::plugin::Harness;
 use crate::report::Report;
+use crate::secrets::SecretStore;
 
 /// Why something does not work.
 pub type Verdict<T = ()> = Result<T, String>;
@@ -52,7 +53,7 @@ impl<'a> Trial<'a> {
         agent.create(&name(harness.name())?, Some(&provider.default_model()))?;
         agent.config_file().set("network", "none")?;
         let credential = Credential::at(model.url.clone(), "made-up");
-        Keys::of(layout, &agent).keep(provider, &credential)?;
+        SecretStore::create(layout, &agent)?.write(&provider.to_string(), &credential)?;
         Ok(Self {
             layout,
             agent,
@@ -117,10 +118,16 @@ impl<'a> Trial<'a> {
             ])
             .args(words);
         // The user's real keys must not take the stand-in's place.
-        for profile in Provider::iter().map(Provider::profile) {
+        for variable in Provider::key_variables() {
             command
-                .env_remove(profile.key_variable)
-                .env_remove(profile.url_variable);
+                .env_remove(variable)
+                .env_remove(format!("{variable}_FILE"));
+        }
+        for profile in Provider::iter().map(Provider::profile) {
+            command.env_remove(profile.url_variable);
+            for (variable, _) in profile.account {
+                command.env_remove(variable);
+            }
         }
         command
             .stdin(Stdio::null())

@@ -1,6 +1,5 @@
 //! `lnk agent connect` and `disconnect`.
 
-use std::env;
 use std::time::Duration;
 
 use qrcode::QrCode;
@@ -18,6 +17,7 @@ use crate::chats::{
 };
 use crate::journal::Journal;
 use crate::report::Report;
+use crate::secrets;
 use crate::supervisor::client::{self, Client};
 use crate::supervisor::protocol::Request;
 
@@ -105,7 +105,7 @@ pub async fn connect(call: &Invocation, args: Args) -> Outcome {
         console.confirm(&format!("Turn on the group {group}?"))?;
     }
 
-    let vault = Vault::of(&call.layout, &agent, service);
+    let vault = Vault::open(&call.layout, &agent, service)?;
     let credential = checked_credential(call, &vault, &args).await?;
     refuse_if_taken(call, service, &credential)?;
     vault.save(&credential)?;
@@ -168,7 +168,7 @@ pub async fn disconnect(call: &Invocation, service: Service) -> Outcome {
     agent.config_file().disconnect(service)?;
     // The connection ends before what it rests on is taken away.
     let taken_up = take_up(call, &agent, service).await;
-    let had_token = Vault::of(&call.layout, &agent, service).forget()?;
+    let had_token = Vault::open(&call.layout, &agent, service)?.forget()?;
     Journal::open(&agent)?.abandon_letters(&service.to_string())?;
     taken_up?;
     let what = if was_listed || had_token {
@@ -213,12 +213,9 @@ async fn with_tokens(
     api: &str,
 ) -> Result<Credential, Report> {
     let kinds = service.profile().tokens;
-    let given = |variable| {
-        env::var(variable)
-            .ok()
-            .filter(|token: &String| !token.trim().is_empty())
-    };
-    if let Some(saved) = saved.filter(|_| kinds.iter().all(|kind| given(kind.variable).is_none())) {
+    let given = kinds.iter().map(|kind| secrets::from_env(kind.variable));
+    let given = given.collect::<Result<Vec<_>, _>>()?;
+    if let Some(saved) = saved.filter(|_| given.iter().all(Option::is_none)) {
         if asked.as_ref().is_some_and(|asked| *asked != saved.address) {
             return Err(ConnectError::OtherAddress {
                 saved: saved.address.clone(),
@@ -233,13 +230,13 @@ async fn with_tokens(
             checked => return Ok(checked?),
         }
     }
-    if kinds.iter().any(|kind| given(kind.variable).is_none()) {
+    if given.contains(&None) {
         call.console
             .note(&(service.profile().setup)(call.name.as_str()));
     }
     let mut tokens = Vec::new();
-    for kind in kinds {
-        let token = match given(kind.variable) {
+    for (kind, given) in kinds.iter().zip(given) {
+        let token = match given {
             Some(token) => token,
             None if call.console.can_ask() => dialoguer::Password::new()
                 .with_prompt(kind.title)
@@ -336,8 +333,8 @@ fn refuse_if_taken(
     credential: &Credential,
 ) -> Result<(), Report> {
     let uses_it = |other: &Agent| {
-        let theirs = Vault::of(&call.layout, other, service)
-            .credential()
+        let theirs = Vault::open(&call.layout, other, service)
+            .and_then(|vault| vault.credential())
             .unwrap_or_default();
         *other.name() != call.name && theirs.is_some_and(|theirs| theirs.is_same_bot(credential))
     };

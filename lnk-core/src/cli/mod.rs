@@ -26,6 +26,7 @@ mod share;
 mod start;
 mod status;
 mod strays;
+mod suggest;
 mod switch;
 mod tool;
 mod uninstall;
@@ -36,13 +37,13 @@ mod usage;
 use std::env;
 use std::process::ExitCode;
 
-use clap::Parser;
-
 use self::args::{AgentCommand, Args, Command};
 use self::console::Console;
 use crate::agent::{Agent, AgentError, Name};
+use crate::journal::notices;
 use crate::layout::Layout;
 use crate::report::Report;
+use crate::supervisor::Lock;
 
 type Outcome = Result<ExitCode, Report>;
 
@@ -75,7 +76,10 @@ pub fn main() -> ExitCode {
         json,
         yes,
         command,
-    } = Args::parse();
+    } = match suggest::parse_args() {
+        Ok(args) => args,
+        Err(code) => return code,
+    };
     let console = Console {
         json,
         yes,
@@ -109,6 +113,26 @@ async fn dispatch(call: &Invocation, command: Command) -> Outcome {
         Command::Man { folder } => return completions::write_man_pages(call, &folder),
         Command::Agent(command) => command,
     };
+    // Their stderr is another program's.
+    let is_quiet = matches!(command, AgentCommand::Acp | AgentCommand::Exec(_));
+    let outcome = dispatch_to_agent(call, command).await;
+    if !is_quiet {
+        show_notices(call);
+    }
+    outcome
+}
+
+/// A running agent tells its owner by itself.
+fn show_notices(call: &Invocation) {
+    let agent = Agent::named(&call.layout, &call.name);
+    if Lock::is_held(&agent).is_ok_and(|is_held| !is_held) {
+        for notice in notices::take(&agent) {
+            call.console.note(&format!("warning: {notice}"));
+        }
+    }
+}
+
+async fn dispatch_to_agent(call: &Invocation, command: AgentCommand) -> Outcome {
     match command {
         AgentCommand::Start(args) => start::start(call, args).await,
         AgentCommand::Stop => start::stop(call).await,

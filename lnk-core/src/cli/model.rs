@@ -1,91 +1,96 @@
-//! Settling which model an agent uses, and with which key or server.
-
-use strum::IntoEnumIterator;
+//! Settling an agent's model with the user: asking for a key, and showing what was found.
 
 use super::Invocation;
 use crate::agent::Agent;
-use crate::keys::{Credential, KeyError, Keys};
-use crate::local::{self, address};
+use crate::keys::KeyError;
 use crate::model::{ModelName, Provider};
-use crate::plugin::Harness;
-use crate::relay::{Source, Upstream};
 use crate::report::Report;
+use crate::secrets::SecretStore;
+use crate::selection::{self, ModelError, Selection, Selector};
 
 const TRIES: usize = 3;
 
-/// The default model of the first provider whose key is set, or else saved.
-pub fn by_keys(keys: &Keys) -> Result<Option<ModelName>, KeyError> {
-    let saved = |provider| keys.get(provider);
-    for find in [&Credential::from_env as &dyn Fn(_) -> _, &saved] {
-        for provider in Provider::iter() {
-            if find(provider)?.is_some() {
-                return Ok(Some(provider.default_model()));
-            }
+/// Checks `model`, and asks for a key if it needs one and there is a terminal.
+pub async fn select(
+    call: &Invocation,
+    selector: &Selector<'_>,
+    model: &ModelName,
+) -> Result<Selection, ModelError> {
+    let selected = {
+        let mut step = call.console.steps();
+        if let ModelName::Local(name) = model {
+            step(&format!("looking for {name}"));
         }
+        selector.select(model, None).await
+    };
+    match selected {
+        Err(ModelError::Key(KeyError::Missing(provider))) if call.console.can_ask() => {
+            ask_for_key(call, selector, model, provider).await
+        }
+        selected => selected,
     }
-    Ok(None)
 }
 
-/// Saves the model's key if the environment has it, and returns whether the agent has one now.
-pub fn adopt_key(keys: &Keys, model: &ModelName) -> Result<bool, KeyError> {
+/// Saves the key or the server, and shows what the user should know of them.
+pub fn save(call: &Invocation, agent: &Agent, selection: &Selection) -> Result<(), Report> {
+    selection.save(&call.layout, agent)?;
+    for remark in &selection.remarks {
+        call.console
+            .note(&call.console.for_agent(&remark.to_string()));
+    }
+    Ok(())
+}
+
+/// The model of an agent that `create` is about to make: the one that was `chosen`, or else the one
+/// that it has `inherited`, or else a default.
+pub async fn for_new_agent(
+    call: &Invocation,
+    agent: &Agent,
+    chosen: Option<ModelName>,
+    inherited: Option<ModelName>,
+) -> Result<Option<Selection>, Report> {
+    let model = match (chosen, inherited) {
+        // It ran on that name, and its server need not be up now.
+        (None, Some(model @ ModelName::Local(_))) => return Ok(Some(Selection::unchecked(&model))),
+        (Some(model), _) | (None, Some(model)) => Some(model),
+        (None, None) => selection::default_model(&call.layout, agent)?,
+    };
+    Ok(match model {
+        Some(model) => Some(Selection::for_later(&call.layout, agent, &model).await?),
+        None => None,
+    })
+}
+
+/// Gives an agent that has just been made an identity of its own, and its key.
+pub fn equip(
+    call: &Invocation,
+    agent: &Agent,
+    selection: Option<&Selection>,
+) -> Result<(), Report> {
+    SecretStore::create(&call.layout, agent)?;
+    selection.map_or(Ok(()), |selection| save(call, agent, selection))
+}
+
+pub fn by_keys(keys: &crate::keys::Keys<'_>) -> Result<Option<ModelName>, KeyError> {
+    selection::default_model(keys.layout, keys.agent)
+}
+
+pub fn adopt_key(keys: &crate::keys::Keys<'_>, model: &ModelName) -> Result<bool, KeyError> {
     let &ModelName::Hosted { provider, .. } = model else {
         return Ok(true);
     };
-    if let Some(given) = Credential::from_env(provider)? {
-        keys.save(provider, &given)?;
-    } else if let Some(saved) = keys.get(provider)? {
-        saved.check_address(provider)?;
-        keys.keep(provider, &saved)?;
-    } else {
-        return Ok(false);
-    }
-    Ok(true)
-}
-
-/// Makes sure that the agent has a key for `model`, asking for one if need be.
-pub async fn require_key(call: &Invocation, keys: &Keys, model: &ModelName) -> Result<(), Report> {
-    match *model {
-        ModelName::Hosted { provider, .. } if !adopt_key(keys, model)? => {
-            Ok(keys.save(provider, &ask_for_key(call, provider).await?)?)
-        }
-        _ => Ok(()),
+    match keys.choose(provider) {
+        Err(KeyError::Missing(_)) => Ok(false),
+        key => Ok(keys.save(&key?).map(|()| true)?),
     }
 }
 
-/// Makes sure that a server has a local model in a form that the harness can use.
-pub async fn require_server(
+async fn ask_for_key(
     call: &Invocation,
-    agent: &Agent,
-    harness: &Harness,
+    selector: &Selector<'_>,
     model: &ModelName,
-) -> Result<(), Report> {
-    let ModelName::Local(name) = model else {
-        return Ok(());
-    };
-    let config = agent.exists().then(|| agent.config()).transpose()?;
-    let chosen = config.and_then(|config| config.context_window);
-    let known = address::places_for(&call.layout, agent)?;
-    let places = address::distinct(address::from_env()?, known);
-    let ready = {
-        let mut step = call.console.steps();
-        step(&format!("looking for {name}"));
-        local::prepare(&places, name, &harness.manifest, chosen).await?
-    };
-    let (server, window) = (&ready.server, ready.window);
-    call.console.note(&call.console.for_agent(&match ready.model.window {
-        Some(_) => format!("{name} runs on {server}, with a window of {window} tokens."),
-        None => format!(
-            "warning: {server} does not say what window {name} has, so {window} tokens are assumed; \
-             correct that with `lnk agent config set context_window TOKENS`"
-        ),
-    }));
-    address::keep(agent, &server.address).map_err(Report::plain)
-}
-
-async fn ask_for_key(call: &Invocation, provider: Provider) -> Result<Credential, Report> {
-    if !call.console.can_ask() {
-        return Err(KeyError::Missing(provider).into());
-    }
+    provider: Provider,
+) -> Result<Selection, ModelError> {
     let profile = provider.profile();
     call.console.note(&format!(
         "The agent needs a key from {}. Link keeps it outside the sandbox.\n\
@@ -94,16 +99,15 @@ async fn ask_for_key(call: &Invocation, provider: Provider) -> Result<Credential
     ));
     let attempt = async || {
         let prompt = dialoguer::Password::new().with_prompt(format!("{} API key", profile.title));
-        let credential = Credential::new(provider, &prompt.interact().map_err(Report::plain)?)?;
-        Upstream::new(Source::Hosted(provider, credential.clone()))?
-            .check_key(profile.key_check)
-            .await?;
-        Ok::<_, Report>(credential)
+        let key = prompt.interact().map_err(std::io::Error::from)?;
+        selector.select(model, Some(&key)).await
     };
     for _ in 1..TRIES {
         match attempt().await {
-            Ok(credential) => return Ok(credential),
-            Err(report) => call.console.note(&report.message),
+            Err(error @ (ModelError::Key(_) | ModelError::Refused(_))) => {
+                call.console.note(&Report::from(error).to_string());
+            }
+            outcome => return outcome,
         }
     }
     attempt().await

@@ -8,10 +8,10 @@ use super::{Invocation, Outcome, model, update};
 use crate::agent::{Agent, Name};
 use crate::confine::Confiner;
 use crate::context::{Captured, Context};
-use crate::keys::Keys;
 use crate::model::{ModelName, Provider};
 use crate::plugin::Harness;
 use crate::report::Report;
+use crate::selection::{self, Limits, ModelError, Selection, Selector};
 use crate::service::Service;
 use crate::supervisor::client::{self, Client};
 use crate::supervisor::protocol::{Request, Status};
@@ -28,13 +28,40 @@ pub struct Args {
 }
 
 pub async fn start(call: &Invocation, args: Args) -> Outcome {
-    let agent = prepare(call, args.model, None).await?;
+    let mode = if args.foreground {
+        Mode::Foreground
+    } else {
+        Mode::Detached
+    };
+    let Prepared { agent, replaced } = prepare_for(mode, call, args.model, None).await?;
     super::strays::mention(call, Some(&agent)).await;
-    if args.foreground {
-        supervisor::supervise(call.layout.clone(), agent, Mode::Foreground, || {}).await?;
-        return Ok(ExitCode::SUCCESS);
+    let outcome = if args.foreground {
+        let supervised = supervisor::supervise(call.layout.clone(), agent.clone(), mode, || {});
+        supervised.await.map(|()| ExitCode::SUCCESS)
+    } else {
+        launch(call, &agent).await
+    };
+    or_restore(call, &agent, replaced, outcome).await
+}
+
+/// If the agent did not come up on a new model, gives it back the one that was `replaced`.
+pub async fn or_restore<T>(
+    call: &Invocation,
+    agent: &Agent,
+    replaced: Option<ModelName>,
+    outcome: Result<T, Report>,
+) -> Result<T, Report> {
+    match (outcome, replaced) {
+        (Err(error), Some(model)) => {
+            agent.config_file().set("model", &model.to_string())?;
+            super::config::apply(call, agent).await?;
+            Err(Report {
+                message: format!("{}; the agent keeps the model {model}", error.message),
+                ..error
+            })
+        }
+        (outcome, _) => outcome,
     }
-    launch(call, &agent).await
 }
 
 pub async fn stop(call: &Invocation) -> Outcome {
@@ -60,33 +87,66 @@ pub async fn restart(call: &Invocation) -> Outcome {
     launch(call, &agent).await
 }
 
-/// Everything that may need the user or the network: the model, its key, the folder, the install.
-/// `next` is the harness to install, if not the agent's own.
+pub struct Prepared {
+    pub agent: Agent,
+    /// The model that it had, if it has another now.
+    pub replaced: Option<ModelName>,
+}
+
+/// Prepares the agent to be started as it is, or on the model that was `chosen`.
 pub async fn prepare(
     call: &Invocation,
     chosen: Option<ModelName>,
     next: Option<&Name>,
 ) -> Result<Agent, Report> {
-    let confiner = Confiner::probe(&call.layout)?;
-    let agent = Agent::named(&call.layout, &call.name);
+    Ok(prepare_for(Mode::Detached, call, chosen, next).await?.agent)
+}
+
+/// Everything that may need the user or the network: the model, its key, the folder, the install.
+/// `next` is the harness to install, if not the agent's own.
+pub async fn prepare_for(
+    mode: Mode,
+    call: &Invocation,
+    chosen: Option<ModelName>,
+    next: Option<&Name>,
+) -> Result<Prepared, Report> {
+    let layout = &call.layout;
+    let confiner = Confiner::probe(layout)?;
+    let agent = Agent::named(layout, &call.name);
     let config = agent.exists().then(|| agent.config()).transpose()?;
     if let Some(config) = &config {
         crate::contract::load(&agent, config.contract.as_deref())?;
     }
+    let limits = config.as_ref().map(Limits::from).unwrap_or_default();
     let (harness, kept) = config.map_or((Name::default_harness(), None), |config| {
         (config.harness, config.model)
     });
 
-    let keys = Keys::of(&call.layout, &agent);
     let model = match chosen.or_else(|| kept.clone()) {
         Some(model) => model,
-        None => model::by_keys(&keys)?.unwrap_or_else(|| Provider::Anthropic.default_model()),
+        None => selection::default_model(layout, &agent)?
+            .unwrap_or_else(|| Provider::Anthropic.default_model()),
     };
+    let is_kept = kept.as_ref() == Some(&model);
     let next = next.unwrap_or(&harness);
-    let offered = Harness::find(&call.layout, &confiner, next).await?;
-    supervisor::check_dialect(&model, &offered)?;
-    model::require_key(call, &keys, &model).await?;
-    model::require_server(call, &agent, &offered, &model).await?;
+    let offered = Harness::find(layout, &confiner, next).await?;
+    let selector = Selector {
+        layout,
+        agent: &agent,
+        harness: &offered,
+        limits,
+    };
+    let selection = match model::select(call, &selector, &model).await {
+        // Nobody is there to start it again, and the supervisor waits for the server.
+        Err(ModelError::Local(error))
+            if mode == Mode::Foreground && (is_kept || error.is_passing()) =>
+        {
+            call.console
+                .note(&format!("warning: {error}; the agent keeps trying"));
+            Selection::unchecked(&model)
+        }
+        selection => selection?,
+    };
     install(call, &confiner, &agent, &offered).await?;
 
     if !agent.exists() {
@@ -96,11 +156,20 @@ pub async fn prepare(
             agent.name(),
             agent.folder().display()
         ));
-    } else if kept.is_none() || (*next == harness && kept.as_ref() != Some(&model)) {
-        // A switch changes the model only if it succeeds.
+        model::equip(call, &agent, Some(&selection))?;
+        return Ok(Prepared {
+            agent,
+            replaced: None,
+        });
+    }
+    model::save(call, &agent, &selection)?;
+    // A switch changes the model only if it succeeds.
+    let changes = !is_kept && (kept.is_none() || *next == harness);
+    if changes {
         agent.config_file().set("model", &model.to_string())?;
     }
-    Ok(agent)
+    let replaced = kept.filter(|_| changes);
+    Ok(Prepared { agent, replaced })
 }
 
 /// An agent that has a working release starts on that, if the pinned one cannot be had.

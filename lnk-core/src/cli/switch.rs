@@ -26,9 +26,11 @@ pub struct Args {
 
 pub async fn run(call: &Invocation, Args { harness, model }: Args) -> Outcome {
     let from = call.agent()?.config()?.harness;
-    let agent = start::prepare(call, model.clone(), Some(&harness)).await?;
+    let start::Prepared { agent, replaced } =
+        start::prepare_for(Mode::ForSwitch, call, model.clone(), Some(&harness)).await?;
     if from == harness {
-        return start::launch(call, &agent).await;
+        let outcome = start::launch(call, &agent).await;
+        return start::or_restore(call, &agent, replaced, outcome).await;
     }
     if !Lock::is_held(&agent).map_err(Report::plain)? {
         client::detach(&call.layout, &agent, Mode::ForSwitch).await?;

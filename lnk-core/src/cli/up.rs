@@ -5,16 +5,20 @@ use serde::Serialize;
 use super::console::table;
 use super::{Invocation, Outcome};
 use crate::confine::Confiner;
-use crate::local::{self, Address, HOW_TO_GET_ONE, Listing, LocalModel, Server, address};
+use crate::keys::Credential;
+use crate::local::{
+    self, Address, HOW_TO_GET_ONE, Listing, LocalError, LocalModel, Server, address, key,
+};
 use crate::model::ModelName;
 use crate::plugin::Harness;
 use crate::report::Report;
+use crate::secrets;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// List the models of your own servers: Ollama, LM Studio, llama.cpp, vLLM and Jan
     Models {
-        /// Look at this server, and remember it instead of the usual ports
+        /// Look at this server, and remember it instead of the usual ports; its key is LOCAL_API_KEY
         #[arg(long)]
         url: Option<Address>,
         /// Forget the remembered servers first
@@ -38,22 +42,39 @@ struct Row<'a> {
 
 pub async fn run(call: &Invocation, Command::Models { url, forget }: Command) -> Outcome {
     let layout = &call.layout;
-    if forget {
-        address::forget_all(layout).map_err(Report::plain)?;
-    }
-    let places = match &url {
-        Some(url) => vec![url.clone()],
-        None => address::places(layout)?,
+    let named = match &url {
+        Some(url) => Some((url, list_named(call, url).await?)),
+        None => None,
     };
-    let listings = local::survey(&places).await?;
-    let silence = format!("no model server answers at {}", local::listed(&places));
-    match &url {
-        Some(_) if listings.is_empty() => {
-            return Err(Report::new(silence).hint("start the server, or check its address"));
-        }
-        Some(url) => address::remember(layout, url).map_err(Report::plain)?,
-        None => {}
+    // Only now, so that an address that is refused changes nothing.
+    if forget {
+        address::forget_all(layout)?;
     }
+    let (places, listings) = match named {
+        Some((url, (listing, credential))) => {
+            if let Some(credential) = credential {
+                key::save(layout, url, &credential)?;
+            }
+            address::remember(layout, url).map_err(Report::plain)?;
+            (vec![url.clone()], vec![listing])
+        }
+        None => {
+            let places = address::places(layout)?;
+            let survey = local::survey(layout, &places).await?;
+            let mut refusals = survey.refusals;
+            if refusals.len() == places.len()
+                && let Some(refusal) = refusals.pop()
+            {
+                return Err(refusal.into());
+            }
+            for refusal in refusals {
+                call.console
+                    .note(&format!("warning: {}", Report::from(refusal)));
+            }
+            (places, survey.listings)
+        }
+    };
+    let silence = format!("no model server answers at {}", local::listed(&places));
 
     let plugins = Harness::all(layout, &Confiner::probe(layout)?).await;
     let working = plugins.map_err(Report::plain)?.into_iter().flatten();
@@ -70,6 +91,32 @@ pub async fn run(call: &Invocation, Command::Models { url, forget }: Command) ->
         Some(_) => show(&rows),
     };
     call.console.result(&rows, call.console.for_agent(&text))
+}
+
+/// The server's models, and the key that it took. A key is sent only to a server that asks for one.
+async fn list_named(
+    call: &Invocation,
+    url: &Address,
+) -> Result<(Listing, Option<Credential>), Report> {
+    let demand = match local::list(url, None).await {
+        Err(demand @ LocalError::NeedsKey { .. }) => demand,
+        listing => return Ok((listing?, None)),
+    };
+    key::check_nearby(url)?;
+    let credential = match (
+        secrets::from_env(key::VARIABLE)?,
+        key::saved(&call.layout, url),
+    ) {
+        (Some(given), _) => key::credential(url, &given)?,
+        (None, Ok(Some(saved))) => saved,
+        (None, _) if call.console.can_ask() => {
+            let prompt = dialoguer::Password::new().with_prompt(format!("API key of {url}"));
+            key::credential(url, &prompt.interact().map_err(Report::plain)?)?
+        }
+        (None, _) => return Err(demand.into()),
+    };
+    let listing = local::list(url, Some(credential.clone())).await?;
+    Ok((listing, Some(credential)))
 }
 
 fn row<'a>(server: &'a Server, model: &'a LocalModel, harnesses: &'a [Harness]) -> Row<'a> {
@@ -95,7 +142,10 @@ fn show(rows: &[Row<'_>]) -> String {
         [
             row.name.to_string(),
             row.model.window.map_or("?".into(), |it| it.to_string()),
-            row.server.to_string(),
+            match &row.model.remote_host {
+                Some(host) => format!("{host} (cloud), through {}", row.server),
+                None => row.server.to_string(),
+            },
             match row.refusals.first() {
                 Some(reason) if row.harnesses.is_empty() => format!("none: {reason}"),
                 _ => row.harnesses.join(", "),

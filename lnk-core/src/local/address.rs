@@ -11,6 +11,7 @@ use url::{Host, Url};
 
 use super::LocalError;
 use crate::agent::Agent;
+use crate::egress::{is_local_name, is_public};
 use crate::layout::Layout;
 
 const OLLAMA_HOST: &str = "OLLAMA_HOST";
@@ -73,6 +74,16 @@ impl fmt::Display for Address {
     }
 }
 
+/// Whether `url` is on this machine or a private network, where no paid service is.
+pub fn is_nearby(url: &str) -> bool {
+    match Url::parse(url).as_ref().ok().and_then(Url::host) {
+        Some(Host::Domain(name)) => is_local_name(name),
+        Some(Host::Ipv4(address)) => !is_public(address.into(), &[]),
+        Some(Host::Ipv6(address)) => !is_public(address.into(), &[]),
+        None => false,
+    }
+}
+
 /// The addresses that the user has named, or else the usual ports.
 pub fn places(layout: &Layout) -> Result<Vec<Address>, LocalError> {
     Ok(or_usual(named(layout)?))
@@ -97,8 +108,13 @@ pub fn remember(layout: &Layout, address: &Address) -> io::Result<()> {
     write(&path, &distinct([address.clone()], read(&path)?))
 }
 
-pub fn forget_all(layout: &Layout) -> io::Result<()> {
-    files::remove(&remembered(layout))
+/// Forgets the remembered servers, and their keys.
+pub fn forget_all(layout: &Layout) -> Result<(), LocalError> {
+    // A damaged list is forgotten too.
+    for address in read(&remembered(layout)).unwrap_or_default() {
+        super::key::forget(layout, &address)?;
+    }
+    Ok(files::remove(&remembered(layout))?)
 }
 
 /// Lets the agent find its server again, whatever the environment is then.

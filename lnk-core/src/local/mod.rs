@@ -1,9 +1,11 @@
 //! Models on the user's own servers: finding one, and settling its window.
 
 pub mod address;
+mod error;
+pub mod key;
 mod probe;
 
-use std::{fmt, io};
+use std::fmt;
 
 use futures::future::join_all;
 use hyper::HeaderMap;
@@ -12,56 +14,16 @@ use secrecy::ExposeSecret;
 use serde::Serialize;
 
 pub use self::address::Address;
-use self::probe::{OLDEST_OLLAMA, Probe};
+pub use self::error::{HOW_TO_GET_ONE, LocalError};
+use self::probe::Probe;
 use crate::keys::{self, Credential};
-use crate::relay::ClientError;
+use crate::layout::Layout;
+use crate::model::{Misnomer, closest};
 use crate::text::excerpt;
 
-pub const HOW_TO_GET_ONE: &str = "install Ollama from https://ollama.com and run `ollama pull qwen3`, or name a running server with `lnk up models --url URL`";
 /// A window takes memory, so none larger is asked for unless a harness or the user needs it.
 const MODEST_WINDOW: u32 = 32_768;
-
-#[derive(Debug, thiserror::Error, miette::Diagnostic)]
-pub enum LocalError {
-    #[error("cannot use OLLAMA_HOST")]
-    OllamaHost(#[source] address::BadAddress),
-    #[error("{model} is taken for a local model, and no model server answers at {places}")]
-    #[diagnostic(help(
-        "{HOW_TO_GET_ONE}. A hosted model is anthropic/ID, openai/ID or openrouter/VENDOR/ID; `echo` needs no server or key"
-    ))]
-    NoServer { model: String, places: String },
-    #[error("no local server has the model {model}; they have: {offered}")]
-    #[diagnostic(help(
-        "get it first, as with `ollama pull {model}`. A hosted model is anthropic/ID, openai/ID or openrouter/VENDOR/ID"
-    ))]
-    Missing { model: String, offered: String },
-    #[error("{model} cannot call tools, which {harness} needs")]
-    #[diagnostic(help("`lnk up models` shows which models can"))]
-    NoTools { model: String, harness: String },
-    #[error("{harness} needs a context window of {needed} tokens, and {model} has {window}")]
-    #[diagnostic(help(
-        "give it a larger one in its server, or choose another from `lnk up models`"
-    ))]
-    Window {
-        model: String,
-        harness: String,
-        needed: u32,
-        window: u32,
-    },
-    #[error("{model} is not loaded in LM Studio, so its window is not known")]
-    #[diagnostic(help("load it with `lms load {model} --context-length {window}`"))]
-    NotLoaded { model: String, window: u32 },
-    #[error("Ollama cannot load {model}: {reason}")]
-    Load { model: String, reason: String },
-    #[error("Ollama {0} may cut a long prompt without saying so")]
-    #[diagnostic(help("update Ollama to {OLDEST_OLLAMA} or later"))]
-    OldOllama(semver::Version),
-    #[error(transparent)]
-    #[diagnostic(transparent)]
-    Client(#[from] ClientError),
-    #[error(transparent)]
-    Io(#[from] io::Error),
-}
+const CLOUD_WINDOW: u32 = 128_000;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, strum::IntoStaticStr)]
 #[serde(into = "&str")]
@@ -123,6 +85,8 @@ pub struct LocalModel {
     pub window: Option<u32>,
     pub tools: Option<bool>,
     pub vision: bool,
+    /// Where Ollama sends the prompts of a cloud model.
+    pub remote_host: Option<String>,
 }
 
 impl LocalModel {
@@ -155,6 +119,7 @@ pub struct Listing {
 }
 
 /// A model that is ready for a harness.
+#[derive(Clone)]
 pub struct Ready {
     pub server: Server,
     /// Its `window` is the one that the server says is in force.
@@ -163,29 +128,53 @@ pub struct Ready {
     pub window: u32,
 }
 
+/// What was found at a number of addresses.
+#[derive(Default)]
+pub struct Survey {
+    pub listings: Vec<Listing>,
+    /// Of the servers that are there, but do not list their models.
+    pub refusals: Vec<LocalError>,
+}
+
 /// The servers that answer at `places`, in that order.
-pub async fn survey(places: &[Address]) -> Result<Vec<Listing>, LocalError> {
-    let probes = places.iter().cloned().map(Probe::new);
-    let probes: Vec<_> = probes.collect::<Result<_, _>>()?;
-    let listings = join_all(probes.iter().map(Probe::list)).await;
-    Ok(listings.into_iter().flatten().collect())
+pub async fn survey(layout: &Layout, places: &[Address]) -> Result<Survey, LocalError> {
+    let look = async |address: &Address| list(address, key::saved(layout, address)?).await;
+    let mut survey = Survey::default();
+    for found in join_all(places.iter().map(look)).await {
+        match found {
+            Ok(listing) => survey.listings.push(listing),
+            Err(LocalError::Silent(_)) => {}
+            Err(error @ LocalError::Client(_)) => return Err(error),
+            Err(refusal) => survey.refusals.push(refusal),
+        }
+    }
+    Ok(survey)
+}
+
+/// The models of the one server at `address`.
+pub async fn list(address: &Address, key: Option<Credential>) -> Result<Listing, LocalError> {
+    Probe::new(address.clone(), key)?.list().await
 }
 
 /// Finds the model `name`, and settles its window: the user's `chosen` one, if it can have that.
 pub async fn prepare(
+    layout: &Layout,
     places: &[Address],
     name: &str,
     harness: &HarnessManifest,
     chosen: Option<u32>,
 ) -> Result<Ready, LocalError> {
-    let (server, mut model) = find(places, name).await?;
+    let (server, mut model) = find(layout, places, name).await?;
     model.check(&server, harness)?;
     let at_most =
         |wanted: u32, model: &LocalModel| model.window.map_or(wanted, |it| it.min(wanted));
     let mut wanted = chosen.or(model.window).unwrap_or(usual_window(harness));
-    if server.kind == Kind::Ollama {
+    if model.remote_host.is_some() {
+        // Nothing is loaded here, and a window takes none of this machine's memory.
+        wanted = chosen.unwrap_or(CLOUD_WINDOW);
+    } else if server.kind == Kind::Ollama {
         wanted = at_most(chosen.unwrap_or(usual_window(harness)), &model);
-        let probe = Probe::new(server.address.clone())?;
+        let probe = Probe::new(server.address.clone(), server.credential.clone())?;
         model.window = probe.load(&model.id, wanted).await?;
         model.check(&server, harness)?;
     }
@@ -201,13 +190,16 @@ pub fn listed(places: &[Address]) -> String {
     Vec::from_iter(places.iter().map(Address::to_string)).join(", ")
 }
 
-async fn find(places: &[Address], name: &str) -> Result<(Server, LocalModel), LocalError> {
-    let (listings, model) = (survey(places).await?, name.to_owned());
-    if listings.is_empty() {
-        let places = listed(places);
-        return Err(LocalError::NoServer { model, places });
-    }
-    let mut offered = Vec::new();
+pub async fn find(
+    layout: &Layout,
+    places: &[Address],
+    name: &str,
+) -> Result<(Server, LocalModel), LocalError> {
+    let Survey {
+        listings,
+        mut refusals,
+    } = survey(layout, places).await?;
+    let (has_server, mut offered) = (!listings.is_empty(), Vec::new());
     for Listing { server, models } in listings {
         for model in models {
             let mut spellings = [name, name.trim_end_matches(":latest")].into_iter();
@@ -217,12 +209,40 @@ async fn find(places: &[Address], name: &str) -> Result<(Server, LocalModel), Lo
             offered.push(model.id);
         }
     }
-    let offered = if offered.is_empty() {
-        "none".into()
-    } else {
-        excerpt(&offered.join(", "), 300)
+    // One refusal among the usual ports may come from any program.
+    if refusals.len() == places.len()
+        && let Some(refusal) = refusals.pop()
+    {
+        return Err(refusal);
+    }
+    let similar = closest(name, offered.iter().map(String::as_str)).map(String::from);
+    let mut seen = match has_server {
+        false => listed(places),
+        true if offered.is_empty() => "none".into(),
+        true => excerpt(&offered.join(", "), 300),
     };
-    Err(LocalError::Missing { model, offered })
+    seen.extend(refusals.iter().map(|refusal| format!("; {refusal}")));
+    let model = name.to_owned();
+    Err(match Misnomer::of(name).filter(|_| similar.is_none()) {
+        Some(misnomer) => LocalError::Misnamed {
+            model,
+            misnomer,
+            absence: if has_server {
+                format!("no local server has it; they have: {seen}")
+            } else {
+                format!("no model server answers at {seen}")
+            },
+        },
+        None if has_server => LocalError::Missing {
+            model,
+            offered: seen,
+            similar,
+        },
+        None => LocalError::NoServer {
+            model,
+            places: seen,
+        },
+    })
 }
 
 fn usual_window(harness: &HarnessManifest) -> u32 {

@@ -4,10 +4,13 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use http_body_util::{BodyExt, Limited};
+use reqwest::{Method, RequestBuilder, StatusCode};
+use secrecy::ExposeSecret;
 use semver::Version;
 use serde_json::{Value, json};
 
 use super::{Address, Kind, Listing, LocalError, LocalModel, Server};
+use crate::keys::Credential;
 use crate::relay::{self, ClientError};
 use crate::text::excerpt;
 
@@ -19,21 +22,25 @@ pub const OLDEST_OLLAMA: Version = Version::new(0, 13, 0);
 
 pub struct Probe {
     address: Address,
+    credential: Option<Credential>,
     client: reqwest::Client,
 }
 
 impl Probe {
-    pub fn new(address: Address) -> Result<Self, ClientError> {
+    pub fn new(address: Address, credential: Option<Credential>) -> Result<Self, ClientError> {
         let client = relay::client().no_proxy().timeout(PATIENCE).build()?;
-        Ok(Self { address, client })
+        Ok(Self {
+            address,
+            credential,
+            client,
+        })
     }
 
-    /// `None` if no model server answers here.
-    pub async fn list(&self) -> Option<Listing> {
+    pub async fn list(&self) -> Result<Listing, LocalError> {
         let (tags, studio, plain) = tokio::join!(
             self.get("/api/tags"),
             self.get("/api/v0/models"),
-            self.get("/v1/models")
+            reply(self.request(Method::GET, "/v1/models"))
         );
         // llama.cpp may answer at Ollama's path too, but with both kinds of list.
         let tags = tags["models"].as_array().filter(|_| tags["data"].is_null());
@@ -43,7 +50,8 @@ impl Probe {
         } else if let Some(entries) = studio["data"].as_array() {
             (Kind::LmStudio, entries.iter().map(studio_model).collect())
         } else {
-            let entries = plain["data"].as_array()?;
+            let plain = plain.map_err(|failure| self.absence(failure.status))?;
+            let entries = plain["data"].as_array().ok_or_else(|| self.absence(None))?;
             let kind = self.kind_of(&plain["data"][0]);
             let props = match kind {
                 Kind::LlamaCpp => self.get("/props").await,
@@ -53,11 +61,11 @@ impl Probe {
             (kind, models.collect())
         };
         let address = self.address.clone();
-        Some(Listing {
+        Ok(Listing {
             server: Server {
                 kind,
                 address,
-                credential: None,
+                credential: self.credential.clone(),
             },
             models: models.into_iter().flatten().collect(),
         })
@@ -72,13 +80,15 @@ impl Probe {
         {
             return Err(LocalError::OldOllama(old));
         }
+        // With another `shift` than the relay's, Ollama would load it again at the first call.
         let load = json!({
             "model": model, "messages": [], "stream": false, "options": {"num_ctx": window},
+            "truncate": false, "shift": false,
         });
         let request = self.post("/api/chat", &load).timeout(LOAD_TIME);
-        reply(request).await.map_err(|reason| LocalError::Load {
+        reply(request).await.map_err(|failure| LocalError::Load {
             model: model.into(),
-            reason,
+            reason: failure.reason,
         })?;
         let running = self.get("/api/ps").await;
         let mut running = running["models"].as_array().into_iter().flatten();
@@ -97,6 +107,11 @@ impl Probe {
             window: window.and_then(|(_, window)| tokens(window)),
             tools: lists(&shown["capabilities"], "tools"),
             vision: lists(&shown["capabilities"], "vision") == Some(true),
+            remote_host: [tag, &shown]
+                .into_iter()
+                .find_map(|it| it["remote_host"].as_str())
+                .filter(|host| !host.is_empty())
+                .map(String::from),
         })
     }
 
@@ -109,31 +124,69 @@ impl Probe {
         }
     }
 
-    /// Null where the server has no such page.
-    async fn get(&self, path: &str) -> Value {
-        let request = self.client.get(format!("{}{path}", self.address));
-        reply(request).await.unwrap_or_default()
+    /// Why there is no list, by the status of the page that every kind of server has.
+    fn absence(&self, status: Option<StatusCode>) -> LocalError {
+        let address = self.address.clone();
+        match status {
+            Some(status @ (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN)) => {
+                LocalError::NeedsKey { address, status }
+            }
+            Some(status) if status.is_server_error() => LocalError::Unwell { address, status },
+            _ => LocalError::Silent(address),
+        }
     }
 
-    fn post(&self, path: &str, body: &Value) -> reqwest::RequestBuilder {
-        let url = format!("{}{path}", self.address);
-        self.client.post(url).json(body)
+    /// Null where the server has no such page.
+    async fn get(&self, path: &str) -> Value {
+        let reply = reply(self.request(Method::GET, path));
+        reply.await.unwrap_or_default()
+    }
+
+    fn post(&self, path: &str, body: &Value) -> RequestBuilder {
+        self.request(Method::POST, path).json(body)
+    }
+
+    fn request(&self, method: Method, path: &str) -> RequestBuilder {
+        let request = self
+            .client
+            .request(method, format!("{}{path}", self.address));
+        match &self.credential {
+            Some(credential) => request.bearer_auth(credential.key.expose_secret()),
+            None => request,
+        }
     }
 }
 
-/// The JSON of a successful reply, or else the reason.
-async fn reply(request: reqwest::RequestBuilder) -> Result<Value, String> {
+struct Failure {
+    /// `None` if the server did not answer.
+    status: Option<StatusCode>,
+    reason: String,
+}
+
+/// The JSON of a successful reply.
+async fn reply(request: RequestBuilder) -> Result<Value, Failure> {
+    let unanswered = |reason| Failure {
+        status: None,
+        reason,
+    };
     let response = request.send().await;
-    let response = response.map_err(|error| link_plugin::describe(&error))?;
+    let response = response.map_err(|error| unanswered(link_plugin::describe(&error)))?;
     let status = response.status();
     let body = Limited::new(reqwest::Body::from(response), MAX_REPLY_BYTES);
-    let body = body.collect().await.map_err(|error| error.to_string())?;
+    let body = body
+        .collect()
+        .await
+        .map_err(|error| unanswered(error.to_string()))?;
     let reply: Value = serde_json::from_slice(&body.to_bytes()).unwrap_or_default();
-    match reply["error"].as_str() {
-        Some(reason) => Err(excerpt(reason, 600)),
-        None if status.is_success() => Ok(reply),
-        None => Err(status.to_string()),
-    }
+    let reason = match reply["error"].as_str() {
+        Some(reason) => excerpt(reason, 600),
+        None if status.is_success() => return Ok(reply),
+        None => status.to_string(),
+    };
+    Err(Failure {
+        status: Some(status),
+        reason,
+    })
 }
 
 fn ollama_name(entry: &Value) -> Option<&str> {
@@ -148,6 +201,7 @@ fn studio_model(entry: &Value) -> Option<LocalModel> {
         // It offers tools through the prompt to any model that chats.
         tools: Some(entry["type"] != "embeddings"),
         vision: entry["type"] == "vlm",
+        remote_host: None,
     })
 }
 
@@ -163,6 +217,7 @@ fn plain_model(entry: &Value, props: &Value) -> Option<LocalModel> {
         window: windows.into_iter().find_map(tokens),
         tools: props["chat_template_caps"]["supports_tools"].as_bool(),
         vision: props["modalities"]["vision"] == true,
+        remote_host: None,
     })
 }
 

@@ -1,18 +1,22 @@
 //! A tool's secrets at rest, beside the agent's keys.
 
 use std::collections::BTreeMap;
-use std::fs::DirBuilder;
-use std::io;
-use std::os::unix::fs::DirBuilderExt;
-use std::path::PathBuf;
 
-use link_plugin::files;
 use serde::{Deserialize, Serialize};
 
 use super::Tool;
 use crate::agent::{Agent, Name};
-use crate::keys::Keys;
 use crate::layout::Layout;
+use crate::secrets::{SecretError, SecretStore};
+
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+pub enum ToolSecretError {
+    #[error("the secrets of the tool {0} were given for another command or address; add it again")]
+    OtherTool(Name),
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Store(#[from] SecretError),
+}
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Secrets {
@@ -24,32 +28,34 @@ pub struct Secrets {
 
 impl Secrets {
     /// Fails if the tool is no longer the one that they were given for.
-    pub fn read(layout: &Layout, agent: &Agent, name: &Name, tool: &Tool) -> io::Result<Self> {
-        let saved = files::read(&path(layout, agent, name))?;
-        // The parser's own message could quote a secret.
-        match saved.map(|saved| serde_json::from_slice::<(Tool, Self)>(&saved).ok()) {
+    pub fn read(
+        layout: &Layout,
+        agent: &Agent,
+        name: &Name,
+        tool: &Tool,
+    ) -> Result<Self, ToolSecretError> {
+        match store(layout, agent)?.read::<(Tool, Self)>(name.as_str())? {
             None => Ok(Self::default()),
-            Some(Some((given_for, secrets))) if given_for == *tool => Ok(secrets),
-            Some(_) => Err(io::Error::other(format!(
-                "the secrets of the tool {name} were given for another command or address; add it again"
-            ))),
+            Some((given_for, secrets)) if given_for == *tool => Ok(secrets),
+            Some(_) => Err(ToolSecretError::OtherTool(name.clone())),
         }
     }
 
-    pub fn save(&self, layout: &Layout, agent: &Agent, name: &Name, tool: &Tool) -> io::Result<()> {
+    pub fn save(
+        &self,
+        layout: &Layout,
+        agent: &Agent,
+        name: &Name,
+        tool: &Tool,
+    ) -> Result<(), SecretError> {
         if *self == Self::default() {
             return Self::forget(layout, agent, name);
         }
-        let path = path(layout, agent, name);
-        DirBuilder::new()
-            .recursive(true)
-            .mode(0o700)
-            .create(path.with_file_name(""))?;
-        files::write(&path, serde_json::to_vec(&(tool, self))?).map(drop)
+        store(layout, agent)?.write(name.as_str(), &(tool, self))
     }
 
-    pub fn forget(layout: &Layout, agent: &Agent, name: &Name) -> io::Result<()> {
-        files::remove(&path(layout, agent, name))
+    pub fn forget(layout: &Layout, agent: &Agent, name: &Name) -> Result<(), SecretError> {
+        store(layout, agent)?.remove(name.as_str())
     }
 
     /// Some servers put the key in the address's path.
@@ -83,8 +89,6 @@ impl Secrets {
     }
 }
 
-fn path(layout: &Layout, agent: &Agent, name: &Name) -> PathBuf {
-    Keys::of(layout, agent)
-        .own_folder()
-        .join(format!("tools/{name}.json"))
+fn store(layout: &Layout, agent: &Agent) -> Result<SecretStore, SecretError> {
+    Ok(SecretStore::of(layout, agent)?.section("tools"))
 }
