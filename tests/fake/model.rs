@@ -111,7 +111,8 @@ fn with_pictures(dialect: Dialect, message: &Value) -> Value {
         });
     }
     if pictures.is_empty() {
-        return message.clone();
+        // The history has fields of its own, which a provider would refuse.
+        return json!({"role": message["role"], "content": message["content"]});
     }
     let kind = match dialect {
         Dialect::OpenaiResponses => "input_text",
