@@ -39,7 +39,7 @@ use std::process::ExitCode;
 
 use self::args::{AgentCommand, Args, Command};
 use self::console::Console;
-use crate::agent::{Agent, AgentError, Name};
+use crate::agent::{Agent, AgentError, Name, scratch};
 use crate::journal::notices;
 use crate::layout::Layout;
 use crate::report::Report;
@@ -104,6 +104,7 @@ pub fn main() -> ExitCode {
 }
 
 async fn dispatch(call: &Invocation, command: Command) -> Outcome {
+    scratch::clear_abandoned(&call.layout);
     let command = match command {
         Command::Doctor => return doctor::run(call).await,
         Command::Uninstall => return uninstall::run(call).await,
