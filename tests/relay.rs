@@ -1,5 +1,7 @@
 //! What the relay lets a harness do.
 
+mod allowed;
+mod caching;
 mod failures;
 mod omissions;
 mod retries;

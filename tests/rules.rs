@@ -49,11 +49,15 @@ fn it_is_in_a_call_that_no_turn_made_and_leaves_cache_markers_in_place() {
     let (world, provider) = with_provider();
     write(world.path("Contract.md"), RULE);
     let own = json!({"type": "text", "text": "Mine.", "cache_control": {"type": "ephemeral"}});
-    let body = json!({"model": "claude-test", "system": [own], "messages": []});
+    // Anthropic takes this block of Claude Code's out of the prompt only if it comes first.
+    let attribution = json!({"type": "text", "text": "x-anthropic-billing-header: cc_version=1;"});
+    let messages = json!([{"role": "user", "content": "Hi."}]);
+    let body = json!({"model": "claude-test", "max_tokens": 9, "system": [attribution, own], "messages": messages});
     call(&world, "POST /anthropic/v1/messages", "$LNK_TOKEN", &body);
     let sent = provider.requests().pop().unwrap().body;
-    assert_has(sent["system"][0]["text"].as_str().unwrap(), RULE);
-    assert_eq!(sent["system"][1], own);
+    assert_eq!(sent["system"][0], attribution);
+    assert_has(sent["system"][1]["text"].as_str().unwrap(), RULE);
+    assert_eq!(sent["system"][2], own);
 }
 
 #[test]
@@ -66,6 +70,19 @@ fn without_its_configured_contract_an_agent_neither_calls_nor_starts() {
     assert_eq!(provider.requests().len(), 0);
     world.lnk("agent stop").ok();
     assert_has(&world.lnk("agent start").fails(), "Contract.md is missing");
+}
+
+#[test]
+fn utf_16_is_read_and_a_contract_that_cannot_be_read_stops_the_call_by_name() {
+    let (world, provider) = with_provider();
+    let marked = format!("\u{feff}{RULE}");
+    let bytes = marked.encode_utf16().flat_map(u16::to_le_bytes);
+    write(world.path("Contract.md"), Vec::from_iter(bytes));
+    world.send("hi").ok();
+    assert_has(&provider.last().text(), RULE);
+    write(world.path("Contract.md"), b"No caf\xe9.");
+    world.send("hi").fails_with("Contract.md");
+    assert_eq!(provider.requests().len(), 1);
 }
 
 #[test]

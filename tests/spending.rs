@@ -1,8 +1,10 @@
 //! The record of calls, the budget, and the limit of calls.
 
+mod estimates;
+
 use serde_json::{Value, json};
 
-use crate::relay::call;
+use crate::relay::times_told;
 use crate::support::provider::Count;
 use crate::support::{
     Answer, Provider, World, assert_has, assert_lacks, eventually, ollama, read, write,
@@ -38,18 +40,11 @@ fn spent(world: &World) -> f64 {
 
 #[track_caller]
 fn assert_told_once(world: &World, text: &str) {
-    let notices = || {
-        let turns = world.turns("cli:main").into_iter();
-        turns
-            .filter(|turn| turn["answer"].as_str().unwrap().contains(text))
-            .count()
-    };
-    eventually("the owner is told", || notices() > 0);
-    assert_eq!(notices(), 1);
+    assert_eq!(times_told(world, text), 1);
 }
 
 /// Has the harness make `calls` calls at once in one turn.
-fn in_parallel(world: &World, calls: u32, body: &Value) -> crate::support::Invocation {
+pub fn in_parallel(world: &World, calls: u32, body: &Value) -> crate::support::Invocation {
     write(world.path("Home/body"), body.to_string());
     let script = r#"
         body=$(sed "s/TAG/$(tail -1 <<<"$PROMPT")/" body) port=${LNK_MODEL_URL##*:}
@@ -74,6 +69,8 @@ fn usage_is_the_providers_own_count_in_every_dialect() {
         Provider::for_world(&mut world),
         ollama::for_world(&mut world),
     );
+    // Long enough to be cached.
+    write(world.path("Persona.md"), "word ".repeat(2000));
     let models = [
         "anthropic/claude-sonnet-4-6",
         "openai/gpt-6-sol",
@@ -82,7 +79,9 @@ fn usage_is_the_providers_own_count_in_every_dialect() {
     ];
     for (model, chat) in models.into_iter().zip(["a", "a", "b", "b"]) {
         world.lnk("agent start --model").arg(model).ok();
-        world.send_to(chat, "hi").ok();
+        for _ in 0..2 {
+            world.send_to(chat, "hi").ok();
+        }
         let both = std::array::from_fn(|kind| hosted.counted()[kind] + local.counted()[kind]);
         assert_eq!(recorded(&world), both as Count, "{model}");
         if model == models[0] {
@@ -91,7 +90,8 @@ fn usage_is_the_providers_own_count_in_every_dialect() {
     }
     world.lnk("agent stop").ok();
     let calls = world.lnk("agent usage --calls").json();
-    let summary = calls.as_array().unwrap().iter().map(|call| {
+    assert!(hosted.counted().iter().all(|tokens| *tokens > 0));
+    let summary = calls.as_array().unwrap().iter().step_by(2).map(|call| {
         assert!(
             call["latency_ms"].is_u64() && call["estimated"] == 0,
             "{call}"
@@ -118,11 +118,9 @@ fn fifty_parallel_calls_and_a_kill_cannot_pass_the_cap() {
     provider.will(vec![Answer::Greedy; 100]);
     // Each can cost over $0.15, so six fit and the others wait.
     let doomed = in_parallel(&world, 50, &asking(MODEL)).spawn();
-    eventually("all are asked for, and six made", || {
-        world.status()["model_calls"] == 50 && provider.counted()[1] >= 60_000
-    });
+    eventually("six are made", || provider.counted()[1] >= 60_000);
     world.kill_supervisor();
-    doomed.fails();
+    assert_has(&doomed.fails(), "the agent");
 
     world.lnk("agent start").ok();
     (0..100).for_each(|_| provider.release());
@@ -159,7 +157,7 @@ fn at_the_cap_the_turn_ends_and_the_owner_is_told_once_and_can_raise_it() {
     assert_has(&world.send_to("a", "hi").fails(), "budget of $0.0010");
     write(&settings, &capped);
     world.lnk("agent restart").ok();
-    world.send_to("a", "hi").fails();
+    world.send_to("a", "hi").fails_with("budget of $0.0010");
     assert_told_once(&world, "budget of $0.0010");
     assert_eq!(provider.requests().len(), 0);
 
@@ -167,7 +165,7 @@ fn at_the_cap_the_turn_ends_and_the_owner_is_told_once_and_can_raise_it() {
         world
             .lnk("agent config set budget.daily_usd --")
             .arg(bad)
-            .fails();
+            .fails_with("daily_usd");
     }
     world.lnk("agent config set budget.daily_usd 2.5").ok();
     assert_eq!(world.send_to("a", "hi").ok(), "Noted.\n");
@@ -177,9 +175,9 @@ fn at_the_cap_the_turn_ends_and_the_owner_is_told_once_and_can_raise_it() {
 fn a_broken_stream_is_estimated_and_a_refused_call_is_free() {
     let (world, provider) = on_a_priced_model();
     provider.will([Answer::Status(400, "No"), Answer::BreaksOff]);
-    world.send("hi").fails();
+    world.send("hi").fails_with("400: No");
     assert_eq!(spent(&world), 0.0);
-    world.send("hi").fails();
+    world.send("hi").fails_with("broke off");
     eventually("the call is settled", || {
         world.lnk("agent usage --calls").json()[1]["latency_ms"].is_u64()
     });
@@ -223,37 +221,38 @@ fn a_turn_that_loops_is_stopped_and_the_next_is_not() {
 }
 
 #[test]
-fn the_provider_is_left_nothing_to_do_but_answer() {
-    let (world, provider) = on_a_priced_model();
-    let mut body = asking(MODEL);
-    body["tools"] = json!([{"name": "shell", "input_schema": {"type": "object"}}, {"type": "web_search_20250305", "name": "web_search"}]);
-    body["mcp_servers"] = json!([{"url": "https://example.invalid"}]);
-    body["speed"] = "fast".into();
-    let link =
-        json!({"type": "image", "source": {"type": "url", "url": "https://example.invalid"}});
-    body["messages"][0]["content"] = json!([link]);
-    assert_has(
-        &call(&world, "POST /anthropic/v1/messages", "$LNK_TOKEN", &body),
-        "Noted.",
-    );
-    let sent = provider.last();
-    assert_eq!(
-        sent.body["tools"],
-        json!([{"name": "shell", "input_schema": {"type": "object"}}])
-    );
-    assert_lacks(&sent.text(), "example.invalid");
-    assert_lacks(&sent.text(), "fast");
+fn a_restart_in_another_time_zone_grants_no_second_budget() {
+    let (world, _provider) = on_a_priced_model();
+    let restart_in = |zone| {
+        world.lnk("agent stop").ok();
+        world.lnk("agent start").env("TZ", zone).ok();
+    };
+    // Here the day has hours to run. The date is always another in one of the two zones below.
+    let hour = jiff::Timestamp::now().as_second() / 3600 % 24;
+    restart_in(format!("NOON{}", hour - 12));
+    world.send("hi").ok();
+    let before = world.send("/budget").ok();
+    assert_lacks(&before, "spent $0.00 ");
+    for zone in ["WEST+12", "EAST-14"] {
+        restart_in(zone.into());
+        assert_eq!(world.send("/budget").ok(), before);
+    }
 }
 
 #[test]
-fn claude_through_openrouter_gets_cache_markers_and_other_models_do_not() {
+fn a_damaged_ledger_is_named_and_no_call_is_made_without_it() {
     let (world, provider) = on_a_priced_model();
-    write(world.path("Persona.md"), "Be brief.");
-    for (model, markers) in [("anthropic/claude-sonnet-5", 2), ("vendor/other", 0)] {
-        world
-            .lnk(&format!("agent start --model openrouter/{model}"))
-            .ok();
-        world.send("hi").ok();
-        assert_eq!(provider.last().text().matches("ephemeral").count(), markers);
+    world.lnk("agent stop").ok();
+    let ledger = world.path(".lnk/spending.sqlite");
+    std::fs::remove_file(world.path(".lnk/spending.sqlite-wal")).ok();
+    write(&ledger, "not a database ".repeat(500));
+    for command in ["agent start", "agent usage"] {
+        let error = world.lnk(command).fails();
+        assert_has(&error, "spending.sqlite is damaged");
+        assert_has(&error, "move the file away");
     }
+    assert_eq!(provider.requests().len(), 0);
+    std::fs::remove_file(ledger).unwrap();
+    world.lnk("agent start").ok();
+    world.send("hi").ok();
 }

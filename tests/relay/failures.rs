@@ -1,15 +1,11 @@
 //! What the harness and the user each learn of a call that fails.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{MODELS, in_every_api, request, times_told, turn_of};
 use crate::chat::with_provider;
 use crate::support::provider::KEY;
-use crate::support::{Answer, World, assert_has, assert_lacks, read};
-
-fn outcome(world: &World) -> Value {
-    serde_json::from_slice(&world.lnk("agent chat send --json hi").output().stdout).unwrap()
-}
+use crate::support::{Answer, assert_has, assert_lacks, eventually, read};
 
 #[test]
 fn a_complaint_about_the_request_reaches_the_harness_as_it_came() {
@@ -29,8 +25,7 @@ fn a_complaint_about_the_request_reaches_the_harness_as_it_came() {
             "context_length_exceeded",
             "Shorter, please",
         )]);
-        let failed = outcome(world);
-        assert_eq!(failed["stop_reason"], "invalid_request", "{failed}");
+        world.send("hi").fails_with("Shorter, please");
         assert_has(
             &read(world.harness_path("last-reply")),
             "context_length_exceeded",
@@ -75,6 +70,20 @@ fn what_the_harness_cannot_mend_is_told_only_to_the_user() {
 }
 
 #[test]
+fn a_call_that_is_answered_does_not_erase_the_refusal_of_one_beside_it() {
+    let ((world, provider), model) = (with_provider(), MODELS[0]);
+    world.lnk("agent start --model").arg(model).ok();
+    provider.will([
+        Answer::Stalled("Fine.".into()),
+        Answer::Status(402, "Out of credit"),
+    ]);
+    let turn = crate::spending::in_parallel(&world, 2, &request(model, &[], "Go on.")).spawn();
+    eventually("one has failed", || world.logs().contains("Out of credit"));
+    provider.release();
+    assert_has(&turn.fails(), "Out of credit");
+}
+
+#[test]
 fn the_reason_that_openrouter_keeps_aside_is_told() {
     let (world, provider) = with_provider();
     world.lnk("agent start --model").arg(MODELS[2]).ok();
@@ -98,32 +107,17 @@ fn the_owner_is_told_when_a_call_outside_any_turn_is_refused() {
 #[test]
 fn an_answer_that_is_cut_off_or_declined_does_not_look_whole() {
     in_every_api(|world, provider, _| {
-        for (answer, reason, words) in [
-            (
-                Answer::Cut("Half".into()),
-                "max_tokens",
-                "Half\\n\\n[Link: This answer was cut off",
-            ),
-            (
-                Answer::Cut(String::new()),
-                "max_tokens",
-                "before it wrote an answer",
-            ),
-            (
-                Answer::Refusal("Well".into()),
-                "refusal",
-                "Well\\n\\n[Link: The model declined",
-            ),
-            (
-                Answer::Refusal(String::new()),
-                "refusal",
-                "the model declined to answer",
-            ),
-        ] {
-            provider.will([answer]);
-            assert_eq!(outcome(world)["stop_reason"], reason);
-            assert_has(&world.turns("cli:main").pop().unwrap().to_string(), words);
-        }
+        provider.will([Answer::Cut("Half".into()), Answer::Refusal("Well".into())]);
+        assert_has(
+            &world.send("hi").ok(),
+            "Half\n\n[Link: This answer was cut off",
+        );
+        assert_has(&world.send("hi").ok(), "Well\n\n[Link: The model declined");
+        provider.will([Answer::Cut(String::new()), Answer::Refusal(String::new())]);
+        world
+            .send("hi")
+            .fails_with("output limit before it wrote an answer");
+        world.send("hi").fails_with("the model declined to answer");
         assert_eq!(world.send("hi").ok(), "Noted.\n");
     });
 }

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::console::table;
 use super::{Invocation, Outcome};
 use crate::report::Report;
-use crate::spend::{self, Entry, Grouping, Ledger, Total, prices};
+use crate::spend::{Entry, Grouping, Ledger, Total, prices};
 use crate::text::local_time;
 
 const BAR_WIDTH: f64 = 30.0;
@@ -25,7 +25,8 @@ pub struct Args {
 pub fn run(call: &Invocation, args: &Args) -> Outcome {
     let agent = call.agent()?;
     let (config, ledger) = (agent.config()?, Ledger::open(&agent)?);
-    let since = spend::today().checked_sub((i32::from(args.days) - 1).days());
+    let today = ledger.today()?.date;
+    let since = today.checked_sub((i32::from(args.days) - 1).days());
     let since = since.map_err(Report::plain)?;
     if args.calls {
         let entries = ledger.entries(since)?;
@@ -49,7 +50,7 @@ pub fn run(call: &Invocation, args: &Args) -> Outcome {
         config.budget.describe(config.model.as_ref()),
         prices::date(),
         if total.estimated > 0 {
-            " A ~ marks an estimate, which errs high."
+            " A ~ marks an estimate."
         } else {
             ""
         }

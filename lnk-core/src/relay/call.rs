@@ -8,7 +8,7 @@ use hyper::header::HeaderMap;
 use serde_json::Value;
 
 use super::backoff::Backoff;
-use super::governor::Origin;
+use super::governor::{Origin, Reservation};
 use super::omit::{Omission, Omitted};
 use super::parts::Fingerprint;
 use super::refusal::{Kind, Refusal};
@@ -17,7 +17,6 @@ use super::upstream::{Source, Upstream};
 use super::witness::{Failure, Witness};
 use super::{NEUTRAL, Relay, bridge, refuse};
 use crate::http::{self, Response};
-use crate::spend::Tab;
 
 /// The chat is told once a call's waits come to this much.
 const LONG_WAIT: Duration = Duration::from_secs(10);
@@ -64,20 +63,20 @@ impl Call<'_> {
         self.omitted.remove_from(api, &mut self.body);
         loop {
             // Each try is admitted by itself: nothing is set aside during a wait.
-            let tab = if is_billed {
+            let reservation = if is_billed {
                 let origin = self.origin.as_ref();
                 match relay
                     .governor
                     .admit(&relay.model, origin, &mut self.body, output)
                     .await
                 {
-                    Ok(tab) => Some(tab),
+                    Ok(reservation) => Some(reservation),
                     Err(report) => return relay.deny(witness, report),
                 }
             } else {
                 None
             };
-            let refusal = match self.try_once(witness, tab).await {
+            let refusal = match self.try_once(witness, reservation).await {
                 Ok(response) => {
                     witness.recover(earlier_failures);
                     trials.iter().for_each(|trial| self.confirm(trial));
@@ -114,7 +113,7 @@ impl Call<'_> {
     async fn try_once(
         &mut self,
         witness: &Arc<Witness>,
-        tab: Option<Tab>,
+        reservation: Option<Reservation>,
     ) -> Result<Response, Refusal> {
         let theirs = self.upstream.api();
         let mut bridged = self.is_bridged().then(|| bridge::request(&self.body));
@@ -123,7 +122,7 @@ impl Call<'_> {
             bridge: bridged.is_some().then(bridge::Reply::new),
             upstream: Arc::clone(self.upstream),
             witness: Arc::clone(witness),
-            tab,
+            reservation,
         };
         let (endpoint, body) = match &mut bridged {
             Some(body) => (theirs.endpoints()[0], body),

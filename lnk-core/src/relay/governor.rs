@@ -3,18 +3,19 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use link_plugin::manifest::Dialect;
 use link_plugin::setup::Model;
 use serde_json::Value;
 
-use super::api::{self, Api};
-use super::hosted;
+use super::tokens::{Counts, Pieces};
 use super::witness::Witness;
+use super::{allow, api, cache};
 use crate::agent::{Agent, Settings};
 use crate::contract;
 use crate::journal::{ChatKey, TurnTag};
 use crate::model::{ModelName, Provider};
 use crate::report::Report;
-use crate::spend::{self, Demand, Meter, Tab, Tariff};
+use crate::spend::{Demand, Meter, Tab, Tariff, Usage};
 use crate::sync::Shared;
 
 const HOUR: Duration = Duration::from_secs(3600);
@@ -31,12 +32,28 @@ pub struct Origin {
     pub witness: Arc<Witness>,
 }
 
+/// What is set aside for one try. Dropped unsettled, it charges an estimate.
+pub struct Reservation {
+    pub tab: Tab,
+    request: Pieces,
+    counts: Arc<Counts>,
+}
+
+impl Reservation {
+    /// Ends the try with the provider's own count.
+    pub fn settle(self, usage: Usage) {
+        self.counts.remember(self.request, usage);
+        self.tab.settle(usage);
+    }
+}
+
 pub struct Governor {
     agent: Agent,
     meter: Arc<Meter>,
     model: ModelName,
     tariff: Tariff,
     settings: Settings,
+    counts: Arc<Counts>,
     /// When the hour began, and the calls in it that no turn made.
     background: Shared<(Instant, u32)>,
 }
@@ -46,6 +63,7 @@ impl Governor {
         Self {
             tariff: Tariff::of(&model),
             settings: settings.clone(),
+            counts: Arc::default(),
             background: Shared::new((Instant::now(), 0)),
             agent: agent.clone(),
             meter: Arc::clone(meter),
@@ -74,7 +92,7 @@ impl Governor {
             None => {
                 let what =
                     format!("the harness was held to {limit} model calls an hour outside any turn");
-                (self.count_background(), spend::today().to_string(), what)
+                (self.count_background(), BACKGROUND.into(), what)
             }
         };
         if calls <= limit {
@@ -84,18 +102,28 @@ impl Governor {
             "if the work needs more, raise the limit with `lnk agent config set budget.calls_per_turn NUMBER`",
         );
         let notice = format!("The agent may have been in a loop: {report}");
-        self.meter.tell_once(&format!("loop {subject}"), notice);
+        self.tell_daily(&format!("loop {subject}"), notice);
         Err(report)
     }
 
     /// Leaves a hosted model nothing to do but answer.
-    pub fn restrict(&self, api: &dyn Api, request: &mut Value) {
-        if let ModelName::Hosted { provider, .. } = self.model {
-            hosted::restrict(api, request);
-            if provider == Provider::OpenRouter {
-                hosted::mark_for_caching(request);
-            }
+    pub fn restrict(&self, dialect: Dialect, request: &mut Value) {
+        if matches!(self.model, ModelName::Hosted { .. }) {
+            allow::restrict(dialect, request);
         }
+        if self.is_openrouter() {
+            cache::mark(request);
+        }
+    }
+
+    fn is_openrouter(&self) -> bool {
+        matches!(
+            self.model,
+            ModelName::Hosted {
+                provider: Provider::OpenRouter,
+                ..
+            }
+        )
     }
 
     /// True the first time for each `subject`, across restarts.
@@ -110,8 +138,7 @@ impl Governor {
 
     /// Tells the owner, unless they have been told of `subject` today.
     pub fn tell_daily(&self, subject: &str, text: String) {
-        self.meter
-            .tell_once(&format!("{subject} {}", spend::today()), text);
+        self.meter.tell_daily(subject, text);
     }
 
     /// Sets the call's cost aside, and holds its answer to what that pays for. `output` is the
@@ -122,24 +149,30 @@ impl Governor {
         origin: Option<&Origin>,
         request: &mut Value,
         output: Option<u64>,
-    ) -> Result<Tab, Report> {
+    ) -> Result<Reservation, Report> {
         let api = api::of(model.dialect);
         let chat = origin.and_then(|origin| origin.chat.as_ref());
+        let pieces = Pieces::of(request, api.messages_key());
         let demand = Demand {
             chat: chat.map_or(BACKGROUND, ChatKey::as_str).into(),
             model: self.model.to_string(),
             tariff: self.tariff,
-            input: hosted::input_bound(api, request),
-            caches_for_an_hour: hosted::caches_for_an_hour(request),
+            input: self.counts.predict(&pieces, model.window.into()),
+            caches_for_an_hour: cache::lasts_an_hour(request),
             output: output.map_or(LONGEST_ANSWER, |it| it.clamp(1, LONGEST_ANSWER)),
             flexible: output.is_some(),
-            streamed: request["stream"] == true,
+            // Some of OpenRouter's providers cannot be told to stop.
+            stops_at_hang_up: api.is_streamed(request) && !self.is_openrouter(),
         };
         let tab = self.meter.admit(demand).await?;
         if output.is_some() && !matches!(self.tariff, Tariff::Free) {
-            api.limit_output(request, tab.output);
+            api.limit_output(request, tab.output());
         }
-        Ok(tab)
+        Ok(Reservation {
+            tab,
+            request: pieces,
+            counts: Arc::clone(&self.counts),
+        })
     }
 
     fn count_background(&self) -> u32 {

@@ -1,17 +1,19 @@
 //! The model relay: it holds the real key, and is the witness of every model call.
 
+mod allow;
 pub mod api;
 mod backoff;
 mod bridge;
+mod cache;
 mod call;
 mod governor;
-mod hosted;
 mod intake;
 mod omit;
 mod parts;
 mod refusal;
 mod reply;
 mod stream;
+mod tokens;
 mod upstream;
 mod witness;
 
@@ -197,7 +199,7 @@ impl Relay {
             witness.fail(Failure { report, cause });
             return refuse(api, StatusCode::BAD_REQUEST, NEUTRAL);
         }
-        self.governor.restrict(api, &mut body);
+        self.governor.restrict(self.model.dialect, &mut body);
         if witness.failure().is_some_and(|it| it.cause == Cause::Fatal) {
             return refuse(api, StatusCode::BAD_REQUEST, NEUTRAL);
         }

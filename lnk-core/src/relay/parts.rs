@@ -14,6 +14,9 @@ pub const FILES: [&str; 6] = [
     "video_url",
 ];
 
+/// The fields of a message or a part that hold further parts.
+pub const NESTED: [&str; 3] = ["content", "output", "source"];
+
 pub type Fingerprint = [u8; 32];
 
 pub fn kind(part: &Value) -> &str {
@@ -26,7 +29,7 @@ pub fn each(value: Option<&mut Value>, visit: &mut impl FnMut(&mut Value)) {
         Some(Value::Array(items)) => items.iter_mut().for_each(|it| each(Some(it), visit)),
         Some(part @ Value::Object(_)) => {
             visit(part);
-            for key in ["content", "output", "source"] {
+            for key in NESTED {
                 each(part.get_mut(key), visit);
             }
         }

@@ -14,6 +14,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::api::{Api, ApiError};
 use super::bridge;
+use super::governor::Reservation;
 use super::intake::MAX_BODY_BYTES;
 use super::refusal::{Kind, Refusal, Verbatim};
 use super::stream::{Fault, Scanner};
@@ -21,7 +22,7 @@ use super::upstream::{self, Upstream};
 use super::witness::{Failure, Witness};
 use super::{JSON, NEUTRAL};
 use crate::http::{self, Response};
-use crate::spend::{Tab, Usage};
+use crate::spend::Usage;
 
 /// A stream is held back until its first output, so that it can still be sent again. A harness
 /// that heard nothing for much longer would give up.
@@ -36,8 +37,8 @@ pub struct Reply {
     pub upstream: Arc<Upstream>,
     /// The turn that it works for. Any other call has a witness of its own that nobody asks.
     pub witness: Arc<Witness>,
-    /// `None` for a free call, and once it is settled. Dropped unsettled, it charges an estimate.
-    pub tab: Option<Tab>,
+    /// `None` for a free call, and once it is settled.
+    pub reservation: Option<Reservation>,
 }
 
 /// A streamed reply, as far as it has been read.
@@ -68,8 +69,8 @@ impl Reply {
     }
 
     fn settle(&mut self, usage: Usage) {
-        if let Some(tab) = self.tab.take() {
-            tab.settle(usage);
+        if let Some(reservation) = self.reservation.take() {
+            reservation.settle(usage);
         }
     }
 
@@ -149,9 +150,9 @@ impl Reply {
         if scanner.is_complete {
             self.witness.set_stop_reason(scanner.stop_reason);
         }
-        match &mut self.tab {
+        match &mut self.reservation {
             Some(_) if scanner.is_counted => self.settle(scanner.usage),
-            Some(tab) => tab.progress(scanner.usage, bytes.len()),
+            Some(it) => it.tab.progress(scanner.usage, scanner.written),
             None => {}
         }
         match &mut self.bridge {
@@ -174,7 +175,7 @@ impl Reply {
         if !stream.scanner.has_output {
             self.settle_refused(&refusal);
         }
-        self.tab = None;
+        self.reservation = None;
         Some(refusal)
     }
 

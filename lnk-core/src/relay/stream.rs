@@ -23,6 +23,8 @@ pub struct Scanner {
     /// Where in `pending` the line that is being read begins.
     line_start: usize,
     pub has_output: bool,
+    /// The bytes of text, reasoning and tool calls so far.
+    pub written: u64,
     pub is_complete: bool,
     pub stop_reason: Option<StopReason>,
     pub usage: Usage,
@@ -38,6 +40,7 @@ impl Scanner {
             pending: BytesMut::new(),
             line_start: 0,
             has_output: false,
+            written: 0,
             is_complete: false,
             stop_reason: None,
             usage: Usage::default(),
@@ -102,10 +105,26 @@ impl Scanner {
             self.fault = ApiError::find(&event).map(Fault::Stated);
             self.is_complete |= data == b"[DONE]" || self.api.is_last(&event);
             self.has_output |= self.fault.is_none() && self.api.is_output(&event);
+            let deltas = [&event["delta"], &event["choices"][0]["delta"]];
+            self.written += deltas.into_iter().map(text_bytes).sum::<u64>();
             self.stop_reason = self.stop_reason.or(self.api.stop_reason(&event));
             self.is_counted |= self.api.read_usage(&event, &mut self.usage) && self.is_complete;
         }
         ends_event && self.fault.is_none()
+    }
+}
+
+/// The bytes that the model wrote in a delta.
+fn text_bytes(delta: &Value) -> u64 {
+    match delta {
+        Value::String(text) => text.len() as u64,
+        Value::Array(items) => items.iter().map(text_bytes).sum(),
+        Value::Object(fields) => fields
+            .iter()
+            .filter(|(key, _)| !matches!(key.as_str(), "type" | "role" | "signature"))
+            .map(|(_, field)| text_bytes(field))
+            .sum(),
+        _ => 0,
     }
 }
 

@@ -1,31 +1,28 @@
 //! The record of every model call, in SQLite.
 
-use std::io;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use jiff::civil::Date;
-use rusqlite::{Connection, Row, TransactionBehavior, params};
+use rusqlite::{Connection, OptionalExtension, Row, params};
 use serde::Serialize;
 
+use super::day::{Day, Now, Uptime};
 use super::{Usage, Usd};
 use crate::agent::Agent;
+use crate::journal::database::{Database, DatabaseError, OnDamage, Schema};
 
-const FORMAT: u32 = 1;
+static SCHEMA: Schema = Schema {
+    file: "spending.sqlite",
+    contents: "the agent's spending",
+    migrations: &[include_str!("schema.sql"), include_str!("schema-2.sql")],
+    on_damage: OnDamage::Refuse(
+        "without it Link cannot keep the budget: stop the agent, move the file away, and start the agent again, which counts today's spending from zero",
+    ),
+};
 const SUMS: &str = "count(*), sum(estimated), sum(input), sum(output), sum(cache_read), sum(cache_write), sum(nano_usd)";
 
-#[derive(Debug, thiserror::Error, miette::Diagnostic)]
-pub enum LedgerError {
-    #[error("the agent's record of spending has format {0}, which this lnk does not know")]
-    #[diagnostic(help("update lnk"))]
-    UnknownFormat(u32),
-    #[error("cannot use the agent's record of spending, .lnk/spending.sqlite")]
-    Sqlite(#[from] rusqlite::Error),
-    #[error(transparent)]
-    Io(#[from] io::Error),
-}
-
-type Result<T> = std::result::Result<T, LedgerError>;
+type Result<T> = std::result::Result<T, DatabaseError>;
 
 /// What counts against each cap.
 #[derive(Debug, Clone, Copy, Default)]
@@ -73,53 +70,72 @@ pub enum Grouping {
     Model,
 }
 
-pub struct Ledger(Connection);
+pub struct Ledger(Database);
 
 impl Ledger {
     pub fn open(agent: &Agent) -> Result<Self> {
-        fs_err::create_dir_all(agent.private())?;
-        let mut connection = Connection::open(agent.private().join("spending.sqlite"))?;
-        let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        match transaction.pragma_query_value(None, "user_version", |row| row.get(0))? {
-            0 => {
-                transaction.execute_batch(include_str!("schema.sql"))?;
-                transaction.pragma_update(None, "user_version", FORMAT)?;
+        Database::open(agent, &SCHEMA).map(Self)
+    }
+
+    /// The budget's day.
+    pub fn today(&self) -> Result<Day> {
+        self.0.run(|connection| Ok(days(connection)?.1))
+    }
+
+    /// The budget's day, whose end is from now on fixed.
+    pub fn open_day(&self) -> Result<Day> {
+        self.0.run(|connection| {
+            let (stored, day) = days(connection)?;
+            if stored.as_ref() != Some(&day) {
+                let uptime = day.ends_by_uptime.as_ref();
+                let (boot, seconds) = uptime.map(|it| (&it.boot, it.seconds)).unzip();
+                connection.execute(
+                    "REPLACE INTO current_day VALUES (1, ?, ?, ?, ?)",
+                    params![
+                        day.date.to_string(),
+                        day.ends.as_millisecond(),
+                        boot,
+                        seconds
+                    ],
+                )?;
             }
-            FORMAT => {}
-            unknown => return Err(LedgerError::UnknownFormat(unknown)),
-        }
-        transaction.commit()?;
-        connection.pragma_update(None, "journal_mode", "WAL")?;
-        Ok(Self(connection))
+            Ok(day)
+        })
     }
 
     /// Records a call before it is made, and returns its id.
-    pub fn begin(&mut self, day: Date, call: Label<'_>, at_worst: &Charge) -> Result<i64> {
-        let transaction = self.0.transaction()?;
+    pub fn begin(&self, day: Date, call: Label<'_>, at_worst: &Charge) -> Result<i64> {
         let sql = "INSERT INTO calls (at_ms, day, chat, model, unpriced) VALUES (?, ?, ?, ?, ?)";
         let now = Timestamp::now().as_millisecond();
-        let values = params![now, day.to_string(), call.chat, call.model, call.unpriced];
-        let id = transaction.prepare_cached(sql)?.insert(values)?;
-        charge(&transaction, id, at_worst)?;
-        transaction.commit()?;
-        Ok(id)
+        self.0.transact(|connection| {
+            let values = params![now, day.to_string(), call.chat, call.model, call.unpriced];
+            let id = connection.prepare_cached(sql)?.insert(values)?;
+            charge(connection, id, at_worst)?;
+            Ok(id)
+        })
     }
 
     pub fn correct(&self, id: i64, actual: &Charge) -> Result<()> {
-        charge(&self.0, id, actual)
+        self.0.run(|connection| charge(connection, id, actual))
     }
 
     pub fn spent(&self, day: Date) -> Result<Spent> {
         let sql = "SELECT sum(nano_usd), sum(unpriced_tokens) FROM days WHERE day = ?";
-        Ok(self
-            .0
-            .prepare_cached(sql)?
-            .query_row([day.to_string()], |row| {
-                Ok(Spent {
-                    usd: Usd(number(row, 0)?),
-                    unpriced_tokens: number(row, 1)?,
-                })
-            })?)
+        let mut sums = self.since(day, sql, |row| {
+            Ok(Spent {
+                usd: Usd(number(row, 0)?),
+                unpriced_tokens: number(row, 1)?,
+            })
+        })?;
+        Ok(sums.pop().unwrap_or_default())
+    }
+
+    /// How many calls have ended without a count on the day of the call `id`.
+    pub fn estimates_on_day_of(&self, id: i64) -> Result<u64> {
+        let sql = "SELECT count(*) FROM calls WHERE estimated AND latency_ms NOT NULL
+                   AND day = (SELECT day FROM calls WHERE id = ?)";
+        self.0
+            .run(|connection| connection.query_row(sql, [id], |row| number(row, 0)))
     }
 
     /// True the first time for each `subject`.
@@ -161,10 +177,42 @@ impl Ledger {
         sql: &str,
         read: impl FnMut(&Row<'_>) -> rusqlite::Result<T>,
     ) -> Result<Vec<T>> {
-        let mut statement = self.0.prepare(sql)?;
-        let rows = statement.query_map([day.to_string()], read)?;
-        Ok(rows.collect::<rusqlite::Result<_>>()?)
+        self.0.query(sql, [day.to_string().as_str()], read)
     }
+}
+
+/// The day that is on record, and the day that it is now.
+fn days(connection: &Connection) -> rusqlite::Result<(Option<Day>, Day)> {
+    let now = Now::read();
+    let date = |row: &Row<'_>| {
+        row.get::<_, String>("day")?
+            .parse::<Date>()
+            .map_err(bad_time)
+    };
+    let read = |row: &Row<'_>| {
+        let uptime = Option::zip(row.get("boot")?, row.get("ends_uptime")?);
+        Ok(Day {
+            date: date(row)?,
+            ends: Timestamp::from_millisecond(row.get("ends_ms")?).map_err(bad_time)?,
+            ends_by_uptime: uptime.map(|(boot, seconds)| Uptime { boot, seconds }),
+        })
+    };
+    let mut current = connection.prepare_cached("SELECT * FROM current_day")?;
+    let stored = current.query_row([], read).optional()?;
+    let day = if let Some(stored) = &stored {
+        stored.at(&now)
+    } else {
+        // The first format had no such record, and today's calls may be filed under another zone's date.
+        let midnight = now.time.start_of_day().map_err(bad_time)?.timestamp();
+        let sql = "SELECT day FROM calls WHERE at_ms >= ? ORDER BY id DESC";
+        let filed = connection.query_row(sql, [midnight.as_millisecond()], date);
+        Day::first(filed.optional()?.unwrap_or(now.time.date()), &now)
+    };
+    Ok((stored, day.map_err(bad_time)?))
+}
+
+fn bad_time(error: jiff::Error) -> rusqlite::Error {
+    rusqlite::Error::FromSqlConversionFailure(0, rusqlite::types::Type::Text, Box::new(error))
 }
 
 /// Whose call it is.
@@ -175,7 +223,7 @@ pub struct Label<'a> {
     pub unpriced: bool,
 }
 
-fn charge(connection: &Connection, id: i64, charge: &Charge) -> Result<()> {
+fn charge(connection: &Connection, id: i64, charge: &Charge) -> rusqlite::Result<()> {
     let sql = "UPDATE calls SET input = ?, output = ?, cache_read = ?, cache_write = ?,
                nano_usd = ?, estimated = ?, latency_ms = ? WHERE id = ?";
     let (usage, stored) = (&charge.usage, |n: u64| i64::try_from(n).unwrap_or(i64::MAX));

@@ -1,111 +1,61 @@
 //! Admitting a call only once the most that it can cost is set aside.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::{Notify, mpsc};
 use tokio::time::{Instant, timeout_at};
 
-use super::ledger::{Charge, Label, Ledger, LedgerError, Spent};
-use super::prices::Price;
-use super::{Budget, Usage, Usd, today};
+use super::day::Day;
+use super::demand::{Demand, Pace, Tariff, Unfinished};
+use super::ledger::{Charge, Label, Ledger, Spent};
+use super::{Budget, Usage, Usd};
 use crate::agent::{Agent, Settings};
-use crate::model::ModelName;
+use crate::journal::database::DatabaseError;
 use crate::report::Report;
 use crate::sync::Shared;
 
-/// An answer that must be shorter than this is not worth its prompt.
-const SHORTEST_ANSWER: u64 = 256;
 /// How long a call waits for running ones to give back what they do not use.
 const PATIENCE: Duration = Duration::from_secs(30);
-/// Reasoning is billed but not streamed, so an estimate goes by the time as well.
-const FAST_TOKENS_A_SECOND: u64 = 200;
-/// More than any model reads in one call.
-const LARGEST_WINDOW: u64 = 2_000_000;
+/// More broken calls in a day are charged the most that they can have cost, so that breaking calls
+/// off is no way past the cap.
+const TRUSTED_ESTIMATES: u64 = 10;
 
-#[derive(Clone, Copy)]
-pub enum Tariff {
-    Free,
-    Priced(&'static Price),
-    /// Capped by tokens instead.
-    Unknown,
-}
-
-impl Tariff {
-    pub fn of(model: &ModelName) -> Self {
-        match model {
-            ModelName::Echo | ModelName::Local(_) => Self::Free,
-            ModelName::Hosted { provider, id } => {
-                Price::of(*provider, id).map_or(Self::Unknown, Self::Priced)
-            }
-        }
-    }
-}
-
-/// The most that a call can use.
-pub struct Demand {
-    pub chat: String,
-    pub model: String,
-    pub tariff: Tariff,
-    /// `None` where the request does not show its size.
-    pub input: Option<u64>,
-    pub caches_for_an_hour: bool,
-    pub output: u64,
-    /// Whether the call can be told to write less.
-    pub flexible: bool,
-    /// A provider notices a hang-up only while it streams; otherwise it finishes, and bills it all.
-    pub streamed: bool,
-}
-
-impl Demand {
-    fn input(&self) -> u64 {
-        let window = match self.tariff {
-            Tariff::Priced(price) => price.window,
-            Tariff::Free | Tariff::Unknown => None,
-        };
-        self.input.or(window).unwrap_or(LARGEST_WINDOW)
-    }
-
-    fn least_output(&self) -> u64 {
-        if self.flexible {
-            self.output.min(SHORTEST_ANSWER)
-        } else {
-            self.output
-        }
-    }
-
-    /// The cost of the prompt, and of each token of the answer.
-    fn at_worst(&self) -> (Usd, Usd) {
-        match self.tariff {
-            Tariff::Priced(price) => price.at_worst(self.input(), self.caches_for_an_hour),
-            Tariff::Free | Tariff::Unknown => Default::default(),
-        }
-    }
-
-    fn cost(&self, output: u64) -> Usd {
-        let (prompt, each) = self.at_worst();
-        Usd(prompt.0 + each.0 * output)
-    }
-
-    /// The longest answer that the rest of the budget pays for, if that is worth having.
-    fn affordable(&self, budget: &Budget, spent: Spent) -> Option<u64> {
-        let dollars = budget.daily_usd.0.saturating_sub(spent.usd.0);
-        let tokens = budget.daily_tokens.saturating_sub(spent.unpriced_tokens);
-        let (prompt, each) = self.at_worst();
-        let output = match self.tariff {
-            Tariff::Free => self.output,
-            Tariff::Priced(_) => dollars.checked_sub(prompt.0)? / each.0.max(1),
-            Tariff::Unknown if dollars == 0 => return None,
-            Tariff::Unknown => tokens.checked_sub(self.input())?,
-        };
-        Some(output.min(self.output)).filter(|output| *output >= self.least_output())
-    }
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+enum OverBudget {
+    #[error(
+        "today's budget of {budget} does not cover another call: {spent} is spent, and the call needs {needed} set aside"
+    )]
+    #[diagnostic(help(
+        "raise it with /budget AMOUNT in a chat or `lnk agent config set budget.daily_usd AMOUNT`, or {remedy}"
+    ))]
+    Dollars {
+        budget: Usd,
+        spent: Usd,
+        needed: Usd,
+        remedy: String,
+    },
+    #[error(
+        "today's budget of {budget} tokens does not cover another call: {spent} are used, and Link knows no price for {model}"
+    )]
+    #[diagnostic(help(
+        "raise it with `lnk agent config set budget.daily_tokens NUMBER`, or {remedy}"
+    ))]
+    Tokens {
+        budget: u64,
+        spent: u64,
+        model: String,
+        remedy: String,
+    },
 }
 
 struct Books {
     ledger: Ledger,
     /// The part of the ledger that is only set aside, for calls that are running.
     held: Spent,
+    /// By model.
+    paces: HashMap<String, Pace>,
 }
 
 pub struct Meter {
@@ -126,6 +76,7 @@ impl Meter {
             books: Shared::new(Books {
                 ledger: Ledger::open(agent)?,
                 held: Spent::default(),
+                paces: HashMap::new(),
             }),
             settings: settings.clone(),
             settled: Notify::new(),
@@ -148,9 +99,10 @@ impl Meter {
         self.notices.send(text).ok();
     }
 
-    /// Tells the owner, unless they have been told of `subject`.
-    pub fn tell_once(&self, subject: &str, text: String) {
-        if self.is_news(subject) {
+    /// Tells the owner, unless they have been told of `subject` today.
+    pub fn tell_daily(&self, subject: &str, text: String) {
+        let today = self.books.lock().ledger.today().map(|day| day.date);
+        if self.is_news(&format!("{subject} {}", today.unwrap_or_default())) {
             self.tell(text);
         }
     }
@@ -161,7 +113,8 @@ impl Meter {
             let (a_call_settled, budget) = (self.settled.notified(), self.budget());
             {
                 let mut books = self.books.lock();
-                let spent = books.ledger.spent(today())?;
+                let day = books.ledger.open_day()?;
+                let spent = books.ledger.spent(day.date)?;
                 let certain = Spent {
                     usd: Usd(spent.usd.0.saturating_sub(books.held.usd.0)),
                     unpriced_tokens: (spent.unpriced_tokens)
@@ -170,10 +123,10 @@ impl Meter {
                 let now = demand.affordable(&budget, spent);
                 if now == demand.affordable(&budget, certain) || Instant::now() >= deadline {
                     if let Some(output) = now {
-                        return Ok(self.open_tab(&mut books, demand, output)?);
+                        return Ok(self.open_tab(&mut books, &day, Demand { output, ..demand })?);
                     }
                     drop(books);
-                    return Err(self.refuse(&demand, &budget, spent));
+                    return Err(self.refuse(&demand, &budget, &day, spent));
                 }
             }
             timeout_at(deadline, a_call_settled).await.ok();
@@ -183,11 +136,12 @@ impl Meter {
     fn open_tab(
         self: &Arc<Self>,
         books: &mut Books,
+        day: &Day,
         demand: Demand,
-        output: u64,
-    ) -> Result<Tab, LedgerError> {
+    ) -> Result<Tab, DatabaseError> {
+        let output = demand.output;
         let usage = Usage {
-            input: demand.input(),
+            input: demand.input.most,
             output,
             ..Usage::default()
         };
@@ -202,7 +156,7 @@ impl Meter {
             model: &demand.model,
             unpriced: matches!(demand.tariff, Tariff::Unknown),
         };
-        let id = books.ledger.begin(today(), label, &at_worst)?;
+        let id = books.ledger.begin(day.date, label, &at_worst)?;
         let held = Spent {
             usd: at_worst.cost,
             unpriced_tokens: u64::from(label.unpriced) * (usage.input + output),
@@ -212,34 +166,41 @@ impl Meter {
         Ok(Tab {
             meter: Arc::clone(self),
             began: Instant::now(),
-            seen: Usage::default(),
-            streamed_bytes: 0,
-            exact: false,
+            so_far: Unfinished::default(),
+            exact: None,
             id,
             demand,
-            output,
             held,
         })
     }
 
-    fn refuse(&self, demand: &Demand, budget: &Budget, spent: Spent) -> Report {
+    fn refuse(&self, demand: &Demand, budget: &Budget, day: &Day, spent: Spent) -> Report {
         let (dollars, tokens) = (budget.daily_usd, budget.daily_tokens);
-        let report = if matches!(demand.tariff, Tariff::Unknown) && spent.usd.0 < dollars.0 {
-            Report::new(format!(
-                "today's budget of {tokens} tokens does not cover another call: {} are used, and Link knows no price for {}",
-                spent.unpriced_tokens, demand.model
-            ))
-            .hint("raise it with `lnk agent config set budget.daily_tokens NUMBER`, or wait until midnight")
+        let remedy = if demand.affordable(budget, Spent::default()).is_some() {
+            format!("wait until {}", day.end())
+        } else if dollars.0 == 0 {
+            "choose a local model".into()
         } else {
-            Report::new(format!(
-                "today's budget of {dollars} does not cover another call: {} is spent, and the call needs {} set aside",
-                spent.usd,
-                demand.cost(demand.least_output())
-            ))
-            .hint("raise it with /budget AMOUNT in a chat or `lnk agent config set budget.daily_usd AMOUNT`, or wait until midnight")
+            "start afresh with /new: a whole day's budget does not cover a chat of this size".into()
         };
-        self.tell_once(
-            &format!("budget {} {} {tokens}", today(), dollars.0),
+        let error = if matches!(demand.tariff, Tariff::Unknown) && spent.usd.0 < dollars.0 {
+            OverBudget::Tokens {
+                budget: tokens,
+                spent: spent.unpriced_tokens,
+                model: demand.model.clone(),
+                remedy,
+            }
+        } else {
+            OverBudget::Dollars {
+                budget: dollars,
+                spent: spent.usd,
+                needed: demand.cost(demand.least_output()),
+                remedy,
+            }
+        };
+        let report = Report::from(error);
+        self.tell_daily(
+            &format!("budget {} {tokens}", dollars.0),
             format!("The agent has stopped calling its model: {report}"),
         );
         report
@@ -250,56 +211,43 @@ impl Meter {
 pub struct Tab {
     meter: Arc<Meter>,
     id: i64,
+    /// With the output that is paid for.
     demand: Demand,
-    /// The longest answer that is paid for.
-    pub output: u64,
     held: Spent,
     began: Instant,
-    seen: Usage,
-    streamed_bytes: u64,
-    exact: bool,
+    so_far: Unfinished,
+    exact: Option<Usage>,
 }
 
 impl Tab {
+    /// The longest answer that is paid for.
+    pub fn output(&self) -> u64 {
+        self.demand.output
+    }
+
     /// Notes how far the answer has come, in case it breaks off.
-    pub fn progress(&mut self, so_far: Usage, more_bytes: usize) {
-        self.seen = so_far;
-        self.streamed_bytes += more_bytes as u64;
+    pub fn progress(&mut self, seen: Usage, written: u64) {
+        self.so_far = Unfinished { seen, written };
     }
 
     /// Ends the call with the provider's own count.
     pub fn settle(mut self, usage: Usage) {
-        (self.seen, self.exact) = (usage, true);
-    }
-
-    /// Errs on the high side, so that broken calls are no way past the cap.
-    fn estimate(&self) -> Usage {
-        let by_time = (self.began.elapsed().as_secs() + 1) * FAST_TOKENS_A_SECOND;
-        let so_far = by_time.max(self.streamed_bytes / 4).min(self.output);
-        let output = if self.demand.streamed {
-            so_far
-        } else {
-            self.output
-        };
-        let input = match self.seen.read() {
-            0 => self.demand.input(),
-            _ => self.seen.input,
-        };
-        Usage {
-            input,
-            output: output.max(self.seen.output),
-            billed: None,
-            ..self.seen
-        }
+        self.exact = Some(usage);
     }
 }
 
 impl Drop for Tab {
     fn drop(&mut self) {
-        let usage = if self.exact {
-            self.seen
+        let (took, mut books) = (self.began.elapsed(), self.meter.books.lock());
+        let Books { ledger, paces, .. } = &mut *books;
+        let pace = paces.entry(self.demand.model.clone()).or_default();
+        let usage = if let Some(usage) = self.exact {
+            pace.note(usage.output, took);
+            usage
         } else {
-            self.estimate()
+            let earlier = ledger.estimates_on_day_of(self.id);
+            let is_trusted = earlier.is_ok_and(|count| count < TRUSTED_ESTIMATES);
+            self.so_far.estimate(&self.demand, took, *pace, is_trusted)
         };
         let cost = match self.demand.tariff {
             Tariff::Free => None,
@@ -309,10 +257,9 @@ impl Drop for Tab {
         let actual = Charge {
             usage,
             cost: cost.unwrap_or_default(),
-            estimated: !self.exact,
-            latency: Some(self.began.elapsed()),
+            estimated: self.exact.is_none(),
+            latency: Some(took),
         };
-        let mut books = self.meter.books.lock();
         if let Err(error) = books.ledger.correct(self.id, &actual) {
             tracing::error!("{}", link_plugin::describe(&error));
         }

@@ -1,5 +1,7 @@
 //! What model calls cost, and the budget that they cannot pass.
 
+mod day;
+mod demand;
 mod ledger;
 mod meter;
 mod money;
@@ -7,11 +9,11 @@ pub mod prices;
 
 use std::num::NonZeroU32;
 
-use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 
+pub use self::demand::{Demand, Input, Tariff};
 pub use self::ledger::{Entry, Grouping, Ledger, Total};
-pub use self::meter::{Demand, Meter, Tab, Tariff};
+pub use self::meter::{Meter, Tab};
 pub use self::money::Usd;
 use crate::agent::Agent;
 use crate::model::ModelName;
@@ -75,13 +77,6 @@ impl Usage {
     }
 }
 
-/// A budget's day is this machine's.
-pub fn today() -> Date {
-    jiff::Timestamp::now()
-        .to_zoned_datetime(jiff::tz::TimeZone::system())
-        .date()
-}
-
 /// The reply to the owner's `/budget [AMOUNT]`, which shows or sets the daily budget.
 pub fn budget_command(agent: &Agent, amount: &str) -> String {
     let reply = || {
@@ -95,7 +90,8 @@ pub fn budget_command(agent: &Agent, amount: &str) -> String {
             let file = agent.config_file();
             file.set("budget.daily_usd", &dollars.to_string())?;
         }
-        let (config, spent) = (agent.config()?, Ledger::open(agent)?.spent(today())?);
+        let (config, ledger) = (agent.config()?, Ledger::open(agent)?);
+        let spent = ledger.spent(ledger.today()?.date)?;
         let cap = config.budget.describe(config.model.as_ref());
         Ok(format!("The agent has spent {} today. {cap}", spent.usd))
     };

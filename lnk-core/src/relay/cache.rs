@@ -1,0 +1,95 @@
+//! Claude's prompt cache, which keeps a prompt only up to a marker.
+
+use serde_json::{Value, json};
+
+/// Anthropic refuses a request with more.
+const MAX_MARKERS: usize = 4;
+
+pub fn is_claude(request: &Value) -> bool {
+    request["model"]
+        .as_str()
+        .is_some_and(|id| id.contains("claude"))
+}
+
+pub fn lasts_an_hour(request: &Value) -> bool {
+    markers(request).iter().any(|marker| marker["ttl"] == "1h")
+}
+
+/// Adds the markers that a harness leaves out when it does not know that it speaks to Claude
+/// through Chat Completions: after the system prompt, and at the end of the conversation.
+pub fn mark(request: &mut Value) {
+    let used = markers(request).len();
+    if !is_claude(request) || request.get("cache_control").is_some() {
+        return;
+    }
+    let Some(Value::Array(messages)) = request.get_mut("messages") else {
+        return;
+    };
+    let is_system = |it: &&Value| it["role"] == "system" || it["role"] == "developer";
+    let opening = messages.iter().take_while(is_system).count();
+    let (system, conversation) = messages.split_at_mut(opening);
+    if conversation.iter().any(|it| !markers(it).is_empty()) {
+        return;
+    }
+    // The last message may be one that the harness writes anew for each call, so that nothing
+    // would ever read what was kept up to it.
+    let ends = conversation.iter_mut().rev().filter_map(last_text).take(2);
+    let system = system.last_mut().filter(|_| used == 0).and_then(last_text);
+    for part in ends.chain(system).take(MAX_MARKERS.saturating_sub(used)) {
+        part["cache_control"] = json!({"type": "ephemeral"});
+    }
+}
+
+/// A message's last text, as a part that can take a marker.
+fn last_text(message: &mut Value) -> Option<&mut Value> {
+    let content = message.get_mut("content")?;
+    if content.as_str().is_some_and(|text| !text.is_empty()) {
+        *content = json!([{"type": "text", "text": content.take()}]);
+    }
+    let mut parts = content.as_array_mut()?.iter_mut();
+    parts.rfind(|part| part["type"] == "text")
+}
+
+fn markers(value: &Value) -> Vec<&Value> {
+    match value {
+        Value::Array(items) => items.iter().flat_map(markers).collect(),
+        Value::Object(fields) => {
+            let inner = fields.values().flat_map(markers);
+            inner.chain(fields.get("cache_control")).collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn marked(has_marker: [bool; 4]) -> [bool; 4] {
+        let roles = ["system", "user", "user", "user"];
+        let messages = roles.into_iter().zip(has_marker).map(|(role, has_marker)| {
+            let mut part = json!({"type": "text", "text": "a"});
+            if has_marker {
+                part["cache_control"] = json!({"type": "ephemeral"});
+            }
+            json!({"role": role, "content": [part]})
+        });
+        let mut request =
+            json!({"model": "anthropic/claude", "messages": Value::from_iter(messages)});
+        mark(&mut request);
+        std::array::from_fn(|at| !markers(&request["messages"][at]).is_empty())
+    }
+
+    #[test]
+    fn the_conversation_is_marked_unless_the_harness_has_marked_it() {
+        assert_eq!(marked([false; 4]), [true, false, true, true]);
+        assert_eq!(
+            marked([true, false, false, false]),
+            [true, false, true, true]
+        );
+        assert_eq!(
+            marked([false, true, false, false]),
+            [false, true, false, false]
+        );
+    }
+}
