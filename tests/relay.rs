@@ -48,7 +48,7 @@ pub fn turn_of(world: &World, model: &str, bodies: &[Value]) -> crate::support::
         port=${LNK_MODEL_URL##*:}
         sed "s/TAG/$(tail -1 <<<"$PROMPT")/" bodies | while read -r body; do
             exec 3<>"/dev/tcp/127.0.0.1/${port%%/*}"
-            printf 'POST %s HTTP/1.1\r\nx-api-key: %s\r\nconnection: close\r\ncontent-length: %s\r\n\r\n%s' "$1" "$LNK_TOKEN" "${#body}" "$body" >&3
+            printf 'POST %s HTTP/1.1\r\nx-api-key: %s\r\nanthropic-version: 2023-06-01\r\nconnection: close\r\ncontent-length: %s\r\n\r\n%s' "$1" "$LNK_TOKEN" "${#body}" "$body" >&3
             cat <&3
         done >replies; echo ended"#;
     write(world.path("Home/calls"), script);
@@ -104,7 +104,7 @@ pub fn times_told(world: &World, text: &str) -> usize {
 pub fn call(world: &World, request: &str, token: &str, body: &Value) -> String {
     write(world.path("Home/body"), body.to_string());
     let script = format!(
-        r#"!sh port=${{LNK_MODEL_URL##*:}}; exec 3<>/dev/tcp/127.0.0.1/${{port%%/*}}; printf '%s HTTP/1.1\r\nx-api-key: %s\r\nconnection: close\r\ncontent-length: %s\r\n\r\n' '{request}' {token} $(wc -c <body) | cat - body >&3; cat <&3"#
+        r#"!sh port=${{LNK_MODEL_URL##*:}}; exec 3<>/dev/tcp/127.0.0.1/${{port%%/*}}; printf '%s HTTP/1.1\r\nx-api-key: %s\r\nanthropic-version: 2023-06-01\r\nconnection: close\r\ncontent-length: %s\r\n\r\n' '{request}' {token} $(wc -c <body) | cat - body >&3; cat <&3"#
     );
     world.send_to("raw", &script).ok()
 }

@@ -164,16 +164,16 @@ pub fn restrict(dialect: Dialect, request: &mut Value) {
         // With none, the project's own default applies, which may cost twice as much.
         fields.insert("service_tier".into(), "default".into());
     }
-    restrict_offered(dialect, request);
     let api = api::of(dialect);
     for key in [api.messages_key()].into_iter().chain(api.system_key()) {
         parts::each(request.get_mut(key), &mut |part| {
             restrict_part(dialect, part)
         });
     }
+    restrict_offered(dialect, request);
 }
 
-/// The request's own list of tools, and its choice among them.
+/// The request's own list of tools, and its choice among all that are left.
 fn restrict_offered(dialect: Dialect, request: &mut Value) {
     let searches = |request: &Value| {
         let mut tools = request["tools"].as_array().into_iter().flatten();

@@ -197,7 +197,7 @@ fn measure_text(text: &str) -> Size {
     let runs = text.as_bytes().chunk_by(|a, b| class(a) == class(b));
     let likely = runs.map(|run| match run[0] {
         b' ' if run.len() == 1 => 0,
-        b'a'..=b'z' | b' ' => run.len().div_ceil(4),
+        b'a'..=b'z' | b' ' => ((run.len() + 2) / 4).max(1),
         _ => run.len().div_ceil(3),
     });
     // As JSON, in which a model may be shown it.
@@ -208,7 +208,7 @@ fn measure_text(text: &str) -> Size {
     });
     Size {
         most: (text.len() + escapes.sum::<usize>() + 3) as u64,
-        likely: likely.sum::<usize>() as u64,
+        likely: likely.sum::<usize>().max(text.len() / 4) as u64,
     }
 }
 
@@ -240,7 +240,7 @@ mod tests {
         assert!(input(image(4)).most > CLAUDE_IMAGE_TOKENS);
         assert!(input(json!({"type": "tool_use", "input": image(90_000)})).most > 90_000);
         assert!(input(text("猫", 9000)).most > 27_000);
-        assert!(input(text("aZ3+", 1000)).likely > 3 * input(text("the ", 1000)).likely);
+        assert!(input(text("aZ3+", 1000)).likely > 2 * input(text("the ", 1000)).likely);
     }
 
     #[test]

@@ -51,6 +51,8 @@ pub struct Failure {
 pub enum Cause {
     /// What the request holds. The harness may put that right and call again.
     Content,
+    /// The same, where a shorter chat would put it right.
+    Overflow,
     /// The harness asked for another model, and may yet ask for the agent's.
     WrongModel,
     /// Anything else, after which the turn makes no more calls.
@@ -62,6 +64,7 @@ impl Failure {
         Self {
             report: upstream.report(refusal),
             cause: match refusal.kind {
+                Kind::Request if refusal.is_overflow() => Cause::Overflow,
                 Kind::Request => Cause::Content,
                 _ => Cause::Fatal,
             },

@@ -28,6 +28,9 @@ const MAX_QUESTIONS: usize = 8;
 const CANCEL_TIME: Duration = Duration::from_secs(5);
 /// A first turn loads much of a harness.
 const DRY_TURN_TIMEOUT: Span = Span(Duration::from_secs(300));
+const COMPACT: &str = "/compact";
+/// Not the message again: the turn may have run tools already.
+const GO_ON: &str = "[Link: the chat was too long for the model. Go on with the last message.]";
 
 /// What the harness has missed of the chat, given whether its session is blank.
 pub type Recap<'a> = dyn Fn(bool) -> Result<Option<String>, JournalError> + Sync + 'a;
@@ -101,15 +104,19 @@ impl Run {
         } else {
             relay::mark(ask.text, ask.tag)
         };
-        let reply = self.plugin.peer.call(&PromptRequest::new(
-            session.clone(),
-            recap
-                .into_iter()
-                .chain([text])
-                .map(Into::into)
-                .chain(ask.pictures)
-                .collect(),
-        ));
+        let parts = recap.into_iter().chain([text]).map(Into::into);
+        let prompt = PromptRequest::new(session.clone(), parts.chain(ask.pictures).collect());
+        let reply = self.plugin.peer.call(&prompt);
+        let reply = async {
+            let reply = reply.await?;
+            let overflowed = witness
+                .failure()
+                .is_some_and(|it| it.cause == Cause::Overflow);
+            if overflowed && !is_command && reply.stop_reason == schema::StopReason::EndTurn {
+                return self.compact(&session, ask.tag, reply).await;
+            }
+            Ok(reply)
+        };
         tokio::pin!(reply);
 
         let mut questions = FuturesUnordered::new();
@@ -161,6 +168,27 @@ impl Run {
         }
     }
 
+    /// Mends a turn that the harness gave up as too long. Codex would fail every later one too.
+    async fn compact(
+        &self,
+        session: &SessionId,
+        tag: TurnTag,
+        given_up: PromptResponse,
+    ) -> Result<PromptResponse, acp::Error> {
+        if !self.inbox.is_command(COMPACT) {
+            return Ok(given_up);
+        }
+        let prompt = |text: String| PromptRequest::new(session.clone(), vec![text.into()]);
+        let compacted = self.plugin.peer.call(&prompt(COMPACT.into())).await?;
+        if compacted.stop_reason != schema::StopReason::EndTurn {
+            return Ok(compacted);
+        }
+        self.plugin
+            .peer
+            .call(&prompt(relay::mark(GO_ON, tag)))
+            .await
+    }
+
     /// A prompt that the relay answers itself. Returns what the model would have been told.
     pub async fn dry_turn(&self) -> Result<Captured, Report> {
         let _only = self.dry_turn.lock().await;
@@ -207,7 +235,7 @@ impl Run {
         }
         if let Some(failure) = witness.failure() {
             return Outcome {
-                stop_reason: (failure.cause == Cause::Content)
+                stop_reason: matches!(failure.cause, Cause::Content | Cause::Overflow)
                     .then_some(StopReason::InvalidRequest),
                 ..Outcome::failed(failure.report)
             };
