@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use nix::sys::signal::Signal;
 use nix::sys::stat::Mode;
@@ -92,13 +93,14 @@ fn a_delete_that_is_killed_while_it_removes_is_finished() {
     world.lnk("agent create main --harness fake").ok();
 }
 
-#[test]
-fn a_note_that_is_added_during_a_delete_is_refused_and_leaves_no_husk() {
-    let world = World::fake();
-    let path = world.path(".lnk/memory.lock");
+const MEMORY_LOCK: &str = ".lnk/memory.lock";
+
+/// Takes the agent's memory, and returns once the command that `start` begins is waiting for it.
+fn held_up<T>(world: &World, start: impl FnOnce() -> T) -> (T, File) {
+    let path = world.path(MEMORY_LOCK);
     let lock = File::create(&path).unwrap();
     lock.lock().unwrap();
-    let add = world.lnk("agent memory add late").spawn();
+    let command = start();
     eventually("it waits for its turn", || {
         world.processes().iter().any(|(pid, _)| {
             let open = fs::read_dir(format!("/proc/{pid}/fd"))
@@ -108,8 +110,30 @@ fn a_note_that_is_added_during_a_delete_is_refused_and_leaves_no_husk() {
                 .any(|file| fs::read_link(file.path()).is_ok_and(|it| it == path))
         })
     });
+    (command, lock)
+}
+
+#[test]
+fn a_folder_that_is_written_in_during_a_delete_is_saved_too() {
+    let world = World::fake();
+    let (delete, lock) = held_up(&world, || world.lnk("agent delete --yes").spawn());
+    let (late, held) = (world.path("Home/late.md"), SystemTime::now());
+    eventually("the file system's clock has moved on", || {
+        write(&late, "A late thought");
+        late.metadata().unwrap().modified().unwrap() > held
+    });
+    drop(lock);
+    delete.ok();
+    let saved = files_holding(&world.home().join("Link/Saved"), "A late thought");
+    assert_eq!(saved.len(), 1);
+}
+
+#[test]
+fn a_note_that_is_added_during_a_delete_is_refused_and_leaves_no_husk() {
+    let world = World::fake();
+    let (add, lock) = held_up(&world, || world.lnk("agent memory add late").spawn());
     // The delete takes a lock of its own, and so goes first.
-    fs::remove_file(&path).unwrap();
+    fs::remove_file(world.path(MEMORY_LOCK)).unwrap();
     world.lnk("agent delete --yes").ok();
     drop(lock);
     assert_has(&add.fails(), "has been deleted");

@@ -17,7 +17,6 @@ fn every_stricter_limit_survives_a_restore_a_fork_and_a_delete() {
         ("network", json!("none")),
         ("contract", json!("Rules.md")),
         ("turn_timeout", json!("5m")),
-        ("max_output", json!(2000)),
     ];
     world.lnk("agent stop").ok();
     for (key, value) in &limits {

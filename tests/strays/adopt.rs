@@ -116,13 +116,14 @@ fn what_skills_share_comes_with_them_from_a_workspace_or_a_harness() {
     ];
     let run = |world: &World| world.exec("bash ../Skills/notes/run").ok();
 
-    let world = World::empty();
+    let world = World::fake();
     put(&world.home().join("work"), &files);
-    let made = world.lnk("agent create main --harness fake --model echo --from work");
-    let made = made.ok();
-    assert_has(&made, "1 skill.");
-    assert_has(&made, "loose.py lies in no skill's folder");
+    let said = world
+        .lnk("agent harness adopt work --harness openclaw")
+        .ok();
     assert_eq!(run(&world), "the store");
+    assert_has(&said, "1 skill.");
+    assert_has(&said, "loose.py lies in no skill's folder");
 
     let world = World::started();
     put(&world.harness_path(""), &files);

@@ -1,6 +1,7 @@
 //! Deleting an agent. What its archive does not hold is moved to `Saved/`.
 
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use fs_err as fs;
@@ -8,6 +9,7 @@ use fs_err as fs;
 use super::export::{ExportError, Exporter};
 use super::pack::Exported;
 use crate::agent::scratch::Scratch;
+use crate::agent::untrusted::{self, Node};
 use crate::agent::{Agent, saved};
 use crate::confine::Confiner;
 use crate::keys::{KeyError, Keys};
@@ -50,6 +52,8 @@ pub async fn archive_and_delete(
     agent: &Agent,
 ) -> Result<Archived, DeleteError> {
     let _lock = Lock::take(agent).await?.ok_or(DeleteError::Restarted)?;
+    // By the file system's own clock.
+    let began = change_time(&tempfile::tempfile_in(agent.folder())?.metadata()?);
     let time = jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S");
     let archive = unused(
         &saved::archives(layout),
@@ -65,6 +69,8 @@ pub async fn archive_and_delete(
     let (exported, _exporter) = export.await.map_err(not_archived)?;
 
     let mut disposable = Vec::from_iter(exported.whole().map(PathBuf::from));
+    // `exec` or an editor may have written there after the archive was made.
+    disposable.retain(|name| !has_changed(&agent.folder().join(name), began));
     disposable.extend(caches(agent)?);
     Keys::of(layout, agent).forget_own()?;
     let saved = saved::set_aside(layout, agent.folder(), agent.name().as_str(), &disposable)?;
@@ -93,6 +99,27 @@ fn not_archived(source: ExportError) -> DeleteError {
     let hint = miette::Diagnostic::help(&source)
         .map_or_else(|| otherwise.into(), |own| format!("{own}; {otherwise}"));
     DeleteError::NotArchived { source, hint }
+}
+
+fn change_time(file: &std::fs::Metadata) -> (i64, i64) {
+    (file.ctime(), file.ctime_nsec())
+}
+
+/// Whether a file at or beneath `path` has changed, or may have, since that time.
+fn has_changed(path: &Path, since: (i64, i64)) -> bool {
+    let is_newer = |file: io::Result<_>| file.map_or(true, |file| change_time(&file) > since);
+    if !path.is_dir() {
+        return is_newer(path.metadata());
+    }
+    let mut changed = false;
+    let walked = untrusted::walk(path, &mut |_, node| {
+        changed |= match node {
+            Node::File(file) => is_newer(file.metadata()),
+            other => matches!(other, Node::Unreadable),
+        };
+        Ok(!changed)
+    });
+    changed || walked.is_err()
 }
 
 /// An agent may be deleted, restored and deleted again within a second.
