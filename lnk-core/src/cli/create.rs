@@ -8,7 +8,6 @@ use super::console::Console;
 use super::{Invocation, Outcome, adopt, export, model};
 use crate::agent::{Agent, Name};
 use crate::confine::Confiner;
-use crate::keys::Keys;
 use crate::model::ModelName;
 use crate::plugin::Harness;
 use crate::portable::{self, Consent, Restore, Staged};
@@ -59,14 +58,8 @@ pub async fn run(call: &Invocation, args: Args) -> Outcome {
         Some(folder) => Some(adopt::read(call, &confiner, &offered, folder).await?),
         None => None,
     };
-    let keys = Keys::of(&call.layout, &agent);
-    let model = args
-        .model
-        .or(model)
-        .map_or_else(|| model::by_keys(&keys), |model| Ok(Some(model)))?;
-    if let Some(model) = &model {
-        model::adopt_key(&keys, model)?;
-    }
+    let selection = model::for_new_agent(call, &agent, args.model, model).await?;
+    let model = selection.as_ref().map(|it| it.model.clone());
     // A folder that the user has prepared is filled where it lies.
     if contents.is_some() && !agent.folder().exists() {
         staged = Some(Staged::new(&call.layout, &agent)?);
@@ -89,6 +82,7 @@ pub async fn run(call: &Invocation, args: Args) -> Outcome {
             remains.display()
         ));
     }
+    model::equip(call, &agent, selection.as_ref())?;
     let (adopted, report) = contents
         .map(|contents| adopt::describe(&agent, &contents, &remarks))
         .unwrap_or_default();

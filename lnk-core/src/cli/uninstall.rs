@@ -5,8 +5,8 @@ use serde_json::json;
 
 use super::{Invocation, Outcome, service};
 use crate::agent::{Agent, saved};
-use crate::keys::Keys;
 use crate::report::Report;
+use crate::secrets::SecretStore;
 use crate::update;
 
 pub async fn run(call: &Invocation) -> Outcome {
@@ -21,7 +21,7 @@ pub async fn run(call: &Invocation) -> Outcome {
     for agent in &agents {
         service::remove(call, agent).await?;
     }
-    let others = Keys::forget_all(layout, &agents)?;
+    let others = SecretStore::forget_all(layout, &agents)?;
     update::clear_store(layout)
         .and_then(|()| files::remove(&layout.plugins()))
         .and_then(|()| files::remove(&layout.manifests()))

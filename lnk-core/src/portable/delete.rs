@@ -12,9 +12,9 @@ use crate::agent::scratch::Scratch;
 use crate::agent::untrusted::{self, Node};
 use crate::agent::{Agent, saved};
 use crate::confine::Confiner;
-use crate::keys::{KeyError, Keys};
 use crate::layout::Layout;
 use crate::memory::Memory;
+use crate::secrets::{SecretError, SecretStore};
 use crate::supervisor::Lock;
 use crate::switch::checkpoint;
 use crate::update;
@@ -31,7 +31,7 @@ pub enum DeleteError {
     },
     #[error(transparent)]
     #[diagnostic(transparent)]
-    Keys(#[from] KeyError),
+    Secrets(#[from] SecretError),
     #[error(transparent)]
     Io(#[from] io::Error),
 }
@@ -72,7 +72,7 @@ pub async fn archive_and_delete(
     // `exec` or an editor may have written there after the archive was made.
     disposable.retain(|name| !has_changed(&agent.folder().join(name), began));
     disposable.extend(caches(agent)?);
-    Keys::of(layout, agent).forget_own()?;
+    SecretStore::of(layout, agent)?.clear()?;
     let saved = saved::set_aside(layout, agent.folder(), agent.name().as_str(), &disposable)?;
     Ok(Archived {
         archive,
@@ -86,7 +86,7 @@ pub async fn destroy(layout: &Layout, agent: &Agent) -> Result<(), DeleteError> 
     let _lock = Lock::take(agent).await?.ok_or(DeleteError::Restarted)?;
     // Waits for a command that is writing. An agent too broken for that is still deleted.
     let _memory = Memory::open(agent).await.ok();
-    Keys::of(layout, agent).forget_own()?;
+    SecretStore::of(layout, agent)?.clear()?;
     // Renamed first, so that a kill leaves no half of an agent.
     let trash = Scratch::new_in(&layout.agents())?;
     fs::rename(agent.folder(), trash.path().join("agent"))?;
