@@ -62,7 +62,7 @@ fn briefly() {
         chats: 10,
         answers: 60,
         rounds: 1,
-        turn_timeout: "2s",
+        turn_timeout: "6s",
     });
 }
 

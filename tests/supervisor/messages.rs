@@ -59,6 +59,24 @@ fn a_long_text_counts_as_many_messages_and_the_agents_own_schedules_then_wait() 
 }
 
 #[test]
+fn questions_that_go_on_after_one_was_ignored_are_held_to_the_limit_too() {
+    let mut world = World::fake();
+    let phone = Phone::connected(Service::Telegram, &mut world);
+    world.lnk("agent start").ok();
+    world
+        .send("!sh for n in $(seq 30); do link send $n; done")
+        .ok();
+    assert_eq!([(); 30].map(|()| phone.next().text)[29], "30");
+    world.lnk("agent config set turn_timeout 3s").ok();
+    assert_has(&phone.ask("!ask the first thing").text, "first thing");
+    assert_has(&phone.next().text, "No answer came in time");
+    assert_eq!(phone.next().text, "chose reject once");
+
+    assert_has(&phone.ask("!ask the second thing").text, LIMIT);
+    assert_eq!(phone.next().text, "chose reject once");
+}
+
+#[test]
 fn yes_answers_the_question_after_one_that_timed_out() {
     let mut world = World::fake();
     let phone = Phone::connected(Service::Telegram, &mut world);

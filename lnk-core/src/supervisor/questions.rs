@@ -29,6 +29,8 @@ pub struct Questions(HashMap<ChatKey, Series>);
 struct Series {
     last_number: usize,
     open: Vec<Open>,
+    /// Whether one has gone unanswered since the owner last answered.
+    was_ignored: bool,
 }
 
 struct Open {
@@ -70,7 +72,8 @@ impl Questions {
 
     /// Takes `text` as the answer to one of the chat's questions, if it is one.
     pub fn answer(&mut self, chat: &ChatKey, text: &str) -> Option<Answer> {
-        let open = self.0.get_mut(chat)?.still_open();
+        let series = self.0.get_mut(chat)?;
+        let open = series.still_open();
         let text = text.trim().trim_end_matches(['.', '!']);
         let number = text.parse::<usize>().ok();
         let (index, choice) = open.iter().enumerate().find_map(|(index, question)| {
@@ -83,10 +86,15 @@ impl Questions {
             return Some(Answer::Ambiguous);
         }
         open.remove(index).answer.send(choice).ok();
-        if open.is_empty() {
+        series.was_ignored = false;
+        if series.open.is_empty() {
             self.0.remove(chat);
         }
         Some(Answer::Chosen(choice))
+    }
+
+    fn are_ignored_in(&self, chat: &ChatKey) -> bool {
+        self.0.get(chat).is_some_and(|series| series.was_ignored)
     }
 
     /// Gives up on the chat's oldest open question.
@@ -100,7 +108,9 @@ impl Questions {
 
 impl Series {
     fn still_open(&mut self) -> &mut Vec<Open> {
+        let before = self.open.len();
         self.open.retain(|question| !question.answer.is_closed());
+        self.was_ignored |= self.open.len() < before;
         &mut self.open
     }
 }
@@ -112,7 +122,15 @@ impl Supervisor {
         let (choices, answered) = self.questions.lock().open(chat, question.choices);
         let (text, is_phone) = (question.text, Service::of(chat).is_some());
         if is_phone {
-            self.say(chat, &Choice::ask(&text, &choices), &[]).ok()?;
+            let text = Choice::ask(&text, &choices);
+            // Else a harness could ring the phone for as long as it keeps its turn alive.
+            let is_unasked = self.questions.lock().are_ignored_in(chat);
+            let say = if is_unasked {
+                Self::say_unasked
+            } else {
+                Self::say
+            };
+            say(self, chat, &text, &[]).ok()?;
         } else if !self.tell_waiter(chat, Progress::Question { text, choices }) {
             return None;
         }

@@ -1,5 +1,5 @@
-//! The one limit on what the agent sends unasked: by `link send`, after its turn has ended, or
-//! from a schedule of its own.
+//! The one limit on what the agent sends unasked: by `link send`, after its turn has ended,
+//! from a schedule of its own, or as questions that nobody answers.
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
