@@ -1,5 +1,7 @@
 //! What the owner grants beyond the defaults: hosts and folders.
 
+use std::io::{Read, Write};
+use std::net::TcpListener;
 use std::os::unix::fs::symlink;
 
 use crate::phone::fakes::{Note, Phone, Place, Service};
@@ -116,6 +118,42 @@ fn closing_a_network_that_was_opened_without_a_restart_ends_the_harness() {
     // Only that ends the connections that it has opened since.
     world.lnk("agent config set network none").ok();
     assert_ne!(world.fakes(), before);
+}
+
+#[test]
+fn public_hosts_pass_through_the_users_own_socks_proxy() {
+    let world = World::fake();
+    for scheme in ["socks5", "socks5h"] {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let url = format!("{scheme}://me:pw@{}", listener.local_addr().unwrap());
+        // RFC 1928 and 1929: a greeting, a password, and the address to connect to.
+        let script: [(&[u8], &[u8]); 3] = [
+            (&[5, 1, 2], &[5, 2]),
+            (b"\x01\x02me\x02pw", &[1, 0]),
+            (
+                &[5, 1, 0, 1, 203, 0, 113, 1, 0, 80],
+                &[5, 0, 0, 1, 0, 0, 0, 0, 0, 0],
+            ),
+        ];
+        let proxy = std::thread::spawn(move || {
+            let (mut stream, _) = listener.accept().unwrap();
+            let far_end: (&[u8], &[u8]) = (
+                b"GET /a ",
+                b"HTTP/1.1 200 OK\r\ncontent-length: 8\r\n\r\nfar end\n",
+            );
+            for (expected, reply) in script.into_iter().chain([far_end]) {
+                let mut heard = vec![0; expected.len()];
+                stream.read_exact(&mut heard).unwrap();
+                assert_eq!(heard, expected);
+                stream.write_all(reply).unwrap();
+            }
+            stream.read_to_end(&mut Vec::new()).ok();
+        });
+        // An address reserved for documentation, which only the test's own proxy is asked for.
+        let get = world.exec(&ask_proxy("GET http://203.0.113.1/a"));
+        assert_has(&get.env("ALL_PROXY", url).ok(), "far end");
+        proxy.join().unwrap();
+    }
 }
 
 #[test]

@@ -6,15 +6,19 @@ use std::time::Duration;
 
 use futures::future::select_ok;
 use hyper::Uri;
+use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::client::legacy::connect::proxy::SocksV5;
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use tokio::net::{TcpStream, lookup_host};
 use tokio::time::{sleep, timeout};
+use tower_service::Service;
 use url::Host;
 
 use super::address;
 use super::rules::{Leave, Rules};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
+const SOCKS_PORT: u16 = 1080;
 /// How long one address has to answer before the next is tried beside it.
 const HEAD_START: Duration = Duration::from_millis(250);
 
@@ -36,8 +40,10 @@ pub enum DialError {
     OwnerRefused,
     #[error("that is not an address")]
     BadTarget,
-    #[error("only an http:// upstream proxy is supported")]
+    #[error("an upstream proxy must be http://, socks5:// or socks5h://")]
     UnsupportedProxy,
+    #[error("the upstream SOCKS proxy failed")]
+    Socks(#[source] Box<dyn std::error::Error + Send + Sync>),
     #[error("the upstream proxy answered {0}")]
     ProxyRefused(hyper::StatusCode),
     #[error(transparent)]
@@ -131,7 +137,7 @@ impl Dialer {
         }
     }
 
-    /// Connects to the target, or to the user's own proxy, which is then returned too.
+    /// Connects to the target, or to the user's own HTTP proxy, which is then returned too.
     pub async fn dial(&self, target: &Target) -> Result<(TcpStream, Option<Intercept>), DialError> {
         if let Leave::Local(granted) = self.rules.check(target).await? {
             return Ok((connect(granted.addresses().await?).await?, None));
@@ -146,14 +152,24 @@ impl Dialer {
         {
             return Err(DialError::NotPublic);
         }
-        match self.upstream_for(target) {
-            None => Ok((connect(addresses?).await?, None)),
-            // Behind such a proxy, outside names often do not resolve here at all.
-            Some(proxy) if proxy.uri().scheme_str() == Some("http") => Ok((
-                connect(Target::of(proxy.uri())?.addresses().await?).await?,
-                Some(proxy),
-            )),
-            Some(_) => Err(DialError::UnsupportedProxy),
+        let Some(proxy) = self.upstream_for(target) else {
+            return Ok((connect(addresses?).await?, None));
+        };
+        // Behind a proxy, outside names often do not resolve here at all.
+        match proxy.uri().scheme_str() {
+            Some("http") => {
+                let addresses = Target::of(proxy.uri())?.addresses().await?;
+                Ok((connect(addresses).await?, Some(proxy)))
+            }
+            Some("socks5h") => Ok((connect_by_socks(&proxy, target).await?, None)),
+            // Without the `h`, names are looked up on this side.
+            Some("socks5") => {
+                let addresses = addresses?;
+                let address = addresses.iter().min_by_key(|address| address.is_ipv6());
+                let address = address.ok_or(DialError::BadTarget)?;
+                Ok((connect_by_socks(&proxy, address).await?, None))
+            }
+            _ => Err(DialError::UnsupportedProxy),
         }
     }
 
@@ -184,6 +200,27 @@ async fn connect(addresses: Vec<SocketAddr>) -> io::Result<TcpStream> {
     let (stream, _) = timeout(CONNECT_TIMEOUT, select_ok(attempts)).await??;
     stream.set_nodelay(true)?;
     Ok(stream)
+}
+
+async fn connect_by_socks(
+    proxy: &Intercept,
+    target: impl std::fmt::Display,
+) -> Result<TcpStream, DialError> {
+    let uri = |text: String| text.parse::<Uri>().map_err(|_| DialError::BadTarget);
+    let (host, port) = (proxy.uri().host(), proxy.uri().port_u16());
+    let (host, port) = (host.unwrap_or_default(), port.unwrap_or(SOCKS_PORT));
+    let mut connector = HttpConnector::new();
+    connector.set_nodelay(true);
+    let mut socks = SocksV5::new(uri(format!("http://{host}:{port}"))?, connector);
+    if let Some((user, password)) = proxy.raw_auth() {
+        socks = socks.with_auth(user.into(), password.into());
+    }
+    let connecting = socks.call(uri(format!("http://{target}"))?);
+    let connected = timeout(CONNECT_TIMEOUT, connecting).await;
+    let stream = connected.map_err(io::Error::from)?;
+    Ok(stream
+        .map_err(|error| DialError::Socks(error.into()))?
+        .into_inner())
 }
 
 #[cfg(test)]
