@@ -10,8 +10,9 @@ use super::traffic::{Kind, Mark, Sent, chat_key};
 use super::weather::Weather;
 use crate::support::{World, assert_has, assert_lacks, eventually, files_in, read};
 
-/// How often the relay tries a provider that fails before it has begun to answer.
-const TRIES: usize = 3;
+/// How often the relay tries a provider that is busy, and one that breaks off before it has answered.
+const BUSY_TRIES: usize = 11;
+const RESET_TRIES: usize = 2;
 
 /// Every message was refused, answered or reported, and none ran twice.
 pub fn messages(world: &World, plan: &Plan, sent: &[Sent], weather: &Weather) {
@@ -45,7 +46,8 @@ pub fn messages(world: &World, plan: &Plan, sent: &[Sent], weather: &Weather) {
             Err(error) => assert_has(error, "error: "),
         }
         let most = match mark.kind {
-            Kind::Overloaded | Kind::Reset => TRIES,
+            Kind::Overloaded => BUSY_TRIES,
+            Kind::Reset => RESET_TRIES,
             _ => 1,
         };
         assert!(

@@ -78,7 +78,7 @@ async fn intercept(State(weather): State<Weather>, request: Request, next: Next)
     let refuse = |status: StatusCode| {
         let error =
             json!({"type": "error", "error": {"type": "api_error", "message": "Bad weather"}});
-        (status, axum::Json(error)).into_response()
+        (status, axum::Json(error))
     };
     let stream = |body| Response::from_parts(parts, body);
     let mut response = match mark.map(|mark| mark.kind) {
@@ -88,8 +88,12 @@ async fn intercept(State(weather): State<Weather>, request: Request, next: Next)
             tokio::task::yield_now().await;
             Err(io::ErrorKind::ConnectionReset.into())
         })))),
-        Some(Kind::Overloaded) => refuse(StatusCode::SERVICE_UNAVAILABLE),
-        Some(Kind::Refused) => refuse(StatusCode::PAYMENT_REQUIRED),
+        Some(Kind::Overloaded) => {
+            // Left to itself, the relay would wait for minutes.
+            let at_once = [(header::RETRY_AFTER, "0")];
+            (at_once, refuse(StatusCode::SERVICE_UNAVAILABLE)).into_response()
+        }
+        Some(Kind::Refused) => refuse(StatusCode::PAYMENT_REQUIRED).into_response(),
         _ => stream(answer.into()),
     };
     // So that the relay's pool of idle connections is not taken for a leak.
