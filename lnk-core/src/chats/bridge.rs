@@ -208,7 +208,7 @@ impl Bridge {
         before: Option<Link>,
         hear: &Hear,
     ) -> Result<Link, Report> {
-        let vault = Vault::of(&self.layout, &self.agent, service);
+        let vault = Vault::open(&self.layout, &self.agent, service)?;
         let credential = vault.credential()?.ok_or_else(|| {
             Report::new("it has no token").hint(format!("run `lnk agent connect {service}`"))
         })?;

@@ -27,7 +27,7 @@ pub struct Pairing(PathBuf);
 
 impl Pairing {
     pub fn of(vault: &Vault) -> Self {
-        Self(vault.0.join("pairing.json"))
+        Self(vault.folder().join("pairing.json"))
     }
 
     /// Makes a code, in place of any earlier one.

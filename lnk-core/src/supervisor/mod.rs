@@ -45,7 +45,6 @@ use tokio_util::task::TaskTracker;
 
 use self::keeper::{Answer, Keeper, Order};
 pub use self::lock::Lock;
-pub use self::plan::check_dialect;
 use self::questions::Questions;
 pub use self::queue::{MAX_MESSAGE_BYTES, MessageError};
 use self::recovery::FailureStreaks;

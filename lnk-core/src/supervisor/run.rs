@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::{Instant, SystemTime};
+use std::time::Instant;
 
 use link_plugin::acp::schema::SessionId;
 use link_plugin::setup::{Configure, Opened, Thread};
@@ -35,8 +35,6 @@ pub struct Run {
     pub witnesses: Witnesses,
     /// Dry turns share one thread, so they take turns.
     pub dry_turn: tokio::sync::Mutex<()>,
-    /// The user's last edit that the harness has been given.
-    pub delivered_edit: Shared<Option<SystemTime>>,
     /// The revision of the agent's and the harness's files when they were last made to agree.
     pub synced: Shared<Option<String>>,
     pub last_active: Shared<Instant>,
@@ -105,7 +103,6 @@ impl Run {
             settings: supervisor.settings.clone(),
             revocation: Revocation::new(plan.config.clone()),
             dry_turn: tokio::sync::Mutex::default(),
-            delivered_edit: Shared::default(),
             synced: Shared::default(),
             sessions: Shared::default(),
             plan,
