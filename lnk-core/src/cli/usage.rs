@@ -47,7 +47,7 @@ pub fn run(call: &Invocation, args: &Args) -> Outcome {
     let summary = format!(
         "The agent has spent {} since {since}. {}\nPrices are those of {}.{}",
         total.usd,
-        config.budget.describe(config.model.as_ref()),
+        config.budget.describe_for(&agent, config.model.as_ref()),
         prices::date(),
         if total.estimated > 0 {
             " A ~ marks an estimate."

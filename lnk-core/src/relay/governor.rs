@@ -61,7 +61,7 @@ pub struct Governor {
 impl Governor {
     pub fn new(agent: &Agent, settings: &Settings, meter: &Arc<Meter>, model: ModelName) -> Self {
         Self {
-            tariff: Tariff::of(&model),
+            tariff: Tariff::of(agent, &model),
             settings: settings.clone(),
             counts: Arc::default(),
             background: Shared::new((Instant::now(), 0)),

@@ -106,18 +106,6 @@ impl Upstream {
         Ok(Self { source, client })
     }
 
-    /// Makes a free request that only a good key may make.
-    pub async fn check_key(&self, endpoint: &str) -> Result<(), Report> {
-        let request = self.client.get(self.url(endpoint));
-        let request = request
-            .header("anthropic-version", "2023-06-01")
-            .timeout(Duration::from_secs(30));
-        self.send(request)
-            .await
-            .map(drop)
-            .map_err(|refusal| self.report(&refusal))
-    }
-
     pub async fn post(
         &self,
         endpoint: &str,

@@ -5,7 +5,9 @@ use std::time::Duration;
 use super::ledger::Spent;
 use super::prices::Price;
 use super::{Budget, Usage, Usd};
+use crate::agent::Agent;
 use crate::model::ModelName;
+use crate::model_info::Billing;
 
 /// An answer that must be shorter than this is not worth its prompt.
 const SHORTEST_ANSWER: u64 = 256;
@@ -19,7 +21,15 @@ pub enum Tariff {
 }
 
 impl Tariff {
-    pub fn of(model: &ModelName) -> Self {
+    pub fn of(agent: &Agent, model: &ModelName) -> Self {
+        match Billing::of(agent, model) {
+            Billing::Free => Self::Free,
+            Billing::ByName => Self::by_name(model),
+            Billing::Unpriced => Self::Unknown,
+        }
+    }
+
+    pub(super) fn by_name(model: &ModelName) -> Self {
         match model {
             ModelName::Echo | ModelName::Local(_) => Self::Free,
             ModelName::Hosted { provider, id } => {

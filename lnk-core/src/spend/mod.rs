@@ -42,9 +42,18 @@ impl Default for Budget {
 
 impl Budget {
     /// One sentence on the cap that holds for `model`.
+    pub fn describe_for(&self, agent: &Agent, model: Option<&ModelName>) -> String {
+        self.describe_under(model.map_or(Tariff::Free, |model| Tariff::of(agent, model)))
+    }
+
+    /// The same, going by the model's name alone.
     pub fn describe(&self, model: Option<&ModelName>) -> String {
+        self.describe_under(model.map_or(Tariff::Free, Tariff::by_name))
+    }
+
+    fn describe_under(&self, tariff: Tariff) -> String {
         let (dollars, tokens) = (self.daily_usd, self.daily_tokens);
-        match model.map_or(Tariff::Free, Tariff::of) {
+        match tariff {
             Tariff::Priced(_) => format!("Its budget is {dollars} a day (budget.daily_usd)."),
             Tariff::Free => {
                 format!("Its budget for hosted models is {dollars} a day (budget.daily_usd).")
@@ -92,7 +101,7 @@ pub fn budget_command(agent: &Agent, amount: &str) -> String {
         }
         let (config, ledger) = (agent.config()?, Ledger::open(agent)?);
         let spent = ledger.spent(ledger.today()?.date)?;
-        let cap = config.budget.describe(config.model.as_ref());
+        let cap = config.budget.describe_for(agent, config.model.as_ref());
         Ok(format!("The agent has spent {} today. {cap}", spent.usd))
     };
     reply().unwrap_or_else(|report: Report| report.to_string())

@@ -1,5 +1,8 @@
 //! One prompt, from sending it to knowing what came of it.
 
+mod answer;
+mod outcome;
+
 use std::time::Duration;
 
 use futures::StreamExt;
@@ -10,16 +13,17 @@ use link_plugin::setup::{Opened, Thread};
 use serde_json::json;
 use tokio::time::{sleep, timeout};
 
+use self::answer::Answer;
+use self::outcome::unfinished_because;
 use super::inbox::{Update, Updates};
 use super::permission::Permission;
 use super::protocol::Progress;
 use super::run::Run;
 use crate::agent::Span;
 use crate::context::Captured;
-use crate::journal::{JournalError, Outcome, StopReason, TurnState, TurnTag};
+use crate::journal::{JournalError, Outcome, TurnState, TurnTag};
 use crate::relay::{self, Cause, Prompt, Witness};
 use crate::report::Report;
-use crate::text::excerpt;
 
 pub const MAX_ANSWER_BYTES: usize = 4 << 20;
 /// More requests for permission at once are denied.
@@ -92,12 +96,7 @@ impl Run {
         let is_command = self.inbox.is_command(ask.text);
         let witness = self.witnesses.begin(ask.tag, ask.text, is_command);
         let mut updates = self.inbox.listen(session.to_string());
-        let mut answer = Answer {
-            text: String::new(),
-            after_tool: false,
-            witness: &witness,
-            show,
-        };
+        let mut answer = Answer::new(&witness, show);
         // A marker would be taken for the command's argument.
         let text = if is_command {
             ask.text.into()
@@ -222,51 +221,6 @@ impl Run {
         Ok(captured)
     }
 
-    /// Harnesses report a failed model call as a normal end, so the relay's word comes first.
-    async fn judge(
-        &self,
-        reply: Result<PromptResponse, acp::Error>,
-        witness: &Witness,
-        answer: &str,
-    ) -> Outcome {
-        if matches!(reply, Err(acp::Error::Closed)) {
-            let death = self.plugin.death().await.message;
-            return Outcome::cut_off(&format!("the harness stopped ({death})"));
-        }
-        if let Some(failure) = witness.failure() {
-            return Outcome {
-                stop_reason: matches!(failure.cause, Cause::Content | Cause::Overflow)
-                    .then_some(StopReason::InvalidRequest),
-                ..Outcome::failed(failure.report)
-            };
-        }
-        // The harness has given up on a call that was waiting.
-        if let Some(cause) = witness.delay() {
-            return Outcome::failed(cause);
-        }
-        let stop_reason = match (reply.map(|it| it.stop_reason), witness.stop_reason()) {
-            (Ok(schema::StopReason::Cancelled), _) => return Outcome::cancelled(),
-            // Some harnesses take an unfinished answer for an error.
-            (_, Some(reason)) => Some(reason),
-            (Ok(schema::StopReason::MaxTokens), None) => Some(StopReason::MaxTokens),
-            (Ok(schema::StopReason::Refusal), None) => Some(StopReason::Refusal),
-            (Ok(_), None) => None,
-            (Err(error), None) => {
-                let reason = self.plugin.complaint(&link_plugin::describe(&error));
-                return Outcome::cut_off(&format!("the harness failed ({})", reason.message));
-            }
-        };
-        let outcome = match stop_reason {
-            _ if !answer.trim().is_empty() => Outcome::answered(String::new()),
-            Some(reason) => Outcome::failed(NoAnswer::from(reason).into()),
-            None => Outcome::failed(self.plugin.complaint("the turn ended, but no answer came")),
-        };
-        Outcome {
-            stop_reason,
-            ..outcome
-        }
-    }
-
     /// Returns whether the harness ended the turn.
     async fn cancel(&self, session: &SessionId, witness: &Witness, reply: impl Future) -> bool {
         self.plugin
@@ -279,34 +233,6 @@ impl Run {
     }
 }
 
-/// Why the model wrote nothing.
-#[derive(Debug, thiserror::Error, miette::Diagnostic)]
-enum NoAnswer {
-    #[error("the model reached its output limit before it wrote an answer")]
-    #[diagnostic(help("ask for the work in smaller steps"))]
-    MaxTokens,
-    #[error("the model declined to answer")]
-    #[diagnostic(help("put the request another way"))]
-    Refusal,
-}
-
-impl From<StopReason> for NoAnswer {
-    fn from(reason: StopReason) -> Self {
-        match reason {
-            StopReason::MaxTokens => Self::MaxTokens,
-            StopReason::Refusal | StopReason::InvalidRequest => Self::Refusal,
-        }
-    }
-}
-
-/// The note under an answer that would otherwise look whole.
-fn unfinished_because(reason: StopReason) -> &'static str {
-    match NoAnswer::from(reason) {
-        NoAnswer::MaxTokens => "This answer was cut off at the model's output limit.",
-        NoAnswer::Refusal => "The model declined to go on with this answer.",
-    }
-}
-
 fn cancelled_because(cause: &str) -> Outcome {
     let error = Report::new(format!(
         "no answer came: the turn was cancelled because {cause}"
@@ -314,53 +240,5 @@ fn cancelled_because(cause: &str) -> Outcome {
     Outcome {
         error: Some(error.hint("`lnk agent logs` may say more")),
         ..Outcome::cancelled()
-    }
-}
-
-/// An answer as it grows.
-struct Answer<'a, Show> {
-    text: String,
-    after_tool: bool,
-    witness: &'a Witness,
-    show: Show,
-}
-
-impl<Show: FnMut(Progress)> Answer<'_, Show> {
-    fn take(&mut self, update: Update) {
-        match update {
-            // After a failed call, text is only the harness's account of the relay's refusal.
-            Update::Text(chunk) if self.witness.failure().is_none() => self.push(&chunk),
-            Update::Tool(title) => {
-                self.after_tool = true;
-                (self.show)(Progress::Tool(excerpt(&title, 200)));
-            }
-            Update::Text(_) | Update::Permission(_) | Update::Other => {}
-        }
-    }
-
-    /// Adds a word of Link's own, as a paragraph.
-    fn add_note(&mut self, note: &str) {
-        self.after_tool = true;
-        self.push(&format!("[Link: {note}]"));
-    }
-
-    fn push(&mut self, chunk: &str) {
-        let begins_part = self.text.is_empty() || self.after_tool;
-        let chunk = if begins_part {
-            chunk.trim_start_matches('\n')
-        } else {
-            chunk
-        };
-        if chunk.is_empty() {
-            return;
-        }
-        let gap = if begins_part && !self.text.is_empty() {
-            "\n\n"
-        } else {
-            ""
-        };
-        self.after_tool = false;
-        self.text.extend([gap, chunk]);
-        (self.show)(Progress::Text(format!("{gap}{chunk}")));
     }
 }
