@@ -113,7 +113,7 @@ fn it_answers_as_the_agent_survives_failures_and_continues_its_chats() {
     let cut_off = world.send("Pay the bill.").spawn();
     provider.wait_for("Pay the bill.");
     world.kill_supervisor();
-    cut_off.fails();
+    assert_has(&cut_off.fails(), "supervisor went away");
 
     let calls = provider.requests().len();
     world.lnk("agent start --model openai/gpt-5.5").ok();

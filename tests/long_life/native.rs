@@ -41,6 +41,30 @@ impl Chat {
         assert_eq!(most, Some(self.model.window / 4));
     }
 
+    /// The harness gets a provider's own words, repairs what it can, and is not put off by the rest.
+    fn hears_complaints(&self) {
+        (0..3).for_each(|_| self.say_much());
+        let before = self.summaries_in_turn();
+        self.provider.answers_by(move |request| {
+            let (sent, newest) = (request.text(), request.newest_text());
+            if !request.is_turns() {
+                Some(Answer::Text(summary::of(&sent)))
+            } else if newest.contains("One more?") && summary::count_in(&sent) <= before {
+                Some(Answer::Status(
+                    400,
+                    "Input is too long for requested model.",
+                ))
+            } else if newest.contains("An odd one.") && !newest.contains("And now?") {
+                Some(Answer::Status(400, "messages.3: an odd field"))
+            } else {
+                None
+            }
+        });
+        assert_eq!(summary::code_in(&self.say("One more?").text()), Some(CODE));
+        self.send("An odd one.").fails_with("an odd field");
+        self.say("And now?");
+    }
+
     /// Returns how many summaries the chat has had.
     fn compacts_when_asked(&self) -> u32 {
         (0..2).for_each(|_| self.say_much());
@@ -55,6 +79,7 @@ impl Chat {
 
 fn lives_long(life: &Life) -> (Chat, u32) {
     let chat = life.is_long();
+    chat.hears_complaints();
     let summaries = chat.compacts_when_asked();
     chat.reads_its_cache();
     chat.keeps_to_the_output_limit();
