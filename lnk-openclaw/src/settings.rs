@@ -214,6 +214,8 @@ fn required(model: &Model) -> Value {
 /// Set once; the user may change them.
 fn defaults() -> Value {
     json!({
+        // Otherwise the last turns before the cut go into no summary, and only their openings stay.
+        "agents": {"defaults": {"compaction": {"recentTurnsPreserve": 0}}},
         "logging": {"maxFileBytes": 2_000_000},
         "tools": {
             // Otherwise some models get a JavaScript runner in place of the shell and the other tools.

@@ -16,8 +16,8 @@ use crate::agent::Agent;
 use crate::memory::{self, Mirror};
 use crate::relay::Prompt;
 
-/// More missing skills than these are counted in a warning, not named.
-const MAX_SKILLS_NAMED: usize = 5;
+/// Warnings name no more skills than these, nor unreadable files.
+const MAX_NAMED: usize = 5;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Context {
@@ -26,6 +26,9 @@ pub struct Context {
     pub memory: Vec<FileReach>,
     pub memory_entries: usize,
     pub memory_entries_seen: usize,
+    /// The files of memory and persona that cannot be read, each with the cause.
+    #[serde(default)]
+    pub unreadable: Vec<String>,
     pub skills: Vec<SkillReach>,
     /// The user's settings in the harness that this start was the first to override.
     #[serde(default)]
@@ -101,7 +104,7 @@ impl Context {
             let file = seen.reach(memory::place(note), note);
             let reach = match file.reach {
                 Reach::Whole => Reach::Whole,
-                _ if note.source == harness && !memory::is_main(note) => Reach::Searchable,
+                _ if note.source == harness && !note.is_main() => Reach::Searchable,
                 _ if note.untrusted => Reach::Withheld,
                 reach => reach,
             };
@@ -114,6 +117,7 @@ impl Context {
             memory_entries: memory.iter().map(|file| file.entries).sum(),
             memory_entries_seen: memory.iter().map(|file| file.entries_seen).sum(),
             memory,
+            unreadable: memory::problems(agent)?,
             skills: skills::reach(&agent.skills(), &prompt.system, given)?,
             overridden: overrides::recorded(agent)?,
             tools: prompt.tools,
@@ -144,10 +148,11 @@ impl Context {
         lines.extend(self.withheld().map(|file| {
             format!("{} may hold injected text, and is withheld until you run `lnk agent memory review`", file.name)
         }));
+        lines.extend(self.unreadable.iter().take(MAX_NAMED).cloned());
         let missing = Vec::from_iter(
             (self.skills.iter()).filter_map(|skill| Some((&skill.name, skill.reason.as_ref()?))),
         );
-        if missing.len() > MAX_SKILLS_NAMED {
+        if missing.len() > MAX_NAMED {
             lines.push(format!(
                 "the model is not offered {} of the {} skills; `lnk agent context` says what each needs",
                 missing.len(),
