@@ -24,7 +24,7 @@ pub use self::edit::Edit;
 pub use self::history::History;
 use self::listing::Listing;
 pub use self::mirror::{Base, Mirror};
-pub use self::notes::{is_main, notes, place};
+pub use self::notes::{notes, place};
 use crate::agent::Agent;
 use crate::journal::database::DatabaseError;
 

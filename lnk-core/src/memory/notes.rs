@@ -38,11 +38,6 @@ pub fn notes(agent: &Agent) -> io::Result<Vec<Document>> {
     Ok(notes)
 }
 
-/// Whether a harness puts this note of its own in the prompt, rather than leave it to be searched.
-pub fn is_main(note: &Document) -> bool {
-    note.is_main()
-}
-
 /// Where a note lies in the agent's folder.
 pub fn place(note: &Document) -> String {
     match note.source.as_str() {
