@@ -21,8 +21,6 @@ const MEGABYTE: u64 = 1_000_000;
 #[test]
 #[ignore = "installs 3 GB and takes minutes; docs/harnesses.md has the command"]
 fn journey_through_all_five_and_back() {
-    let costs = STOPS.map(|(harness, model, _)| measure(harness, model));
-
     let mut world = World::real(STOPS[0].0, Tier::Native);
     let provider = Provider::for_world(&mut world);
     write(world.path("Persona.md"), "You love zeppelins.");
@@ -56,6 +54,12 @@ fn journey_through_all_five_and_back() {
             facts.extend(learnt);
         }
     }
+}
+
+#[test]
+#[ignore = "installs 3 GB and takes minutes; docs/harnesses.md has the command"]
+fn what_each_harness_costs() {
+    let costs = STOPS.map(|(harness, model, _)| measure(harness, model));
     println!(
         "| Harness | Install | Start | Memory | Tokens |\n|---|---|---|---|---|\n{}",
         costs.join("\n")
@@ -72,7 +76,7 @@ fn measure(harness: &str, model: &str) -> String {
     let began = Instant::now();
     world.lnk("agent start").ok();
     let start = began.elapsed().as_secs_f32();
-    world.send("hi").ok();
+    assert_eq!(world.send("hi").ok(), "Noted.\n");
 
     let files = files_in(&world.install(harness));
     let install: u64 = files

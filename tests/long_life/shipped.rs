@@ -3,6 +3,8 @@
 use super::Life;
 use crate::support::assert_lacks;
 
+const CHAT: &str = "openrouter/anthropic/claude-sonnet-5";
+
 const CLAUDE_CODE: Life = Life {
     harness: "claude-code",
     model: "anthropic/claude-sonnet-5-5",
@@ -17,12 +19,14 @@ const CODEX: Life = Life {
     asks_for_summary: Some("CONTEXT CHECKPOINT COMPACTION"),
 };
 
-const NANOBOT: Life = Life {
-    harness: "nanobot",
-    model: "anthropic/claude-sonnet-5-5",
-    window: 48_000,
-    asks_for_summary: Some("Create a compact replacement checkpoint"),
-};
+fn nanobot(model: &'static str) -> Life {
+    Life {
+        harness: "nanobot",
+        model,
+        window: 48_000,
+        asks_for_summary: Some("Create a compact replacement checkpoint"),
+    }
+}
 
 #[test]
 #[ignore = "installs 550 MB, and takes a minute"]
@@ -53,17 +57,37 @@ fn codex_has_bad_days() {
 }
 
 #[test]
-#[ignore = "takes a minute"]
-fn nanobot_lives_long() {
-    NANOBOT.is_long();
+#[ignore = "takes half a minute"]
+fn nanobot_lives_long_on_messages() {
+    nanobot(CLAUDE_CODE.model).is_long();
 }
 
 #[test]
-#[ignore = "takes a minute"]
-fn nanobot_has_bad_days() {
-    Life {
-        model: "openrouter/vendor/model",
-        ..NANOBOT
-    }
-    .has_bad_days();
+#[ignore = "takes half a minute"]
+fn nanobot_has_bad_days_on_messages() {
+    nanobot(CLAUDE_CODE.model).has_bad_days();
+}
+
+#[test]
+#[ignore = "takes half a minute"]
+fn nanobot_lives_long_on_responses() {
+    nanobot(CODEX.model).is_long();
+}
+
+#[test]
+#[ignore = "takes half a minute"]
+fn nanobot_has_bad_days_on_responses() {
+    nanobot(CODEX.model).has_bad_days();
+}
+
+#[test]
+#[ignore = "takes half a minute"]
+fn nanobot_lives_long_on_chat() {
+    nanobot(CHAT).is_long();
+}
+
+#[test]
+#[ignore = "takes half a minute"]
+fn nanobot_has_bad_days_on_chat() {
+    nanobot(CHAT).has_bad_days();
 }

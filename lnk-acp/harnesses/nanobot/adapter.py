@@ -15,6 +15,7 @@ from typing import Any
 from loguru import logger
 from nanobot.agent.context import ContextBuilder
 from nanobot.agent.context_governance import ContextGovernor
+from nanobot.agent.memory import MemoryArchiver
 from nanobot.agent.runner import AgentRunner
 from nanobot.config import loader
 from nanobot.config.schema import MCPServerConfig
@@ -190,6 +191,16 @@ def compact_on_overflow() -> None:
     AgentRunner._request_model = with_second_try
 
 
+def summarise_whatever_the_estimate() -> None:
+    """The estimate is too high, and nanobot would refuse for good to summarise a chat that fits."""
+    archive = MemoryArchiver.archive
+
+    async def without_budget(*arguments: Any, **options: Any) -> Any:
+        return await archive(*arguments, **{**options, "input_token_budget": None})
+
+    MemoryArchiver.archive = without_budget
+
+
 async def main(prompt_file: str, working_folder: str) -> None:
     # Below this level it logs what is said.
     logger.remove()
@@ -197,6 +208,7 @@ async def main(prompt_file: str, working_folder: str) -> None:
     token_encoding._build_encoding = Estimate
     add_to_system_prompt(Path(prompt_file))
     compact_on_overflow()
+    summarise_whatever_the_estimate()
     await Server(working_folder).serve()
 
 
