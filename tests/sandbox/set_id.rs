@@ -3,7 +3,7 @@
 use std::os::unix::fs::MetadataExt;
 
 use super::{on_each_machine, plant, python};
-use crate::support::{assert_has, files_in};
+use crate::support::{Invocation, World, assert_has, files_in};
 
 const SET_ID: u32 = 0o6000;
 
@@ -70,4 +70,26 @@ fn the_broker_opens_only_beneath_a_writable_folder() {
             );
         }
     });
+}
+
+#[test]
+#[ignore = "needs Python and user namespaces; .ci/run runs it"]
+fn where_no_broker_can_run_the_full_tier_still_refuses_chmod_and_names_its_gap() {
+    let world = World::fake();
+    let lnk = |words: &[&str]| {
+        let mut python = world.command("python3");
+        python.args(["-c", include_str!("listener.py")]);
+        python.arg(world.bin().join("lnk")).args(words);
+        Invocation::new(python)
+    };
+    let report = lnk(&["doctor"]).json();
+    assert_eq!(report["tier"], "full");
+    assert_has(&report["gaps"].to_string(), "openat2");
+    let script = "touch program && chmod +x program && echo done && chmod u+s program";
+    let run = lnk(&["agent", "exec", "--", "sh", "-c", script]).output();
+    assert_eq!(run.stdout, b"done\n");
+    assert_has(
+        &String::from_utf8_lossy(&run.stderr),
+        "Operation not permitted",
+    );
 }

@@ -20,7 +20,7 @@ use crate::support::{World, assert_has, assert_lacks, eventually, read, serve, w
 const SERVER: &str = r#"
 while read -r line; do
     echo "$line" >> heard
-    [[ $line =~ \"id\":([0-9]+) ]] || continue
+    [[ $line =~ \"id\":([^,}]+) ]] || continue
     id=${BASH_REMATCH[1]}
     case $1$line in
         modern*server/discover*2026-07-28*) answer='"result":{"supportedVersions":["2026-07-28"],"capabilities":{"tools":{}},"_meta":{"io.modelcontextprotocol/serverInfo":{"name":"new","version":"1"}}}' ;;

@@ -77,3 +77,23 @@ pub(crate) fn system_paths(tier: Tier) -> impl Iterator<Item = (&'static str, Ac
     let devices = DEVICES.iter().map(|&path| (path, Access::Device));
     readable.map(|path| (path, Access::Read)).chain(devices)
 }
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+
+    use super::*;
+
+    /// Root could read these, even without its capabilities.
+    #[test]
+    fn the_systems_own_secrets_are_not_granted() {
+        for secret in [
+            "/etc/shadow",
+            "/etc/ssh/ssh_host_rsa_key",
+            "/etc/ssl/private",
+        ] {
+            let holds_it = |(path, _)| Path::new(secret).starts_with::<&str>(path);
+            assert!(!system_paths(Tier::Basic).any(holds_it), "{secret}");
+        }
+    }
+}
