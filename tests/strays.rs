@@ -256,7 +256,8 @@ fn a_deleted_harness_comes_back_afresh_with_its_memory() {
 fn set_up_openclaw(home: &Path) {
     let maker = World::real("openclaw", Tier::Native);
     maker.lnk("agent share add").arg(home).ok();
-    let setup = r#"HOME=$0 exec node "$LNK_RELEASE/app/node_modules/openclaw/openclaw.mjs" setup --baseline"#;
+    // Without the agent's environment, which is that of an OpenClaw under Link.
+    let setup = r#"exec env -i HOME="$0" PATH="$PATH" TMPDIR="${TMPDIR:-/tmp}" node "$LNK_RELEASE/app/node_modules/openclaw/openclaw.mjs" setup --baseline"#;
     maker.exec(setup).arg(home).ok();
 }
 
