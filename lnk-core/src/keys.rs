@@ -145,8 +145,8 @@ pub struct ChosenKey {
 
 /// One agent's keys. They change only by a command that the user gives for this agent.
 pub struct Keys<'a> {
-    pub layout: &'a Layout,
-    pub agent: &'a Agent,
+    layout: &'a Layout,
+    agent: &'a Agent,
 }
 
 impl<'a> Keys<'a> {
@@ -154,8 +154,7 @@ impl<'a> Keys<'a> {
         Self { layout, agent }
     }
 
-    /// The agent's own key, which is the only one that it runs on.
-    pub fn own(&self, provider: Provider) -> Result<Option<Credential>, SecretError> {
+    fn own(&self, provider: Provider) -> Result<Option<Credential>, SecretError> {
         if !self.agent.exists() {
             return Ok(None);
         }
@@ -234,18 +233,7 @@ impl<'a> Keys<'a> {
         if chosen.origin == KeyOrigin::Given {
             SecretStore::last_saved_keys(self.layout).write(&name, &chosen.credential)?;
         }
-        if !self.agent.exists() {
-            return Ok(());
-        }
         SecretStore::of(self.layout, self.agent)?.write(&name, &chosen.credential)
-    }
-
-    pub fn forget_all(layout: &Layout, agents: &[Agent]) -> Result<bool, SecretError> {
-        SecretStore::forget_all(layout, agents)
-    }
-
-    pub fn forget_own(&self) -> Result<(), KeyError> {
-        Ok(SecretStore::of(self.layout, self.agent)?.clear()?)
     }
 
     fn saved(&self, provider: Provider) -> Result<Option<ChosenKey>, SecretError> {

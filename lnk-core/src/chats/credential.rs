@@ -50,28 +50,21 @@ impl PartialEq for Credential {
 
 /// The part of the agent's secrets that is one connection's.
 #[derive(Debug, Clone)]
-pub struct Vault(pub(super) PathBuf, SecretStore);
+pub struct Vault(SecretStore);
 
 impl Vault {
     pub fn open(layout: &Layout, agent: &Agent, service: Service) -> Result<Self, SecretError> {
         let store = SecretStore::of(layout, agent)?.section(&service.to_string());
-        Ok(Self(store.folder().into(), store))
-    }
-
-    pub fn of(layout: &Layout, agent: &Agent, service: Service) -> Self {
-        Self::open(layout, agent, service).unwrap_or_else(|_| {
-            let store = SecretStore::server_keys(layout).section("none");
-            Self(store.folder().into(), store)
-        })
+        Ok(Self(store))
     }
 
     pub fn folder(&self) -> &Path {
-        self.1.folder()
+        self.0.folder()
     }
 
     /// A credential that has yet to be checked and saved.
     pub fn draft(&self, address: String, tokens: Vec<SecretString>) -> io::Result<Credential> {
-        self.1.make_folder()?;
+        self.0.make_folder()?;
         Ok(Credential {
             address,
             tokens,
@@ -82,7 +75,7 @@ impl Vault {
     }
 
     pub fn credential(&self) -> Result<Option<Credential>, SecretError> {
-        Ok(self.1.read(BOT)?.map(|saved| Credential {
+        Ok(self.0.read(BOT)?.map(|saved| Credential {
             folder: self.folder().into(),
             ..saved
         }))
@@ -97,13 +90,13 @@ impl Vault {
         } = credential;
         let tokens = Vec::from_iter(credential.tokens.iter().map(ExposeSecret::expose_secret));
         let saved = json!({"address": address, "tokens": tokens, "bot": bot, "since": since});
-        self.1.write(BOT, &saved)
+        self.0.write(BOT, &saved)
     }
 
     /// Returns whether there was anything to forget.
     pub fn forget(&self) -> Result<bool, SecretError> {
-        let existed = self.1.has(BOT);
-        self.1.clear()?;
+        let existed = self.0.has(BOT);
+        self.0.clear()?;
         Ok(existed)
     }
 }

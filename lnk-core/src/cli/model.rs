@@ -71,20 +71,6 @@ pub fn equip(
     selection.map_or(Ok(()), |selection| save(call, agent, selection))
 }
 
-pub fn by_keys(keys: &crate::keys::Keys<'_>) -> Result<Option<ModelName>, KeyError> {
-    selection::default_model(keys.layout, keys.agent)
-}
-
-pub fn adopt_key(keys: &crate::keys::Keys<'_>, model: &ModelName) -> Result<bool, KeyError> {
-    let &ModelName::Hosted { provider, .. } = model else {
-        return Ok(true);
-    };
-    match keys.choose(provider) {
-        Err(KeyError::Missing(_)) => Ok(false),
-        key => Ok(keys.save(&key?).map(|()| true)?),
-    }
-}
-
 async fn ask_for_key(
     call: &Invocation,
     selector: &Selector<'_>,

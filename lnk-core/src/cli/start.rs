@@ -258,7 +258,7 @@ pub async fn launch(call: &Invocation, agent: &Agent) -> Outcome {
         );
     }
     let config = agent.config()?;
-    let budget = config.budget.describe(config.model.as_ref());
+    let budget = config.budget.describe_for(agent, config.model.as_ref());
     call.console.result(
         &status,
         call.console.for_agent(&ready_line(&status, &budget)),

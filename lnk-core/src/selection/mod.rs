@@ -6,7 +6,8 @@ use std::{fmt, io};
 
 use strum::IntoEnumIterator;
 
-pub use self::fit::{FitError, Limits, Offer, check_dialect};
+use self::fit::check_dialect;
+pub use self::fit::{FitError, Limits, Offer};
 use crate::agent::Agent;
 use crate::keys::{ChosenKey, Credential, KeyError, KeyOrigin, Keys};
 use crate::layout::Layout;

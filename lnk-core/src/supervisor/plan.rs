@@ -12,7 +12,6 @@ use crate::model_info::Billing;
 use crate::plugin::Harness;
 use crate::relay::Source;
 use crate::report::Report;
-pub use crate::selection::check_dialect;
 use crate::selection::{Limits, Selector};
 use crate::share::Share;
 
