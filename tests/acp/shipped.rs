@@ -36,7 +36,12 @@ pub const CLAUDE_CODE: Shipped = Shipped {
         r#"{"sandbox": {"enabled": true}}"#,
         "sandbox.enabled",
     ],
-    ask_oracle: || vec![Answer::Tool("mcp__demo__ask", json!({}))],
+    ask_oracle: || {
+        vec![
+            Answer::Tool("ToolSearch", json!({"query": "select:mcp__demo__ask"})),
+            Answer::Tool("mcp__demo__ask", json!({})),
+        ]
+    },
     shell: |command| Answer::Tool("Bash", json!({"command": command})),
 };
 
