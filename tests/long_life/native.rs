@@ -69,10 +69,11 @@ impl Chat {
     fn compacts_when_asked(&self) -> u32 {
         (0..2).for_each(|_| self.say_much());
         let before = self.summaries_in_turn();
-        assert_has(&self.send("/compact").ok(), "ompacted");
+        let said = self.send("/compact").ok();
         let sent = self.say("What is left?").text();
         assert!(summary::count_in(&sent) > before, "no new summary is sent");
         assert_eq!(summary::code_in(&sent), Some(CODE));
+        assert_has(&said, "ompacted");
         summary::count_in(&sent)
     }
 }
@@ -155,4 +156,13 @@ fn openclaw_lives_long_on_chat() {
 #[ignore = "takes two minutes"]
 fn openclaw_has_bad_days() {
     openclaw(MESSAGES).has_bad_days();
+}
+
+#[test]
+fn hermes_sends_the_summary_that_it_was_asked_for() {
+    for model in [MESSAGES, RESPONSES] {
+        let chat = hermes(model).begin();
+        (0..3).for_each(|_| chat.say_much());
+        chat.compacts_when_asked();
+    }
 }

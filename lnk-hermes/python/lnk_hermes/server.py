@@ -4,6 +4,7 @@ import asyncio
 import logging
 import os
 import socket
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -160,13 +161,20 @@ def fit_hermes() -> None:
     users_own = skill_utils.get_external_skills_dirs
     skill_utils.get_external_skills_dirs = lambda: [*users_own(), given.SKILLS]
 
-    try:
-        socket.socket(socket.AF_UNIX).close()
-    except OSError:
-        # The basic sandbox has no Unix sockets, which this tool needs. `terminal` does its work.
+    if not can_bind_in_tmp():
+        # `terminal` does this tool's work.
         import model_tools
 
         model_tools.registry.deregister("execute_code")
+
+
+def can_bind_in_tmp() -> bool:
+    """The basic sandbox has no Unix sockets. On macOS Hermes binds in `/tmp`, which is closed."""
+    try:
+        socket.socket(socket.AF_UNIX).close()
+    except OSError:
+        return False
+    return sys.platform != "darwin"
 
 
 def fit_to_relay() -> None:
