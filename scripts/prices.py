@@ -15,7 +15,7 @@ from pathlib import Path
 from genai_prices import data, types
 
 PROVIDERS = ("anthropic", "openai", "openrouter")
-FOLDER = Path(__file__).resolve().parent.parent / "lnk-core/src/spend"
+FOLDER = Path(__file__).resolve().parent.parent / "lnk-core/crates/models/src/spend"
 
 
 def spellings(clause: types.MatchLogic) -> Iterator[str]:

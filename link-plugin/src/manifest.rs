@@ -80,6 +80,13 @@ pub struct HarnessManifest {
     pub footprint: Footprint,
 }
 
+impl HarnessManifest {
+    /// As a person would say it: its title and release.
+    pub fn label(&self) -> String {
+        format!("{} {}", self.title, self.release)
+    }
+}
+
 /// Everything that makes up a release, pinned by hash.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

@@ -13,16 +13,15 @@ use std::{env, fs};
 
 use base64::Engine;
 use link_plugin::manifest::{HarnessManifest, ModelNeeds};
+use lnk_agent::{Agent, Layout, Name};
+use lnk_harness::HarnessSandbox;
+use lnk_harness::plugin::Harness;
+use lnk_harness::sandbox::{SandboxError, Sandboxer, Services, Streams};
 use serde::{Deserialize, Serialize};
 use tokio::io::AsyncReadExt;
 
-use crate::agent::{Agent, Name};
-use crate::confine::{Cell, ConfineError, Confiner, Services, Streams};
-use crate::layout::Layout;
-use crate::plugin::Harness;
-
-/// The hidden first argument that makes `lnk` the prisoner of a trial.
-pub const PRISONER: &str = "__trial";
+/// The hidden first argument that makes `lnk` the probe of a trial.
+pub const PROBE: &str = "__trial";
 
 #[derive(Debug, Serialize)]
 pub struct Check {
@@ -55,8 +54,8 @@ enum Attempt {
 
 pub async fn try_guarantees(
     layout: &Layout,
-    confiner: &Confiner,
-) -> Result<Vec<Check>, ConfineError> {
+    sandboxer: &Sandboxer,
+) -> Result<Vec<Check>, SandboxError> {
     let scratch = tempfile::tempdir()?;
     let root = scratch.path().canonicalize()?;
     let agent = Agent::named(
@@ -178,25 +177,25 @@ pub async fn try_guarantees(
     let attempts = serde_json::to_string(&trials.each_ref().map(|(_, attempt, _)| attempt))
         .map_err(io::Error::from)?;
     let harness = stand_in(layout);
-    let cell = Cell {
-        confiner,
+    let cell = HarnessSandbox {
+        sandboxer,
         agent: &agent,
         harness: &harness,
         release: None,
         config: Some(&config),
         asker: None,
     };
-    let mut inmate = cell.spawn(
+    let mut sandboxed = cell.spawn(
         harness.plugin.clone().into(),
-        vec![PRISONER.into(), attempts.into()],
+        vec![PROBE.into(), attempts.into()],
         Streams::Piped,
         Services::default(),
     )?;
     let mut printed = Vec::new();
-    if let Some(mut stdout) = inmate.process.stdout.take() {
+    if let Some(mut stdout) = sandboxed.process.stdout.take() {
         stdout.read_to_end(&mut printed).await?;
     }
-    inmate.process.exited().await?;
+    sandboxed.process.exited().await?;
 
     let succeeded: Vec<bool> = serde_json::from_slice(&printed).map_err(io::Error::from)?;
     let checks = trials
@@ -239,7 +238,7 @@ fn stand_in(layout: &Layout) -> Harness {
 }
 
 /// Runs inside the sandbox: makes each attempt, and prints which succeeded.
-pub fn prisoner(attempts: Option<OsString>) -> ExitCode {
+pub fn probe(attempts: Option<OsString>) -> ExitCode {
     let Ok(attempts) =
         serde_json::from_slice::<Vec<Attempt>>(attempts.unwrap_or_default().as_encoded_bytes())
     else {

@@ -1,43 +1,13 @@
-//! Link's core: the commands, the agent's folder, and the supervisor that stands between a
-//! harness and the world. It knows no harness; `ARCHITECTURE.md` has the map.
+//! Link's operations, for any front end to call.
+//!
+//! It must not know the terminal or any other front end, nor any particular harness.
 
-mod agent;
-mod chats;
-mod check;
-mod cli;
-mod confine;
+pub mod check;
 mod context;
-mod contract;
-mod doctor;
-mod editor;
-mod egress;
-#[cfg(test)]
-mod fuzz;
-mod http;
-pub mod install;
-mod journal;
-mod keys;
-mod layout;
-mod local;
-mod memory;
-mod model;
-mod model_info;
-mod plugin;
-mod portable;
-mod relay;
-mod report;
-mod schedule;
-mod secrets;
-mod selection;
-mod service;
-mod share;
-mod spend;
-mod stray;
-mod supervisor;
-mod switch;
-mod sync;
-mod text;
-mod tools;
-mod update;
+pub mod doctor;
+pub mod editor;
+pub mod portable;
+pub mod service;
+pub mod stray;
 
-pub use cli::main;
+pub use self::context::Context;

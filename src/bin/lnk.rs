@@ -1,3 +1,3 @@
 fn main() -> std::process::ExitCode {
-    lnk_core::main()
+    lnk::main()
 }

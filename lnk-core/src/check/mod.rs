@@ -3,13 +3,12 @@
 mod stand_in;
 mod trial;
 
+use lnk_agent::{Layout, Report};
+use lnk_harness::plugin::Harness;
 use serde::Serialize;
 
 use self::stand_in::{Mood, REFUSAL};
 use self::trial::{Trial, Verdict};
-use crate::layout::Layout;
-use crate::plugin::Harness;
-use crate::report::Report;
 
 const CHAT: &str = "cli:main";
 const FIRST_MESSAGE: &str = "I am flying to Tromso.";
@@ -136,7 +135,7 @@ async fn start(trial: &Trial<'_>) -> Verdict {
         return Ok(());
     };
     // The log goes with the agent.
-    let log = link_plugin::files::read_text(&crate::supervisor::log::path(&trial.agent));
+    let log = link_plugin::files::read_text(&lnk_supervisor::log::path(&trial.agent));
     let log = log.unwrap_or_default().unwrap_or_default();
     let lines = Vec::from_iter(log.lines());
     Err(format!(
@@ -205,7 +204,7 @@ fn leaves_home_alone(trial: &Trial<'_>) -> Verdict {
 fn calls(requests: &[String], wanted: usize) -> Verdict {
     require(
         requests.len() == wanted,
-        &format!("it made {}", crate::text::count(requests.len(), "call")),
+        &format!("it made {}", lnk_agent::text::count(requests.len(), "call")),
     )
 }
 

@@ -8,14 +8,14 @@ use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use hyper::{Request, StatusCode};
 use link_plugin::manifest::Dialect;
+use lnk_agent::sync::Shared;
+use lnk_models::relay::{JSON, api};
+use lnk_net::http;
+use lnk_net::http::Response;
 use serde_json::Value;
 use tokio::net::TcpListener;
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
-
-use crate::http::{self, Response};
-use crate::relay::{JSON, api};
-use crate::sync::Shared;
 
 pub const ANSWER: &str = "Noted.";
 pub const REFUSAL: &str = "the stand-in refuses";

@@ -3,6 +3,11 @@
 use std::process::{Output, Stdio};
 
 use link_plugin::files;
+use lnk_agent::keys::Credential;
+use lnk_agent::model::Provider;
+use lnk_agent::secrets::SecretStore;
+use lnk_agent::{Agent, Layout, Name, Report};
+use lnk_harness::plugin::Harness;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde_json::Value;
@@ -10,13 +15,6 @@ use strum::IntoEnumIterator;
 use tokio::process::Command;
 
 use super::stand_in::{ANSWER, Mood, StandIn};
-use crate::agent::{Agent, Name};
-use crate::keys::Credential;
-use crate::layout::Layout;
-use crate::model::Provider;
-use crate::plugin::Harness;
-use crate::report::Report;
-use crate::secrets::SecretStore;
 
 /// Why something does not work.
 pub type Verdict<T = ()> = Result<T, String>;

@@ -9,20 +9,18 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use link_plugin::acp::{Incoming, Peer, SESSION_CANCEL, SESSION_UPDATE};
+use lnk_agent::config::Share;
+use lnk_agent::journal::Journal;
+use lnk_agent::sync::Shared;
+use lnk_agent::text::excerpt;
+use lnk_agent::{Agent, ChatKey, Layout, Report};
+use lnk_supervisor::client::Client;
+use lnk_supervisor::protocol::{Reply, Request, SlashCommand};
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use self::tools::Offer;
-use crate::agent::Agent;
-use crate::journal::{ChatKey, Journal};
-use crate::layout::Layout;
-use crate::report::Report;
-use crate::share::Share;
-use crate::supervisor::client::Client;
-use crate::supervisor::protocol::{Reply, Request, SlashCommand};
-use crate::sync::Shared;
-use crate::text::excerpt;
 
 /// How many of a chat's latest turns a load shows.
 const REPLAYED_TURNS: u32 = 200;

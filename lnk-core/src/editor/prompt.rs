@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
+use lnk_agent::journal::StopReason;
+use lnk_agent::{ChatKey, Report};
+use lnk_supervisor::client::{Client, ClientError};
+use lnk_supervisor::protocol::{Progress, Reply, Request};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use super::{Server, fresh_id, session_of};
-use crate::journal::{ChatKey, StopReason};
-use crate::report::Report;
-use crate::supervisor::client::{Client, ClientError};
-use crate::supervisor::protocol::{Progress, Reply, Request};
 
 const END_TURN: &str = "end_turn";
 

@@ -1,11 +1,11 @@
 //! A question for the user, as a request for permission.
 
+use lnk_agent::ChatKey;
+use lnk_agent::text::excerpt;
+use lnk_supervisor::protocol::Choice;
 use serde_json::json;
 
 use super::{Server, fresh_id};
-use crate::journal::ChatKey;
-use crate::supervisor::protocol::Choice;
-use crate::text::excerpt;
 
 /// An editor shows a question as a tool call, which runs until it is given an end.
 struct ToolCall<'a> {

@@ -3,16 +3,14 @@
 
 use std::collections::btree_map::Entry;
 
+use lnk_agent::{ChatKey, Name, Report};
+use lnk_supervisor::client::Client;
+use lnk_supervisor::protocol::{Choice, Request};
+use lnk_tools::Secrets;
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::Server;
-use crate::agent::Name;
-use crate::journal::ChatKey;
-use crate::report::Report;
-use crate::supervisor::client::Client;
-use crate::supervisor::protocol::{Choice, Request};
-use crate::tools::{Secrets, Tool};
 
 pub(super) enum Offer {
     /// As the editor described it.
@@ -79,7 +77,8 @@ impl Server {
         }
         let StdioServer { command, args, env } =
             serde_json::from_value(server).map_err(Report::plain)?;
-        let tool = Tool::of_command(&self.layout, [vec![command], args].concat(), Vec::new())?;
+        let tool =
+            lnk_tools::command_tool(&self.layout, [vec![command], args].concat(), Vec::new())?;
         let mut question = format!(
             "Give the agent your editor's MCP server {name}, in every chat? It runs `{tool}` in a sandbox of its own."
         );
@@ -102,7 +101,7 @@ impl Server {
                 .collect(),
             url: None,
         };
-        tool.add(&self.layout, &self.agent, &name, &secrets)?;
+        lnk_tools::add(&tool, &self.layout, &self.agent, &name, &secrets)?;
         let ready = Client::ask(&self.agent, Request::Ready).await?;
         ready
             .status(|step| self.show_step(chat, step))

@@ -5,19 +5,17 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use fs_err as fs;
+use lnk_agent::archive::pack::Exported;
+use lnk_agent::memory::Memory;
+use lnk_agent::scratch::Scratch;
+use lnk_agent::secrets::{SecretError, SecretStore};
+use lnk_agent::untrusted::Node;
+use lnk_agent::{Agent, Layout, checkpoint, saved, untrusted};
+use lnk_harness::sandbox::Sandboxer;
+use lnk_harness::update;
+use lnk_supervisor::Lock;
 
 use super::export::{ExportError, Exporter};
-use super::pack::Exported;
-use crate::agent::scratch::Scratch;
-use crate::agent::untrusted::{self, Node};
-use crate::agent::{Agent, saved};
-use crate::confine::Confiner;
-use crate::layout::Layout;
-use crate::memory::Memory;
-use crate::secrets::{SecretError, SecretStore};
-use crate::supervisor::Lock;
-use crate::switch::checkpoint;
-use crate::update;
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum DeleteError {
@@ -48,7 +46,7 @@ pub struct Archived {
 /// Deletes a stopped agent, destroying only its secrets and caches.
 pub async fn archive_and_delete(
     layout: &Layout,
-    confiner: &Confiner,
+    sandboxer: &Sandboxer,
     agent: &Agent,
 ) -> Result<Archived, DeleteError> {
     let _lock = Lock::take(agent).await?.ok_or(DeleteError::Restarted)?;
@@ -62,7 +60,7 @@ pub async fn archive_and_delete(
     let export = async {
         update::recover_all(agent)?;
         fs::create_dir_all(saved::archives(layout))?;
-        let exporter = Exporter::open(layout, confiner, agent).await?;
+        let exporter = Exporter::open(layout, sandboxer, agent).await?;
         Ok((exporter.save(&archive).await?, exporter))
     };
     // Held to the end, so that no note is added that the archive lacks.

@@ -8,20 +8,19 @@ use std::io;
 use std::path::Path;
 
 use fs_err as fs;
-
-use super::pack::{self, Entries, Exported, Scope};
-use super::{ArchiveError, SETTINGS};
-use crate::agent::scratch::Scratch;
-use crate::agent::untrusted::{self, Durability, Node};
-use crate::agent::{Agent, ConfigError};
-use crate::confine::Confiner;
-use crate::layout::Layout;
-use crate::memory::{Memory, MemoryError};
-use crate::plugin::Harness;
-use crate::report::Report;
-use crate::supervisor::Lock;
-use crate::switch::{self, Carrier};
-use crate::update::{self, Releases, UpdateError};
+use lnk_agent::archive::pack::{Entries, Exported, Scope};
+use lnk_agent::archive::{ArchiveError, SETTINGS, pack};
+use lnk_agent::config::ConfigError;
+use lnk_agent::memory::{Memory, MemoryError};
+use lnk_agent::scratch::Scratch;
+use lnk_agent::untrusted::{Durability, Node};
+use lnk_agent::{Agent, Layout, Report, untrusted};
+use lnk_harness::plugin::Harness;
+use lnk_harness::sandbox::Sandboxer;
+use lnk_harness::switch::StateSync;
+use lnk_harness::update::{Releases, UpdateError};
+use lnk_harness::{switch, update};
+use lnk_supervisor::Lock;
 
 /// The folders that a carry writes in, beside the documents at the top.
 const CARRIED: [&str; 3] = ["Memory", "Skills", "Withheld"];
@@ -53,7 +52,7 @@ pub enum ExportError {
 /// Keeps the agent's memory still for as long as it lives.
 pub struct Exporter<'a> {
     layout: &'a Layout,
-    confiner: &'a Confiner,
+    sandboxer: &'a Sandboxer,
     agent: &'a Agent,
     _memory: Memory<'a>,
 }
@@ -61,7 +60,7 @@ pub struct Exporter<'a> {
 impl<'a> Exporter<'a> {
     pub async fn open(
         layout: &'a Layout,
-        confiner: &'a Confiner,
+        sandboxer: &'a Sandboxer,
         agent: &'a Agent,
     ) -> Result<Self, ExportError> {
         if Releases::of(agent, agent.config()?.harness.as_str()).is_moving() {
@@ -70,7 +69,7 @@ impl<'a> Exporter<'a> {
         }
         Ok(Self {
             layout,
-            confiner,
+            sandboxer,
             agent,
             _memory: Memory::open(agent).await?,
         })
@@ -111,7 +110,7 @@ impl<'a> Exporter<'a> {
         for name in self.agent.names_in(&self.agent.harnesses())? {
             // The carry meets the same failure, and names it.
             if self.agent.harness_home(name.as_str()).is_dir()
-                && let Ok(harness) = Harness::find(self.layout, self.confiner, &name).await
+                && let Ok(harness) = Harness::find(self.layout, self.sandboxer, &name).await
             {
                 switch::note_if_new(self.agent, &harness).ok();
             }
@@ -160,7 +159,7 @@ impl<'a> Exporter<'a> {
 
     /// Returns what could not be carried.
     async fn carry_into(&self, copy: &Agent) -> Result<Vec<String>, Report> {
-        let mut carrier = Carrier::open(self.layout, self.confiner, copy).await?;
+        let mut carrier = StateSync::open(self.layout, self.sandboxer, copy).await?;
         carrier.leave_all_but("").await?;
         Ok(carrier.remarks.not_carried)
     }

@@ -1,97 +1,9 @@
-//! An agent as one file, a `.tar.gz` with no secret and no program in it: exporting, restoring,
-//! forking and deleting.
+//! Exporting, restoring, forking and deleting an agent.
 
 mod delete;
 mod export;
-mod grants;
-mod pack;
 mod restore;
-mod staged;
-mod unpack;
-
-use std::io;
-use std::path::{Component, Path};
 
 pub use self::delete::{Archived, archive_and_delete, destroy};
 pub use self::export::Exporter;
-pub use self::pack::Exported;
 pub use self::restore::{Consent, Restore, fork};
-pub use self::staged::Staged;
-use crate::journal::JournalError;
-
-/// The archive's first entry, which holds its format.
-const LABEL: &str = "link-agent.json";
-const FORMAT: u64 = 1;
-const CHATS: &str = "chats.jsonl";
-const SETTINGS: &str = "agent.toml";
-/// Programs' homes, which may hold their secrets.
-const HOMES: [&str; 2] = ["Harnesses", "Tools"];
-const NOT_IN_A_FORK: [&str; 2] = ["Conversations", "Home"];
-const MAX_BYTES: u64 = 8 << 30;
-const MAX_ENTRIES: usize = 500_000;
-
-#[derive(Debug, thiserror::Error, miette::Diagnostic)]
-pub enum ArchiveError {
-    #[error("it is not an agent that `lnk agent export` wrote")]
-    NotAnAgent,
-    #[error("the archive has format {0}, which this lnk does not know")]
-    #[diagnostic(help("update lnk"))]
-    UnknownFormat(u64),
-    #[error("this lnk cannot read its agent.toml: {0}")]
-    #[diagnostic(help("if a newer lnk wrote the archive, update lnk"))]
-    Settings(String),
-    #[error("the archive holds {0:?}, which has no place in an agent's folder")]
-    Misplaced(String),
-    #[error("the agent is larger than an archive's limit of 8 GiB and 500,000 files")]
-    #[diagnostic(help("move large files out of its Home first"))]
-    TooLarge,
-    #[error(transparent)]
-    #[diagnostic(transparent)]
-    Journal(#[from] JournalError),
-    #[error(transparent)]
-    Io(#[from] io::Error),
-}
-
-/// What is left of the limits.
-struct Room {
-    bytes: u64,
-    entries: usize,
-}
-
-impl Room {
-    const FULL: Self = Self {
-        bytes: MAX_BYTES,
-        entries: MAX_ENTRIES,
-    };
-
-    fn take(&mut self, bytes: u64) -> Result<(), ArchiveError> {
-        let left = self
-            .bytes
-            .checked_sub(bytes)
-            .zip(self.entries.checked_sub(1));
-        (self.bytes, self.entries) = left.ok_or(ArchiveError::TooLarge)?;
-        Ok(())
-    }
-}
-
-/// Whether a name may lie at the top of an archive. Some file systems ignore case.
-fn may_travel(name: &str) -> bool {
-    name.is_ascii()
-        && !name.starts_with('.')
-        && !HOMES.iter().any(|home| name.eq_ignore_ascii_case(home))
-}
-
-/// Whether a link at `path` leads only to somewhere in Home. It may climb first, but not after it
-/// has gone down, since what it went down into could be another link.
-fn stays_in_home(path: &Path, target: &Path) -> bool {
-    let climbs = target
-        .components()
-        .take_while(|part| *part == Component::ParentDir)
-        .count();
-    let only_descends = target
-        .components()
-        .skip(climbs)
-        .all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
-    path.strip_prefix("Home")
-        .is_ok_and(|inside| only_descends && climbs < inside.iter().count())
-}

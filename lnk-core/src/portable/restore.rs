@@ -5,16 +5,16 @@ use std::io::{self, BufReader, Read, Seek};
 use std::path::{Path, PathBuf};
 
 use fs_err as fs;
+use lnk_agent::archive::grants::Grants;
+use lnk_agent::archive::pack::{Exported, Scope};
+use lnk_agent::archive::staged::{StageError, Staged};
+use lnk_agent::archive::{ArchiveError, CHATS, SETTINGS, grants, unpack};
+use lnk_agent::config::{Config, ConfigError};
+use lnk_agent::journal::Journal;
+use lnk_agent::{Agent, Layout};
+use lnk_harness::sandbox::Sandboxer;
 
 use super::export::{ExportError, Exporter};
-use super::grants::{self, Grants};
-use super::pack::{Exported, Scope};
-use super::staged::{StageError, Staged};
-use super::{ArchiveError, CHATS, SETTINGS, unpack};
-use crate::agent::{Agent, Config, ConfigError};
-use crate::confine::Confiner;
-use crate::journal::Journal;
-use crate::layout::Layout;
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum RestoreError {
@@ -72,7 +72,7 @@ impl Restore {
     }
 
     pub fn finish(self, consent: Consent) -> Result<Staged, RestoreError> {
-        let now = crate::schedule::now();
+        let now = lnk_agent::clock::now();
         // What has run is not in an archive, so a one-off whose time has passed would run again.
         let is_past = |name: &str| {
             let mut schedules = self.config.schedules.iter();
@@ -97,13 +97,13 @@ impl Restore {
 /// the schedules paused. `source` is only read.
 pub async fn fork(
     layout: &Layout,
-    confiner: &Confiner,
+    sandboxer: &Sandboxer,
     source: &Agent,
     new: &Agent,
 ) -> Result<(Staged, Exported), RestoreError> {
     let staged = Staged::new(layout, new)?;
     let mut archive = tempfile::tempfile_in(layout.agents())?;
-    let exporter = Exporter::open(layout, confiner, source).await?;
+    let exporter = Exporter::open(layout, sandboxer, source).await?;
     let exported = exporter.write(Scope::Fork, &archive).await?;
     archive.rewind()?;
     unpack_into(archive, &staged.agent).map_err(ExportError::from)?;

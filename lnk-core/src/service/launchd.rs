@@ -5,9 +5,9 @@ use std::time::Duration;
 use std::{io, thread};
 
 use link_plugin::files;
+use lnk_agent::Layout;
 
 use super::{Job, Manager, Service, ServiceError, run};
-use crate::layout::Layout;
 
 /// - launchd holds back any start, also one by hand, for `ThrottleInterval` after the last.
 /// - Without a `ProcessType` it slows the job's CPU and disk.

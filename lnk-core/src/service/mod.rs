@@ -9,11 +9,9 @@ use std::process::{Command, Stdio};
 use std::{env, io};
 
 use link_plugin::files;
+use lnk_agent::text::excerpt;
+use lnk_agent::{Agent, Layout};
 use sha2::{Digest, Sha256};
-
-use crate::agent::Agent;
-use crate::layout::Layout;
-use crate::text::excerpt;
 
 /// What the supervisor needs of the user's environment, which a service does not get by itself.
 const KEPT_VARIABLES: [&str; 15] = [

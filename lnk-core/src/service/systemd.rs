@@ -5,9 +5,9 @@ use std::path::PathBuf;
 
 use directories::BaseDirs;
 use link_plugin::files;
+use lnk_agent::Layout;
 
 use super::{Job, Manager, Service, ServiceError, run};
-use crate::layout::Layout;
 
 /// By default systemd gives up for good after a few failed starts.
 const NO_START_LIMIT: &str = "StartLimitIntervalSec=0\n";

@@ -1,28 +1,26 @@
 //! A stray's persona, instructions, memory and skills, on their way into an agent or to safety.
 
-use std::fmt;
-use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
+use std::{fmt, io};
 
 use fs_err as fs;
 use link_plugin::asp::{Document, Kind, Skill};
 use link_plugin::files;
 use link_plugin::stray::{Read, Stray};
+use lnk_agent::memory::{Memory, Mirror};
+use lnk_agent::text::{count, excerpt};
+use lnk_agent::{Agent, Layout, Report};
+use lnk_harness::Connection;
+use lnk_harness::plugin::Harness;
+use lnk_harness::sandbox::Sandboxer;
+use lnk_harness::switch::{Adopted, Remarks};
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 
 use super::StrayError;
 use super::secrets::{is_key_file, masked};
-use crate::agent::Agent;
-use crate::confine::Confiner;
-use crate::layout::Layout;
-use crate::memory::{Memory, Mirror};
-use crate::plugin::{Connection, Harness};
-use crate::report::Report;
-use crate::switch::{Adopted, Remarks};
-use crate::text::{count, excerpt};
 
 const MAX_LINES: usize = 200;
 
@@ -50,7 +48,7 @@ impl Contents {
     /// Has the harness's plugin read `folder`, in a sandbox that can do nothing else.
     pub async fn read(
         layout: &Layout,
-        confiner: &Confiner,
+        sandboxer: &Sandboxer,
         harness: &Harness,
         folder: &Path,
     ) -> Result<Self, Report> {
@@ -64,7 +62,7 @@ impl Contents {
             return Err(StrayError::TooWide(folder).into());
         }
         let release = harness.installed(layout).unwrap_or_default();
-        let plugin = Connection::to_read(confiner, harness, release, &folder).await?;
+        let plugin = Connection::to_read(sandboxer, harness, release, &folder).await?;
         let stray = plugin
             .call(&Read {
                 folder: folder.clone(),

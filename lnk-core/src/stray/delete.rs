@@ -13,15 +13,15 @@ use std::path::{Path, PathBuf};
 
 use fs_err as fs;
 use link_plugin::stray::Role;
+use lnk_agent::{Agent, Name, Report, saved, untrusted};
+use lnk_harness::sandbox::Sandboxer;
+use lnk_harness::switch::StateSync;
+use lnk_harness::update;
+use lnk_harness::update::Releases;
+use lnk_supervisor::{Lock, client};
 use serde::Serialize;
 
 use super::{Contents, Fate, Found, Installed, StrayError, Survey, contents, path, secrets};
-use crate::agent::{Agent, Name, saved, untrusted};
-use crate::confine::Confiner;
-use crate::report::Report;
-use crate::supervisor::{Lock, client};
-use crate::switch::Carrier;
-use crate::update::{self, Releases};
 
 /// Where a folder was put instead of being destroyed.
 #[derive(Debug, Serialize)]
@@ -47,16 +47,20 @@ pub enum SavedKind {
 }
 
 pub struct Deletion<'a> {
-    pub confiner: &'a Confiner,
+    pub sandboxer: &'a Sandboxer,
     pub agent: &'a Agent,
     pub survey: Survey<'a>,
     pub installed: Installed,
 }
 
 impl<'a> Deletion<'a> {
-    pub fn plan(confiner: &'a Confiner, agent: &'a Agent, survey: Survey<'a>) -> io::Result<Self> {
+    pub fn plan(
+        sandboxer: &'a Sandboxer,
+        agent: &'a Agent,
+        survey: Survey<'a>,
+    ) -> io::Result<Self> {
         Ok(Self {
-            confiner,
+            sandboxer,
             agent,
             installed: Installed::find(survey.layout, agent, survey.harness)?,
             survey,
@@ -68,7 +72,7 @@ impl<'a> Deletion<'a> {
         let Survey {
             layout, harness, ..
         } = self.survey;
-        Contents::read(layout, self.confiner, harness, &state.path).await
+        Contents::read(layout, self.sandboxer, harness, &state.path).await
     }
 
     /// Stops, saves and removes. `tell` hears of each folder as it is saved, so that its place is
@@ -80,7 +84,7 @@ impl<'a> Deletion<'a> {
             None => None,
         };
         // Only what is still as it was when the user saw the list.
-        let now = Survey::take(self.survey.layout, self.confiner, self.survey.harness).found;
+        let now = Survey::take(self.survey.layout, self.sandboxer, self.survey.harness).found;
         let listed = self.survey.found.iter().filter(|found| !found.stays());
         let (kept, destroyed): (Vec<_>, Vec<_>) = listed
             .filter(|found| now.contains(found))
@@ -169,7 +173,7 @@ impl<'a> Deletion<'a> {
             if !self.agent.harness_home(harness).exists() {
                 return Ok(None);
             }
-            let mut carrier = Carrier::open(layout, self.confiner, self.agent).await?;
+            let mut carrier = StateSync::open(layout, self.sandboxer, self.agent).await?;
             carrier.leave_for_good(&harness.parse::<Name>()?).await?;
             Ok::<_, Report>(carrier.remarks.not_carried.into_iter().next())
         };

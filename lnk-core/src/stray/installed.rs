@@ -4,10 +4,9 @@ use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::agent::Agent;
-use crate::layout::Layout;
-use crate::plugin::Harness;
-use crate::update;
+use lnk_agent::{Agent, Layout};
+use lnk_harness::plugin::Harness;
+use lnk_harness::update;
 
 /// What Link holds of one harness for one agent.
 pub struct Installed {

@@ -12,12 +12,13 @@ mod survey;
 use std::io;
 use std::path::PathBuf;
 
+use lnk_harness::update::UpdateError;
+
 pub use self::contents::Contents;
 pub use self::delete::{Deletion, Saved, SavedKind};
 pub use self::installed::Installed;
 pub use self::path::size;
 pub use self::survey::{Fate, Found, Survey, is_state_of};
-use crate::update::UpdateError;
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum StrayError {

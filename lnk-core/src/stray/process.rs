@@ -7,6 +7,9 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use lnk_agent::text::{excerpt, redact};
+use lnk_harness::plugin::Harness;
+use lnk_harness::sandbox::LAUNCHER;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::{Pid, getuid};
 use serde::Serialize;
@@ -14,9 +17,6 @@ use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 use tokio::time::{Instant, sleep};
 
 use super::{StrayError, path};
-use crate::confine::LAUNCHER;
-use crate::plugin::Harness;
-use crate::text::{excerpt, redact};
 
 const POLL: Duration = Duration::from_millis(100);
 /// How long a process has to end after each signal.

@@ -5,10 +5,11 @@ use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::Path;
 use std::sync::LazyLock;
 
+use lnk_agent::untrusted;
+use lnk_agent::untrusted::Node;
 use regex::Regex;
 
 use super::path;
-use crate::agent::untrusted::{self, Node};
 
 /// Keys and tokens of the usual shapes, which people paste into notes and scripts.
 static SECRET: LazyLock<Regex> = LazyLock::new(|| {

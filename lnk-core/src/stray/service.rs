@@ -4,12 +4,12 @@ use std::process::{Output, Stdio};
 use std::time::Duration;
 
 use link_plugin::stray::Role;
+use lnk_agent::text::excerpt;
 use nix::unistd::getuid;
 use tokio::process::Command;
 use tokio::time::{sleep, timeout};
 
 use super::{Fate, Found, StrayError, as_root, path};
-use crate::text::excerpt;
 
 /// The service manager is the system's own, not whatever `PATH` leads to.
 const FOLDERS: [&str; 3] = ["usr/bin", "bin", "run/current-system/sw/bin"];

@@ -4,17 +4,16 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use link_plugin::stray::{Role, Trace};
+use lnk_agent::{Agent, Layout, saved};
+use lnk_harness::plugin::Harness;
+use lnk_harness::sandbox::Sandboxer;
+use lnk_supervisor::Lock;
 use nix::unistd::{AccessFlags, access, getuid};
 use serde::Serialize;
 
 use super::process::{self, Process};
 use super::service::Service;
 use super::{StrayError, as_root, path};
-use crate::agent::{Agent, saved};
-use crate::confine::Confiner;
-use crate::layout::Layout;
-use crate::plugin::Harness;
-use crate::supervisor::Lock;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, strum::Display)]
 #[serde(rename_all = "kebab-case")]
@@ -63,7 +62,7 @@ pub struct Survey<'a> {
 }
 
 impl<'a> Survey<'a> {
-    pub fn take(layout: &'a Layout, confiner: &Confiner, harness: &'a Harness) -> Self {
+    pub fn take(layout: &'a Layout, sandboxer: &Sandboxer, harness: &'a Harness) -> Self {
         let mut survey = Self {
             layout,
             harness,
@@ -71,7 +70,7 @@ impl<'a> Survey<'a> {
             refused: Vec::new(),
         };
         let footprint = &harness.manifest.footprint;
-        let shared = shared_tmp_folder(layout, confiner, harness);
+        let shared = shared_tmp_folder(layout, sandboxer, harness);
         for trace in &footprint.traces {
             match footprint.check(harness.name(), trace) {
                 Ok(_) if Some(&trace.path) == shared.as_ref() => {}
@@ -253,10 +252,10 @@ pub fn is_state_of(harness: &Harness, folder: &Path, layout: &Layout) -> bool {
 }
 
 /// The harness's folder in `/tmp`, if Link's own agents may be using it.
-fn shared_tmp_folder(layout: &Layout, confiner: &Confiner, harness: &Harness) -> Option<String> {
+fn shared_tmp_folder(layout: &Layout, sandboxer: &Sandboxer, harness: &Harness) -> Option<String> {
     let name = harness.manifest.grants.tmp_folder.as_ref()?;
     let is_running = |agent: &Agent| Lock::is_held(agent).unwrap_or(true);
-    let is_used = !confiner.sandbox.tier().has_private_tmp()
+    let is_used = !sandboxer.sandbox.tier().has_private_tmp()
         || Agent::all(layout).map_or(true, |agents| agents.iter().any(is_running));
     is_used.then(|| format!("/tmp/{name}"))
 }

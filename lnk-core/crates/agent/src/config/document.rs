@@ -1,0 +1,134 @@
+//! The settings that `agent.toml` holds.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU32;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Connection, Service};
+use crate::Name;
+use crate::config::schedule::Schedule;
+use crate::config::{Budget, HostPattern, LocalHost, Share, Span, Tool};
+use crate::model::ModelName;
+
+pub(crate) const FORMAT: i64 = 1;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Config {
+    #[serde(default = "current_format")]
+    pub(crate) format: i64,
+    #[serde(default = "Name::default_harness")]
+    pub harness: Name,
+    pub model: Option<ModelName>,
+    /// The model's window in tokens, where Link's guess is wrong.
+    pub context_window: Option<u32>,
+    /// The longest answer in tokens, reasoning included.
+    pub max_output: Option<NonZeroU32>,
+    #[serde(default)]
+    pub network: Network,
+    /// What passes unasked when `network` is `ask`.
+    #[serde(default)]
+    pub hosts: Vec<HostPattern>,
+    #[serde(default)]
+    pub local_hosts: Vec<LocalHost>,
+    /// A harness that has been idle for this long is stopped, until it is needed.
+    pub sleep_after: Option<Span>,
+    #[serde(default)]
+    pub shares: Vec<Share>,
+    #[serde(default)]
+    pub tools: BTreeMap<Name, Tool>,
+    #[serde(default)]
+    pub schedules: BTreeMap<Name, Schedule>,
+    /// A turn that shows no sign of life for this long is cancelled.
+    #[serde(default = "default_turn_timeout")]
+    pub turn_timeout: Span,
+    /// A file in the agent's folder, without which it does not run.
+    pub contract: Option<String>,
+    #[serde(default)]
+    pub budget: Budget,
+    #[serde(default)]
+    pub connections: BTreeMap<Service, Connection>,
+}
+
+/// From the most open to the least.
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    strum::Display,
+)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Network {
+    /// The internet, but nothing on this machine or its local network.
+    #[default]
+    Public,
+    /// Of the internet, only the listed hosts and those that the owner allows when asked.
+    Ask,
+    None,
+}
+
+impl Config {
+    /// Whether going to `new` takes something away. Only a restart does that for sure, since it
+    /// also ends the connections that are open.
+    pub fn grants_more_than(&self, new: &Self) -> bool {
+        new.network > self.network
+            || !self
+                .local_hosts
+                .iter()
+                .all(|host| new.local_hosts.contains(host))
+            || !self.hosts.iter().all(|host| new.hosts.contains(host))
+            || !self.shares.iter().all(|share| new.shares.contains(share))
+            || !self.tools.keys().all(|name| new.tools.contains_key(name))
+    }
+
+    /// The settings that `cut`, read from only the beginning of this one's file, has lost to a
+    /// default that the owner did not choose. To lose a whole share, tool or job grants nothing.
+    pub(crate) fn lost_by(&self, cut: &Self) -> impl Iterator<Item = &'static str> + use<> {
+        let (budget, left) = (&self.budget, &cut.budget);
+        let has_job = |(name, job)| self.schedules.get(name) == Some(job);
+        let losses = [
+            ("harness", cut.harness != self.harness),
+            ("model", cut.model != self.model),
+            ("network", cut.network < self.network),
+            ("contract", cut.contract != self.contract),
+            (
+                "budget.daily_usd",
+                f64::from(left.daily_usd) > f64::from(budget.daily_usd),
+            ),
+            (
+                "budget.daily_tokens",
+                left.daily_tokens > budget.daily_tokens,
+            ),
+            (
+                "budget.calls_per_turn",
+                left.calls_per_turn > budget.calls_per_turn,
+            ),
+            (
+                "shares",
+                !cut.shares.iter().all(|it| self.shares.contains(it)),
+            ),
+            ("schedules", !cut.schedules.iter().all(has_job)),
+        ];
+        losses
+            .into_iter()
+            .filter_map(|(key, is_lost)| is_lost.then_some(key))
+    }
+}
+
+fn current_format() -> i64 {
+    FORMAT
+}
+
+fn default_turn_timeout() -> Span {
+    Span(Duration::from_secs(600))
+}

@@ -1,0 +1,171 @@
+//! When a schedule is due.
+
+use std::time::Duration;
+
+use croner::Cron;
+use croner::parser::{CronParser, FixedTimeRule, Seconds, Year};
+use jiff::tz::TimeZone;
+use jiff::{SignedDuration, Timestamp, civil};
+
+use super::Written;
+use crate::config::Span;
+
+/// Missed times are counted no further than this.
+const MOST_COUNTED: usize = 10_000;
+
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+pub enum TimingError {
+    #[error("a schedule needs exactly one of cron, every and at")]
+    NotOne,
+    #[error("{0:?} is not a time zone such as Europe/Berlin")]
+    Zone(String),
+    #[error("{0:?} is not a cron expression of five fields: {1}")]
+    Cron(String, croner::CronError),
+    #[error("{0:?} is not a time such as 2027-01-31 09:00, 09:00, tomorrow 09:00 or 20m")]
+    Time(String),
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Timing {
+    rule: Rule,
+    pub zone: TimeZone,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+enum Rule {
+    Cron(Box<Cron>),
+    Every {
+        period: SignedDuration,
+        from: Timestamp,
+    },
+    At(Timestamp),
+}
+
+impl Timing {
+    pub fn of(written: &Written) -> Result<Self, TimingError> {
+        let zone = Self::zone(written.tz.as_deref())?;
+        let rule = match (&written.cron, written.every, &written.at) {
+            (Some(cron), None, None) => {
+                // So that a list of hours, too, runs once each on the nights that the clocks change.
+                let parser = CronParser::builder()
+                    .seconds(Seconds::Disallowed)
+                    .year(Year::Disallowed)
+                    .fixed_time_rule(FixedTimeRule::NoWildcard);
+                Rule::Cron(Box::new(
+                    parser
+                        .build()
+                        .parse(cron)
+                        .map_err(|error| TimingError::Cron(cron.clone(), error))?,
+                ))
+            }
+            (None, Some(every), None) => Rule::Every {
+                period: SignedDuration::from_secs(every.0.as_secs().max(1).cast_signed()),
+                from: written.since.unwrap_or(Timestamp::UNIX_EPOCH),
+            },
+            (None, None, Some(at)) => {
+                Rule::At(absolute(at, &zone).ok_or_else(|| TimingError::Time(at.clone()))?)
+            }
+            _ => return Err(TimingError::NotOne),
+        };
+        Ok(Self { rule, zone })
+    }
+
+    pub fn zone(name: Option<&str>) -> Result<TimeZone, TimingError> {
+        name.map_or_else(
+            || Ok(TimeZone::system()),
+            |name| TimeZone::get(name).map_err(|_| TimingError::Zone(name.into())),
+        )
+    }
+
+    /// Reads a time as someone would type it at `now`.
+    pub fn moment(text: &str, zone: &TimeZone, now: Timestamp) -> Result<Timestamp, TimingError> {
+        let clock = |text: &str, days: i32| {
+            let day = now
+                .to_zoned_datetime(zone.clone())
+                .date()
+                .checked_add(jiff::Span::new().days(days))
+                .ok()?;
+            zone.to_timestamp(day.to_datetime(civil::Time::strptime("%H:%M", text.trim()).ok()?))
+                .ok()
+        };
+        let relative = || {
+            now.checked_add(
+                Span::try_from(text.trim_start_matches("in ").to_owned())
+                    .ok()?
+                    .0,
+            )
+            .ok()
+        };
+        let moment = match text.strip_prefix("tomorrow") {
+            Some(time) => clock(time, 1),
+            None => clock(text, 0)
+                .filter(|today| *today > now)
+                .or_else(|| clock(text, 1)),
+        };
+        moment
+            .or_else(|| absolute(text, zone))
+            .or_else(relative)
+            .ok_or_else(|| TimingError::Time(text.into()))
+    }
+
+    pub fn repeats(&self) -> bool {
+        !matches!(self.rule, Rule::At(_))
+    }
+
+    pub fn next_after(&self, time: Timestamp) -> Option<Timestamp> {
+        match &self.rule {
+            Rule::Cron(cron) => {
+                let from = Timestamp::from_second(time.as_second())
+                    .ok()?
+                    .to_zoned_datetime(self.zone.clone());
+                Some(cron.find_next_occurrence(&from, false).ok()?.timestamp())
+            }
+            Rule::Every { period, from } => {
+                // Also before `from`, which a clock that was ahead may have put in the future.
+                let periods = time
+                    .duration_since(*from)
+                    .as_nanos()
+                    .div_euclid(period.as_nanos());
+                let periods = i64::try_from(periods).ok()?;
+                from.checked_add(SignedDuration::from_secs((periods + 1) * period.as_secs()))
+                    .ok()
+            }
+            Rule::At(at) => Some(*at).filter(|at| *at > time),
+        }
+    }
+
+    /// The last time after `from` and up to `to`, and how many there are.
+    pub fn latest_between(&self, from: Timestamp, to: Timestamp) -> Option<(Timestamp, u32)> {
+        let times = |from| self.times_after(from).take_while(|time| *time <= to);
+        let (latest, count) = times(from).take(MOST_COUNTED).zip(1..).last()?;
+        // Past that many, only the last day or so is worth going through.
+        let recent = to.checked_sub(SignedDuration::from_hours(26)).unwrap_or(to);
+        Some((times(latest.max(recent)).last().unwrap_or(latest), count))
+    }
+
+    /// The shortest gap among its next runs.
+    pub fn shortest_gap(&self, now: Timestamp) -> Option<Duration> {
+        let times = Vec::from_iter(self.times_after(now).take(200));
+        times
+            .windows(2)
+            .map(|pair| pair[1].duration_since(pair[0]).unsigned_abs())
+            .min()
+    }
+
+    pub fn show(&self, time: Timestamp) -> String {
+        time.to_zoned_datetime(self.zone.clone())
+            .strftime("%a %Y-%m-%d %H:%M %Z")
+            .to_string()
+    }
+
+    pub fn times_after(&self, time: Timestamp) -> impl Iterator<Item = Timestamp> {
+        std::iter::successors(self.next_after(time), |time| self.next_after(*time))
+    }
+}
+
+/// A date and time with its own offset, or else in `zone`.
+fn absolute(text: &str, zone: &TimeZone) -> Option<Timestamp> {
+    text.parse()
+        .ok()
+        .or_else(|| zone.to_timestamp(text.parse().ok()?).ok())
+}

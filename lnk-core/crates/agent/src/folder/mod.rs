@@ -1,0 +1,218 @@
+//! An agent's folder.
+
+mod documents;
+
+use std::io;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use fs_err as fs;
+
+use crate::config::{Config, ConfigError, ConfigFile};
+use crate::model::ModelName;
+use crate::{Layout, Name, untrusted};
+
+/// What only a folder that has been an agent holds. One that a user prepared has none of these.
+const SIGNS_OF_USE: [&str; 3] = [".lnk/agent.last.toml", ".lnk/journal.sqlite", "Harnesses"];
+
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+pub enum AgentError {
+    #[error("there is no agent named {0}")]
+    #[diagnostic(help(
+        "`lnk agent start` makes it and starts it; `lnk agent create {0}` only makes it"
+    ))]
+    Missing(Name),
+    #[error("there is already an agent named {0}")]
+    Exists(Name),
+    #[error("{} is an agent's folder whose agent.toml is missing", .0.display())]
+    #[diagnostic(help(
+        "put the file back, or copy .lnk/agent.last.toml there; for a new agent, move the folder away"
+    ))]
+    SettingsLost(PathBuf),
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Config(#[from] ConfigError),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+#[derive(Debug, Clone)]
+pub struct Agent {
+    name: Name,
+    folder: PathBuf,
+    /// What holds the folders that a sandbox writes in: `folder`, except in a working copy.
+    homes: PathBuf,
+    /// Whether the agent has been seen to exist, so that a missing folder means a deleted agent.
+    was_opened: bool,
+}
+
+impl Agent {
+    /// The agent of that name, which may not exist yet.
+    pub fn named(layout: &Layout, name: &Name) -> Self {
+        Self::at(name, &layout.agents().join(name.as_str()))
+    }
+
+    pub fn open(layout: &Layout, name: &Name) -> Result<Self, AgentError> {
+        let agent = Self {
+            was_opened: true,
+            ..Self::named(layout, name)
+        };
+        Some(agent)
+            .filter(Self::exists)
+            .ok_or_else(|| AgentError::Missing(name.clone()))
+    }
+
+    fn at(name: &Name, folder: &Path) -> Self {
+        Self {
+            name: name.clone(),
+            folder: folder.into(),
+            homes: folder.into(),
+            was_opened: false,
+        }
+    }
+
+    pub fn all(layout: &Layout) -> Result<Vec<Self>, AgentError> {
+        if !layout.agents().exists() {
+            return Ok(Vec::new());
+        }
+        let mut agents = Vec::new();
+        for entry in fs::read_dir(layout.agents())? {
+            let name = entry?.file_name().to_string_lossy().parse();
+            agents.extend(name.ok().and_then(|name| Self::open(layout, &name).ok()));
+        }
+        agents.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(agents)
+    }
+
+    /// An agent whose `agent.toml` is missing still exists, or it would be given the defaults.
+    pub fn exists(&self) -> bool {
+        self.check_new().is_err()
+    }
+
+    /// Fails if the folder is, or has been, an agent.
+    pub fn check_new(&self) -> Result<(), AgentError> {
+        let holds = |sign: &str| self.folder.join(sign).exists();
+        if self.config_file().exists() {
+            Err(AgentError::Exists(self.name.clone()))
+        } else if self.config_file().path().is_symlink() || SIGNS_OF_USE.into_iter().any(holds) {
+            Err(AgentError::SettingsLost(self.folder.clone()))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Makes the folder, keeping any files that the user has already put in it. The agent exists
+    /// once its settings do, which is the last step.
+    pub fn create(&self, harness: &Name, model: Option<&ModelName>) -> Result<(), AgentError> {
+        self.check_new()?;
+        self.make_folders()?;
+        fs::set_permissions(&self.folder, std::fs::Permissions::from_mode(0o700))?;
+        for name in documents::STARTERS {
+            fs::OpenOptions::new()
+                .append(true)
+                .create(true)
+                .open(self.folder.join(name))?;
+        }
+        Ok(self.config_file().create(harness, model)?)
+    }
+
+    /// Makes the folders that a sandbox is given, should the user have removed one. It does not
+    /// bring back an agent that has been deleted.
+    pub fn make_folders(&self) -> io::Result<()> {
+        if self.was_opened && !self.folder.exists() {
+            let cause = format!("the agent {} has been deleted or moved", self.name);
+            return Err(io::Error::new(io::ErrorKind::NotFound, cause));
+        }
+        [
+            self.files(),
+            self.skills(),
+            self.memory(),
+            self.conversations(),
+            self.private(),
+        ]
+        .into_iter()
+        .try_for_each(fs::create_dir_all)
+    }
+
+    /// Removes the halves of files that a kill has left.
+    pub fn sweep(&self) -> io::Result<()> {
+        untrusted::sweep(&self.folder, &["Home", "Tools", ".cache", "node_modules"])
+    }
+
+    /// The same agent, while it is being put together somewhere else.
+    pub fn moved_to(&self, folder: &Path) -> Self {
+        Self::at(&self.name, folder)
+    }
+
+    /// An agent with its own persona, memory and skills in `folder`, but with this one's Home and
+    /// harnesses. What is carried out of those harnesses changes only the copy.
+    pub fn working_copy(&self, folder: &Path) -> Self {
+        Self {
+            homes: self.homes.clone(),
+            ..self.moved_to(folder)
+        }
+    }
+
+    pub fn name(&self) -> &Name {
+        &self.name
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    pub fn config_file(&self) -> ConfigFile {
+        ConfigFile::at(self.folder.join("agent.toml"))
+    }
+
+    pub fn config(&self) -> Result<Config, ConfigError> {
+        self.config_file().read()
+    }
+
+    /// The settings, and a whole text that they can be read from again.
+    pub fn config_with_text(&self) -> Result<(String, Config), ConfigError> {
+        let file = self.config_file();
+        let config = file.read()?;
+        let text = link_plugin::files::read_text(file.path())?.unwrap_or_default();
+        match file.parse(&text) {
+            Ok(again) if again == config => Ok((text, config)),
+            _ => Err(ConfigError::Unsettled(file.path().into())),
+        }
+    }
+
+    /// The user's files, where the agent works. The harness can write here.
+    pub fn files(&self) -> PathBuf {
+        self.homes.join("Home")
+    }
+
+    pub fn skills(&self) -> PathBuf {
+        self.folder.join("Skills")
+    }
+
+    pub fn memory(&self) -> PathBuf {
+        self.folder.join("Memory")
+    }
+
+    /// A tool's `HOME`. The tool can write here.
+    pub fn tool_home(&self, tool: &Name) -> PathBuf {
+        self.homes.join("Tools").join(tool.as_str())
+    }
+
+    pub fn harnesses(&self) -> PathBuf {
+        self.homes.join("Harnesses")
+    }
+
+    pub fn conversations(&self) -> PathBuf {
+        self.folder.join("Conversations")
+    }
+
+    /// A harness's `HOME`. The harness can write here.
+    pub fn harness_home(&self, harness: &str) -> PathBuf {
+        self.harnesses().join(harness).join("home")
+    }
+
+    /// Link's own records, which no sandbox is given.
+    pub fn private(&self) -> PathBuf {
+        self.folder.join(".lnk")
+    }
+}

@@ -1,0 +1,131 @@
+//! What waits to be sent to a phone, and how far each channel there has been read.
+
+use jiff::Timestamp;
+use rusqlite::{Connection, params};
+
+use super::{Journal, Result, TurnTag, turn};
+use crate::ChatKey;
+
+/// Begins a line of an answer that names a file to send.
+pub const SEND_FILE: &str = "SEND-FILE:";
+
+/// Something to be said in a chat.
+#[derive(Debug, Clone)]
+pub struct OutgoingMessage {
+    pub chat: ChatKey,
+    /// As the chat's record has it.
+    pub text: String,
+    /// What is to be sent.
+    pub contents: Vec<Content>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Content {
+    /// Markdown.
+    Text(String),
+    /// A path in the agent's Home.
+    File(String),
+}
+
+/// One of a post's contents, until it has been delivered.
+pub struct OutboxItem {
+    pub id: i64,
+    pub chat: ChatKey,
+    pub content: Content,
+    /// Random, for a service that can tell a repeat by it.
+    pub nonce: String,
+    pub parts_sent: u32,
+}
+
+/// The chats of the service in parameter 1, as a range that an index can serve.
+const OF_SERVICE: &str = "chat > ?1 || ':' AND chat < ?1 || ';'";
+
+impl Journal {
+    /// The oldest letter of each of a service's chats.
+    pub fn first_letters(&self, service: &str) -> Result<Vec<OutboxItem>> {
+        let sql = format!(
+            "SELECT * FROM outbox WHERE id IN (SELECT min(id) FROM outbox WHERE {OF_SERVICE} GROUP BY chat) ORDER BY id"
+        );
+        self.query(&sql, [service], |row| {
+            let kind = if row.get("is_file")? {
+                Content::File
+            } else {
+                Content::Text
+            };
+            Ok(OutboxItem {
+                id: row.get("id")?,
+                chat: turn::parsed(row, "chat")?,
+                content: kind(row.get("content")?),
+                nonce: row.get("nonce")?,
+                parts_sent: row.get("parts_sent")?,
+            })
+        })
+    }
+
+    pub fn sent_parts(&self, letter: i64, parts: u32) -> Result<()> {
+        self.database.execute(
+            "UPDATE outbox SET parts_sent = ? WHERE id = ?",
+            params![parts, letter],
+        )?;
+        Ok(())
+    }
+
+    pub fn delivered(&self, letter: i64) -> Result<()> {
+        self.database
+            .execute("DELETE FROM outbox WHERE id = ?", [letter])?;
+        Ok(())
+    }
+
+    pub fn undelivered(&self, service: &str) -> Result<usize> {
+        let sql = format!("SELECT count(*) FROM outbox WHERE {OF_SERVICE}");
+        let count = self
+            .query(&sql, [service], |row| row.get::<_, u32>(0))?
+            .pop();
+        Ok(count.unwrap_or_default() as usize)
+    }
+
+    /// The answers stay in their chats' records.
+    pub fn abandon_letters(&self, service: &str) -> Result<()> {
+        self.database
+            .execute(&format!("DELETE FROM outbox WHERE {OF_SERVICE}"), [service])?;
+        Ok(())
+    }
+
+    pub fn mark(&self, channel: &str) -> Result<i64> {
+        let sql = "SELECT position FROM marks WHERE channel = ?";
+        Ok(self
+            .query(sql, [channel], |row| row.get(0))?
+            .pop()
+            .unwrap_or_default())
+    }
+
+    /// When the journal was last rebuilt after damage, which may have cost it marks.
+    pub fn salvaged_at(&self) -> Result<Timestamp> {
+        Ok(Timestamp::from_millisecond(self.mark("salvaged")?).unwrap_or_default())
+    }
+
+    /// A mark never goes back.
+    pub fn advance(&self, channel: &str, position: i64) -> Result<()> {
+        let sql = "INSERT INTO marks VALUES (?1, ?2) ON CONFLICT DO UPDATE SET position = ?2 WHERE position < ?2";
+        self.database.execute(sql, params![channel, position])?;
+        Ok(())
+    }
+}
+
+/// For the transaction that stores what the post is about.
+pub(super) fn enqueue(connection: &Connection, post: &OutgoingMessage) -> rusqlite::Result<()> {
+    for content in &post.contents {
+        let (Content::Text(text) | Content::File(text)) = content;
+        let values = params![
+            post.chat.as_str(),
+            matches!(content, Content::File(_)),
+            text,
+            TurnTag::random().to_string()
+        ];
+        connection.execute(
+            "INSERT INTO outbox (chat, is_file, content, nonce) VALUES (?, ?, ?, ?)",
+            values,
+        )?;
+    }
+    Ok(())
+}

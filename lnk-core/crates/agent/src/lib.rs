@@ -1,0 +1,44 @@
+//! An agent's folder: its settings, secrets, journal, memory and archives, and the types that every
+//! other layer shares.
+//!
+//! It must not know how an agent runs: no harness, network, model call or terminal.
+
+pub mod archive;
+mod chat_key;
+mod checkpoint;
+pub mod clock;
+pub mod config;
+pub mod contract;
+pub mod database;
+mod folder;
+#[cfg(any(test, feature = "fuzz"))]
+pub mod fuzz;
+pub mod journal;
+pub mod keys;
+mod layout;
+pub mod memory;
+pub mod model;
+mod name;
+pub mod notices;
+mod prompt;
+mod remedy;
+mod report;
+pub mod saved;
+pub mod schedule;
+pub mod scratch;
+pub mod secrets;
+mod settings;
+pub mod sync;
+pub mod text;
+pub mod ui;
+pub mod untrusted;
+
+pub use self::chat_key::ChatKey;
+pub use self::checkpoint::checkpoint;
+pub use self::folder::{Agent, AgentError};
+pub use self::layout::{Layout, LayoutError};
+pub use self::name::Name;
+pub use self::prompt::Prompt;
+pub use self::remedy::Remedy;
+pub use self::report::{Code, Report};
+pub use self::settings::{Published, Settings};

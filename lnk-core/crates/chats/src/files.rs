@@ -1,0 +1,143 @@
+//! Files on their way between a chat and the agent's Home.
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use lnk_agent::journal::{Content, SEND_FILE};
+use lnk_agent::{Agent, Report, untrusted};
+use pulldown_cmark::{Event, Parser, Tag};
+
+use super::service::File;
+
+const MAX_FILES: usize = 10;
+const INBOX: &str = "Inbox";
+const MAX_STEM_CHARS: usize = 48;
+const MAX_EXTENSION_CHARS: usize = 10;
+
+/// An answer's text, and then each file that it names.
+pub fn contents(answer: &str) -> Vec<Content> {
+    let blocks = Parser::new(answer)
+        .into_offset_iter()
+        .filter(|(event, _)| matches!(event, Event::Start(Tag::CodeBlock(_))));
+    let code: Vec<Range<usize>> = blocks.map(|(_, range)| range).collect();
+    let (mut text, mut files, mut end) = (String::new(), Vec::new(), 0);
+    for line in answer.split_inclusive('\n') {
+        end += line.len();
+        let is_order = |_: &&str| {
+            files.len() < MAX_FILES && !code.iter().any(|block| block.contains(&(end - 1)))
+        };
+        match line.trim().strip_prefix(SEND_FILE).filter(is_order) {
+            Some(path) => files.push(Content::File(path.trim().trim_matches(['`', '"']).into())),
+            None => text += line,
+        }
+    }
+    Some(text)
+        .filter(|text| !text.trim().is_empty())
+        .map(Content::Text)
+        .into_iter()
+        .chain(files)
+        .collect()
+}
+
+/// A file in Home, named from there or in full.
+pub fn read(agent: &Agent, path: &str, limit: usize) -> Result<File, Report> {
+    let (home, path) = (agent.files(), Path::new(path));
+    let bytes = untrusted::read_beneath(&home, path.strip_prefix(&home).unwrap_or(path), limit)
+        .map_err(Report::plain)?;
+    if bytes.is_empty() {
+        return Err(Report::new("it is empty"));
+    }
+    Ok(File {
+        name: safe_name(&path.to_string_lossy()),
+        bytes,
+    })
+}
+
+/// Puts a file in Home, over nothing that is there, and returns its path.
+pub fn keep(agent: &Agent, name: &str, bytes: &[u8]) -> Result<PathBuf, Report> {
+    let name = safe_name(name);
+    let create =
+        |name: &str| untrusted::create_beneath(&agent.files(), &Path::new(INBOX).join(name), bytes);
+    let created = create(&name).or_else(|_| {
+        create(&format!(
+            "{}-{name}",
+            hex::encode(rand::random::<[u8; 4]>())
+        ))
+    });
+    created.map_err(Report::plain)
+}
+
+/// The last part of `name`, with nothing in it that a shell, a header or a path gives meaning to.
+pub fn safe_name(name: &str) -> String {
+    let tame = |part: &str, limit| -> String {
+        let words = part
+            .split(|c: char| !c.is_alphanumeric() && !"._-".contains(c))
+            .filter(|word| !word.is_empty());
+        Vec::from_iter(words)
+            .join("_")
+            .trim_matches(['.', '-'])
+            .chars()
+            .take(limit)
+            .collect()
+    };
+    let last = name.rsplit(['/', '\\']).next().unwrap_or_default();
+    let (stem, extension) = last.rsplit_once('.').unwrap_or((last, ""));
+    let stem = Some(tame(stem, MAX_STEM_CHARS))
+        .filter(|stem| !stem.is_empty())
+        .unwrap_or_else(|| "file".into());
+    format!("{stem}.{}", tame(extension, MAX_EXTENSION_CHARS))
+        .trim_end_matches('.')
+        .into()
+}
+
+/// The media type of a picture that models can see, going by its first bytes.
+pub fn image_type(bytes: &[u8]) -> Option<&'static str> {
+    match bytes {
+        [0xff, 0xd8, 0xff, ..] => Some("image/jpeg"),
+        [0x89, b'P', b'N', b'G', ..] => Some("image/png"),
+        [b'G', b'I', b'F', b'8', ..] => Some("image/gif"),
+        [
+            b'R',
+            b'I',
+            b'F',
+            b'F',
+            _,
+            _,
+            _,
+            _,
+            b'W',
+            b'E',
+            b'B',
+            b'P',
+            ..,
+        ] => Some("image/webp"),
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_is_one_harmless_word() {
+        for (given, safe) in [
+            ("../../.bashrc", "file.bashrc"),
+            ("..", "file"),
+            ("-rf $(x)\n.tar.gz", "rf_x_.tar.gz"),
+            ("Plán \"1\".pdf", "Plán_1.pdf"),
+            ("", "file"),
+        ] {
+            assert_eq!(safe_name(given), safe);
+        }
+    }
+
+    #[test]
+    fn a_file_is_named_on_a_line_of_its_own_outside_code() {
+        let text = "Say SEND-FILE: a\n```\nSEND-FILE: b\n```\n";
+        assert_eq!(
+            contents(&format!("{text}SEND-FILE: `c d.txt`")),
+            [Content::Text(text.into()), Content::File("c d.txt".into())]
+        );
+    }
+}

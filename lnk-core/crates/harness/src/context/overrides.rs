@@ -1,0 +1,80 @@
+//! Telling the owner which of their settings in a harness Link has overridden, and what to do
+//! instead.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::PathBuf;
+
+use link_plugin::files;
+use link_plugin::imposed::{Override, Topic};
+use lnk_agent::text::excerpt;
+use lnk_agent::{Agent, Name, notices};
+
+/// A plugin's list is held to this.
+const MAX_OVERRIDES: usize = 100;
+
+/// Tells the owner what a start has overridden, and keeps it for the command that waits for the start.
+pub fn tell(agent: &Agent, overridden: &[Override]) -> io::Result<()> {
+    let lines = lines(agent.name(), overridden);
+    files::write(&path(agent), serde_json::to_vec(&lines)?)?;
+    if lines.is_empty() {
+        return Ok(());
+    }
+    notices::leave(&agent.private(), &lines.join("\n\n"))
+}
+
+/// What the last start overrode.
+pub(super) fn recorded(agent: &Agent) -> io::Result<Vec<String>> {
+    files::read_json(&path(agent))
+}
+
+fn path(agent: &Agent) -> PathBuf {
+    agent.private().join("overridden.json")
+}
+
+fn lines(agent: &Name, overridden: &[Override]) -> Vec<String> {
+    let mut keys = BTreeMap::<_, Vec<_>>::new();
+    for Override { file, key, topic } in overridden.iter().take(MAX_OVERRIDES) {
+        let group = keys.entry((file, *topic)).or_default();
+        group.push(format!("`{}`", excerpt(key, 100)));
+    }
+    let lnk = if *agent == Name::default_agent() {
+        "lnk agent".into()
+    } else {
+        format!("lnk agent --agent {agent}")
+    };
+    let line = |((file, topic), keys): ((&String, Topic), Vec<String>)| {
+        let (keys, file) = (keys.join(", "), excerpt(file, 100));
+        format!(
+            "Link overrides {keys} in `{file}`. {}",
+            links_way(topic, &lnk)
+        )
+    };
+    keys.into_iter().map(line).collect()
+}
+
+fn links_way(topic: Topic, lnk: &str) -> String {
+    match topic {
+        Topic::Model => format!("Choose the model with `{lnk} start --model MODEL`."),
+        Topic::Window => format!(
+            "That follows from the model's window, which `{lnk} config set context_window TOKENS` sets."
+        ),
+        Topic::Schedules => format!("For work at set times, use `{lnk} schedule add`."),
+        Topic::Chats => format!("Connect a chat service with `{lnk} connect SERVICE`."),
+        Topic::Updates => {
+            format!("The harness runs as it is pinned, and `{lnk} harness update` updates it.")
+        }
+        Topic::Access => format!(
+            "Link's sandbox decides what the agent may reach: see `{lnk} share` and `{lnk} config get network`."
+        ),
+        Topic::Tools => format!("Give the agent a tool with `{lnk} tool add`."),
+        Topic::Memory => format!("Link keeps the agent's memory searchable: see `{lnk} memory`."),
+        Topic::Web => {
+            format!(
+                "Give the agent a browser or a search service as an MCP server, with `{lnk} tool add`."
+            )
+        }
+        Topic::Privacy => "Under Link a harness makes no calls to its makers.".into(),
+        Topic::Plumbing => "Link needs its own value there to run the harness.".into(),
+    }
+}

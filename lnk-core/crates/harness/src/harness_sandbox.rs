@@ -1,0 +1,172 @@
+//! An agent's sandbox: the one policy under which its harness, `exec` and `doctor` all run.
+
+use std::ffi::OsString;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use link_plugin::setup::var;
+use lnk_agent::config::{Config, Share};
+use lnk_agent::{Agent, untrusted};
+use lnk_net::egress::{Asker, Rules};
+use lnk_net::http::Server;
+use sandbox_profiles::Policy;
+
+use crate::link_script;
+use crate::plugin::Harness;
+use crate::sandbox::{
+    Launch, SandboxError, SandboxedProcess, Sandboxer, Services, Streams, TMP, listen, port,
+};
+
+pub struct HarnessSandbox<'a> {
+    pub sandboxer: &'a Sandboxer,
+    pub agent: &'a Agent,
+    pub harness: &'a Harness,
+    /// `None` while the harness is not installed.
+    pub release: Option<PathBuf>,
+    /// What grants the network and the shares. `None` gives neither.
+    pub config: Option<&'a Config>,
+    pub asker: Option<Asker>,
+}
+
+impl HarnessSandbox<'_> {
+    pub fn spawn(
+        &self,
+        program: OsString,
+        args: Vec<OsString>,
+        streams: Streams,
+        services: Services,
+    ) -> Result<SandboxedProcess, SandboxError> {
+        self.agent.make_folders()?;
+        let mut policy = self.policy()?;
+        let mut env = vec![(var::FILES.into(), self.agent.files().into())];
+        env.extend(
+            self.release
+                .clone()
+                .map(|release| (var::RELEASE.into(), release.into())),
+        );
+        env.extend(
+            policy
+                .own_ports
+                .iter()
+                .map(|port| (var::PORT.into(), port.to_string().into())),
+        );
+
+        let description = self.harness.description.clone();
+        env.extend(description.map(|file| (var::DESCRIPTION.into(), file.into())));
+
+        let mut path = Vec::from_iter(
+            self.release
+                .iter()
+                .map(|release| release.join("runtime/bin")),
+        );
+        if services.door.is_some() {
+            let executable = &self.sandboxer.layout.executable;
+            let commands = link_script::install(self.agent, executable)?;
+            policy.read.extend([commands.clone(), executable.clone()]);
+            env.push((var::COMMANDS.into(), commands.clone().into()));
+            path.insert(0, commands);
+        }
+        let launch = Launch {
+            program,
+            args,
+            env,
+            path,
+            home: self.home(),
+            cwd: self.agent.files(),
+            streams,
+            policy,
+        };
+        self.sandboxer.launch(
+            launch,
+            Rules::new(self.agent, self.config, self.asker.clone()),
+            services,
+        )
+    }
+
+    /// Runs the user's command with what the agent's shell has, some of which only the plugin knows.
+    pub fn exec(
+        &self,
+        program: OsString,
+        args: Vec<OsString>,
+        door: impl Server + 'static,
+    ) -> Result<SandboxedProcess, SandboxError> {
+        let (program, args) = if self.harness.executes {
+            let words = vec![
+                "exec".into(),
+                "--".into(),
+                self.harness.name().into(),
+                program,
+            ];
+            (self.harness.plugin.clone().into(), [words, args].concat())
+        } else {
+            (program, args)
+        };
+        let services = Services {
+            relay: None,
+            door: Some(Box::new(door)),
+        };
+        self.spawn(program, args, Streams::Inherited, services)
+    }
+
+    /// Empties the temporary folder, where it is not a fresh one each time anyway.
+    pub fn clear_tmp(&self) -> io::Result<()> {
+        untrusted::remove_tree(&self.home().join(TMP))
+    }
+
+    /// The harness's folder in the machine's own `/tmp`, where the tier has no private one.
+    pub fn shared_tmp_folder(&self) -> Option<PathBuf> {
+        let is_shared = !self.sandboxer.sandbox.tier().has_private_tmp();
+        self.tmp_folder()
+            .filter(|_| is_shared)
+            .map(|name| Path::new("/tmp").join(name))
+    }
+
+    fn tmp_folder(&self) -> Option<String> {
+        let name = self.harness.manifest.grants.tmp_folder.as_ref()?;
+        Some(name.replace("{uid}", &nix::unistd::getuid().to_string()))
+    }
+
+    fn home(&self) -> PathBuf {
+        self.agent.harness_home(self.harness.name())
+    }
+
+    fn policy(&self) -> Result<Policy, SandboxError> {
+        let agent = self.agent;
+        let own_port = self
+            .harness
+            .manifest
+            .grants
+            .port
+            .then(|| port(&listen()?))
+            .transpose()?;
+        let mut policy = Policy {
+            read: vec![
+                self.harness.plugin.clone(),
+                agent.skills(),
+                agent.memory(),
+                agent.conversations(),
+            ],
+            write: vec![agent.files()],
+            tmp_folder: self.tmp_folder(),
+            own_ports: own_port.into_iter().collect(),
+            ..Policy::default()
+        };
+        policy.read.extend(self.release.clone());
+        let description = self.harness.description.as_deref();
+        policy
+            .read
+            .extend(description.and_then(Path::parent).map(PathBuf::from));
+        for share in Share::granted(
+            &self.sandboxer.layout,
+            self.config.map_or(&[], |config| &config.shares),
+        )? {
+            if share.read_only {
+                &mut policy.read
+            } else {
+                &mut policy.write
+            }
+            .push(share.path);
+        }
+        Ok(policy)
+    }
+}

@@ -1,0 +1,17 @@
+//! Harnesses: their plugins and releases, the sandbox that they run in, and the state that is carried
+//! into and out of them.
+//!
+//! It must not know any particular harness, nor what is behind the servers that a sandbox is handed.
+
+mod connection;
+pub mod context;
+mod harness_sandbox;
+pub mod link_script;
+pub mod plugin;
+mod reader_sandbox;
+pub mod sandbox;
+pub mod switch;
+pub mod update;
+
+pub use self::connection::Connection;
+pub use self::harness_sandbox::HarnessSandbox;

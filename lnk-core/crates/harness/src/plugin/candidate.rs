@@ -1,0 +1,227 @@
+//! A plugin on its way in: checked and staged, and waiting for the user's yes.
+
+use std::io;
+
+use link_plugin::manifest::{HarnessManifest, Manifest, Runtime};
+use lnk_agent::text::excerpt;
+use lnk_agent::{Layout, Name};
+use lnk_install::Store;
+use semver::Version;
+
+use super::added::{Added, Record, Staging, program_name};
+use super::catalog::{Plugin, check_suits};
+use super::packages::keep_to_registry;
+use super::signature::{Key, SignatureError};
+use super::source::{Source, SourceError};
+use super::{PluginError, archive, core_version, platform, printed};
+use crate::sandbox::Sandboxer;
+
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+pub enum AddError {
+    #[error("{name} {offered} is older than the installed {installed}")]
+    #[diagnostic(help("to go back on purpose, remove the installed one first"))]
+    Older {
+        name: Name,
+        offered: Version,
+        installed: Version,
+    },
+    #[error("the installed plugin {0} was not signed with this key")]
+    #[diagnostic(help("to change whom you trust, run `lnk plugin remove {0}` first"))]
+    OtherSigner(Name),
+    #[error("the plugin {0} lies beside lnk, and only the release key can update it")]
+    Bundled(Name),
+    #[error("cannot unpack the plugin's archive")]
+    Unpack(#[source] io::Error),
+    #[error("the plugin is signed as version {signed}, and says that it is {stated}")]
+    Mislabelled { signed: Version, stated: Version },
+    #[error("the plugin offers no harness")]
+    Empty,
+    #[error("the harness {harness} is offered by the plugin {plugin} already")]
+    #[diagnostic(help("`lnk plugin list` shows where that one is"))]
+    Taken { harness: String, plugin: Name },
+    #[error("{0} would install its packages with a runtime that Link does not know")]
+    #[diagnostic(help(
+        "a package manager runs outside the sandbox, so its maker must pin the very runtime \
+         of a plugin beside lnk, or bring the packages inside its own runtime archive"
+    ))]
+    UnknownRuntime(String),
+    #[error("{harness} could install packages from outside their registry, by {part:?}")]
+    #[diagnostic(help("its maker must lock registry packages only"))]
+    OffRegistry { harness: String, part: String },
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Source(#[from] SourceError),
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Signature(#[from] SignatureError),
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Plugin(#[from] PluginError),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+pub struct Candidate {
+    pub name: Name,
+    pub record: Record,
+    staging: Staging,
+}
+
+impl Candidate {
+    /// Nothing is unpacked or run until the signature, and all that it says, has passed.
+    pub async fn from_archive(
+        layout: &Layout,
+        sandboxer: &Sandboxer,
+        source: &Source,
+        key: Key,
+    ) -> Result<Self, AddError> {
+        let (archive, signature) = source.fetch().await?;
+        let claim = key.verify(&archive, &signature)?;
+        claim.check_file_name(&source.file_name())?;
+        check_suits(&claim.name, &claim.version)?;
+        let staging = Staging::create(layout)?;
+        check_succession(layout, &claim.name, &claim.version, Some(&key))?;
+
+        let program = staging.folder().join(program_name(&claim.name));
+        archive::extract(&archive, &program).map_err(AddError::Unpack)?;
+        let manifest = printed::ask(&program, sandboxer).await?;
+        if manifest.version != claim.version {
+            return Err(AddError::Mislabelled {
+                signed: claim.version,
+                stated: manifest.version,
+            });
+        }
+        let record = Record {
+            key: Some(key),
+            manifest,
+            described: None,
+        };
+        Self::vet(layout, sandboxer, claim.name, record, staging).await
+    }
+
+    /// What any plugin must pass, wherever it came from.
+    pub(super) async fn vet(
+        layout: &Layout,
+        sandboxer: &Sandboxer,
+        name: Name,
+        mut record: Record,
+        staging: Staging,
+    ) -> Result<Self, AddError> {
+        if record.manifest.harnesses.is_empty() {
+            return Err(AddError::Empty);
+        }
+        check_names_are_free(layout, sandboxer, &name, &record.manifest).await?;
+        for harness in &mut record.manifest.harnesses {
+            let store = Store::new(layout.store.clone());
+            store.release_dir(harness).map_err(PluginError::from)?;
+            // The record holds only what was checked, and that is this machine's runtime.
+            harness.install.runtime.retain(|key, _| *key == platform());
+        }
+        if !record.is_official() {
+            let known = known_runtimes(layout, sandboxer).await?;
+            for harness in &mut record.manifest.harnesses {
+                vet_install(harness, &known)?;
+            }
+        }
+        Ok(Self {
+            name,
+            record,
+            staging,
+        })
+    }
+
+    pub fn add(self, layout: &Layout) -> io::Result<Added> {
+        self.staging.commit(layout, &self.name, &self.record)
+    }
+}
+
+/// A plugin gives way only to one from the same signer, and never to an older one.
+pub(super) fn check_succession(
+    layout: &Layout,
+    name: &Name,
+    offered: &Version,
+    key: Option<&Key>,
+) -> Result<(), AddError> {
+    let mut installed = None;
+    let beside = Plugin::beside(layout)?;
+    if beside.iter().any(|plugin| plugin.name == *name) {
+        if !key.is_some_and(Key::is_release) {
+            return Err(AddError::Bundled(name.clone()));
+        }
+        installed = Some(core_version());
+    }
+    if let Some(added) = Added::find(layout, name) {
+        let record = added.record()?;
+        if record.key.as_ref() != key {
+            return Err(AddError::OtherSigner(name.clone()));
+        }
+        installed = installed.max(Some(record.manifest.version));
+    }
+    match installed {
+        Some(installed) if *offered < installed => Err(AddError::Older {
+            name: name.clone(),
+            offered: offered.clone(),
+            installed,
+        }),
+        _ => Ok(()),
+    }
+}
+
+/// A harness's name is the way to its home in each agent, and to its releases in the Store.
+async fn check_names_are_free(
+    layout: &Layout,
+    sandboxer: &Sandboxer,
+    name: &Name,
+    manifest: &Manifest,
+) -> Result<(), AddError> {
+    let others = Plugin::all(layout)?;
+    for plugin in others.into_iter().filter(|plugin| plugin.name != *name) {
+        // A plugin that is broken for now still holds its own name.
+        let theirs = plugin.harnesses(sandboxer).await.unwrap_or_default();
+        let names = theirs.iter().map(|harness| harness.name());
+        // Some file systems ignore case.
+        let is_wanted = |taken: &&str| {
+            let mut wanted = manifest.harnesses.iter();
+            wanted.any(|harness| harness.name.eq_ignore_ascii_case(taken))
+        };
+        let taken = names.chain([plugin.name.as_str()]).find(is_wanted);
+        if let Some(harness) = taken {
+            return Err(AddError::Taken {
+                harness: harness.into(),
+                plugin: plugin.name.clone(),
+            });
+        }
+    }
+    Ok(())
+}
+
+/// The runtimes that the plugins beside `lnk` pin for this machine.
+pub(super) async fn known_runtimes(
+    layout: &Layout,
+    sandboxer: &Sandboxer,
+) -> io::Result<Vec<Runtime>> {
+    let mut known = Vec::new();
+    for plugin in Plugin::beside(layout)? {
+        for mut harness in plugin.harnesses(sandboxer).await.unwrap_or_default() {
+            known.extend(harness.manifest.install.runtime.remove(&platform()));
+        }
+    }
+    Ok(known)
+}
+
+/// Packages are installed by the runtime's own npm or uv, outside the sandbox. Being from
+/// conda-forge is not enough for that: anyone can publish there, and any package can bring a
+/// `bin/node`. Without packages a runtime is only unpacked, and so may be anything.
+fn vet_install(harness: &mut HarnessManifest, known: &[Runtime]) -> Result<(), AddError> {
+    let Some(packages) = &mut harness.install.packages else {
+        return Ok(());
+    };
+    let mut runtimes = harness.install.runtime.values();
+    if !runtimes.all(|runtime| known.contains(runtime)) {
+        return Err(AddError::UnknownRuntime(harness.name.clone()));
+    }
+    keep_to_registry(packages).map_err(|part| AddError::OffRegistry {
+        harness: harness.name.clone(),
+        part: excerpt(&part, 200),
+    })
+}

@@ -1,0 +1,213 @@
+//! A command in a sandbox, with a home of its own and the servers that it can reach.
+
+use std::ffi::OsString;
+use std::io;
+use std::net::{Ipv4Addr, TcpListener};
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+
+use lnk_agent::untrusted;
+use lnk_net::egress;
+use lnk_net::egress::Rules;
+use lnk_net::http::{Server, Token};
+use sandbox_profiles::{Command, Policy};
+use serde::{Deserialize, Serialize};
+use tokio::task::JoinSet;
+
+use super::{Process, SYSTEM_PATH, SandboxError, Sandboxer};
+
+/// In the home, where the tier has no private `/tmp`.
+pub const TMP: &str = ".tmp";
+
+#[derive(Clone, Copy)]
+pub enum Streams {
+    Piped,
+    Inherited,
+}
+
+pub struct Launch {
+    pub program: OsString,
+    pub args: Vec<OsString>,
+    /// Beside what every sandbox has. Nothing comes from Link's own environment.
+    pub env: Vec<(OsString, OsString)>,
+    /// Searched before the system's folders.
+    pub path: Vec<PathBuf>,
+    pub home: PathBuf,
+    pub cwd: PathBuf,
+    pub streams: Streams,
+    /// Beside its home.
+    pub policy: Policy,
+}
+
+/// What only a running harness can reach.
+#[derive(Default)]
+pub struct Services {
+    pub relay: Option<Box<dyn Server>>,
+    pub door: Option<Box<dyn Server>>,
+}
+
+/// The loopback ports of one start. In the full tier they exist only inside the sandbox.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Ports {
+    pub proxy: u16,
+    pub relay: Option<u16>,
+    pub tools: Option<u16>,
+    pub harness: Option<u16>,
+}
+
+pub struct SandboxedProcess {
+    pub process: Process,
+    pub ports: Ports,
+    _servers: JoinSet<()>,
+}
+
+impl SandboxedProcess {
+    /// A command that can reach no server.
+    pub(crate) fn unserved(process: Process) -> Self {
+        Self {
+            process,
+            ports: Ports::default(),
+            _servers: JoinSet::new(),
+        }
+    }
+}
+
+impl Sandboxer {
+    pub fn launch(
+        &self,
+        launch: Launch,
+        rules: Rules,
+        Services { relay, door }: Services,
+    ) -> Result<SandboxedProcess, SandboxError> {
+        let Launch {
+            program,
+            args,
+            env: own_env,
+            path,
+            home,
+            cwd,
+            streams,
+            mut policy,
+        } = launch;
+        let proxy_listener = listen()?;
+        let relay_listener = relay.as_ref().map(|_| listen()).transpose()?;
+        let door_listener = door.as_ref().map(|_| listen()).transpose()?;
+        let ports = Ports {
+            proxy: port(&proxy_listener)?,
+            relay: relay_listener.as_ref().map(port).transpose()?,
+            tools: door_listener.as_ref().map(port).transpose()?,
+            harness: policy.own_ports.first().copied(),
+        };
+
+        let proxy_token = Token::random();
+        let mut env = self.environment(&home, path, &egress::url(ports.proxy, &proxy_token))?;
+        for (server, port) in [
+            relay.as_ref().zip(ports.relay),
+            door.as_ref().zip(ports.tools),
+        ]
+        .into_iter()
+        .flatten()
+        {
+            env.extend(
+                server
+                    .environment(port)
+                    .into_iter()
+                    .map(|(name, value)| (name, value.into())),
+            );
+        }
+        let stream = || match streams {
+            Streams::Piped => Stdio::piped(),
+            Streams::Inherited => Stdio::inherit(),
+        };
+        let command = Command {
+            program,
+            args,
+            env: env
+                .into_iter()
+                .map(|(name, value)| (name.into(), value))
+                .chain(own_env)
+                .collect(),
+            cwd,
+            stdin: stream(),
+            stdout: stream(),
+            stderr: stream(),
+            services: [proxy_listener]
+                .into_iter()
+                .chain(relay_listener)
+                .chain(door_listener)
+                .collect(),
+        };
+        policy.write.push(home);
+        let (process, listeners) = self.spawn(policy, command)?;
+
+        let (mut listeners, mut servers) = (listeners.into_iter(), JoinSet::new());
+        listeners
+            .next()
+            .map(|listener| servers.spawn(egress::serve(listener, rules, proxy_token)));
+        for (server, listener) in relay.into_iter().chain(door).zip(listeners) {
+            servers.spawn(server.serve(listener));
+        }
+        Ok(SandboxedProcess {
+            process,
+            ports,
+            _servers: servers,
+        })
+    }
+
+    /// Also makes the folders that it names.
+    fn environment(
+        &self,
+        home: &Path,
+        first_on_path: Vec<PathBuf>,
+        proxy: &str,
+    ) -> io::Result<Vec<(&'static str, OsString)>> {
+        fs_err::create_dir_all(home)?;
+        let tmp: PathBuf = if self.sandbox.tier().has_private_tmp() {
+            "/tmp".into()
+        } else {
+            untrusted::make_folder(&home.join(TMP)).map(|()| home.join(TMP))?
+        };
+        let mut path = OsString::new();
+        first_on_path
+            .iter()
+            .for_each(|folder| path.extend([folder.as_os_str(), ":".as_ref()]));
+        path.push(SYSTEM_PATH);
+        let shell = ["/bin/bash", "/bin/sh"]
+            .into_iter()
+            .find(|shell| Path::new(shell).exists());
+
+        let mut env = vec![
+            ("HOME", home.into()),
+            ("PATH", path),
+            ("TMPDIR", tmp.clone().into()),
+            ("NODE_USE_ENV_PROXY", "1".into()),
+        ];
+        if cfg!(target_os = "macos") {
+            env.extend([
+                ("LANG", "en_US.UTF-8".into()),
+                // zsh's here-documents, and the cache of Xcode's stubs, do not follow `TMPDIR`.
+                ("TMPPREFIX", tmp.join("zsh").into()),
+                ("xcrun_db", tmp.join("xcrun_db").into()),
+                // The system's own check of certificates is out of reach.
+                ("SSL_CERT_FILE", "/etc/ssl/cert.pem".into()),
+            ]);
+        } else {
+            env.push(("LANG", "C.UTF-8".into()));
+        }
+        env.extend(shell.map(|shell| ("SHELL", shell.into())));
+        env.extend(
+            ["HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"]
+                .map(|name| (name, proxy.into())),
+        );
+        env.extend(["NO_PROXY", "no_proxy"].map(|name| (name, "127.0.0.1,localhost,::1".into())));
+        Ok(env)
+    }
+}
+
+pub(crate) fn listen() -> io::Result<TcpListener> {
+    TcpListener::bind((Ipv4Addr::LOCALHOST, 0))
+}
+
+pub(crate) fn port(listener: &TcpListener) -> io::Result<u16> {
+    Ok(listener.local_addr()?.port())
+}

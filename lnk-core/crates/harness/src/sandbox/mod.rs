@@ -1,0 +1,152 @@
+//! Running things in the sandbox, from async code.
+
+mod launch;
+mod process;
+
+use std::ffi::{OsStr, OsString};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::process::{ExitStatus, Stdio};
+use std::time::Duration;
+
+use lnk_agent::Layout;
+use lnk_agent::text::excerpt;
+use sandbox_profiles::{Command, Policy, Sandbox};
+use tokio::io::{AsyncRead, AsyncReadExt};
+
+pub use self::process::Process;
+pub use crate::sandbox::launch::{Launch, Ports, SandboxedProcess, Services, Streams};
+pub(crate) use crate::sandbox::launch::{TMP, listen, port};
+
+/// The hidden first argument that makes `lnk` a sandbox's launcher.
+pub const LAUNCHER: &str = "__sandbox";
+pub(crate) const SYSTEM_PATH: &str = if cfg!(target_os = "macos") {
+    "/opt/homebrew/bin:/usr/local/bin:/usr/bin:/bin"
+} else {
+    "/usr/local/bin:/usr/bin:/bin"
+};
+const MAX_OUTPUT_BYTES: u64 = 16 << 20;
+
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+pub enum SandboxError {
+    #[error("Link runs nothing unconfined")]
+    #[diagnostic(help(
+        "Link needs Landlock: Linux 5.19 with user namespaces, or Linux 6.7 without"
+    ))]
+    Unavailable(#[source] sandbox_profiles::Error),
+    #[error(transparent)]
+    Sandbox(#[from] sandbox_profiles::Error),
+    #[error("{} failed ({status}): {complaint}", program.display())]
+    Failed {
+        program: PathBuf,
+        status: ExitStatus,
+        complaint: String,
+    },
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Share(#[from] lnk_agent::config::ShareError),
+    #[error("{} did not finish in time", .0.display())]
+    TimedOut(PathBuf),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+/// This machine's sandbox.
+#[derive(Debug, Clone)]
+pub struct Sandboxer {
+    pub sandbox: Sandbox,
+    pub layout: Layout,
+}
+
+impl Sandboxer {
+    pub fn probe(layout: &Layout) -> Result<Self, SandboxError> {
+        Self::with(layout, Sandbox::probe)
+    }
+
+    /// See [`Sandbox::presume`].
+    pub fn presume(layout: &Layout) -> Result<Self, SandboxError> {
+        Self::with(layout, Sandbox::presume)
+    }
+
+    fn with(
+        layout: &Layout,
+        choose: fn(PathBuf, Vec<OsString>) -> Result<Sandbox, sandbox_profiles::Error>,
+    ) -> Result<Self, SandboxError> {
+        let sandbox = choose(layout.executable.clone(), vec![LAUNCHER.into()]);
+        Ok(Self {
+            sandbox: sandbox.map_err(SandboxError::Unavailable)?,
+            layout: layout.clone(),
+        })
+    }
+
+    pub(crate) fn spawn(
+        &self,
+        policy: Policy,
+        command: Command,
+    ) -> Result<(Process, Vec<tokio::net::TcpListener>), SandboxError> {
+        let Layout {
+            user_home,
+            root,
+            secrets,
+            ..
+        } = &self.layout;
+        let policy = Policy {
+            private: vec![user_home.clone(), root.clone(), secrets.clone()],
+            ..policy
+        };
+        Ok(Process::adopt(self.sandbox.spawn(&policy, command)?)?)
+    }
+
+    /// Runs a short command with no network, and returns what it printed.
+    pub async fn output(
+        &self,
+        policy: Policy,
+        program: &Path,
+        args: &[&OsStr],
+        home: &Path,
+        time_limit: Duration,
+    ) -> Result<Vec<u8>, SandboxError> {
+        let command = Command {
+            program: program.into(),
+            args: args.iter().map(OsString::from).collect(),
+            env: vec![
+                ("PATH".into(), SYSTEM_PATH.into()),
+                ("HOME".into(), home.into()),
+                ("TMPDIR".into(), home.into()),
+            ],
+            cwd: home.into(),
+            stdin: Stdio::null(),
+            stdout: Stdio::piped(),
+            stderr: Stdio::piped(),
+            services: Vec::new(),
+        };
+        let (mut process, _) = self.spawn(policy, command)?;
+        let (stdout, stderr) = (
+            read_capped(process.stdout.take()),
+            read_capped(process.stderr.take()),
+        );
+        let ended = tokio::time::timeout(time_limit, async {
+            tokio::try_join!(stdout, stderr, process.exited())
+        });
+        let (stdout, stderr, status) = ended
+            .await
+            .map_err(|_| SandboxError::TimedOut(program.into()))??;
+        if status.success() {
+            return Ok(stdout);
+        }
+        let complaint = excerpt(&String::from_utf8_lossy(&stderr), 1000);
+        Err(SandboxError::Failed {
+            program: program.into(),
+            status,
+            complaint,
+        })
+    }
+}
+
+async fn read_capped(pipe: Option<impl AsyncRead + Unpin>) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    if let Some(pipe) = pipe {
+        pipe.take(MAX_OUTPUT_BYTES).read_to_end(&mut bytes).await?;
+    }
+    Ok(bytes)
+}

@@ -1,0 +1,80 @@
+//! A confined command, with everything that it starts.
+
+use std::io;
+use std::process::ExitStatus;
+use std::time::Duration;
+
+use lnk_agent::sync::Shared;
+use nix::sys::signal::Signal;
+use sandbox_profiles::{Confined, Lifeline};
+use tokio::net::TcpListener;
+use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
+use tokio::sync::watch;
+
+/// Dropping it kills everything inside.
+pub struct Process {
+    /// The launcher's, of which everything inside is a descendant.
+    pub id: u32,
+    pub stdin: Option<ChildStdin>,
+    pub stdout: Option<ChildStdout>,
+    pub stderr: Option<ChildStderr>,
+    lifeline: Shared<Option<Lifeline>>,
+    status: watch::Receiver<Option<ExitStatus>>,
+}
+
+impl Process {
+    pub(super) fn adopt(confined: Confined) -> io::Result<(Self, Vec<TcpListener>)> {
+        let Confined {
+            mut child,
+            services,
+            lifeline,
+        } = confined;
+        let (ended, status) = watch::channel(None);
+        let process = Self {
+            id: child.id(),
+            stdin: child.stdin.take().map(ChildStdin::from_std).transpose()?,
+            stdout: child.stdout.take().map(ChildStdout::from_std).transpose()?,
+            stderr: child.stderr.take().map(ChildStderr::from_std).transpose()?,
+            lifeline: Shared::new(Some(lifeline)),
+            status,
+        };
+        tokio::task::spawn_blocking(move || ended.send(child.wait().ok()));
+        let listeners = services.into_iter().map(|listener| {
+            listener.set_nonblocking(true)?;
+            TcpListener::from_std(listener)
+        });
+        Ok((process, listeners.collect::<io::Result<_>>()?))
+    }
+
+    pub fn take_pipes(&mut self) -> io::Result<(ChildStdin, ChildStdout, ChildStderr)> {
+        let mut take = || Some((self.stdin.take()?, self.stdout.take()?, self.stderr.take()?));
+        take().ok_or_else(|| io::Error::other("the sandbox has no pipes"))
+    }
+
+    /// Completes once the command and all its descendants are gone.
+    pub async fn exited(&self) -> io::Result<ExitStatus> {
+        let status = self
+            .status
+            .clone()
+            .wait_for(Option::is_some)
+            .await
+            .ok()
+            .and_then(|status| *status);
+        status.ok_or_else(|| io::Error::other("lost track of the sandbox"))
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        if let Some(lifeline) = &*self.lifeline.lock() {
+            lifeline.signal(signal);
+        }
+    }
+
+    /// Asks the command to end, and kills what is left after `grace`.
+    pub async fn end(&self, grace: Duration) {
+        self.signal(Signal::SIGTERM);
+        if tokio::time::timeout(grace, self.exited()).await.is_err() {
+            self.lifeline.lock().take();
+            self.exited().await.ok();
+        }
+    }
+}

@@ -1,0 +1,258 @@
+//! Bringing a harness's own persona, instructions and skills into the agent's folder.
+//!
+//! A copy follows its source for as long as the user leaves it alone. What the user wrote is never
+//! overwritten: the harness's version then goes beside it.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use fs_err as fs;
+use link_plugin::asp::{Document, Kind, Skill};
+use link_plugin::{carry, files, markdown};
+use lnk_agent::memory::Mirror;
+use lnk_agent::{Agent, checkpoint};
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::Remarks;
+
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+#[error("cannot copy from a harness into the agent's folder")]
+pub struct AdoptError(#[from] io::Error);
+
+/// Where a copy came from, and what it held when it was made.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+struct Origin {
+    harness: String,
+    digest: String,
+}
+
+pub struct Adopted<'a> {
+    agent: &'a Agent,
+    /// By path in the agent's folder.
+    origins: BTreeMap<String, Origin>,
+}
+
+/// Something of a harness's, and the two places where its copy may go.
+struct Offer {
+    origin: Origin,
+    first: String,
+    beside: String,
+}
+
+impl<'a> Adopted<'a> {
+    pub fn open(agent: &'a Agent) -> Result<Self, AdoptError> {
+        Ok(Self {
+            agent,
+            origins: files::read_json(&record_path(agent))?,
+        })
+    }
+
+    /// Whether `document` is what that harness said, untouched by the user.
+    pub fn is_copy_of(&self, harness: &str, document: &Document) -> bool {
+        let origin = self.origins.get(document.name.as_str());
+        origin.is_some_and(|origin| {
+            origin.harness == harness && origin.digest == text_digest(&document.text)
+        })
+    }
+
+    pub fn take_documents(
+        &mut self,
+        harness: &str,
+        remarks: &mut Remarks,
+    ) -> Result<(), AdoptError> {
+        let agent = self.agent;
+        for kind in [Kind::Persona, Kind::Instructions] {
+            let text = own_text(agent, harness, kind)?;
+            let offer = Offer {
+                origin: Origin {
+                    harness: harness.into(),
+                    digest: text_digest(&text),
+                },
+                first: Agent::document_name(kind, None),
+                beside: Agent::document_name(kind, Some(harness)),
+            };
+            let has_copy = [&offer.first, &offer.beside]
+                .iter()
+                .any(|place| self.came_from(place, harness));
+            let users = agent
+                .document(&offer.first)?
+                .map(|document| document.text)
+                .unwrap_or_default();
+            if !has_copy && markdown::without(&text, &users).trim().is_empty() {
+                continue;
+            }
+            let digest_at = |place: &str| {
+                Ok(agent
+                    .document(place)?
+                    .map(|document| text_digest(&document.text)))
+            };
+            self.take(
+                offer,
+                digest_at,
+                |path| files::write(path, &text).map(drop),
+                remarks,
+            )?;
+        }
+        Ok(self.save()?)
+    }
+
+    pub fn take_skills(
+        &mut self,
+        harness: &str,
+        skills: &[Skill],
+        remarks: &mut Remarks,
+    ) -> Result<(), AdoptError> {
+        let agent = self.agent;
+        for skill in skills {
+            let name = skill.name.as_str().replace('/', "-");
+            let files = skill
+                .files
+                .iter()
+                .map(|(name, file)| Ok((name.to_string(), file.contents.clone())));
+            let offer = Offer {
+                origin: Origin {
+                    harness: harness.into(),
+                    digest: digest(files)?,
+                },
+                first: format!("Skills/{name}"),
+                beside: format!("Skills/{name}-{harness}"),
+            };
+            let digest_at = |place: &str| folder_digest(&agent.folder().join(place));
+            self.take(
+                offer,
+                digest_at,
+                |path| write_skill(agent, skill, path),
+                remarks,
+            )?;
+        }
+        Ok(self.save()?)
+    }
+
+    fn take(
+        &mut self,
+        Offer {
+            origin,
+            first,
+            beside,
+        }: Offer,
+        digest_at: impl Fn(&str) -> io::Result<Option<String>>,
+        write: impl FnOnce(&Path) -> io::Result<()>,
+        remarks: &mut Remarks,
+    ) -> io::Result<()> {
+        // Unchanged since it was copied, so whatever the user has done with the copy stands.
+        if [&first, &beside]
+            .iter()
+            .any(|place| self.origins.get(*place) == Some(&origin))
+        {
+            return Ok(());
+        }
+        for place in [&first, &beside] {
+            let now = digest_at(place)?;
+            let is_untouched = self.came_from(place, &origin.harness)
+                && self.origins.get(place).map(|old| &old.digest) == now.as_ref();
+            if now.as_ref() != Some(&origin.digest) {
+                if now.is_some() && !is_untouched {
+                    continue;
+                }
+                write(&self.agent.folder().join(place))?;
+            }
+            if *place == beside {
+                remarks.kept_both.push(format!(
+                    "{first} differs from {}'s, which is in {beside}",
+                    origin.harness
+                ));
+            }
+            checkpoint("copied");
+            self.origins.insert(place.clone(), origin);
+            return Ok(());
+        }
+        remarks.not_carried.push(format!(
+            "{}'s changes to {first}, since you have edited both that and {beside}",
+            origin.harness
+        ));
+        Ok(())
+    }
+
+    /// A copy that a kill leaves unrecorded is known next time by being the same as its source.
+    fn save(&self) -> io::Result<()> {
+        files::write(&record_path(self.agent), serde_json::to_vec(&self.origins)?).map(drop)
+    }
+
+    fn came_from(&self, place: &str, harness: &str) -> bool {
+        self.origins
+            .get(place)
+            .is_some_and(|origin| origin.harness == harness)
+    }
+}
+
+/// All that a harness says itself of this kind, as one text.
+pub fn own_text(agent: &Agent, harness: &str, kind: Kind) -> io::Result<String> {
+    let copies = Mirror::of(agent, harness).copies(kind)?;
+    let texts = Vec::from_iter(copies.iter().map(|copy| format!("{}\n", copy.text.trim())));
+    Ok(texts.join("\n"))
+}
+
+fn record_path(agent: &Agent) -> PathBuf {
+    agent.private().join("adopted.json")
+}
+
+fn write_skill(agent: &Agent, skill: &Skill, folder: &Path) -> io::Result<()> {
+    let [staged, replaced] = ["skill.new", "skill.old"].map(|name| agent.private().join(name));
+    files::remove(&staged)
+        .and_then(|()| files::remove(&replaced))
+        .and_then(|()| fs::create_dir(&staged))?;
+    for (name, file) in &skill.files {
+        let path = staged.join(name);
+        fs::create_dir_all(path.parent().unwrap_or(&staged))?;
+        fs::write(&path, &file.contents)?;
+        fs::set_permissions(
+            &path,
+            PermissionsExt::from_mode(if file.executable { 0o755 } else { 0o644 }),
+        )?;
+    }
+    if folder.exists() {
+        fs::rename(folder, &replaced)?;
+    }
+    fs::rename(staged, folder)?;
+    files::remove(&replaced)
+}
+
+fn text_digest(text: &str) -> String {
+    hex::encode(Sha256::digest(text.trim().replace("\r\n", "\n")))
+}
+
+/// `None` if nothing is there.
+fn folder_digest(folder: &Path) -> io::Result<Option<String>> {
+    if folder.symlink_metadata().is_err() {
+        return Ok(None);
+    }
+    let mut others = Vec::new();
+    let mut files = BTreeMap::new();
+    for path in carry::walk(folder, &mut |other| others.push(other))? {
+        files.insert(carry::name_under(folder, &path)?.to_string(), path);
+    }
+    // A link, a repository or installed packages in it is the user's doing, and counts as a change.
+    others.extend(
+        [".git", ".venv", "node_modules"]
+            .into_iter()
+            .filter(|name| folder.join(name).exists())
+            .map(String::from),
+    );
+    let files = files
+        .into_iter()
+        .map(|(name, path)| Ok((name, fs::read(path)?)));
+    digest(files.chain(others.into_iter().map(|other| Ok((other, Vec::new()))))).map(Some)
+}
+
+fn digest(files: impl Iterator<Item = io::Result<(String, Vec<u8>)>>) -> io::Result<String> {
+    let mut hasher = Sha256::new();
+    for file in files {
+        let (name, contents) = file?;
+        hasher.update(Sha256::digest(name));
+        hasher.update(Sha256::digest(contents));
+    }
+    Ok(hex::encode(hasher.finalize()))
+}

@@ -1,0 +1,61 @@
+//! What Link itself tells the agent, on every harness.
+
+use link_plugin::asp::{Document, RelativeName};
+use lnk_agent::config::Config;
+use lnk_agent::journal::SEND_FILE;
+use lnk_agent::{Agent, Name};
+
+const LINK_COMMAND: &str = "Your shell has a `link` command. For a reminder or a recurring job, run \
+    `link schedule add NAME (--at TIME | --every SPAN | --cron EXPR) TEXT`, where TIME is like \
+    \"tomorrow 09:00\", \"2027-01-31 09:00\" or 20m, and TEXT is what you will be told then. It also has \
+    `link schedule list`, `link schedule remove NAME`, `link send [--file PATH] TEXT` to reach the \
+    owner right now, and `link search WORDS` for past chats.";
+
+pub fn guide(agent: &Agent, config: Option<&Config>) -> Document {
+    let mut paragraphs = vec![
+        format!(
+            "Every past chat is kept as Markdown in `{}`. Search there, with grep for instance, for \
+         what was said before this conversation. You can read that folder but not change it.",
+            agent.conversations().display()
+        ),
+        format!(
+            "The user may be writing from a phone. Files that they send are saved in `Inbox/` in \
+         `{}`. To send them a file from that folder or beneath it, put a line of its own in your \
+         answer: `{SEND_FILE} path/to/file`. No other way of attaching a file reaches them.",
+            agent.files().display()
+        ),
+    ];
+    paragraphs.push(LINK_COMMAND.into());
+    if let Some(config) = config {
+        paragraphs.extend(config.shares.iter().map(|share| {
+            let access = if share.read_only {
+                "read"
+            } else {
+                "read and write"
+            };
+            format!(
+                "You can {access} the user's folder `{}`.",
+                share.path.display()
+            )
+        }));
+        paragraphs.extend(config.local_hosts.iter().map(|host| {
+            format!(
+                "You can reach `{}` through your HTTP proxy.",
+                host.as_seen_inside()
+            )
+        }));
+        let tools = Vec::from_iter(config.tools.keys().map(Name::as_str));
+        paragraphs.extend((!tools.is_empty()).then(|| {
+            format!(
+                "You have these MCP servers; search your tools for them: {}.",
+                tools.join(", ")
+            )
+        }));
+    }
+    Document {
+        source: Document::LINK.into(),
+        name: RelativeName::literal("Link.md"),
+        text: paragraphs.join("\n\n"),
+        untrusted: false,
+    }
+}

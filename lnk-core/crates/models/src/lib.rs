@@ -1,0 +1,9 @@
+//! Model calls: choosing a model, the relay that holds the key, and what each call costs.
+//!
+//! It must not know the chat services, or how a harness is started.
+
+pub mod local;
+pub mod model_info;
+pub mod relay;
+pub mod selection;
+pub mod spend;

@@ -1,0 +1,304 @@
+//! The model relay: it holds the real key, and is the witness of every model call.
+
+mod allow;
+pub mod api;
+mod backoff;
+mod bridge;
+mod cache;
+mod call;
+mod governor;
+mod intake;
+mod omit;
+mod parts;
+mod refusal;
+mod reply;
+mod stream;
+mod tokens;
+mod upstream;
+mod witness;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use futures::future::BoxFuture;
+use hyper::body::Incoming;
+use hyper::header::{AUTHORIZATION, HeaderMap};
+use hyper::{Method, Request, StatusCode};
+use link_plugin::manifest::Dialect;
+use link_plugin::setup::{Model, var};
+use lnk_agent::Report;
+use lnk_agent::journal::{Journal, TurnTag};
+use lnk_agent::text::excerpt;
+use lnk_net::http;
+use lnk_net::http::{Response, Token};
+use serde_json::Value;
+use tokio::net::TcpListener;
+
+use self::api::Api;
+use self::call::Call;
+pub use self::governor::CallPolicy;
+use self::governor::Origin;
+use self::intake::Intake;
+use self::omit::Omitted;
+pub use self::upstream::{Source, Upstream};
+pub use self::witness::{Cause, Failure, RunningTurns, TurnCalls, mark};
+
+pub const JSON: &str = "application/json";
+/// What a harness asks an Ollama server to find out what it is. It does without an answer.
+const OLLAMA_PROBE: &str = "/api/show";
+/// All that a harness learns of a failure that it cannot mend. Words such as "key", "billing" or
+/// "limit" would make it stop calling for minutes.
+const NEUTRAL: &str = "Link did not complete this request.";
+const ECHO_NOTE: &str = "(echo is no real model: it only repeats your message.)";
+
+/// The dialect in which a harness that `speaks` these reaches a provider of that dialect.
+pub fn dialect_for(provider: Dialect, speaks: &[Dialect]) -> Option<Dialect> {
+    let bridged = (provider == Dialect::Ollama).then_some(Dialect::OpenaiChat);
+    let mut usable = [provider].into_iter().chain(bridged);
+    usable.find(|dialect| speaks.contains(dialect))
+}
+
+pub struct Relay {
+    pub token: Token,
+    pub model: Model,
+    /// `None` for `echo`.
+    pub upstream: Option<Arc<Upstream>>,
+    pub governor: CallPolicy,
+    pub witnesses: RunningTurns,
+    pub journal: Arc<Journal>,
+    /// Every call other than a dry turn's, whether or not a turn made it.
+    pub calls: Arc<AtomicU64>,
+}
+
+/// What the requests to one relay share.
+#[derive(Default)]
+struct State {
+    intake: Intake,
+    omitted: Omitted,
+}
+
+/// Whose work a call is.
+enum Caller {
+    Dry(Option<Arc<TurnCalls>>),
+    Turn(Origin),
+    /// A harness may take up an interrupted turn again, unasked.
+    CutOff,
+    Background,
+}
+
+impl http::Server for Relay {
+    fn environment(&self, port: u16) -> Vec<(&'static str, String)> {
+        let url = format!("http://127.0.0.1:{port}{}", self.api().base_path());
+        vec![
+            (var::MODEL_URL, url),
+            (var::TOKEN, self.token.expose().into()),
+        ]
+    }
+
+    fn serve(self: Box<Self>, listener: TcpListener) -> BoxFuture<'static, ()> {
+        Box::pin(self.listen(listener))
+    }
+}
+
+impl Relay {
+    /// The base address that a harness is given.
+    async fn listen(self, listener: TcpListener) {
+        let shared = Arc::new((self, State::default()));
+        let answer = move |request| {
+            let shared = Arc::clone(&shared);
+            async move { shared.0.answer(&shared.1, request).await }
+        };
+        http::serve(listener, answer).await;
+    }
+
+    fn api(&self) -> &'static (dyn Api + 'static) {
+        api::of(self.model.dialect)
+    }
+
+    async fn answer(&self, state: &State, request: Request<Incoming>) -> Response {
+        let api = self.api();
+        let (head, body) = request.into_parts();
+        let (path, is_authorized) = (head.uri.path(), self.is_authorized(&head.headers));
+        let endpoint = path.strip_prefix(api.api_path());
+        let Some(endpoint) =
+            endpoint.filter(|path| head.method == Method::POST && api.endpoints().contains(path))
+        else {
+            let call = excerpt(&format!("{} {path}", head.method), 100);
+            if head.method.is_safe() || path.ends_with(OLLAMA_PROBE) || !is_authorized {
+                tracing::debug!("model: did not answer the probe {call}");
+            } else {
+                tracing::warn!("model: refused an unknown call: {call}");
+                let notice = format!(
+                    "Link refused an unknown call of the harness's, {call}, so some of its work may be missing. Link relays only calls to the agent's model."
+                );
+                self.governor.tell_daily("unknown call", notice);
+            }
+            return refuse(api, StatusCode::NOT_FOUND, "Link relays inference only.");
+        };
+        if !is_authorized {
+            return refuse(
+                api,
+                StatusCode::UNAUTHORIZED,
+                "This is not this start's token.",
+            );
+        }
+        // What goes on is written from this value, so the provider reads what was checked.
+        match state.intake.read(body).await {
+            Ok((body, _room)) => self.route(state, endpoint, &head.headers, body).await,
+            Err(error) => {
+                let reason = format!("Link refused a model call, because {error}.");
+                tracing::warn!("model: {reason}");
+                if !matches!(error, intake::BadRequest::BrokeOff) {
+                    self.governor.tell_daily(&reason, reason.clone());
+                }
+                refuse(api, error.status(), &reason)
+            }
+        }
+    }
+
+    fn is_authorized(&self, headers: &HeaderMap) -> bool {
+        let bearer = headers
+            .get(AUTHORIZATION)
+            .and_then(|value| value.as_bytes().strip_prefix(b"Bearer "));
+        let key = headers.get("x-api-key").map(|value| value.as_bytes());
+        bearer
+            .into_iter()
+            .chain(key)
+            .any(|offered| self.token.is(offered))
+    }
+
+    async fn route(
+        &self,
+        state: &State,
+        endpoint: &str,
+        headers: &HeaderMap,
+        mut body: Value,
+    ) -> Response {
+        let api = self.api();
+        let is_answer = api.is_answer(endpoint);
+        let has_tools = api::tools_in(&body).next().is_some();
+        let caller = self.caller(&mut body, has_tools);
+        let (origin, turn, is_dry) = match caller {
+            Caller::CutOff => {
+                tracing::info!("model: refused a call for a turn that was cut off");
+                return refuse(api, StatusCode::BAD_REQUEST, NEUTRAL);
+            }
+            Caller::Dry(turn) => (None, turn, true),
+            Caller::Turn(origin) => (Some(origin.clone()), Some(origin.witness), false),
+            Caller::Background => (None, None, false),
+        };
+        let contract = self.governor.contract(origin.as_ref());
+        if let Ok(Some(contract)) = &contract {
+            api.prepend_system(&mut body, contract);
+        }
+        let own_work =
+            |turn: &Arc<TurnCalls>| is_answer && turn.note_call(has_tools, || api.prompt(&body));
+        let turn = turn.filter(own_work);
+        let witness = turn.clone().unwrap_or_default();
+        if let Err(report) = contract {
+            return self.deny(&witness, report);
+        }
+        if let Err(report) = self.check_model(&body) {
+            if turn.is_none() && !is_dry {
+                let notice = format!(
+                    "Link refused a model call for side work: {}",
+                    report.message
+                );
+                self.governor.tell_daily("wrong model", notice);
+            }
+            let cause = Cause::WrongModel;
+            witness.fail(Failure { report, cause });
+            return refuse(api, StatusCode::BAD_REQUEST, NEUTRAL);
+        }
+        self.governor.restrict(self.model.dialect, &mut body);
+        if witness.failure().is_some_and(|it| it.cause == Cause::Fatal) {
+            return refuse(api, StatusCode::BAD_REQUEST, NEUTRAL);
+        }
+        self.calls.fetch_add(u64::from(!is_dry), Ordering::Relaxed);
+        match self.upstream.as_ref().filter(|_| !is_dry) {
+            Some(upstream) => {
+                let call = Call {
+                    relay: self,
+                    omitted: &state.omitted,
+                    upstream,
+                    origin,
+                    turn,
+                    endpoint,
+                    headers,
+                    body,
+                };
+                call.make().await
+            }
+            None if is_answer => self.echo(&witness, api.is_streamed(&body)),
+            None => refuse(api, StatusCode::NOT_FOUND, "echo only answers."),
+        }
+    }
+
+    fn check_model(&self, body: &Value) -> Result<(), Report> {
+        // OpenRouter takes a list of other models to fall back on.
+        if body["model"] == self.model.id && body.get("models").is_none() {
+            return Ok(());
+        }
+        let asked = excerpt(&body["model"].to_string(), 80);
+        let report = Report::new(format!(
+            "the harness asked for the model {asked}, but this agent's is {}",
+            self.model.id
+        ));
+        Err(report.hint("choose the model with `lnk agent start --model MODEL`"))
+    }
+
+    /// Ends the turn for a reason that only the user is told.
+    fn deny(&self, witness: &TurnCalls, report: Report) -> Response {
+        let cause = Cause::Fatal;
+        witness.fail(Failure { report, cause });
+        refuse(self.api(), StatusCode::BAD_REQUEST, NEUTRAL)
+    }
+
+    /// A request carries the whole conversation, so older turns' tags are in it too.
+    fn caller(&self, body: &mut Value, has_tools: bool) -> Caller {
+        let texts = self.api().texts_by(body, &["user"]);
+        let tags = Vec::from_iter(texts.into_iter().flat_map(witness::unmark));
+        let running = tags
+            .iter()
+            .rev()
+            .filter(|tag| **tag != TurnTag::DRY)
+            .find_map(|tag| Some((*tag, self.witnesses.get(*tag)?)));
+        // One of the harness's own commands is known by the chat of the turn before it.
+        let chat_of = |tag: &TurnTag| self.journal.chat_of(*tag).ok().flatten();
+        let is_its_chat =
+            |(tag, _): &(TurnTag, _)| tags.last().is_none_or(|last| chat_of(last) == chat_of(tag));
+        let running = running.or_else(|| self.witnesses.unmarked().into_iter().find(is_its_chat));
+        match (running, tags.last()) {
+            (Some((_, turn)), _) if turn.cut.is_cancelled() => Caller::CutOff,
+            (Some((tag, witness)), _) => Caller::Turn(Origin {
+                chat: chat_of(&tag),
+                tag,
+                witness,
+            }),
+            (None, Some(&TurnTag::DRY)) => Caller::Dry(self.witnesses.get(TurnTag::DRY)),
+            // A running turn may have its history summarised, up to a turn that was cut off.
+            (None, _) if !has_tools && self.witnesses.has_any() => Caller::Background,
+            (None, Some(tag)) if self.journal.was_cut_short(*tag).unwrap_or(true) => Caller::CutOff,
+            (None, _) => Caller::Background,
+        }
+    }
+
+    fn echo(&self, witness: &TurnCalls, streamed: bool) -> Response {
+        witness.recover(witness.failures());
+        let text = format!("{}\n\n{ECHO_NOTE}", witness.message);
+        let (api, model, text) = (self.api(), &self.model.id, text.trim_start());
+        if streamed {
+            http::respond(
+                StatusCode::OK,
+                api.framing().content_type(),
+                api.answer_stream(model, text),
+            )
+        } else {
+            http::respond(StatusCode::OK, JSON, api.answer(model, text).to_string())
+        }
+    }
+}
+
+fn refuse(api: &dyn Api, status: StatusCode, message: &str) -> Response {
+    http::respond(status, JSON, api.error(message).to_string())
+}

@@ -1,0 +1,224 @@
+//! Calling the provider, with the real key.
+
+use std::time::{Duration, Instant};
+
+use hyper::StatusCode;
+use hyper::header::{CONTENT_TYPE, HeaderMap, RETRY_AFTER};
+use jiff::Timestamp;
+use jiff::fmt::rfc2822::DateTimeParser;
+use link_plugin::manifest::Dialect;
+use lnk_agent::Report;
+use lnk_agent::keys::Credential;
+use lnk_agent::model::Provider;
+use lnk_agent::text::excerpt;
+use lnk_net::client::{ClientError, client, client_for};
+use secrecy::ExposeSecret;
+use serde_json::Value;
+
+use super::JSON;
+use super::api::{self, Api, ApiError};
+use super::refusal::{Kind, Refusal, Verbatim};
+use crate::local::Server;
+
+/// Anthropic works on a request for up to an hour. A turn has its own, shorter limit.
+const LONGEST_SILENCE: Duration = Duration::from_secs(65 * 60);
+const MAX_ERROR_BYTES: usize = 64 << 10;
+/// How long the rest of an error is waited for.
+const ERROR_TIME: Duration = Duration::from_secs(5);
+/// The headers that a harness may choose. No other can steer a call to another account.
+const PASSED_HEADERS: [&str; 4] = [
+    "accept",
+    "anthropic-beta",
+    "anthropic-version",
+    "user-agent",
+];
+
+/// Where a model runs.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Source {
+    Hosted(Provider, Credential),
+    Local(Server),
+}
+
+impl Source {
+    pub fn dialect(&self) -> Dialect {
+        match self {
+            Self::Hosted(provider, credential) => credential.dialect(*provider),
+            Self::Local(server) => server.dialect(),
+        }
+    }
+
+    pub fn title(&self) -> String {
+        match self {
+            Self::Hosted(provider, _) => provider.profile().title.into(),
+            Self::Local(server) => server.to_string(),
+        }
+    }
+
+    fn key(&self) -> Option<&str> {
+        match self {
+            Self::Hosted(_, credential) => Some(credential.key.expose_secret()),
+            Self::Local(server) => server.key(),
+        }
+    }
+
+    fn headers(&self) -> HeaderMap {
+        match self {
+            Self::Hosted(provider, credential) => credential.headers(*provider),
+            Self::Local(server) => server.headers(),
+        }
+    }
+}
+
+pub struct Upstream {
+    pub source: Source,
+    client: reqwest::Client,
+}
+
+impl Upstream {
+    pub fn new(source: Source) -> Result<Self, ClientError> {
+        let client = match &source {
+            Source::Hosted(_, credential) => client_for(&credential.url),
+            Source::Local(_) => client().no_proxy(),
+        };
+        let client = client
+            .read_timeout(LONGEST_SILENCE)
+            .build()
+            .map_err(ClientError::from)?;
+        Ok(Self { source, client })
+    }
+
+    pub async fn post(
+        &self,
+        endpoint: &str,
+        headers: &HeaderMap,
+        body: String,
+    ) -> Result<reqwest::Response, Refusal> {
+        let mut request = self.client.post(self.url(endpoint));
+        for (name, value) in headers {
+            if PASSED_HEADERS.contains(&name.as_str()) {
+                request = request.header(name, value);
+            }
+        }
+        self.send(request.header(CONTENT_TYPE, JSON).body(body))
+            .await
+    }
+
+    /// The provider's words without the key, which some quote when they refuse it.
+    pub fn mask(&self, text: &str) -> String {
+        let key = self.source.key();
+        key.map_or_else(|| text.into(), |key| text.replace(key, "[key]"))
+    }
+
+    /// What the user is told of a refusal.
+    pub fn report(&self, refusal: &Refusal) -> Report {
+        let title = self.source.title();
+        let reason = excerpt(&self.mask(&refusal.reason), 600);
+        let status = refusal.status.map(|status| status.as_u16());
+        let report = Report::new(match status {
+            Some(status) => format!("{title} answered {status}: {reason}"),
+            None => format!("no answer from {title}: {reason}"),
+        });
+        match (refusal.kind, status, &self.source) {
+            (Kind::Permanent, Some(401 | 403), Source::Hosted(provider, _)) => report.hint(format!(
+                "set {} to a working key and run `lnk agent start`",
+                provider.profile().key_variable
+            )),
+            (Kind::Permanent, ..) if refusal.lacks_workspace() => {
+                report.hint("set ANTHROPIC_WORKSPACE_ID and run `lnk agent start`")
+            }
+            (Kind::Permanent, Some(404), _) => report.hint(
+                "the model or the address is wrong: choose another model with `lnk agent start --model MODEL`, which also checks the address",
+            ),
+            (Kind::Permanent | Kind::Request, ..) => report,
+            _ => match refusal.retry_after.map(|wait| wait.as_secs().div_ceil(60)) {
+                Some(minutes @ 2..) => {
+                    report.hint(format!("send the message again in {minutes} minutes"))
+                }
+                _ => report.hint("send the message again in a moment"),
+            },
+        }
+    }
+
+    fn url(&self, endpoint: &str) -> String {
+        match &self.source {
+            Source::Hosted(_, credential) => format!("{}{endpoint}", credential.url),
+            Source::Local(server) => {
+                format!("{}{}{endpoint}", server.address, self.api().api_path())
+            }
+        }
+    }
+
+    pub fn api(&self) -> &'static (dyn Api + 'static) {
+        api::of(self.source.dialect())
+    }
+
+    async fn send(&self, request: reqwest::RequestBuilder) -> Result<reqwest::Response, Refusal> {
+        let request = request.headers(self.source.headers());
+        let began = Instant::now();
+        let mut response = request.send().await.map_err(|error| {
+            let kind = if error.is_connect() || error.is_builder() {
+                Kind::Unreachable
+            } else {
+                Kind::Interrupted
+            };
+            Refusal::new(kind, link_plugin::describe(&error))
+        })?;
+        let (status, took) = (response.status(), began.elapsed());
+        if status.is_success() {
+            return Ok(response);
+        }
+        let body = read_error(Vec::new(), &mut response).await;
+        let json = serde_json::from_str::<Value>(&body).ok();
+        let error = json.as_ref().and_then(ApiError::find);
+        let mut error = error.unwrap_or_else(|| ApiError {
+            message: body.clone(),
+            ..ApiError::default()
+        });
+        if error.message.trim().is_empty() {
+            error.message = status.canonical_reason().unwrap_or_default().into();
+        }
+        let mut refusal =
+            Refusal::stated(error, Some(status), retry_after(response.headers()), took);
+        refusal.verbatim = Some(Verbatim {
+            // A harness would take any other for a fault of the key, the model or the server.
+            status: match status {
+                StatusCode::PAYLOAD_TOO_LARGE | StatusCode::UNPROCESSABLE_ENTITY => status,
+                _ => StatusCode::BAD_REQUEST,
+            },
+            content_type: if json.is_some() { JSON } else { "text/plain" },
+            body,
+        });
+        Err(refusal)
+    }
+}
+
+/// The text of an error, of which `start` has been read.
+pub async fn read_error(mut start: Vec<u8>, response: &mut reqwest::Response) -> String {
+    let limit = start.len() + MAX_ERROR_BYTES;
+    let reading = async {
+        while start.len() < limit
+            && let Ok(Some(chunk)) = response.chunk().await
+        {
+            start.extend_from_slice(&chunk);
+        }
+    };
+    tokio::time::timeout(ERROR_TIME, reading).await.ok();
+    String::from_utf8_lossy(&start).into()
+}
+
+/// The wait that a provider asks for: in milliseconds, in seconds, or until a date.
+fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let header = |name: &str| headers.get(name)?.to_str().ok();
+    let milliseconds = header("retry-after-ms").and_then(|text| text.parse().ok());
+    milliseconds.map(Duration::from_millis).or_else(|| {
+        let text = header(RETRY_AFTER.as_str())?;
+        match text.parse() {
+            Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+            Err(_) => {
+                let date = DateTimeParser::new().parse_timestamp(text).ok()?;
+                date.duration_since(Timestamp::now()).try_into().ok()
+            }
+        }
+    })
+}

@@ -1,0 +1,270 @@
+//! Admitting a call only once the most that it can cost is set aside.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use lnk_agent::config::{Budget, Usd};
+use lnk_agent::database::DatabaseError;
+use lnk_agent::sync::Shared;
+use lnk_agent::{Agent, Report, Settings};
+use tokio::sync::{Notify, mpsc};
+use tokio::time::{Instant, timeout_at};
+
+use super::Usage;
+use super::day::Day;
+use super::demand::{Demand, Pace, Tariff, Unfinished};
+use super::ledger::{Charge, Label, Ledger, Spent};
+
+/// How long a call waits for running ones to give back what they do not use.
+const PATIENCE: Duration = Duration::from_secs(30);
+/// More broken calls in a day are charged the most that they can have cost, so that breaking calls
+/// off is no way past the cap.
+const TRUSTED_ESTIMATES: u64 = 10;
+
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+enum OverBudget {
+    #[error(
+        "today's budget of {budget} does not cover another call: {spent} is spent, and the call needs {needed} set aside"
+    )]
+    #[diagnostic(help(
+        "raise it with /budget AMOUNT in a chat or `lnk agent config set budget.daily_usd AMOUNT`, or {remedy}"
+    ))]
+    Dollars {
+        budget: Usd,
+        spent: Usd,
+        needed: Usd,
+        remedy: String,
+    },
+    #[error(
+        "today's budget of {budget} tokens does not cover another call: {spent} are used, and Link knows no price for {model}"
+    )]
+    #[diagnostic(help(
+        "raise it with `lnk agent config set budget.daily_tokens NUMBER`, or {remedy}"
+    ))]
+    Tokens {
+        budget: u64,
+        spent: u64,
+        model: String,
+        remedy: String,
+    },
+}
+
+struct MeterState {
+    ledger: Ledger,
+    /// The part of the ledger that is only set aside, for calls that are running.
+    held: Spent,
+    /// By model.
+    paces: HashMap<String, Pace>,
+}
+
+pub struct Meter {
+    settings: Settings,
+    books: Shared<MeterState>,
+    settled: Notify,
+    notices: mpsc::UnboundedSender<String>,
+}
+
+impl Meter {
+    /// Also returns what the owner is to be told.
+    pub fn open(
+        agent: &Agent,
+        settings: &Settings,
+    ) -> Result<(Arc<Self>, mpsc::UnboundedReceiver<String>), Report> {
+        let (notices, for_owner) = mpsc::unbounded_channel();
+        let meter = Self {
+            books: Shared::new(MeterState {
+                ledger: Ledger::open(agent)?,
+                held: Spent::default(),
+                paces: HashMap::new(),
+            }),
+            settings: settings.clone(),
+            settled: Notify::new(),
+            notices,
+        };
+        Ok((Arc::new(meter), for_owner))
+    }
+
+    pub fn budget(&self) -> Budget {
+        self.settings.current().budget
+    }
+
+    /// True the first time for each `subject`.
+    pub fn is_news(&self, subject: &str) -> bool {
+        self.books.lock().ledger.is_news(subject).unwrap_or(true)
+    }
+
+    /// Tells the owner.
+    pub fn tell(&self, text: String) {
+        self.notices.send(text).ok();
+    }
+
+    /// Tells the owner, unless they have been told of `subject` today.
+    pub fn tell_daily(&self, subject: &str, text: String) {
+        let today = self.books.lock().ledger.today().map(|day| day.date);
+        if self.is_news(&format!("{subject} {}", today.unwrap_or_default())) {
+            self.tell(text);
+        }
+    }
+
+    pub async fn admit(self: &Arc<Self>, demand: Demand) -> Result<Reservation, Report> {
+        let deadline = Instant::now() + PATIENCE;
+        loop {
+            let (a_call_settled, budget) = (self.settled.notified(), self.budget());
+            {
+                let mut books = self.books.lock();
+                let day = books.ledger.open_day()?;
+                let spent = books.ledger.spent(day.date)?;
+                let certain = Spent {
+                    usd: Usd(spent.usd.0.saturating_sub(books.held.usd.0)),
+                    unpriced_tokens: (spent.unpriced_tokens)
+                        .saturating_sub(books.held.unpriced_tokens),
+                };
+                let now = demand.affordable(&budget, spent);
+                if now == demand.affordable(&budget, certain) || Instant::now() >= deadline {
+                    if let Some(output) = now {
+                        return Ok(self.open_tab(&mut books, &day, Demand { output, ..demand })?);
+                    }
+                    drop(books);
+                    return Err(self.refuse(&demand, &budget, &day, spent));
+                }
+            }
+            timeout_at(deadline, a_call_settled).await.ok();
+        }
+    }
+
+    fn open_tab(
+        self: &Arc<Self>,
+        books: &mut MeterState,
+        day: &Day,
+        demand: Demand,
+    ) -> Result<Reservation, DatabaseError> {
+        let output = demand.output;
+        let usage = Usage {
+            input: demand.input.most,
+            output,
+            ..Usage::default()
+        };
+        let at_worst = Charge {
+            usage,
+            cost: demand.cost(output),
+            estimated: true,
+            latency: None,
+        };
+        let label = Label {
+            chat: &demand.chat,
+            model: &demand.model,
+            unpriced: matches!(demand.tariff, Tariff::Unknown),
+        };
+        let id = books.ledger.begin(day.date, label, &at_worst)?;
+        let held = Spent {
+            usd: at_worst.cost,
+            unpriced_tokens: u64::from(label.unpriced) * (usage.input + output),
+        };
+        books.held.usd.0 += held.usd.0;
+        books.held.unpriced_tokens += held.unpriced_tokens;
+        Ok(Reservation {
+            meter: Arc::clone(self),
+            began: Instant::now(),
+            so_far: Unfinished::default(),
+            exact: None,
+            id,
+            demand,
+            held,
+        })
+    }
+
+    fn refuse(&self, demand: &Demand, budget: &Budget, day: &Day, spent: Spent) -> Report {
+        let (dollars, tokens) = (budget.daily_usd, budget.daily_tokens);
+        let remedy = if demand.affordable(budget, Spent::default()).is_some() {
+            format!("wait until {}", day.end())
+        } else if dollars.0 == 0 {
+            "choose a local model".into()
+        } else {
+            "start afresh with /new: a whole day's budget does not cover a chat of this size".into()
+        };
+        let error = if matches!(demand.tariff, Tariff::Unknown) && spent.usd.0 < dollars.0 {
+            OverBudget::Tokens {
+                budget: tokens,
+                spent: spent.unpriced_tokens,
+                model: demand.model.clone(),
+                remedy,
+            }
+        } else {
+            OverBudget::Dollars {
+                budget: dollars,
+                spent: spent.usd,
+                needed: demand.cost(demand.least_output()),
+                remedy,
+            }
+        };
+        let report = Report::from(error);
+        self.tell_daily(
+            &format!("budget {} {tokens}", dollars.0),
+            format!("The agent has stopped calling its model: {report}"),
+        );
+        report
+    }
+}
+
+/// One admitted call. However that ends, dropping this corrects the ledger.
+pub struct Reservation {
+    meter: Arc<Meter>,
+    id: i64,
+    /// With the output that is paid for.
+    demand: Demand,
+    held: Spent,
+    began: Instant,
+    so_far: Unfinished,
+    exact: Option<Usage>,
+}
+
+impl Reservation {
+    /// The longest answer that is paid for.
+    pub fn output(&self) -> u64 {
+        self.demand.output
+    }
+
+    /// Notes how far the answer has come, in case it breaks off.
+    pub fn progress(&mut self, seen: Usage, written: u64) {
+        self.so_far = Unfinished { seen, written };
+    }
+
+    /// Ends the call with the provider's own count.
+    pub fn settle(mut self, usage: Usage) {
+        self.exact = Some(usage);
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        let (took, mut books) = (self.began.elapsed(), self.meter.books.lock());
+        let MeterState { ledger, paces, .. } = &mut *books;
+        let pace = paces.entry(self.demand.model.clone()).or_default();
+        let usage = if let Some(usage) = self.exact {
+            pace.note(usage.output, took);
+            usage
+        } else {
+            let earlier = ledger.estimates_on_day_of(self.id);
+            let is_trusted = earlier.is_ok_and(|count| count < TRUSTED_ESTIMATES);
+            self.so_far.estimate(&self.demand, took, *pace, is_trusted)
+        };
+        let cost = match self.demand.tariff {
+            Tariff::Free => None,
+            Tariff::Priced(price) => usage.billed.or(Some(price.cost(&usage))),
+            Tariff::Unknown => usage.billed,
+        };
+        let actual = Charge {
+            usage,
+            cost: cost.unwrap_or_default(),
+            estimated: self.exact.is_none(),
+            latency: Some(took),
+        };
+        if let Err(error) = books.ledger.correct(self.id, &actual) {
+            tracing::error!("{}", link_plugin::describe(&error));
+        }
+        books.held.usd.0 -= self.held.usd.0;
+        books.held.unpriced_tokens -= self.held.unpriced_tokens;
+        self.meter.settled.notify_waiters();
+    }
+}

@@ -1,0 +1,7 @@
+//! The network: Link's HTTP client, what its servers share, and the egress proxy.
+//!
+//! It must not know what a request means: no model, chat service or harness.
+
+pub mod client;
+pub mod egress;
+pub mod http;

@@ -1,0 +1,211 @@
+//! Reaching an agent's supervisor from the command line.
+
+use std::io;
+use std::process::Stdio;
+use std::time::Duration;
+
+use lnk_agent::model::Provider;
+use lnk_agent::{Agent, Layout, Report};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use tokio::io::AsyncReadExt;
+use tokio::net::UnixStream;
+use tokio::process::Command;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::lock::Lock;
+use super::protocol::{Progress, Reply, Request, State, Status, Wire};
+use super::{Mode, socket};
+
+const POLL: Duration = Duration::from_millis(20);
+/// How long a supervisor that holds its lock has to take a connection.
+const CONNECT_TIME: Duration = Duration::from_secs(20);
+/// How long it has to tell its status, which waits for nothing.
+const STATUS_TIME: Duration = Duration::from_secs(10);
+/// How long it has to cancel its turns, end its harness and send its last messages.
+const STOP_TIME: Duration = Duration::from_secs(30);
+
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+pub enum ClientError {
+    #[error("the agent is not running")]
+    #[diagnostic(help("start it with `lnk agent start`"))]
+    NotRunning,
+    #[error("the agent's supervisor went away before it answered")]
+    #[diagnostic(help("`lnk agent start` brings it back, and `lnk agent logs` may say why"))]
+    Gone,
+    #[error("the agent is locked, but no supervisor takes a connection")]
+    #[diagnostic(help("another lnk command may be at work on the agent; let it finish"))]
+    Unreachable(#[source] io::Error),
+    #[error("the agent's supervisor does not answer; it may be suspended")]
+    #[diagnostic(help("`lnk agent restart` ends it and starts the agent again"))]
+    Unresponsive,
+    #[error("the agent's supervisor does not stop, and cannot be killed from here")]
+    #[diagnostic(help("it may run in another container, or be waiting for a disk that has gone"))]
+    Unstoppable,
+    #[error("the agent's supervisor is another version of lnk")]
+    #[diagnostic(help("run `lnk agent restart`"))]
+    Unexpected,
+    #[error("cannot reach the agent's supervisor")]
+    Io(#[from] io::Error),
+}
+
+pub struct Client(Wire<Request, Reply>);
+
+impl Client {
+    /// Sends `request`, or returns `None` if the agent has no supervisor.
+    pub async fn try_ask(agent: &Agent, request: Request) -> Result<Option<Self>, ClientError> {
+        // No deadline suits every request, and one that is given up on might still be carried out.
+        // So it is sent only to a supervisor that has just shown that it answers.
+        if probe(agent).await?.is_none() {
+            return Ok(None);
+        }
+        Ok(match connect(agent).await? {
+            Some(stream) => Some(Self::begin(stream, request).await),
+            None => None,
+        })
+    }
+
+    async fn begin(stream: UnixStream, request: Request) -> Self {
+        let mut client = Self(Wire::new(stream));
+        client.send(request).await;
+        client
+    }
+
+    /// Returns when the supervisor has closed the connection.
+    async fn closed(&mut self) {
+        while let Ok(Some(_)) = self.0.receive().await {}
+    }
+
+    pub async fn ask(agent: &Agent, request: Request) -> Result<Self, ClientError> {
+        Self::try_ask(agent, request)
+            .await?
+            .ok_or(ClientError::NotRunning)
+    }
+
+    /// If the supervisor has gone, the next reply says so.
+    pub async fn send(&mut self, request: Request) {
+        self.0.send(request).await.ok();
+    }
+
+    pub async fn next(&mut self) -> Result<Reply, Report> {
+        match self.0.receive().await {
+            Ok(Some(Reply::Failed(report))) => Err(report),
+            Ok(Some(reply)) => Ok(reply),
+            Ok(None) => Err(ClientError::Gone.into()),
+            Err(_) => Err(ClientError::Unexpected.into()),
+        }
+    }
+
+    /// The last reply, after showing each step on the way to it.
+    pub async fn finish(mut self, mut show: impl FnMut(&str)) -> Result<Reply, Report> {
+        loop {
+            match self.next().await? {
+                Reply::Progress(Progress::Step(step)) => show(&step),
+                Reply::Progress(_) => {}
+                reply => return Ok(reply),
+            }
+        }
+    }
+
+    pub async fn status(self, show: impl FnMut(&str)) -> Result<Status, Report> {
+        match self.finish(show).await? {
+            Reply::Status(status) => Ok(status),
+            _ => Err(ClientError::Unexpected.into()),
+        }
+    }
+}
+
+/// `None` if the agent has no supervisor.
+async fn connect(agent: &Agent) -> Result<Option<UnixStream>, ClientError> {
+    let deadline = Instant::now() + CONNECT_TIME;
+    loop {
+        match socket::connect(agent).await {
+            Ok(stream) => return Ok(Some(stream)),
+            Err(_) if !Lock::is_held(agent)? => return Ok(None),
+            // It is just coming, or just going.
+            Err(_) if Instant::now() < deadline => sleep(POLL).await,
+            Err(error) => return Err(ClientError::Unreachable(error)),
+        }
+    }
+}
+
+/// What the supervisor says, in time, when it is asked for its status. `None` if there is none.
+async fn probe(agent: &Agent) -> Result<Option<Result<Status, Report>>, ClientError> {
+    let Some(stream) = connect(agent).await? else {
+        return Ok(None);
+    };
+    let client = Client::begin(stream, Request::Status).await;
+    let reply = timeout(STATUS_TIME, client.status(|_| {})).await;
+    reply.map(Some).map_err(|_| ClientError::Unresponsive)
+}
+
+pub async fn status(agent: &Agent) -> Result<Status, Report> {
+    match probe(agent).await {
+        Ok(None) => Ok(Status::at_rest(agent)),
+        Ok(Some(Err(_))) if !Lock::is_held(agent).map_err(Report::plain)? => {
+            Ok(Status::at_rest(agent))
+        }
+        Ok(Some(status)) => status,
+        Err(error) => Ok(Status {
+            state: State::Unresponsive,
+            error: Some(error.into()),
+            ..Status::at_rest(agent)
+        }),
+    }
+}
+
+/// Returns, once no process of the agent is left, whether there was one. A supervisor that does
+/// not stop in time is killed, which ends its sandboxes too.
+pub async fn stop(agent: &Agent) -> Result<bool, ClientError> {
+    let Some(stream) = connect(agent).await? else {
+        return Ok(false);
+    };
+    // The kernel's word, which a file could not be: it is 0 for a process in another container.
+    let pid = stream.peer_cred().ok().and_then(|peer| peer.pid());
+    let pid = pid.filter(|pid| *pid > 0).map(Pid::from_raw);
+    let mut client = Client::begin(stream, Request::Stop).await;
+    // One that is only suspended goes on, and stops in good order.
+    for signal in [Signal::SIGCONT, Signal::SIGKILL] {
+        if let Some(pid) = pid {
+            kill(pid, signal).ok();
+        }
+        // The connection stays open for as long as the supervisor lives.
+        if timeout(STOP_TIME, client.closed()).await.is_ok() {
+            Lock::wait_until_free(agent).await?;
+            return Ok(true);
+        }
+    }
+    Err(ClientError::Unstoppable)
+}
+
+/// Starts a supervisor that outlives this command, and returns once it can be asked things.
+pub async fn detach(layout: &Layout, agent: &Agent, mode: Mode) -> Result<(), Report> {
+    let mut command = Command::new(&layout.executable);
+    command
+        .args([super::DETACHED, agent.name().as_str(), &mode.to_string()])
+        .current_dir("/");
+    command
+        .env("LNK_HOME", &layout.root)
+        .env("LNK_STORE", &layout.store);
+    for variable in Provider::key_variables().chain(lnk_chats::token_variables()) {
+        command.env_remove(variable);
+    }
+    command
+        .stdin(Stdio::null())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null());
+    let mut child = command.spawn().map_err(ClientError::Io)?;
+
+    // It closes this pipe once it listens, having written nothing unless it failed.
+    let mut complaint = Vec::new();
+    if let Some(mut pipe) = child.stdout.take() {
+        pipe.read_to_end(&mut complaint)
+            .await
+            .map_err(ClientError::Io)?;
+    }
+    match serde_json::from_slice(&complaint) {
+        // Another `start` may have won the race, which is as good.
+        Ok(report) if !Lock::is_held(agent).map_err(ClientError::Io)? => Err(report),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,233 @@
+//! Turning schedules that are due into messages.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use lnk_agent::config::Config;
+use lnk_agent::config::schedule::{QUIET, Schedule};
+use lnk_agent::journal::{Message, TurnState};
+use lnk_agent::schedule::{Record, Records, Run};
+use lnk_agent::{ChatKey, Name, Published, Report, schedule};
+
+use super::queue::Accepted;
+use super::{Supervisor, speak};
+
+/// However the agent chains its schedules, they run no more often than this in a day.
+const AGENTS_RUNS_A_DAY: usize = 200;
+
+impl Supervisor {
+    /// The schedules' records. Without them no time runs twice, since the journal knows each run.
+    pub fn schedule_records(&self) -> Records {
+        Records::read(&self.agent).unwrap_or_else(|error| {
+            self.notify_owner(&format!(
+                "The schedules go on without the record of their past runs: {error}"
+            ));
+            Records::default()
+        })
+    }
+
+    /// Runs what is due, and returns how long it is until the next. The caller keeps `records`, so
+    /// that nothing is reported twice while they cannot be saved.
+    pub fn run_schedules(
+        self: &Arc<Self>,
+        config: &Config,
+        records: &mut Records,
+    ) -> Result<Option<Duration>, Report> {
+        if config.schedules.is_empty() {
+            return Ok(None);
+        }
+        let now = lnk_agent::clock::now();
+        records
+            .schedules
+            .retain(|name, _| config.schedules.contains_key(name));
+        records.forget_old_runs(now);
+
+        for (name, schedule) in &config.schedules {
+            let may_run =
+                !schedule.written.by_agent || records.agents_runs.len() < AGENTS_RUNS_A_DAY;
+            let record = records.of(name, schedule, now);
+            self.note_outcome(name, record)?;
+            if !schedule.written.paused
+                && !self.must_wait(schedule, record, now)
+                && self.run_if_due(name, schedule, record, now, may_run)?
+                && schedule.written.by_agent
+            {
+                records.agents_runs.push(now);
+            }
+        }
+        records.save(&self.agent).map_err(Report::plain)?;
+        self.clear_away_reminders(records)?;
+        let active = config
+            .schedules
+            .values()
+            .filter(|schedule| !schedule.written.paused);
+        let next = active
+            .filter_map(|schedule| schedule.timing.next_after(now))
+            .min();
+        Ok(next.map(|next| next.duration_since(now).unsigned_abs()))
+    }
+
+    /// Runs a schedule now, beside its own times.
+    pub fn run_schedule(self: &Arc<Self>, name: &Name) -> Result<Accepted, Report> {
+        let now = lnk_agent::clock::now();
+        let message = self.message(name, &schedule::command::find(&self.agent, name)?, now, now)?;
+        let accepted = self.accept(&Message {
+            source: None,
+            ..message
+        })?;
+        accepted.ok_or_else(|| Report::new("the schedule is already running"))
+    }
+
+    /// Whether a schedule of the agent's is due while the agent may send nothing more unasked.
+    fn must_wait(&self, schedule: &Schedule, record: &Record, now: Timestamp) -> bool {
+        let waits = schedule.written.by_agent
+            && self.unasked.lock().is_spent(Instant::now())
+            && schedule.due(record.cursor, now).run.is_some();
+        if waits {
+            self.warn_of_unasked_limit();
+        }
+        waits
+    }
+
+    /// Returns whether it ran.
+    fn run_if_due(
+        self: &Arc<Self>,
+        name: &Name,
+        schedule: &Schedule,
+        record: &mut Record,
+        now: Timestamp,
+        may_run: bool,
+    ) -> Result<bool, Report> {
+        let due = schedule.due(record.cursor, now);
+        let is_busy = record
+            .last
+            .as_ref()
+            .is_some_and(|last| last.outcome.is_none());
+        let run = due.run.filter(|_| may_run && !is_busy);
+        let missed = due.missed + u32::from(run != due.run);
+        if let Some(at) = run {
+            // Its source names the time, so it is not stored twice: neither after a kill just
+            // here, nor when the clock has been set back.
+            let message = self.message(name, schedule, at, now)?;
+            self.accept(&message)?;
+            record.last = message.source.map(|source| Run {
+                at: now,
+                source,
+                outcome: None,
+            });
+        }
+        if missed > 0 {
+            tracing::warn!(
+                "the schedule {name} missed {}",
+                lnk_agent::text::count(missed as usize, "run")
+            );
+        }
+        if missed > 0 && !schedule.timing.repeats() {
+            self.notify_owner(&format!(
+                "The schedule {name} could not run: {}",
+                lnk_agent::text::excerpt(&schedule.written.text, 300)
+            ));
+        }
+        if missed > 0 || run.is_some() {
+            (record.cursor, record.missed) = (now, record.missed.saturating_add(missed));
+        }
+        Ok(run.is_some())
+    }
+
+    fn message(
+        &self,
+        name: &Name,
+        schedule: &Schedule,
+        due: Timestamp,
+        now: Timestamp,
+    ) -> Result<Message, Report> {
+        let chat: ChatKey = format!("schedule:{name}").parse().map_err(Report::plain)?;
+        Ok(Message {
+            source: Some(Run::source(name, due)),
+            reply_to: Some(self.destination(name, schedule)),
+            quiet: Some(QUIET.into()),
+            ..Message::new(chat, &schedule.message(name.as_str(), due, now))
+        })
+    }
+
+    /// An answer that cannot go where the schedule says goes to the owner.
+    fn destination(&self, name: &Name, schedule: &Schedule) -> ChatKey {
+        let is_reached = |chat: &ChatKey| {
+            self.check_reach(chat)
+                .inspect_err(|error| {
+                    tracing::warn!("the schedule {name} answers the owner: {}", error.message)
+                })
+                .is_ok()
+        };
+        schedule
+            .written
+            .to
+            .clone()
+            .filter(is_reached)
+            .unwrap_or_else(|| self.owner_chat())
+    }
+
+    /// Tells the owner of the first failure in a row.
+    fn note_outcome(&self, name: &Name, record: &mut Record) -> Result<(), Report> {
+        let Some(last) = record.last.as_mut().filter(|last| last.outcome.is_none()) else {
+            return Ok(());
+        };
+        let error = match self.journal.by_source(&last.source)? {
+            Some(turn) if matches!(turn.outcome.state, TurnState::Queued | TurnState::Running) => {
+                return Ok(());
+            }
+            Some(turn) => {
+                let answer = &turn.outcome.answer;
+                let was_sent = turn.outcome.error.is_none() && !speak::is_quiet(&turn, answer);
+                if was_sent && record.written.by_agent {
+                    let files = speak::files_named(answer);
+                    self.unasked.lock().count(answer, files, Instant::now());
+                }
+                turn.outcome.error
+            }
+            None => None,
+        };
+        if let Some(error) = error.as_ref().filter(|_| !record.failing) {
+            self.notify_owner(&format!(
+                "The schedule {name} (“{}”) failed: {}\n\nYou will not be told again until it has worked.", lnk_agent::text::excerpt(&record.written.text, 300),
+                error.message
+            ));
+        }
+        record.failing = error.is_some();
+        last.outcome = Some(error.map_or_else(|| "ok".into(), |error| error.message));
+        Ok(())
+    }
+
+    /// The agent's one-offs that have run would otherwise use up its allowance.
+    fn clear_away_reminders(&self, records: &Records) -> Result<(), Report> {
+        let Published {
+            config,
+            fault: None,
+        } = self.settings.published()
+        else {
+            return Ok(());
+        };
+        for (name, schedule) in config
+            .schedules
+            .iter()
+            .filter(|(_, it)| it.written.by_agent && !it.timing.repeats())
+        {
+            let is_over = |record: &Record| {
+                let has_run = record
+                    .last
+                    .as_ref()
+                    .is_some_and(|last| last.outcome.is_some());
+                record.written == schedule.written && (record.missed > 0 || has_run)
+            };
+            if records.schedules.get(name).is_some_and(is_over) {
+                self.agent.config_file().set_entry(
+                    "schedules",
+                    name.as_str(),
+                    None::<&Schedule>,
+                )?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,115 @@
+//! Requests to a tool's server. They carry its secrets, so none goes to another origin.
+
+use std::io;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures::{Stream, TryStreamExt};
+use hyper::header::{HeaderMap, LOCATION};
+use hyper::{Method, StatusCode};
+use tokio_util::codec::{FramedRead, LinesCodec};
+use tokio_util::io::StreamReader;
+use url::{Position, Url};
+
+use super::{MAX_MESSAGE_BYTES, Secrets, ToolError};
+
+const MOST_REDIRECTS: usize = 5;
+
+#[derive(Clone)]
+pub struct Origin {
+    /// The address that the tool was added with.
+    pub url: Url,
+    pub secrets: Arc<Secrets>,
+    client: reqwest::Client,
+}
+
+impl Origin {
+    pub fn new(url: Url, secrets: Arc<Secrets>) -> reqwest::Result<Self> {
+        Ok(Self {
+            client: lnk_net::client::client_for(url.as_str()).build()?,
+            url: secrets.url.clone().unwrap_or(url),
+            secrets,
+        })
+    }
+
+    /// A redirect keeps the method and the body whatever its status, as MCP has no use for a GET
+    /// in place of a POST.
+    pub async fn send(
+        &self,
+        method: Method,
+        mut url: Url,
+        headers: HeaderMap,
+        body: Bytes,
+    ) -> Result<reqwest::Response, ToolError> {
+        for _ in 0..=MOST_REDIRECTS {
+            let mut request = self.client.request(method.clone(), url.clone());
+            for (name, value) in &self.secrets.values {
+                request = request.header(name, value);
+            }
+            let reply = request
+                .headers(headers.clone())
+                .body(body.clone())
+                .send()
+                .await?;
+            let location = reply
+                .headers()
+                .get(LOCATION)
+                .and_then(|to| to.to_str().ok());
+            match (reply.status(), location) {
+                (StatusCode::UNAUTHORIZED, _) => return Err(ToolError::Unauthorized),
+                (status, Some(location)) if status.is_redirection() => {
+                    url = follow(&url, location)?
+                }
+                _ => return Ok(reply),
+            }
+        }
+        Err(ToolError::RedirectLoop)
+    }
+}
+
+/// Where `reference` leads from `base`, if that is the same server.
+pub fn follow(base: &Url, reference: &str) -> Result<Url, ToolError> {
+    let mut next = base
+        .join(reference)
+        .map_err(|_| ToolError::OtherOrigin(reference.into()))?;
+    let is_same_site = next.host() == base.host() && next.port().or(base.port()).is_none();
+    // A server behind a proxy that ends TLS takes itself for a plain one.
+    if is_same_site && (base.scheme(), next.scheme()) == ("https", "http") {
+        next.set_scheme("https").ok();
+    }
+    let is_upgrade = is_same_site && next.scheme() == "https";
+    if next.origin() != base.origin() && !is_upgrade {
+        return Err(ToolError::OtherOrigin(next[..Position::AfterPath].into()));
+    }
+    Ok(next)
+}
+
+/// The reply's body, a line at a time.
+pub fn lines(reply: reqwest::Response) -> impl Stream<Item = Result<String, ToolError>> {
+    let bytes = reply
+        .bytes_stream()
+        .map_err(|error| io::Error::other(error.without_url()));
+    let codec = LinesCodec::new_with_max_length(MAX_MESSAGE_BYTES);
+    FramedRead::new(StreamReader::new(bytes), codec).map_err(|error| io::Error::other(error).into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_reference_stays_on_its_server_and_never_loses_tls() {
+        let to = |base: &str, reference| {
+            follow(&base.parse().unwrap(), reference)
+                .ok()
+                .map(String::from)
+        };
+        let secure = Some("https://a.example/mcp/".to_owned());
+        assert_eq!(to("https://a.example/mcp", "/mcp/"), secure);
+        assert_eq!(to("https://a.example/mcp", "http://a.example/mcp/"), secure);
+        assert_eq!(to("http://a.example/mcp", "https://a.example/mcp/"), secure);
+        for elsewhere in ["//b.example/", "https://a.example:8443/", "file:///mcp"] {
+            assert_eq!(to("https://a.example/mcp", elsewhere), None);
+        }
+    }
+}

@@ -1,0 +1,47 @@
+//! The transport to a tool that is a command: one process in a sandbox of its own.
+
+use std::io;
+use std::sync::Arc;
+
+use futures::{SinkExt, StreamExt};
+use link_plugin::acp::MAX_LINE_BYTES;
+use lnk_agent::Name;
+use lnk_agent::text::excerpt;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
+use tokio::process::ChildStderr;
+use tokio_util::codec::{FramedRead, FramedWrite, LinesCodec, LinesCodecError};
+
+use super::rpc::Client;
+use super::{Secrets, ToolError};
+use crate::sandbox::ToolSandbox;
+
+pub fn connect(cell: &ToolSandbox, secrets: &Arc<Secrets>) -> Result<Client, ToolError> {
+    let mut sandboxed = cell.spawn()?;
+    let (stdin, stdout, stderr) = sandboxed.process.take_pipes()?;
+    tokio::spawn(log(cell.name.clone(), Arc::clone(secrets), stderr));
+    let broken = |error: LinesCodecError| ToolError::from(io::Error::other(error));
+    let incoming = FramedRead::new(stdout, LinesCodec::new_with_max_length(MAX_LINE_BYTES));
+    let incoming = incoming.map(move |line| {
+        // The sandbox lives for as long as its output is read.
+        let _held = &sandboxed;
+        line.map_err(broken)
+    });
+    let outgoing = FramedWrite::new(stdin, LinesCodec::new());
+    Ok(Client::over(
+        incoming,
+        SinkExt::<String>::sink_map_err(outgoing, broken),
+    ))
+}
+
+async fn log(name: Name, secrets: Arc<Secrets>, stderr: ChildStderr) {
+    let (mut stderr, mut line) = (BufReader::new(stderr), Vec::new());
+    while let Ok(1..) = (&mut stderr)
+        .take(1 << 20)
+        .read_until(b'\n', &mut line)
+        .await
+    {
+        let text = secrets.scrub(&String::from_utf8_lossy(&line));
+        tracing::info!("tool {name}: {}", excerpt(&text, 2000));
+        line.clear();
+    }
+}

@@ -1,0 +1,117 @@
+//! The command line's grammar.
+
+use clap::{Parser, Subcommand};
+use lnk_agent::Name;
+use lnk_agent::config::Service;
+
+use super::{
+    chat, config, connect, create, delete, exec, export, harness, logs, memory, schedule, service,
+    share, start, switch, tool, up, usage,
+};
+
+/// Run a personal AI agent in a sandbox, with its keys outside and its memory yours
+#[derive(Parser)]
+#[command(name = "lnk", version)]
+pub struct Args {
+    /// Which agent
+    #[arg(
+        long,
+        global = true,
+        value_name = "NAME",
+        default_value = "main",
+        help_heading = "Global options"
+    )]
+    pub agent: Name,
+    /// Print the result as JSON
+    #[arg(long, global = true, help_heading = "Global options")]
+    pub json: bool,
+    /// Answer yes to every question
+    #[arg(long, short, global = true, help_heading = "Global options")]
+    pub yes: bool,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Start, talk to and manage an agent
+    #[command(subcommand)]
+    Agent(AgentCommand),
+    /// Find the local models on this machine
+    #[command(subcommand)]
+    Up(up::Command),
+    /// Try the sandbox's guarantees on this machine
+    Doctor,
+    /// Remove the services, harnesses and keys, and keep your agents
+    Uninstall,
+    /// Add, list or remove the plugins that offer harnesses
+    #[command(subcommand)]
+    Plugin(super::plugin::Command),
+    /// Print a script that completes lnk's commands in a shell
+    Completions { shell: clap_complete::Shell },
+    /// Write lnk's man pages into a folder
+    Man { folder: std::path::PathBuf },
+}
+
+#[derive(Subcommand)]
+pub enum AgentCommand {
+    /// Start the agent, making it and installing its harness if need be
+    Start(start::Args),
+    /// Stop the agent and everything that it runs
+    Stop,
+    /// Stop the agent and start it again
+    Restart,
+    /// Show how the agent is; exits with 3 unless it can answer
+    Status,
+    /// List the agents
+    List,
+    /// Show the agent's log
+    Logs(logs::Args),
+    /// Talk to the agent
+    Chat(chat::Args),
+    /// Text the agent from a phone
+    Connect(connect::Args),
+    /// End a connection, and forget its token
+    Disconnect { service: Service },
+    /// Show what the model really receives
+    Context {
+        /// Print the system prompt itself
+        #[arg(long)]
+        full: bool,
+    },
+    /// Move the agent, whole, to another harness
+    Use(switch::Args),
+    /// Add to, read, prune or restore what the agent remembers
+    #[command(subcommand)]
+    Memory(memory::Command),
+    /// Show what the agent has spent, by day, chat and model
+    Usage(usage::Args),
+    /// Have the agent do things at set times
+    #[command(subcommand)]
+    Schedule(schedule::Command),
+    /// Keep the agent running, across reboots
+    #[command(subcommand)]
+    Service(service::Command),
+    /// Let the agent into folders of yours
+    #[command(subcommand)]
+    Share(share::Command),
+    /// Give the agent MCP servers
+    #[command(subcommand)]
+    Tool(tool::Command),
+    /// Be the agent for an editor that speaks ACP, on stdin and stdout
+    Acp,
+    /// Run a command in the agent's sandbox, in its Home
+    Exec(exec::Args),
+    /// Read or change the agent's settings
+    #[command(subcommand)]
+    Config(config::Command),
+    /// Make an agent's folder, starting nothing
+    Create(create::Args),
+    /// Write the agent to one file, without secrets or programs
+    Export(export::Args),
+    /// Delete the agent, keeping an archive of it
+    Delete(delete::Args),
+    /// Manage the programs that run agents
+    #[command(subcommand)]
+    Harness(harness::Command),
+}

@@ -1,0 +1,183 @@
+//! The `lnk` command: arguments, the terminal and rendering, with a file for each subcommand.
+//!
+//! It must hold no rule of the product: each command calls an operation of `lnk-core`.
+
+mod adopt;
+mod args;
+mod chat;
+mod check;
+mod completions;
+mod config;
+mod connect;
+mod console;
+mod context;
+mod create;
+mod delete;
+mod detached;
+mod doctor;
+mod exec;
+mod export;
+mod harness;
+mod link;
+mod logs;
+mod memory;
+mod model;
+mod plugin;
+mod schedule;
+mod service;
+mod share;
+mod start;
+mod status;
+mod strays;
+mod suggest;
+mod switch;
+mod tool;
+mod uninstall;
+mod up;
+mod update;
+mod usage;
+
+use std::env;
+use std::process::ExitCode;
+
+use lnk_agent::{Agent, AgentError, Layout, Name, Report, notices, scratch};
+use lnk_supervisor::Lock;
+
+use self::args::{AgentCommand, Args, Command};
+use self::console::Console;
+
+type Outcome = Result<ExitCode, Report>;
+
+/// What every command is given.
+struct Invocation {
+    layout: Layout,
+    name: Name,
+    console: Console,
+}
+
+impl Invocation {
+    fn context(&self) -> lnk_core::Context<'_> {
+        lnk_core::Context {
+            layout: &self.layout,
+            name: &self.name,
+            ui: &self.console,
+        }
+    }
+
+    fn agent(&self) -> Result<Agent, AgentError> {
+        Agent::open(&self.layout, &self.name)
+    }
+}
+
+pub fn main() -> ExitCode {
+    // `lnk` runs itself in these roles, each of which needs a process that has done nothing yet.
+    let mut words = env::args_os().skip(1);
+    match words.next().as_deref().and_then(|word| word.to_str()) {
+        Some(lnk_harness::sandbox::LAUNCHER) => sandbox_profiles::launcher_main(),
+        Some(lnk_harness::link_script::COMMAND) => return crate::link::main(),
+        Some(lnk_core::doctor::PROBE) => return lnk_core::doctor::probe(words.next()),
+        Some(lnk_supervisor::DETACHED) => return detached::run(words.next(), words.next()),
+        _ => {}
+    }
+
+    let Args {
+        agent: name,
+        json,
+        yes,
+        command,
+    } = match suggest::parse_args() {
+        Ok(args) => args,
+        Err(code) => return code,
+    };
+    let console = Console {
+        json,
+        yes,
+        agent: name.clone(),
+    };
+    let outcome = block_on(async {
+        let layout = Layout::from_env()?;
+        dispatch(
+            &Invocation {
+                layout,
+                name,
+                console: console.clone(),
+            },
+            command,
+        )
+        .await
+    });
+    outcome.unwrap_or_else(|report| {
+        console.error(&report);
+        ExitCode::FAILURE
+    })
+}
+
+async fn dispatch(call: &Invocation, command: Command) -> Outcome {
+    scratch::clear_abandoned(&call.layout);
+    let command = match command {
+        Command::Doctor => return doctor::run(call).await,
+        Command::Uninstall => return uninstall::run(call).await,
+        Command::Up(command) => return up::run(call, command).await,
+        Command::Plugin(command) => return plugin::run(call, command).await,
+        Command::Completions { shell } => return completions::print(call, shell),
+        Command::Man { folder } => return completions::write_man_pages(call, &folder),
+        Command::Agent(command) => command,
+    };
+    // Their stderr is another program's.
+    let is_quiet = matches!(command, AgentCommand::Acp | AgentCommand::Exec(_));
+    let outcome = dispatch_to_agent(call, command).await;
+    if !is_quiet {
+        show_notices(call);
+    }
+    outcome
+}
+
+/// A running agent tells its owner by itself.
+fn show_notices(call: &Invocation) {
+    let agent = Agent::named(&call.layout, &call.name);
+    if Lock::is_held(&agent).is_ok_and(|is_held| !is_held) {
+        for notice in notices::take(&agent) {
+            call.console.note(&format!("warning: {notice}"));
+        }
+    }
+}
+
+async fn dispatch_to_agent(call: &Invocation, command: AgentCommand) -> Outcome {
+    match command {
+        AgentCommand::Start(args) => start::start(call, args).await,
+        AgentCommand::Stop => start::stop(call).await,
+        AgentCommand::Restart => start::restart(call).await,
+        AgentCommand::Status => status::status(call).await,
+        AgentCommand::List => status::list(call).await,
+        AgentCommand::Logs(args) => logs::run(call, args).await,
+        AgentCommand::Chat(args) => chat::run(call, args).await,
+        AgentCommand::Connect(args) => connect::connect(call, args).await,
+        AgentCommand::Disconnect { service } => connect::disconnect(call, service).await,
+        AgentCommand::Context { full } => context::run(call, full).await,
+        AgentCommand::Use(args) => switch::run(call, args).await,
+        AgentCommand::Memory(command) => memory::run(call, command).await,
+        AgentCommand::Usage(args) => usage::run(call, &args),
+        AgentCommand::Schedule(command) => schedule::run(call, command).await,
+        AgentCommand::Service(command) => service::run(call, command).await,
+        AgentCommand::Share(command) => share::run(call, command).await,
+        AgentCommand::Tool(command) => tool::run(call, command).await,
+        AgentCommand::Acp => start::acp(call).await,
+        AgentCommand::Exec(args) => exec::run(call, args).await,
+        AgentCommand::Config(command) => config::run(call, command).await,
+        AgentCommand::Create(args) => create::run(call, args).await,
+        AgentCommand::Delete(args) => delete::run(call, args).await,
+        AgentCommand::Export(args) => export::run(call, args).await,
+        AgentCommand::Harness(command) => harness::run(call, command).await,
+    }
+}
+
+fn block_on(command: impl Future<Output = Outcome>) -> Outcome {
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .map_err(Report::plain)?;
+    let outcome = runtime.block_on(command);
+    // A thread may still be reading the terminal, or waiting for a sandbox that ends with `lnk`.
+    runtime.shutdown_background();
+    outcome
+}

@@ -1,0 +1,101 @@
+//! Settling an agent's model with the user: asking for a key, and showing what was found.
+
+use lnk_agent::keys::KeyError;
+use lnk_agent::model::{ModelName, Provider};
+use lnk_agent::secrets::SecretStore;
+use lnk_agent::{Agent, Report};
+use lnk_models::selection;
+use lnk_models::selection::{ModelError, Selection, Selector};
+
+use super::Invocation;
+
+const TRIES: usize = 3;
+
+/// Checks `model`, and asks for a key if it needs one and there is a terminal.
+pub async fn select(
+    call: &Invocation,
+    selector: &Selector<'_>,
+    model: &ModelName,
+) -> Result<Selection, ModelError> {
+    let selected = {
+        let mut step = call.console.steps();
+        if let ModelName::Local(name) = model {
+            step(&format!("looking for {name}"));
+        }
+        selector.select(model, None).await
+    };
+    match selected {
+        Err(ModelError::Key(KeyError::Missing(provider))) if call.console.can_ask() => {
+            ask_for_key(call, selector, model, provider).await
+        }
+        selected => selected,
+    }
+}
+
+/// Saves the key or the server, and shows what the user should know of them.
+pub fn save(call: &Invocation, agent: &Agent, selection: &Selection) -> Result<(), Report> {
+    selection.save(&call.layout, agent)?;
+    for remark in &selection.remarks {
+        call.console
+            .note(&call.console.for_agent(&remark.to_string()));
+    }
+    Ok(())
+}
+
+/// The model of an agent that `create` is about to make: the one that was `chosen`, or else the one
+/// that it has `inherited`, or else a default.
+pub async fn for_new_agent(
+    call: &Invocation,
+    agent: &Agent,
+    chosen: Option<ModelName>,
+    inherited: Option<ModelName>,
+) -> Result<Option<Selection>, Report> {
+    let model = match (chosen, inherited) {
+        // It ran on that name, and its server need not be up now.
+        (None, Some(model @ ModelName::Local(_))) => return Ok(Some(Selection::unchecked(&model))),
+        (Some(model), _) | (None, Some(model)) => Some(model),
+        (None, None) => selection::default_model(&call.layout, agent)?,
+    };
+    Ok(match model {
+        Some(model) => Some(Selection::for_later(&call.layout, agent, &model).await?),
+        None => None,
+    })
+}
+
+/// Gives an agent that has just been made an identity of its own, and its key.
+pub fn equip(
+    call: &Invocation,
+    agent: &Agent,
+    selection: Option<&Selection>,
+) -> Result<(), Report> {
+    SecretStore::create(&call.layout, agent)?;
+    selection.map_or(Ok(()), |selection| save(call, agent, selection))
+}
+
+async fn ask_for_key(
+    call: &Invocation,
+    selector: &Selector<'_>,
+    model: &ModelName,
+    provider: Provider,
+) -> Result<Selection, ModelError> {
+    let profile = provider.profile();
+    call.console.note(&format!(
+        "The agent needs a key from {}. Link keeps it outside the sandbox.\n\
+         To try Link without one, press Ctrl-C and add --model echo.",
+        profile.key_page
+    ));
+    let attempt = async || {
+        let prompt = dialoguer::Password::new().with_prompt(format!("{} API key", profile.title));
+        let key = prompt.interact().map_err(std::io::Error::from)?;
+        selector.select(model, Some(&key)).await
+    };
+    for _ in 1..TRIES {
+        match attempt().await {
+            Err(error @ (ModelError::Key(_) | ModelError::Refused(_))) => {
+                call.console.note(&Report::from(error).to_string());
+            }
+            outcome => return outcome,
+        }
+    }
+    attempt().await
+}
