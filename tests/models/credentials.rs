@@ -117,3 +117,43 @@ fn an_address_with_only_the_chat_api_gets_that() {
     assert_eq!(world.send("hi").ok(), "Noted.\n");
     assert_eq!(provider.last().path, "/v1/chat/completions");
 }
+
+#[test]
+fn a_provider_is_reached_through_a_socks_proxy() {
+    use std::io::{Read, Write, copy};
+    use std::net::{TcpListener, TcpStream};
+
+    let (world, provider) = (World::fake(), Provider::start());
+    let proxy = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = format!("socks5h://{}", proxy.local_addr().unwrap());
+    let behind = provider.url.replace("http://", "");
+    // It takes every name for the provider's.
+    std::thread::spawn(move || {
+        for mut client in proxy.incoming().map(Result::unwrap) {
+            let mut take = |count: usize| {
+                let mut bytes = vec![0; count];
+                client.read_exact(&mut bytes).unwrap();
+                bytes
+            };
+            let methods = take(2)[1];
+            take(methods.into());
+            client.write_all(&[5, 0]).unwrap();
+            let mut head = [0; 5];
+            client.read_exact(&mut head).unwrap();
+            let mut name_and_port = vec![0; usize::from(head[4]) + 2];
+            client.read_exact(&mut name_and_port).unwrap();
+            client.write_all(&[5, 0, 0, 1, 0, 0, 0, 0, 0, 0]).unwrap();
+            let server = TcpStream::connect(&behind).unwrap();
+            let back = (server.try_clone().unwrap(), client.try_clone().unwrap());
+            for (mut from, mut to) in [(client, server), back] {
+                std::thread::spawn(move || copy(&mut from, &mut to));
+            }
+        }
+    });
+    let start = keyed(world.lnk(START), &provider).env("ALL_PROXY", address);
+    start
+        .env("ANTHROPIC_BASE_URL", "http://provider.invalid")
+        .ok();
+    assert_eq!(world.send("hi").ok(), "Noted.\n");
+    assert_eq!(provider.last().headers["host"], "provider.invalid");
+}
