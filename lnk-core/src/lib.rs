@@ -2,12 +2,18 @@
 //!
 //! It must not know the terminal or any other front end, nor any particular harness.
 
+pub mod chat;
 pub mod check;
 mod context;
 pub mod doctor;
 pub mod editor;
+pub mod exec;
+pub mod lifecycle;
+pub mod models;
 pub mod portable;
+pub mod releases;
 pub mod service;
+pub mod settings;
 pub mod stray;
 
 pub use self::context::Context;

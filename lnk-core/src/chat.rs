@@ -1,0 +1,1 @@
+//! Talking to an agent, and reading its chats.

@@ -1,0 +1,1 @@
+//! Running a command in an agent's sandbox.

@@ -1,0 +1,1 @@
+//! Starting, stopping and switching an agent, and its status.

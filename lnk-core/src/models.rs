@@ -1,0 +1,1 @@
+//! Choosing an agent's model, and finding local ones.

@@ -1,0 +1,1 @@
+//! Installing, updating and rolling back a harness.
