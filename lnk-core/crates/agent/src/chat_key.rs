@@ -5,12 +5,70 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+use crate::Name;
+
+/// A chat service.
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    clap::ValueEnum,
+    strum::Display,
+    strum::EnumIter,
+    strum::EnumString,
+    strum::IntoStaticStr,
+    strum::VariantNames,
+)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Service {
+    Telegram,
+    Slack,
+    Discord,
+    Signal,
+}
+
+impl Service {
+    /// As they are typed and stored.
+    pub const NAMES: &[&str] = <Self as strum::VariantNames>::VARIANTS;
+
+    /// The service that carries a chat, if it is a phone chat.
+    pub fn of(chat: &ChatKey) -> Option<Self> {
+        match chat.kind() {
+            ChatKind::Service { service, .. } => Some(service),
+            _ => None,
+        }
+    }
+}
+
+/// Where a chat is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ChatKind<'a> {
+    Terminal,
+    Schedule,
+    Editor,
+    Service {
+        service: Service,
+        room: &'a str,
+        thread: Option<&'a str>,
+    },
+    /// The user made its prefix up.
+    Other,
+}
+
 /// A chat's name: where it is, a colon, and which one, as in `cli:main` or `telegram:42`.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "String")]
 pub struct ChatKey(String);
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+#[diagnostic(code(invalid))]
 #[error("{0:?} is not a chat key: use up to 80 bytes and no spaces, as in cli:work")]
 pub struct BadChatKey(String);
 
@@ -18,6 +76,44 @@ impl ChatKey {
     /// The terminal's chat, unless another is named.
     pub fn main() -> Self {
         Self("cli:main".into())
+    }
+
+    /// The chat in which a schedule runs.
+    pub fn schedule(name: &Name) -> Self {
+        Self(format!("schedule:{name}"))
+    }
+
+    /// A chat for an editor, which no earlier one has had.
+    pub fn new_editor() -> Self {
+        Self(format!("editor:{}", hex::encode(rand::random::<[u8; 6]>())))
+    }
+
+    pub fn in_service(
+        service: Service,
+        room: &str,
+        thread: Option<&str>,
+    ) -> Result<Self, BadChatKey> {
+        let thread = thread.map(|thread| format!(":{thread}"));
+        format!("{service}:{room}{}", thread.unwrap_or_default()).try_into()
+    }
+
+    pub fn kind(&self) -> ChatKind<'_> {
+        let (prefix, rest) = self.0.split_once(':').unwrap_or_default();
+        let (room, thread) = match rest.split_once(':') {
+            Some((room, thread)) => (room, Some(thread)),
+            None => (rest, None),
+        };
+        match (prefix, prefix.parse()) {
+            (_, Ok(service)) => ChatKind::Service {
+                service,
+                room,
+                thread,
+            },
+            ("cli", _) => ChatKind::Terminal,
+            ("schedule", _) => ChatKind::Schedule,
+            ("editor", _) => ChatKind::Editor,
+            _ => ChatKind::Other,
+        }
     }
 
     pub fn as_str(&self) -> &str {
@@ -63,5 +159,35 @@ impl FromStr for ChatKey {
 impl fmt::Display for ChatKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(f)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_key_gives_back_the_parts_that_it_was_made_of() {
+        let service = Service::Slack;
+        for (thread, text) in [(None, "slack:C1"), (Some("17.5"), "slack:C1:17.5")] {
+            let key = ChatKey::in_service(service, "C1", thread).unwrap();
+            assert_eq!(key.as_str(), text);
+            assert_eq!(
+                key.kind(),
+                ChatKind::Service {
+                    service,
+                    room: "C1",
+                    thread
+                }
+            );
+        }
+        let kind_is = |key: &str, kind| assert_eq!(key.parse::<ChatKey>().unwrap().kind(), kind);
+        kind_is("work", ChatKind::Terminal);
+        kind_is("mine:work", ChatKind::Other);
+        kind_is(ChatKey::new_editor().as_str(), ChatKind::Editor);
+        kind_is(
+            ChatKey::schedule(&Name::default_agent()).as_str(),
+            ChatKind::Schedule,
+        );
     }
 }

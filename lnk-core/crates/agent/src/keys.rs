@@ -6,11 +6,10 @@ use hyper::header::{HeaderMap, HeaderName, HeaderValue};
 use link_plugin::manifest::Dialect;
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize, Serializer};
-use url::Url;
 
 use crate::model::Provider;
 use crate::secrets::{self, SecretError, SecretStore};
-use crate::{Agent, Layout};
+use crate::{Agent, BaseUrl, Layout};
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum KeyError {
@@ -260,18 +259,11 @@ fn url_from_env(provider: Provider) -> Result<Option<String>, KeyError> {
 
 /// Takes an address as the provider's own SDK would, and also with or without the API's version.
 fn api_url(provider: Provider, text: &str) -> Option<String> {
-    let url = Url::parse(text).ok().filter(|url| {
-        matches!(url.scheme(), "http" | "https")
-            && url.query().is_none()
-            && url.password().is_none()
-    })?;
-    let (base, api_path) = (
-        url.as_str().trim_end_matches('/'),
-        provider.profile().api_path,
-    );
+    let url = BaseUrl::parse(text)?;
+    let (base, api_path) = (url.as_str(), provider.profile().api_path);
     let lacks_version = match provider {
         Provider::Anthropic => !base.ends_with(api_path),
-        Provider::OpenAi | Provider::OpenRouter => url.path() == "/",
+        Provider::OpenAi | Provider::OpenRouter => url.url().path() == "/",
     };
     Some(format!(
         "{base}{}",

@@ -54,9 +54,10 @@ impl Layout {
         self.root.join("Agents")
     }
 
-    /// The plugins that the user added.
+    /// The plugins that the user added, by the path without links that a sandbox needs.
     pub fn plugins(&self) -> PathBuf {
-        self.root.join("Plugins")
+        let folder = self.root.join("Plugins");
+        folder.canonicalize().unwrap_or(folder)
     }
 
     /// What the plugins beside `lnk` last printed.

@@ -4,6 +4,7 @@
 //! It must not know how an agent runs: no harness, network, model call or terminal.
 
 pub mod archive;
+mod base_url;
 mod chat_key;
 mod checkpoint;
 pub mod clock;
@@ -31,9 +32,11 @@ mod settings;
 pub mod sync;
 pub mod text;
 pub mod ui;
+pub mod unpack;
 pub mod untrusted;
 
-pub use self::chat_key::ChatKey;
+pub use self::base_url::BaseUrl;
+pub use self::chat_key::{BadChatKey, ChatKey, ChatKind};
 pub use self::checkpoint::checkpoint;
 pub use self::folder::{Agent, AgentError};
 pub use self::layout::{Layout, LayoutError};

@@ -15,8 +15,18 @@ pub trait Ui: Send + Sync {
     /// Something that went wrong without stopping the operation.
     fn warn(&self, text: &str);
 
+    /// Shows an address for a phone to scan, as a QR code where that can be drawn.
+    fn qr_code(&self, address: &str) {
+        self.note(address);
+    }
+
     /// Whether somebody is there to answer.
     fn can_ask(&self) -> bool;
+
+    /// Whether the user has said yes to every question in advance, as with `--yes`.
+    fn assumes_yes(&self) -> bool {
+        false
+    }
 
     /// Succeeds only with the user's yes.
     async fn confirm(&self, question: &str) -> Result<(), AskError>;

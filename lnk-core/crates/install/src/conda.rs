@@ -14,7 +14,6 @@ use url::Url;
 
 use super::download::{Downloader, parse_web_url};
 use super::pins::plain_name;
-use super::progress::Progress;
 use super::staging::Staging;
 use super::user_env::UserEnv;
 use super::{InstallError, unblock};
@@ -25,7 +24,7 @@ pub(super) async fn install(
     packages: &[CondaPackage],
     staging: &Staging,
     user: &UserEnv,
-    progress: &Progress,
+    downloader: &Downloader<'_>,
 ) -> Result<(), InstallError> {
     let scratch = staging.scratch();
     let downloads = scratch.join("downloads");
@@ -33,10 +32,9 @@ pub(super) async fn install(
 
     // Rattler would unpack as it downloads; fetching here checks each hash first.
     let channel = channel(user, &scratch)?;
-    let downloader = Downloader::new(progress)?;
     let fetches: Vec<_> = packages
         .iter()
-        .map(|package| fetch(package, &channel, &downloader, &downloads))
+        .map(|package| fetch(package, &channel, downloader, &downloads))
         .collect();
     let records: Vec<_> = stream::iter(fetches)
         .buffer_unordered(PARALLEL_DOWNLOADS)

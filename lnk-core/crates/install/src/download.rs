@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
+use backon::{ExponentialBuilder, Retryable};
 use reqwest::Client;
 use sha2::{Digest, Sha256};
 use tokio::io::AsyncWriteExt;
@@ -11,39 +12,23 @@ use url::Url;
 use super::InstallError;
 use super::progress::Progress;
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
-const STALL_TIMEOUT: Duration = Duration::from_secs(60);
-const RETRY_DELAYS: [Duration; 2] = [Duration::from_millis(200), Duration::from_secs(1)];
+const RETRIES: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(200))
+    .with_factor(5.0)
+    .with_max_times(2);
 
 pub(super) struct Downloader<'a> {
-    client: Client,
-    progress: &'a Progress,
+    pub client: Client,
+    pub progress: &'a Progress<'a>,
 }
 
-impl<'a> Downloader<'a> {
-    pub fn new(progress: &'a Progress) -> Result<Self, InstallError> {
-        let client = Client::builder()
-            .user_agent(concat!("lnk/", env!("CARGO_PKG_VERSION")))
-            .connect_timeout(CONNECT_TIMEOUT)
-            .read_timeout(STALL_TIMEOUT)
-            // The hash is of the compressed bytes.
-            .no_gzip()
-            .build()
-            .map_err(InstallError::Tls)?;
-        Ok(Downloader { client, progress })
-    }
-
+impl Downloader<'_> {
     /// On success the file at `path` has the hash `sha256`.
     pub async fn fetch(&self, url: &Url, sha256: &str, path: &Path) -> Result<(), InstallError> {
-        let mut delays = RETRY_DELAYS.into_iter();
-        let actual = loop {
-            match (self.save(url, path).await, delays.next()) {
-                (Err(InstallError::Download { .. }), Some(delay)) => {
-                    tokio::time::sleep(delay).await
-                }
-                (result, _) => break result?,
-            }
-        };
+        let actual = (|| self.save(url, path))
+            .retry(RETRIES)
+            .when(|error| matches!(error, InstallError::Download { .. }))
+            .await?;
         if actual.eq_ignore_ascii_case(sha256) {
             return Ok(());
         }

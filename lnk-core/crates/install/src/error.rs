@@ -9,11 +9,14 @@ type Cause = Box<dyn Error + Send + Sync>;
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum InstallError {
     #[error("the plugin's pins are not valid: {0}")]
-    #[diagnostic(help("update the plugin, or report this to its authors"))]
+    #[diagnostic(
+        code(invalid),
+        help("update the plugin, or report this to its authors")
+    )]
     InvalidPins(String),
 
     #[error("{harness} has no runtime for {platform}")]
-    #[diagnostic(help("it can be installed on {supported}"))]
+    #[diagnostic(code(unsupported), help("it can be installed on {supported}"))]
     UnsupportedPlatform {
         harness: String,
         platform: String,
@@ -21,47 +24,74 @@ pub enum InstallError {
     },
 
     #[error("LNK_CONDA_CHANNEL is not an http or https URL")]
-    #[diagnostic(help("set it to your mirror's URL for conda-forge, or unset it"))]
+    #[diagnostic(
+        code(invalid),
+        help("set it to your mirror's URL for conda-forge, or unset it")
+    )]
     InvalidChannel,
 
     #[error("cannot read the settings in {}", path.display())]
-    #[diagnostic(help("Link takes your mirror and proxy from that file; correct it"))]
+    #[diagnostic(
+        code(invalid),
+        help("Link takes your mirror and proxy from that file; correct it")
+    )]
     UserSettings { path: PathBuf, source: Cause },
 
     #[error("cannot set up secure downloads")]
-    #[diagnostic(help("install your system's CA certificates, or set SSL_CERT_FILE"))]
+    #[diagnostic(
+        code(failed),
+        help("install your system's CA certificates, or set SSL_CERT_FILE")
+    )]
     Tls(#[source] reqwest::Error),
 
     #[error("cannot download {what}")]
-    #[diagnostic(help("check your network, and any proxy or mirror settings, then try again"))]
+    #[diagnostic(
+        code(unavailable),
+        help("check your network, and any proxy or mirror settings, then try again")
+    )]
     Download { what: String, source: Cause },
 
     #[error("{what} does not match its pinned hash")]
-    #[diagnostic(help("it was damaged or changed on its way; check any mirror or proxy"))]
+    #[diagnostic(
+        code(damaged),
+        help("it was damaged or changed on its way; check any mirror or proxy")
+    )]
     WrongHash { what: String, source: Cause },
 
     #[error("the disk that holds {} is full", store.display())]
-    #[diagnostic(help("free some space, or set LNK_STORE to a folder on another disk"))]
+    #[diagnostic(
+        code(disk_full),
+        help("free some space, or set LNK_STORE to a folder on another disk")
+    )]
     DiskFull { store: PathBuf },
 
     #[error("cannot unpack the runtime")]
+    #[diagnostic(code(failed))]
     Unpack(#[source] Cause),
 
     #[error("{tool} could not install the packages")]
+    #[diagnostic(code(failed))]
     Tool { tool: &'static str, source: Cause },
 
     #[error("npm left out {}", .0.join(", "))]
-    #[diagnostic(help(
-        "npm skips an optional package that it cannot download or save; \
+    #[diagnostic(
+        code(unavailable),
+        help(
+            "npm skips an optional package that it cannot download or save; \
          check your network, mirror and free space, then try again"
-    ))]
+        )
+    )]
     Incomplete(Vec<String>),
 
     #[error("the harness could not finish its install")]
+    #[diagnostic(code(failed))]
     Finish(#[source] Cause),
 
     #[error("cannot use the Store")]
-    #[diagnostic(help("check the folder's permissions, or set LNK_STORE to another"))]
+    #[diagnostic(
+        code(io),
+        help("check the folder's permissions, or set LNK_STORE to another")
+    )]
     Io(#[from] io::Error),
 }
 

@@ -25,7 +25,7 @@ pub(super) struct InstallLock {
 }
 
 impl InstallLock {
-    pub async fn acquire(store: &Path, harness: &str, progress: &Progress) -> io::Result<Self> {
+    pub async fn acquire(store: &Path, harness: &str, progress: &Progress<'_>) -> io::Result<Self> {
         fs_err::create_dir_all(store)?;
         let file = fs_err::OpenOptions::new()
             .read(true)

@@ -11,6 +11,7 @@ use std::path::{Component, Path};
 pub use self::pack::Exported;
 pub use self::staged::Staged;
 use crate::journal::JournalError;
+use crate::unpack::{Limits, UnpackError};
 
 /// The archive's first entry, which holds its format.
 const LABEL: &str = "link-agent.json";
@@ -20,8 +21,10 @@ pub const SETTINGS: &str = "agent.toml";
 /// Programs' homes, which may hold their secrets.
 const HOMES: [&str; 2] = ["Harnesses", "Tools"];
 const NOT_IN_A_FORK: [&str; 2] = ["Conversations", "Home"];
-const MAX_BYTES: u64 = 8 << 30;
-const MAX_ENTRIES: usize = 500_000;
+const LIMITS: Limits = Limits {
+    bytes: 8 << 30,
+    entries: 500_000,
+};
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum ArchiveError {
@@ -45,25 +48,13 @@ pub enum ArchiveError {
     Io(#[from] io::Error),
 }
 
-/// What is left of the limits.
-struct Room {
-    bytes: u64,
-    entries: usize,
-}
-
-impl Room {
-    const FULL: Self = Self {
-        bytes: MAX_BYTES,
-        entries: MAX_ENTRIES,
-    };
-
-    fn take(&mut self, bytes: u64) -> Result<(), ArchiveError> {
-        let left = self
-            .bytes
-            .checked_sub(bytes)
-            .zip(self.entries.checked_sub(1));
-        (self.bytes, self.entries) = left.ok_or(ArchiveError::TooLarge)?;
-        Ok(())
+impl From<UnpackError> for ArchiveError {
+    fn from(error: UnpackError) -> Self {
+        match error {
+            UnpackError::Refused(name) => Self::Misplaced(name.to_string_lossy().into()),
+            UnpackError::TooLarge => Self::TooLarge,
+            UnpackError::Io(error) => Self::Io(error),
+        }
     }
 }
 

@@ -13,9 +13,10 @@ use link_plugin::files::STAGED;
 use tar::{EntryType, Header};
 
 use super::{
-    ArchiveError, CHATS, FORMAT, HOMES, LABEL, NOT_IN_A_FORK, Room, may_travel, stays_in_home,
+    ArchiveError, CHATS, FORMAT, HOMES, LABEL, LIMITS, NOT_IN_A_FORK, may_travel, stays_in_home,
 };
 use crate::journal::Journal;
+use crate::unpack::Limits;
 use crate::untrusted::Node;
 use crate::{Agent, untrusted};
 
@@ -101,7 +102,7 @@ pub fn pack(
     let tar = tar::Builder::new(GzEncoder::new(BufWriter::new(out), Compression::fast()));
     let mut packer = Packer {
         tar,
-        room: Room::FULL,
+        room: LIMITS,
         agent,
         exported,
     };
@@ -133,7 +134,7 @@ pub fn pack(
 
 struct Packer<'a, W: Write> {
     tar: tar::Builder<W>,
-    room: Room,
+    room: Limits,
     agent: &'a Agent,
     exported: &'a mut Exported,
 }

@@ -4,39 +4,7 @@ use serde::{Deserialize, Serialize};
 use toml_edit::{Array, DocumentMut, Item, Table};
 
 use super::{ConfigError, ConfigFile};
-use crate::ChatKey;
-
-#[derive(
-    Debug,
-    Clone,
-    Copy,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Serialize,
-    Deserialize,
-    clap::ValueEnum,
-    strum::Display,
-    strum::EnumIter,
-    strum::EnumString,
-    strum::IntoStaticStr,
-)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
-pub enum Service {
-    Telegram,
-    Slack,
-    Discord,
-    Signal,
-}
-
-impl Service {
-    /// The service that carries a chat, if it is a phone chat.
-    pub fn of(chat: &ChatKey) -> Option<Self> {
-        chat.as_str().split(':').next()?.parse().ok()
-    }
-}
+pub use crate::chat_key::Service;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -27,6 +27,14 @@ impl TryFrom<String> for Span {
     }
 }
 
+impl std::str::FromStr for Span {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        text.to_owned().try_into()
+    }
+}
+
 impl From<Span> for String {
     fn from(span: Span) -> Self {
         format!(

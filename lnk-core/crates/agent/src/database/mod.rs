@@ -67,7 +67,15 @@ pub struct Database {
 impl Database {
     pub fn open(agent: &Agent, schema: &'static Schema) -> Result<Self, DatabaseError> {
         fs_err::create_dir_all(agent.private())?;
-        let path = agent.private().join(schema.file);
+        Self::connect(agent.private().join(schema.file), schema)
+    }
+
+    /// Another connection, for a long read that must not hold up those who share this one.
+    pub fn reconnect(&self) -> Result<Self, DatabaseError> {
+        Self::connect(self.path.clone(), self.schema)
+    }
+
+    fn connect(path: PathBuf, schema: &'static Schema) -> Result<Self, DatabaseError> {
         let connection = Connection::open(&path).map_err(|source| failure(&path, source))?;
         let database = Self {
             connection: Shared::new(connection),

@@ -94,9 +94,19 @@ impl Journal {
             .run(|connection| insert_once(connection, sql, values))?)
     }
 
+    /// Gives way to `record_outgoing`.
+    pub fn say(
+        &self,
+        message: &OutgoingMessage,
+        asked: Option<&str>,
+        source: Option<&str>,
+    ) -> Result<Option<i64>> {
+        self.record_outgoing(message, asked, source)
+    }
+
     /// Stores something that Link itself has to say, unasked or in answer to `asked`. `None` if
     /// `source` is known.
-    pub fn say(
+    pub fn record_outgoing(
         &self,
         post: &OutgoingMessage,
         asked: Option<&str>,
@@ -229,11 +239,9 @@ impl Journal {
         let sql = "SELECT * FROM turns WHERE state = 'answered' AND NOT EXISTS
             (SELECT 1 FROM json_each(?) WHERE NOT instr(lower(concat(message, ' ', answer)), lower(value)))
             ORDER BY id DESC LIMIT ?";
-        self.query(
-            sql,
-            params![serde_json::json!(words).to_string(), limit],
-            Turn::from_row,
-        )
+        let words = serde_json::json!(words).to_string();
+        let database = self.database.reconnect()?;
+        Ok(database.query(sql, params![words, limit], Turn::from_row)?)
     }
 
     /// A chat's latest turns, oldest first.

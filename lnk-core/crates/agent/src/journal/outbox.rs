@@ -41,8 +41,18 @@ pub struct OutboxItem {
 const OF_SERVICE: &str = "chat > ?1 || ':' AND chat < ?1 || ';'";
 
 impl Journal {
-    /// The oldest letter of each of a service's chats.
+    /// Gives way to `outbox_heads`.
     pub fn first_letters(&self, service: &str) -> Result<Vec<OutboxItem>> {
+        self.outbox_heads(service)
+    }
+
+    /// Gives way to `clear_outbox`.
+    pub fn abandon_letters(&self, service: &str) -> Result<()> {
+        self.clear_outbox(service)
+    }
+
+    /// The oldest letter of each of a service's chats.
+    pub fn outbox_heads(&self, service: &str) -> Result<Vec<OutboxItem>> {
         let sql = format!(
             "SELECT * FROM outbox WHERE id IN (SELECT min(id) FROM outbox WHERE {OF_SERVICE} GROUP BY chat) ORDER BY id"
         );
@@ -85,7 +95,7 @@ impl Journal {
     }
 
     /// The answers stay in their chats' records.
-    pub fn abandon_letters(&self, service: &str) -> Result<()> {
+    pub fn clear_outbox(&self, service: &str) -> Result<()> {
         self.database
             .execute(&format!("DELETE FROM outbox WHERE {OF_SERVICE}"), [service])?;
         Ok(())

@@ -171,8 +171,28 @@ impl<'a> Memory<'a> {
 /// A value that differs once the agent's memory or persona, or one of the `other` files, has
 /// changed. It reads none of them; see [`files::revision`].
 pub fn revision(agent: &Agent, other: Vec<PathBuf>) -> Option<String> {
+    revision_of(agent, |_| true, other)
+}
+
+/// Like [`revision`], but without the copies of `harness`'s own notes.
+pub fn revision_without(agent: &Agent, harness: &str, other: Vec<PathBuf>) -> Option<String> {
+    revision_of(
+        agent,
+        |name| listing::source_of(name) != Some(harness),
+        other,
+    )
+}
+
+fn revision_of(
+    agent: &Agent,
+    counts: impl Fn(&String) -> bool,
+    other: Vec<PathBuf>,
+) -> Option<String> {
     let Listing { files, obstacles } = Listing::of(agent).ok()?;
-    let names = files.into_iter().chain(obstacles.into_keys());
+    let names = files
+        .into_iter()
+        .chain(obstacles.into_keys())
+        .filter(counts);
     let paths = names.map(|name| agent.folder().join(name));
     files::revision(paths.chain(other).chain([agent.unreadable_records()]))
 }

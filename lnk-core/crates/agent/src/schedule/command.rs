@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::{Records, Run};
-use crate::config::Span;
-use crate::config::schedule::{Schedule, Timing, Written};
+use crate::config::schedule::{Schedule, Timing, TimingError, Written};
+use crate::config::{ConfigError, Span};
 use crate::text::excerpt;
-use crate::{Agent, ChatKey, Name, Report};
+use crate::{Agent, ChatKey, Name};
 
 const MAX_TEXT_BYTES: usize = 16 << 10;
 const AGENTS_MOST: usize = 20;
@@ -21,27 +21,65 @@ pub enum Author {
     Agent,
 }
 
-#[derive(clap::Args)]
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+pub enum ScheduleError {
+    #[error("a schedule's text must not be empty, or longer than 16 KiB")]
+    #[diagnostic(code(invalid))]
+    Text,
+    #[error("that time never comes; it is now {0}")]
+    #[diagnostic(code(invalid))]
+    Never(String),
+    #[error("there is already a schedule named {0}")]
+    #[diagnostic(code(already_exists))]
+    Exists(Name),
+    #[error("there is no schedule named {0}")]
+    #[diagnostic(code(not_found), help("`lnk agent schedule list` shows them"))]
+    Missing(Name),
+    #[error("you have 20 schedules, which is the most; remove one first")]
+    #[diagnostic(code(limit_reached))]
+    TooMany,
+    #[error("your schedules may run every 15 minutes at most")]
+    #[diagnostic(code(denied))]
+    TooOften,
+    #[error("your schedules can only answer in the owner's chat")]
+    #[diagnostic(code(denied))]
+    OtherChat,
+    #[error("{0} is the owner's schedule, which only the owner can remove")]
+    #[diagnostic(code(denied))]
+    Owners(Name),
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Timing(#[from] TimingError),
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Config(#[from] ConfigError),
+    #[error(transparent)]
+    #[diagnostic(code(io))]
+    Io(#[from] std::io::Error),
+}
+
+/// A schedule to add. It has exactly one of `cron`, `every` and `at`.
+#[derive(Debug, Clone, Serialize, Deserialize, clap::Args)]
 #[command(group = clap::ArgGroup::new("when").required(true))]
 pub struct Add {
-    name: Name,
+    pub name: Name,
     /// Five fields, as in "0 9 * * 1-5"
     #[arg(long, value_name = "EXPR", group = "when")]
-    cron: Option<String>,
+    pub cron: Option<String>,
     /// An interval, as in 30m or 2h
     #[arg(long, value_name = "SPAN", group = "when", value_parser = |text: &str| Span::try_from(text.to_owned()))]
-    every: Option<Span>,
+    pub every: Option<Span>,
     /// Once: "2027-01-31 09:00", 09:00, "tomorrow 09:00" or 20m
     #[arg(long, value_name = "TIME", group = "when")]
-    at: Option<String>,
+    pub at: Option<String>,
     /// The zone of --cron or --at [default: this machine's]
     #[arg(long, value_name = "ZONE")]
-    tz: Option<String>,
+    pub tz: Option<String>,
     /// The chat that gets the answer [default: the owner's]
     #[arg(long, value_name = "KEY")]
-    to: Option<ChatKey>,
+    pub to: Option<ChatKey>,
     /// What the agent is told each time
-    text: String,
+    pub text: String,
 }
 
 #[derive(Serialize)]
@@ -58,7 +96,7 @@ pub struct Listed {
 }
 
 impl Add {
-    pub fn apply(self, agent: &Agent, author: Author) -> Result<Listed, Report> {
+    pub fn apply(self, agent: &Agent, author: Author) -> Result<Listed, ScheduleError> {
         let Self {
             name,
             cron,
@@ -69,9 +107,7 @@ impl Add {
             text,
         } = self;
         if text.trim().is_empty() || text.len() > MAX_TEXT_BYTES {
-            return Err(Report::new(
-                "a schedule's text must not be empty, or longer than 16 KiB",
-            ));
+            return Err(ScheduleError::Text);
         }
         let (now, zone) = (crate::clock::now(), Timing::zone(tz.as_deref())?);
         let at = at.map(|at| Timing::moment(&at, &zone, now)).transpose()?;
@@ -96,16 +132,11 @@ impl Add {
             .next_after(schedule.written.since.unwrap_or(now))
             .is_none()
         {
-            return Err(Report::new(format!(
-                "that time never comes; it is now {}",
-                schedule.timing.show(now)
-            )));
+            return Err(ScheduleError::Never(schedule.timing.show(now)));
         }
         let existing = agent.config()?.schedules;
         if existing.contains_key(&name) {
-            return Err(Report::new(format!(
-                "there is already a schedule named {name}"
-            )));
+            return Err(ScheduleError::Exists(name));
         }
         if author == Author::Agent {
             check_agents_limits(
@@ -124,36 +155,31 @@ impl Add {
     }
 }
 
-fn check_agents_limits(schedule: &Schedule, made: usize, now: Timestamp) -> Result<(), Report> {
-    let refusal = if made >= AGENTS_MOST {
-        "you have 20 schedules, which is the most; remove one first"
-    } else if schedule
-        .timing
-        .shortest_gap(now)
-        .is_some_and(|gap| gap < AGENTS_SHORTEST_GAP)
-    {
-        "your schedules may run every 15 minutes at most"
+fn check_agents_limits(
+    schedule: &Schedule,
+    made: usize,
+    now: Timestamp,
+) -> Result<(), ScheduleError> {
+    let gap = schedule.timing.shortest_gap(now);
+    if made >= AGENTS_MOST {
+        Err(ScheduleError::TooMany)
+    } else if gap.is_some_and(|gap| gap < AGENTS_SHORTEST_GAP) {
+        Err(ScheduleError::TooOften)
     } else if schedule.written.to.is_some() {
-        "your schedules can only answer in the owner's chat"
+        Err(ScheduleError::OtherChat)
     } else {
-        return Ok(());
-    };
-    Err(Report::new(refusal))
+        Ok(())
+    }
 }
 
-pub fn find(agent: &Agent, name: &Name) -> Result<Schedule, Report> {
-    let missing = || {
-        Report::new(format!("there is no schedule named {name}"))
-            .hint("`lnk agent schedule list` shows them")
-    };
+pub fn find(agent: &Agent, name: &Name) -> Result<Schedule, ScheduleError> {
+    let missing = || ScheduleError::Missing(name.clone());
     agent.config()?.schedules.remove(name).ok_or_else(missing)
 }
 
-pub fn remove(agent: &Agent, name: &Name, author: Author) -> Result<(), Report> {
+pub fn remove(agent: &Agent, name: &Name, author: Author) -> Result<(), crate::Report> {
     if !find(agent, name)?.written.by_agent && author == Author::Agent {
-        return Err(Report::new(format!(
-            "{name} is the owner's schedule, which only the owner can remove"
-        )));
+        return Err(ScheduleError::Owners(name.clone()).into());
     }
     Ok(agent
         .config_file()
@@ -161,11 +187,8 @@ pub fn remove(agent: &Agent, name: &Name, author: Author) -> Result<(), Report> 
 }
 
 /// Changes nothing: a time that has passed stays due.
-pub fn list(agent: &Agent) -> Result<Vec<Listed>, Report> {
-    let (mut records, now) = (
-        Records::read(agent).map_err(Report::plain)?,
-        crate::clock::now(),
-    );
+pub fn list(agent: &Agent) -> Result<Vec<Listed>, ScheduleError> {
+    let (mut records, now) = (Records::read(agent)?, crate::clock::now());
     Ok(agent
         .config()?
         .schedules

@@ -3,4 +3,4 @@
 pub mod command;
 mod record;
 
-pub use self::record::{Record, Records, Run};
+pub use self::record::{Record, Records, Run, RunOutcome};

@@ -42,7 +42,23 @@ pub struct Run {
     pub outcome: Option<String>,
 }
 
+/// How a run ended. It is stored as `ok`, or as the error.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum RunOutcome {
+    Ok,
+    #[serde(untagged)]
+    Failed(String),
+}
+
 impl Run {
+    pub fn finish(&mut self, outcome: RunOutcome) {
+        self.outcome = Some(match outcome {
+            RunOutcome::Ok => "ok".into(),
+            RunOutcome::Failed(error) => error,
+        });
+    }
+
     /// The journal's name for a schedule's run at `due`.
     pub fn source(name: &Name, due: Timestamp) -> String {
         format!("schedule:{name}:{due}")

@@ -13,6 +13,7 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use link_plugin::manifest::{HarnessManifest, Runtime};
+use lnk_agent::ui::Unattended;
 use serde_json::json;
 use sha2::{Digest, Sha256};
 use tar::{EntryType, Header};
@@ -20,7 +21,7 @@ use tempfile::TempDir;
 use tokio::net::TcpListener;
 
 use crate::pins::platform;
-use crate::{InstallError, Store};
+use crate::{InstallError, Installer, Store};
 
 pub struct TestStore {
     pub store: Store,
@@ -34,8 +35,16 @@ impl TestStore {
         TestStore { store, dir }
     }
 
+    pub fn installer(&self) -> Installer<'_> {
+        Installer {
+            store: &self.store,
+            ui: &Unattended,
+            client: || reqwest::Client::builder().no_proxy().build(),
+        }
+    }
+
     pub async fn install(&self, harness: &HarnessManifest) -> Result<PathBuf, InstallError> {
-        self.store
+        self.installer()
             .install(harness, async |_| Ok::<_, Infallible>(()))
             .await
     }

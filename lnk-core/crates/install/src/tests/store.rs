@@ -127,13 +127,14 @@ async fn the_leftovers_of_a_killed_install_are_cleared() {
 async fn a_release_appears_only_once_finish_has_succeeded() {
     let (test, harness) = (TestStore::new(), bare_harness());
     let failed = test
-        .store
+        .installer()
         .install(&harness, async |_| Err(io::Error::other("no")))
         .await;
     assert!(matches!(failed, Err(InstallError::Finish(_))));
     assert!(test.contents().is_empty());
 
-    let install = test.store.install(&harness, async |staged| {
+    let installer = test.installer();
+    let install = installer.install(&harness, async |staged| {
         assert!(!test.store.is_installed(&harness).unwrap());
         fs_err::write(staged.join("finished"), "")
     });

@@ -2,6 +2,7 @@ use std::path::Path;
 use std::process::Output;
 use std::time::Duration;
 
+use lnk_agent::ui::Unattended;
 use tokio::time::{sleep, timeout};
 
 use super::fixtures::{TestStore, bare_harness};
@@ -16,7 +17,8 @@ async fn run_script(
     user: &UserEnv,
 ) -> Result<Output, InstallError> {
     let root = &test.store.root;
-    let lock = InstallLock::acquire(root, "fake", &Progress::new(String::new())).await?;
+    let lock =
+        InstallLock::acquire(root, "fake", &Progress::new(&Unattended, String::new())).await?;
     let staging = Staging::create(lock, &root.join("unused")).await?;
     let mut shell = tool::command(Path::new("/bin/sh"), &staging, user);
     shell.args(["-c", script, "sh"]).arg(test.dir.path());

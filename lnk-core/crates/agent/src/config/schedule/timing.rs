@@ -14,6 +14,7 @@ use crate::config::Span;
 const MOST_COUNTED: usize = 10_000;
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
+#[diagnostic(code(invalid))]
 pub enum TimingError {
     #[error("a schedule needs exactly one of cron, every and at")]
     NotOne,
