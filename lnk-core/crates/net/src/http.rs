@@ -3,12 +3,14 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
+use axum::Router;
+use axum::response::IntoResponse;
 use bytes::Bytes;
 use futures::future::BoxFuture;
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
-use hyper::header::{CONTENT_TYPE, HeaderValue};
+use hyper::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Request, StatusCode};
@@ -17,6 +19,7 @@ use secrecy::{ExposeSecret, SecretString};
 use subtle::ConstantTimeEq;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
+use tower_service::Service;
 use url::{Host, Url};
 
 pub type Body = UnsyncBoxBody<Bytes, hyper::Error>;
@@ -40,6 +43,13 @@ impl Token {
 
     pub fn is(&self, offered: &[u8]) -> bool {
         self.expose().as_bytes().ct_eq(offered).into()
+    }
+
+    /// Whether `headers` hold `Authorization: Bearer` with this token.
+    pub fn is_bearer_in(&self, headers: &HeaderMap) -> bool {
+        let header = headers.get(AUTHORIZATION);
+        let offered = header.and_then(|value| value.as_bytes().strip_prefix(b"Bearer "));
+        offered.is_some_and(|offered| self.is(offered))
     }
 }
 
@@ -72,12 +82,17 @@ pub fn respond(status: StatusCode, content_type: &'static str, body: impl Into<B
     response
 }
 
+/// [`serve`] for an axum router. `axum::serve` has no cap on connections, and they outlive it.
+pub async fn serve_router(listener: TcpListener, router: Router) {
+    serve(listener, move |request| router.clone().call(request)).await;
+}
+
 /// Answers requests until it is dropped, which also ends its connections.
 pub async fn serve<F>(
     listener: TcpListener,
     handle: impl Fn(Request<Incoming>) -> F + Clone + Send + 'static,
 ) where
-    F: Future<Output = Response> + Send + 'static,
+    F: Future<Output: IntoResponse> + Send + 'static,
 {
     let mut connections = JoinSet::new();
     loop {
@@ -94,7 +109,7 @@ pub async fn serve<F>(
         let handle = handle.clone();
         let service = service_fn(move |request| {
             let response = handle(request);
-            async { Ok::<_, Infallible>(response.await) }
+            async { Ok::<_, Infallible>(response.await.into_response()) }
         });
         let mut server = http1::Builder::new();
         server.timer(TokioTimer::new());

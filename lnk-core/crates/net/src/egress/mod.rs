@@ -2,7 +2,9 @@
 
 mod address;
 mod dial;
+mod error;
 mod rules;
+mod target;
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -22,8 +24,10 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 
 pub use self::address::{is_local_name, is_public};
-use self::dial::{DialError, Dialer, Target};
+use self::dial::Dialer;
+use self::error::DialError;
 pub use self::rules::{Asker, Rules, Verdict};
+use self::target::Target;
 use crate::http::{self, Response, Token};
 
 const USER: &str = "lnk";
@@ -57,7 +61,7 @@ struct Proxy {
 impl Proxy {
     async fn answer(self: Arc<Self>, request: Request<Incoming>) -> Response {
         if !self.is_authorized(&request) {
-            let mut response = say(
+            let mut response = refuse(
                 StatusCode::PROXY_AUTHENTICATION_REQUIRED,
                 "needs this proxy's token",
             );
@@ -69,7 +73,7 @@ impl Proxy {
         let target = match Target::of(request.uri()) {
             Ok(target) if is_tunnel || request.uri().scheme_str() == Some("http") => target,
             _ => {
-                return say(
+                return refuse(
                     StatusCode::BAD_REQUEST,
                     "takes CONNECT, or a full http:// address",
                 );
@@ -80,7 +84,7 @@ impl Proxy {
         } else {
             self.forward(request, &target).await
         };
-        let (response, news) = match outcome {
+        let (response, entry) = match outcome {
             Ok(response) => (response, format!("reached {target}")),
             Err(error) => {
                 let (status, verb) = if error.is_refusal() {
@@ -89,21 +93,21 @@ impl Proxy {
                     (StatusCode::BAD_GATEWAY, "could not reach")
                 };
                 let reason = format!("{verb} {target}: {}", link_plugin::describe(&error));
-                (say(status, &reason), reason)
+                (refuse(status, &reason), reason)
             }
         };
-        self.log(news);
+        self.log(entry);
         response
     }
 
-    fn log(&self, news: String) {
+    fn log(&self, entry: String) {
         let mut logged = self.logged.lock();
         if logged.len() >= MAX_REMEMBERED {
             logged.clear();
         }
-        if !logged.contains(&news) {
-            tracing::info!("network: {news}");
-            logged.insert(news);
+        if !logged.contains(&entry) {
+            tracing::info!("network: {entry}");
+            logged.insert(entry);
         }
     }
 
@@ -124,7 +128,7 @@ impl Proxy {
         target: &Target,
     ) -> Result<Response, DialError> {
         let Ok(permit) = Arc::clone(&self.tunnels).try_acquire_owned() else {
-            return Ok(say(
+            return Ok(refuse(
                 StatusCode::SERVICE_UNAVAILABLE,
                 "has too many connections open",
             ));
@@ -211,7 +215,7 @@ async fn splice(
     }
 }
 
-fn say(status: StatusCode, reason: &str) -> Response {
+fn refuse(status: StatusCode, reason: &str) -> Response {
     http::respond(
         status,
         "text/plain; charset=utf-8",

@@ -11,10 +11,11 @@ use lnk_agent::sync::Shared;
 use lnk_agent::{Agent, Settings};
 use tokio::time::{Instant, timeout};
 
-use super::dial::{DialError, Target};
+use super::error::DialError;
+use super::target::Target;
 
 /// How long a request waits for the owner before it is refused. The question stays open.
-const PATIENCE: Duration = Duration::from_secs(20);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(20);
 /// How long "once" and "no" hold.
 const VERDICT_TIME: Duration = Duration::from_secs(600);
 const MAX_OPEN_QUESTIONS: usize = 3;
@@ -29,7 +30,7 @@ pub enum Verdict {
 pub type Asker = Arc<dyn Fn(String) -> BoxFuture<'static, Option<Verdict>> + Send + Sync>;
 
 /// What a request may do.
-pub enum Decision {
+pub(super) enum Decision {
     /// Reach its target, if that is public.
     Public,
     /// Reach this, wherever it is.
@@ -47,15 +48,21 @@ pub struct Rules {
 
 impl Rules {
     pub fn new(agent: &Agent, config: Option<&Config>, asker: Option<Asker>) -> Self {
+        let settings = config.map(|config| Settings::starting_with(agent, config.clone()));
+        Self::following(settings, asker)
+    }
+
+    /// Rules that change with `settings`. Without any, the sandbox has no network.
+    pub fn following(settings: Option<Settings>, asker: Option<Asker>) -> Self {
         Self {
-            settings: config.map(|config| Settings::starting_with(agent, config.clone())),
+            settings,
             asker,
             questions: Shared::default(),
         }
     }
 
     /// Comes before any lookup, since a name alone can carry data out.
-    pub async fn check(&self, target: &Target) -> Result<Decision, DialError> {
+    pub(super) async fn check(&self, target: &Target) -> Result<Decision, DialError> {
         let config = self
             .settings
             .as_ref()
@@ -79,7 +86,12 @@ impl Rules {
         {
             return Ok(Decision::Public);
         }
-        match timeout(PATIENCE, self.question(host).ok_or(DialError::NotListed)?).await {
+        match timeout(
+            ANSWER_TIMEOUT,
+            self.question(host).ok_or(DialError::NotListed)?,
+        )
+        .await
+        {
             Ok(Some((Verdict::Allow, _))) => Ok(Decision::Public),
             Ok(Some((Verdict::Refuse, _))) => Err(DialError::OwnerRefused),
             Ok(None) => Err(DialError::NotListed),
