@@ -62,6 +62,7 @@ below!(
     lnk_agent::archive::staged::StageError,
     lnk_agent::config::ConfigError,
     lnk_agent::config::ShareError,
+    lnk_agent::contract::ContractError,
     lnk_agent::database::DatabaseError,
     lnk_agent::journal::JournalError,
     lnk_agent::keys::KeyError,
@@ -71,6 +72,7 @@ below!(
     lnk_harness::plugin::PluginError,
     lnk_harness::sandbox::SandboxError,
     lnk_harness::update::UpdateError,
+    lnk_models::local::LocalError,
     lnk_models::selection::ModelError,
     lnk_supervisor::client::ClientError,
 );
