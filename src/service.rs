@@ -50,9 +50,7 @@ pub async fn install(call: &Invocation) -> Result<String, Report> {
 
 /// Leaves the agent stopped, and without a service.
 pub async fn remove(call: &Invocation, agent: &Agent) -> Result<(), Report> {
-    Service::of(&call.layout, agent).remove()?;
-    client::stop(agent).await?;
-    Ok(())
+    Ok(lnk_core::service::remove(call.context(), agent).await?)
 }
 
 /// Asks whether to install the service, if there is none, and returns what is to be said of it.

@@ -1,1 +1,151 @@
-//! Reading and changing an agent's settings.
+//! Reading and changing `agent.toml`, and having a running agent take a change up.
+
+use lnk_agent::config::{Config, Share};
+use lnk_agent::keys::KeyError;
+use lnk_agent::model::ModelName;
+use lnk_agent::{Agent, Report, contract};
+use lnk_models::selection::{Limits, ModelError, Selection, Selector};
+use lnk_supervisor::client::{self, Client};
+use lnk_supervisor::protocol::{Request, State};
+use serde_json::{Value, json};
+
+use crate::error::causes;
+use crate::{Cause, Context, models};
+
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+pub enum SettingsError {
+    #[error("another harness is a switch, which is checked before it is saved")]
+    #[diagnostic(code(invalid), help("run `lnk agent use --harness {0}`"))]
+    IsSwitch(String),
+    #[error("{cause}; the agent keeps the model {model}")]
+    #[diagnostic(forward(cause))]
+    ModelKept { cause: Cause, model: ModelName },
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Below(Cause),
+}
+causes!(SettingsError);
+
+/// One setting by its dotted key, or all of them.
+pub fn get(context: Context<'_>, key: Option<&str>) -> Result<Value, Cause> {
+    Ok(context.agent()?.config_file().get(key)?)
+}
+
+/// Saves the value unless it is refused, and returns it under its key. A fault that has nothing to
+/// do with the value does not refuse it.
+pub async fn set(context: Context<'_>, key: &str, value: &str) -> Result<Value, SettingsError> {
+    let agent = context.agent()?;
+    if key == "harness" {
+        return Err(SettingsError::IsSwitch(value.into()));
+    }
+    let file = agent.config_file();
+    let new = file.preview(key, value)?;
+    if let ("model", Some(model)) = (key, &new.model) {
+        set_model(context, &agent, &new, model).await?;
+    } else {
+        check(context, &agent, key, &new).await?;
+        file.set(key, value)?;
+        apply(context, &agent).await;
+    }
+    Ok(json!({key: file.get(Some(key))?}))
+}
+
+async fn check(context: Context<'_>, agent: &Agent, key: &str, new: &Config) -> Result<(), Cause> {
+    let layout = context.layout;
+    match (key.split('.').next().unwrap_or(key), &new.model) {
+        ("contract", _) => drop(contract::load(agent, new.contract.as_deref())?),
+        ("shares" | "tools", _) => {
+            Share::granted(layout, &new.shares)?;
+            lnk_tools::check_apart(layout, &new.tools, &new.shares).map_err(Cause::of)?;
+        }
+        ("context_window" | "max_output", Some(model)) => {
+            let (_, harness) = context.harness(Some(&new.harness)).await?;
+            let (harness, limits) = (&harness.manifest, Limits::from(new));
+            let selector = Selector {
+                layout,
+                agent,
+                harness,
+                limits,
+            };
+            let offer = selector.saved_offer(model).await;
+            if let Err(error) = offer.and_then(|offer| Ok(offer.fit(model, harness, limits)?))
+                && error.is_about_size()
+            {
+                return Err(error.into());
+            }
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
+async fn set_model(
+    context: Context<'_>,
+    agent: &Agent,
+    new: &Config,
+    model: &ModelName,
+) -> Result<(), SettingsError> {
+    // The new value may be what mends the file.
+    let old = agent.config_file().read().ok().and_then(|old| old.model);
+    let (_, harness) = context.harness(Some(&new.harness)).await?;
+    let is_stopped = client::status(agent).await?.state == State::Stopped;
+    let selector = Selector {
+        layout: context.layout,
+        agent,
+        harness: &harness.manifest,
+        limits: Limits::from(new),
+    };
+    let selection = match models::select(context, &selector, model).await {
+        Err(ModelError::Key(missing @ KeyError::Missing(_))) if is_stopped => {
+            let warning = format!("{missing} yet; `lnk agent start` takes it or asks for it");
+            context.ui.warn(&warning);
+            Selection::unchecked(model)
+        }
+        selection => selection?,
+    };
+    models::save(context, agent, &selection)?;
+    agent.config_file().set("model", &model.to_string())?;
+    match old.filter(|old| old != model) {
+        None => apply(context, agent).await,
+        replaced => or_restore(context, agent, replaced, take_up(context, agent).await).await?,
+    }
+    Ok(())
+}
+
+/// If the agent did not come up on a new model, gives it back the one that was `replaced`.
+pub(crate) async fn or_restore<T>(
+    context: Context<'_>,
+    agent: &Agent,
+    replaced: Option<ModelName>,
+    outcome: Result<T, Cause>,
+) -> Result<T, SettingsError> {
+    match (outcome, replaced) {
+        (Err(cause), Some(model)) => {
+            agent.config_file().set("model", &model.to_string())?;
+            apply(context, agent).await;
+            Err(SettingsError::ModelKept { cause, model })
+        }
+        (outcome, _) => Ok(outcome?),
+    }
+}
+
+/// Has a running agent take up settings that have been saved. As they stay saved, its failure to
+/// do so is only a warning.
+pub async fn apply(context: Context<'_>, agent: &Agent) {
+    if let Err(cause) = take_up(context, agent).await {
+        context.ui.warn(&format!(
+            "the settings are saved, but the agent cannot take them up yet: {}",
+            Report::from(cause)
+        ));
+    }
+}
+
+/// Returns once a running agent has taken up its settings. One that sleeps does so when it wakes.
+async fn take_up(context: Context<'_>, agent: &Agent) -> Result<(), Cause> {
+    let state = client::status(agent).await?.state;
+    if !matches!(state, State::Stopped | State::Asleep) {
+        let client = Client::ask(agent, Request::Ready).await?;
+        client.status(crate::steps(context.ui)).await?;
+    }
+    Ok(())
+}

@@ -11,7 +11,10 @@ use std::{env, io};
 use link_plugin::files;
 use lnk_agent::text::excerpt;
 use lnk_agent::{Agent, Layout};
+use lnk_supervisor::client;
 use sha2::{Digest, Sha256};
+
+use crate::{Cause, Context};
 
 /// What the supervisor needs of the user's environment, which a service does not get by itself.
 const KEPT_VARIABLES: [&str; 15] = [
@@ -35,14 +38,27 @@ const KEPT_VARIABLES: [&str; 15] = [
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum ServiceError {
     #[error("`{command}` failed: {reason}")]
-    #[diagnostic(help(
-        "after `su` or `sudo`, log in as this user instead, such as over SSH; where there is no service manager for users, have another run `lnk agent start --foreground`"
-    ))]
+    #[diagnostic(
+        code(failed),
+        help(
+            "after `su` or `sudo`, log in as this user instead, such as over SSH; where there is no service manager for users, have another run `lnk agent start --foreground`"
+        )
+    )]
     Manager { command: String, reason: String },
     #[error("{0:?} holds a control character, which a service cannot be given")]
+    #[diagnostic(code(invalid))]
     Unwritable(String),
     #[error(transparent)]
+    #[diagnostic(code(io))]
     Io(#[from] io::Error),
+}
+
+/// Leaves the agent stopped, and without a service.
+pub async fn remove(context: Context<'_>, agent: &Agent) -> Result<(), Cause> {
+    let service = Service::of(context.layout, agent);
+    service.remove().map_err(Cause::of)?;
+    client::stop(agent).await?;
+    Ok(())
 }
 
 /// What a service runs.
@@ -156,13 +172,11 @@ impl Service {
         self.manager.start(self)
     }
 
-    /// Returns whether there was one.
-    pub fn remove(&self) -> Result<bool, ServiceError> {
-        let was_installed = self.is_installed();
-        if was_installed {
+    fn remove(&self) -> Result<(), ServiceError> {
+        if self.is_installed() {
             self.manager.remove(self, &|| files::remove(&self.file))?;
         }
-        Ok(was_installed)
+        Ok(())
     }
 }
 

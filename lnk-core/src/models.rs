@@ -1,1 +1,0 @@
-//! Choosing an agent's model, and finding local ones.
