@@ -87,17 +87,15 @@ async fn enter(
         asker: None,
     };
     let asked = agent.clone();
-    let door = ToolGateway::without_tools(Token::random(), move |args| link(asked.clone(), args));
+    let door = ToolGateway::without_tools(Token::random(), move |request| {
+        link(asked.clone(), Request::Link(request))
+    });
     Ok(cell.exec(program.clone(), args.clone(), door))
 }
 
 /// The agent's `link` command, which only its supervisor can carry out.
-async fn link(agent: Agent, args: Vec<String>) -> Result<String, Report> {
-    match Client::ask(&agent, Request::Link(args))
-        .await?
-        .next()
-        .await?
-    {
+async fn link(agent: Agent, request: Request) -> Result<String, Report> {
+    match Client::ask(&agent, request).await?.next().await? {
         Reply::Printed(printed) => Ok(printed),
         _ => Err(ClientError::Unexpected.into()),
     }
