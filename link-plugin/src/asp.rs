@@ -13,6 +13,7 @@ crate::acp::methods! {
     "_asp/state/describe": Describe => Described,
     "_asp/state/export": Export => Exported,
     "_asp/state/import": Import => Imported,
+    "_lnk/reimport": Reimport => Imported,
 }
 
 #[derive(
@@ -59,6 +60,10 @@ pub struct Import {
     pub state: State,
 }
 
+/// Repeats the last import that was [`Imported::repeatable`], without the harness's own documents.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Reimport {}
+
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Imported {
@@ -66,6 +71,9 @@ pub struct Imported {
     pub not_taken: Vec<Omission>,
     /// Each imported session's id, and the harness's id for it.
     pub sessions: BTreeMap<String, String>,
+    /// The plugin has kept this import, and answers [`Reimport`]. [`run`](crate::run) sees to both.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub repeatable: bool,
 }
 
 /// A kind that is absent is left as it is. One that is present replaces what Link put in before.
@@ -93,6 +101,15 @@ pub struct State {
 }
 
 impl State {
+    /// The same, without the documents that replace `harness`'s own.
+    pub(crate) fn without_own(mut self, harness: &str) -> Self {
+        let notes = self.memory.iter_mut().map(|memory| &mut memory.notes);
+        for documents in notes.chain(&mut self.persona).chain(&mut self.instructions) {
+            documents.retain(|document| document.source != harness);
+        }
+        self
+    }
+
     /// How many items there are of each kind that is present.
     pub fn counts(&self) -> BTreeMap<Kind, usize> {
         [

@@ -3,11 +3,15 @@
 //! A plugin implements [`Harness`] and calls [`run`] from its `main`. The core uses the same
 //! types from the other side. `docs/plugins.md` specifies what goes over the wire.
 
+// Only `run` leads to the plugin's side of the contract.
+#![cfg_attr(not(feature = "command"), allow(dead_code))]
+
 pub mod acp;
 mod agent;
 pub mod asp;
 pub mod block;
 pub mod carry;
+#[cfg(feature = "command")]
 mod command;
 pub mod files;
 mod harness;
@@ -23,6 +27,7 @@ pub mod skills;
 pub mod stray;
 
 pub use agent::{Agent, AgentError};
+#[cfg(feature = "command")]
 pub use command::run;
 pub use harness::Harness;
 

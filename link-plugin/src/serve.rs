@@ -1,5 +1,7 @@
 //! `serve`: an ACP agent on stdio that answers ASP itself and passes the rest to the harness.
 
+use std::cell::RefCell;
+
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use serde_json::{Value, json};
@@ -8,10 +10,13 @@ use tokio::sync::mpsc;
 
 use crate::acp::schema::{InitializeRequest, NewSessionRequest, PromptRequest};
 use crate::acp::{self, Incoming, Method, Peer};
-use crate::asp::{Describe, Described, Export, Exported, Import, Kind, State};
+use crate::asp::{Describe, Described, Export, Exported, Import, Imported, Kind, Reimport, State};
 use crate::imposed::LastStart;
 use crate::setup::{Configure, Configured, Opened, Thread};
 use crate::{Agent, AgentError, Harness, stray};
+
+/// The last import of memory, for [`Reimport`].
+type LastImport = RefCell<State>;
 
 /// Returns when Link hangs up or asks to stop; fails when the harness does.
 pub(crate) async fn serve<H: Harness>(harness: H) -> Result<(), H::Error> {
@@ -23,6 +28,7 @@ pub(crate) async fn serve<H: Harness>(harness: H) -> Result<(), H::Error> {
     let mut terminate = signal(SignalKind::terminate())?;
     let agent = Agent::new(link.clone(), H::APPROVES_ALL);
 
+    let last = LastImport::default();
     let mut requests = FuturesUnordered::new();
     let outcome = loop {
         tokio::select! {
@@ -34,12 +40,12 @@ pub(crate) async fn serve<H: Harness>(harness: H) -> Result<(), H::Error> {
             _ = terminate.recv() => break Ok(()),
             Some(()) = requests.next() => {}
             message = messages.recv() => match message {
-                Some(message) => requests.push(handle(&harness, &agent, message)),
+                Some(message) => requests.push(handle(&harness, &agent, &last, message)),
                 None => break Ok(()),
             },
         }
     };
-    // After a failure Link must hear at once; it then ends what is left.
+    // After a failure Link must know at once; it then ends what is left.
     if outcome.is_ok() {
         agent.stop().await;
         harness.stop().await;
@@ -49,14 +55,16 @@ pub(crate) async fn serve<H: Harness>(harness: H) -> Result<(), H::Error> {
     outcome
 }
 
-async fn handle<H: Harness>(harness: &H, agent: &Agent, message: Incoming) {
+async fn handle<H: Harness>(harness: &H, agent: &Agent, last: &LastImport, message: Incoming) {
     let Incoming {
         method,
         params,
         responder,
     } = message;
     match (responder, agent.running()) {
-        (Some(responder), _) => responder.respond(answer(harness, agent, method, params).await),
+        (Some(responder), _) => {
+            responder.respond(answer(harness, agent, last, method, params).await)
+        }
         (None, Some(peer)) => peer.notify(&method, params),
         (None, None) => {}
     }
@@ -65,6 +73,7 @@ async fn handle<H: Harness>(harness: &H, agent: &Agent, message: Incoming) {
 async fn answer<H: Harness>(
     harness: &H,
     agent: &Agent,
+    last: &LastImport,
     method: String,
     params: Value,
 ) -> Result<Value, H::Error> {
@@ -95,7 +104,21 @@ async fn answer<H: Harness>(
         }
         Import::NAME => {
             let Import { state } = parse(params)?;
-            json!(harness.import(state).await?)
+            let repeatable = state.memory.is_some();
+            if repeatable {
+                last.replace(state.clone().without_own(&harness.place().harness));
+            }
+            json!(Imported {
+                repeatable,
+                ..harness.import(state).await?
+            })
+        }
+        Reimport::NAME => {
+            let state = last.borrow().clone();
+            json!(Imported {
+                repeatable: true,
+                ..harness.import(state).await?
+            })
         }
         stray::Read::NAME => {
             let stray::Read { folder } = parse(params)?;

@@ -8,6 +8,7 @@ use link_plugin::acp::schema::InitializeRequest;
 use link_plugin::acp::{self, Incoming, Method, Peer, ProtocolVersion};
 use link_plugin::asp::Capabilities;
 use lnk_agent::Report;
+use lnk_agent::sync::Shared;
 use lnk_agent::text::{excerpt, redact};
 use serde::Deserialize;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
@@ -17,37 +18,54 @@ use tokio::time::timeout;
 
 use crate::HarnessSandbox;
 use crate::plugin::Harness;
-use crate::sandbox::{SandboxedProcess, Sandboxer, Services, Streams};
+use crate::sandbox::{SandboxError, SandboxedProcess, Sandboxer, Servers, Streams};
 
 /// How long a harness has to end by itself.
 const GRACE: Duration = Duration::from_secs(8);
 /// How long a plugin has for anything but a prompt. It allows its harness five minutes to start.
-const PATIENCE: Duration = Duration::from_secs(360);
+const CALL_TIME: Duration = Duration::from_secs(360);
 const MAX_LOG_LINE_BYTES: u64 = 8 << 10;
+
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+pub enum ConnectionError {
+    #[error("{harness}: {reason}")]
+    #[diagnostic(code(failed), help("`lnk agent logs` may say more"))]
+    Failed { harness: String, reason: String },
+    #[error("{harness}: no answer to {method} in six minutes")]
+    #[diagnostic(code(timed_out), help("`lnk agent logs` may say more"))]
+    TimedOut {
+        harness: String,
+        method: &'static str,
+    },
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Sandbox(#[from] SandboxError),
+    #[error(transparent)]
+    #[diagnostic(code(failed))]
+    Acp(#[from] acp::Error),
+}
 
 pub struct Connection {
     pub harness: Harness,
     pub sandboxed: SandboxedProcess,
     pub peer: Peer,
+    /// The revision of the import that the plugin can repeat by itself, if there is one.
+    pub(crate) repeatable: Shared<Option<String>>,
     capabilities: OnceCell<Capabilities>,
-    last_words: watch::Receiver<String>,
+    last_line: watch::Receiver<String>,
 }
 
 impl Connection {
     /// Starts the plugin, which starts its harness only once a session needs it.
-    pub async fn spawn(
-        cell: &HarnessSandbox<'_>,
-        services: Services,
+    pub async fn start(
+        sandbox: &HarnessSandbox<'_>,
+        servers: Servers,
         receive: impl FnMut(Incoming) + Send + 'static,
-    ) -> Result<Self, Report> {
-        let harness = cell.harness.clone();
+    ) -> Result<Self, ConnectionError> {
+        let harness = sandbox.harness;
         let args = vec!["serve".into(), harness.name().into()];
-        let sandboxed = cell.spawn(
-            harness.plugin.clone().into(),
-            args,
-            Streams::Piped,
-            services,
-        )?;
+        let program = harness.plugin.clone().into();
+        let sandboxed = sandbox.start(program, args, Streams::Piped, servers)?;
         Self::connect(harness, sandboxed, receive).await
     }
 
@@ -57,40 +75,34 @@ impl Connection {
         harness: &Harness,
         release: Option<PathBuf>,
         folder: &Path,
-    ) -> Result<Self, Report> {
-        Self::connect(
-            harness.clone(),
-            sandboxer.reader(harness, release, folder)?,
-            drop,
-        )
-        .await
+    ) -> Result<Self, ConnectionError> {
+        Self::connect(harness, sandboxer.reader(harness, release, folder)?, drop).await
     }
 
     async fn connect(
-        harness: Harness,
+        harness: &Harness,
         mut sandboxed: SandboxedProcess,
         receive: impl FnMut(Incoming) + Send + 'static,
-    ) -> Result<Self, Report> {
-        let (stdin, stdout, stderr) = sandboxed.process.take_pipes().map_err(Report::plain)?;
-        let (words, last_words) = watch::channel(String::new());
-        tokio::spawn(log_lines(stderr, harness.name().to_owned(), words));
-        let peer = Peer::connect(stdout, stdin, receive)
-            .await
-            .map_err(Report::plain)?;
+    ) -> Result<Self, ConnectionError> {
+        let (stdin, stdout, stderr) = sandboxed.process.take_pipes().map_err(SandboxError::Io)?;
+        let (lines, last_line) = watch::channel(String::new());
+        tokio::spawn(log_lines(stderr, harness.name().to_owned(), lines));
+        let peer = Peer::connect(stdout, stdin, receive).await?;
         Ok(Self {
-            harness,
+            harness: harness.clone(),
+            repeatable: Shared::default(),
             sandboxed,
             peer,
             capabilities: OnceCell::new(),
-            last_words,
+            last_line,
         })
     }
 
     /// The kinds of state that the plugin gives and takes. The first call greets it.
-    pub async fn capabilities(&self) -> Result<&Capabilities, Report> {
+    pub(crate) async fn capabilities(&self) -> Result<&Capabilities, ConnectionError> {
         let greet = async || {
             let greeting = self
-                .request(&InitializeRequest::new(ProtocolVersion::V1))
+                .exchange(&InitializeRequest::new(ProtocolVersion::V1))
                 .await?;
             let meta =
                 serde_json::Value::from(greeting.agent_capabilities.meta.unwrap_or_default());
@@ -100,19 +112,29 @@ impl Connection {
     }
 
     /// Asks the plugin for something that is not a prompt.
-    pub async fn call<M: Method>(&self, request: &M) -> Result<M::Reply, Report> {
+    pub async fn request<M: Method>(&self, request: &M) -> Result<M::Reply, ConnectionError> {
         self.capabilities().await?;
-        self.request(request).await
+        self.exchange(request).await
     }
 
+    /// A failure that the plugin or its harness is to blame for.
     pub fn complaint(&self, reason: &str) -> Report {
-        let reason = excerpt(&redact(reason), 1000);
-        Report::new(format!("{}: {reason}", self.harness.manifest.title))
-            .hint("`lnk agent logs` may say more")
+        self.failure(reason).into()
     }
 
     /// Completes when the harness has ended unasked, or can no longer be spoken to, with why.
     pub async fn death(&self) -> Report {
+        self.ended().await.into()
+    }
+
+    fn failure(&self, reason: &str) -> ConnectionError {
+        ConnectionError::Failed {
+            harness: self.harness.manifest.title.clone(),
+            reason: excerpt(&redact(reason), 1000),
+        }
+    }
+
+    async fn ended(&self) -> ConnectionError {
         let process = &self.sandboxed.process;
         tokio::select! {
             _ = process.exited() => {}
@@ -120,22 +142,22 @@ impl Connection {
         }
         self.end().await;
         if let Some(error) = self.peer.overflowed().now_or_never() {
-            return self.complaint(&error.to_string());
+            return self.failure(&error.to_string());
         }
-        let mut words = self.last_words.clone();
+        let mut line = self.last_line.clone();
         // The sender goes when the last line has been read.
-        timeout(Duration::from_secs(1), words.wait_for(|_| false))
+        timeout(Duration::from_secs(1), line.wait_for(|_| false))
             .await
             .ok();
         let status = process
             .exited()
             .await
             .map_or_else(|error| error.to_string(), |status| status.to_string());
-        let words = words.borrow().clone();
-        self.complaint(&if words.is_empty() {
+        let line = line.borrow().clone();
+        self.failure(&if line.is_empty() {
             format!("it ended ({status})")
         } else {
-            words
+            line
         })
     }
 
@@ -148,12 +170,15 @@ impl Connection {
         self.sandboxed.process.end(GRACE).await;
     }
 
-    async fn request<M: Method>(&self, request: &M) -> Result<M::Reply, Report> {
-        match timeout(PATIENCE, self.peer.call(request)).await {
+    async fn exchange<M: Method>(&self, request: &M) -> Result<M::Reply, ConnectionError> {
+        match timeout(CALL_TIME, self.peer.call(request)).await {
             Ok(Ok(reply)) => Ok(reply),
-            Ok(Err(acp::Error::Closed)) => Err(self.death().await),
-            Ok(Err(error)) => Err(self.complaint(&link_plugin::describe(&error))),
-            Err(_) => Err(self.complaint(&format!("no answer to {} in six minutes", M::NAME))),
+            Ok(Err(acp::Error::Closed)) => Err(self.ended().await),
+            Ok(Err(error)) => Err(self.failure(&link_plugin::describe(&error))),
+            Err(_) => Err(ConnectionError::TimedOut {
+                harness: self.harness.manifest.title.clone(),
+                method: M::NAME,
+            }),
         }
     }
 }

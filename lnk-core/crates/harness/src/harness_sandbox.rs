@@ -5,36 +5,50 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use link_plugin::setup::var;
-use lnk_agent::config::{Config, Share};
+use lnk_agent::config::Share;
 use lnk_agent::{Agent, untrusted};
-use lnk_net::egress::{Asker, Rules};
-use lnk_net::http::Server;
 use sandbox_profiles::Policy;
 
 use crate::link_script;
 use crate::plugin::Harness;
 use crate::sandbox::{
-    Launch, SandboxError, SandboxedProcess, Sandboxer, Services, Streams, TMP, listen, port,
+    Launch, SandboxError, SandboxedProcess, Sandboxer, Servers, Streams, TMP, listen, port,
 };
 
-pub struct HarnessSandbox<'a> {
+pub struct HarnessSandbox<'a, S = &'a [Share], A = ()> {
     pub sandboxer: &'a Sandboxer,
     pub agent: &'a Agent,
     pub harness: &'a Harness,
-    /// `None` while the harness is not installed.
     pub release: Option<PathBuf>,
-    /// What grants the network and the shares. `None` gives neither.
-    pub config: Option<&'a Config>,
-    pub asker: Option<Asker>,
+    pub config: S,
+    pub asker: A,
 }
 
-impl HarnessSandbox<'_> {
-    pub fn spawn(
+impl<'a> HarnessSandbox<'a> {
+    /// `release` is `None` while the harness is not installed.
+    pub fn new(
+        sandboxer: &'a Sandboxer,
+        agent: &'a Agent,
+        harness: &'a Harness,
+        release: Option<PathBuf>,
+        shares: &'a [Share],
+    ) -> Self {
+        Self {
+            sandboxer,
+            agent,
+            harness,
+            release,
+            config: shares,
+            asker: (),
+        }
+    }
+
+    pub fn start(
         &self,
         program: OsString,
         args: Vec<OsString>,
         streams: Streams,
-        services: Services,
+        servers: Servers,
     ) -> Result<SandboxedProcess, SandboxError> {
         self.agent.make_folders()?;
         let mut policy = self.policy()?;
@@ -59,7 +73,7 @@ impl HarnessSandbox<'_> {
                 .iter()
                 .map(|release| release.join("runtime/bin")),
         );
-        if services.door.is_some() {
+        if servers.gateway.is_some() {
             let executable = &self.sandboxer.layout.executable;
             let commands = link_script::install(self.agent, executable)?;
             policy.read.extend([commands.clone(), executable.clone()]);
@@ -76,19 +90,15 @@ impl HarnessSandbox<'_> {
             streams,
             policy,
         };
-        self.sandboxer.launch(
-            launch,
-            Rules::new(self.agent, self.config, self.asker.clone()),
-            services,
-        )
+        self.sandboxer.launch(launch, servers)
     }
 
     /// Runs the user's command with what the agent's shell has, some of which only the plugin knows.
-    pub fn exec(
+    pub fn start_command(
         &self,
         program: OsString,
         args: Vec<OsString>,
-        door: impl Server + 'static,
+        servers: Servers,
     ) -> Result<SandboxedProcess, SandboxError> {
         let (program, args) = if self.harness.executes {
             let words = vec![
@@ -101,11 +111,7 @@ impl HarnessSandbox<'_> {
         } else {
             (program, args)
         };
-        let services = Services {
-            relay: None,
-            door: Some(Box::new(door)),
-        };
-        self.spawn(program, args, Streams::Inherited, services)
+        self.start(program, args, Streams::Inherited, servers)
     }
 
     /// Empties the temporary folder, where it is not a fresh one each time anyway.
@@ -156,10 +162,7 @@ impl HarnessSandbox<'_> {
         policy
             .read
             .extend(description.and_then(Path::parent).map(PathBuf::from));
-        for share in Share::granted(
-            &self.sandboxer.layout,
-            self.config.map_or(&[], |config| &config.shares),
-        )? {
+        for share in Share::granted(&self.sandboxer.layout, self.config)? {
             if share.read_only {
                 &mut policy.read
             } else {

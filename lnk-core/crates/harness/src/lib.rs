@@ -7,11 +7,12 @@ mod connection;
 pub mod context;
 mod harness_sandbox;
 pub mod link_script;
+mod old;
 pub mod plugin;
 mod reader_sandbox;
 pub mod sandbox;
 pub mod switch;
 pub mod update;
 
-pub use self::connection::Connection;
+pub use self::connection::{Connection, ConnectionError};
 pub use self::harness_sandbox::HarnessSandbox;

@@ -5,16 +5,15 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use lnk_agent::Agent;
-use sha2::{Digest, Sha256};
 
 /// The hidden first argument that makes `lnk` this command.
 pub const COMMAND: &str = "__link";
 
 /// Writes the script that a sandbox finds on its `PATH`, and returns its folder.
-pub fn install(agent: &Agent, executable: &Path) -> io::Result<PathBuf> {
+pub(crate) fn install(agent: &Agent, executable: &Path) -> io::Result<PathBuf> {
     // A sandbox may read only its own `lnk`, and `exec` may be another than the supervisor's.
-    let digest = Sha256::digest(executable.as_os_str().as_encoded_bytes());
-    let folder = agent.private().join("bin").join(hex::encode(&digest[..4]));
+    let digest = link_plugin::digest(executable.as_os_str().as_encoded_bytes());
+    let folder = agent.private().join("bin").join(&digest[..8]);
     let script = folder.join("link");
     let quoted = executable.to_string_lossy().replace('\'', r"'\''");
     link_plugin::files::write(

@@ -12,7 +12,7 @@ use crate::sandbox::{SYSTEM_PATH, SandboxError, SandboxedProcess, Sandboxer};
 
 impl Sandboxer {
     /// The harness's plugin, serving with nothing to write, no network and no agent.
-    pub fn reader(
+    pub(crate) fn reader(
         &self,
         harness: &Harness,
         release: Option<PathBuf>,

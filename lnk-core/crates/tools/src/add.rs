@@ -1,12 +1,14 @@
 //! Giving the agent a tool, from the command line or an editor.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use lnk_agent::config::{Share, ShareError, Tool};
-use lnk_agent::{Agent, Layout, Name, Report};
+use lnk_agent::config::{ConfigError, Share, ShareError, Tool, in_home};
+use lnk_agent::secrets::SecretError;
+use lnk_agent::{Agent, Layout, Name};
 
-use super::{Secrets, check_apart};
+use crate::Secrets;
 
 /// What every sandbox can read already.
 const SYSTEM: [&str; 3] = ["/usr", "/bin", "/sbin"];
@@ -14,14 +16,33 @@ const SYSTEM: [&str; 3] = ["/usr", "/bin", "/sbin"];
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum AddError {
     #[error("there is already a tool named {0}")]
-    #[diagnostic(help("`lnk agent tool remove {0}` removes it"))]
+    #[diagnostic(code(already_exists), help("`lnk agent tool remove {0}` removes it"))]
     Taken(Name),
     #[error("there is no command {0}")]
+    #[diagnostic(code(not_found))]
     NoCommand(String),
+    #[error(
+        "the tool {tool} reads {}, which the agent could change through the share {}",
+        path.display(),
+        share.display()
+    )]
+    #[diagnostic(code(denied), help("share that read-only, or keep the tool elsewhere"))]
+    Writable {
+        tool: Name,
+        path: PathBuf,
+        share: PathBuf,
+    },
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Config(#[from] ConfigError),
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Secret(#[from] SecretError),
     #[error(transparent)]
     #[diagnostic(transparent)]
     Share(#[from] ShareError),
     #[error(transparent)]
+    #[diagnostic(code(io))]
     Io(#[from] io::Error),
 }
 
@@ -62,22 +83,42 @@ pub fn add(
     agent: &Agent,
     name: &Name,
     secrets: &Secrets,
-) -> Result<(), Report> {
+) -> Result<(), AddError> {
     let config = agent.config()?;
     if config.tools.contains_key(name) {
-        return Err(AddError::Taken(name.clone()).into());
+        return Err(AddError::Taken(name.clone()));
     }
     check_apart(
         layout,
         &[(name.clone(), tool.clone())].into(),
         &config.shares,
     )?;
-    secrets
-        .save(layout, agent, name, tool)
-        .map_err(Report::plain)?;
+    secrets.save(layout, agent, name, tool)?;
     agent
         .config_file()
         .set_entry("tools", name.as_str(), Some(tool))?;
+    Ok(())
+}
+
+/// The agent must not be able to change what a tool runs, since that code gets the tool's secrets.
+pub fn check_apart(
+    layout: &Layout,
+    tools: &BTreeMap<Name, Tool>,
+    shares: &[Share],
+) -> Result<(), AddError> {
+    for (name, tool) in tools {
+        let Tool::Command { read, .. } = tool else {
+            continue;
+        };
+        for share in shares.iter().filter(|share| !share.read_only) {
+            let share = in_home(layout, &share.path);
+            let overlaps = |path: &PathBuf| path.starts_with(&share) || share.starts_with(path);
+            if let Some(path) = read.iter().map(|path| in_home(layout, path)).find(overlaps) {
+                let tool = name.clone();
+                return Err(AddError::Writable { tool, path, share });
+            }
+        }
+    }
     Ok(())
 }
 

@@ -1,16 +1,16 @@
-//! Why an MCP server could not be asked.
+//! Why an MCP server could not be asked. The harness gets it as a JSON-RPC error, so it needs no code.
 
 use std::io;
 
-use hyper::StatusCode;
+use axum::http::StatusCode;
 use lnk_harness::sandbox::SandboxError;
 
-use super::rpc;
+use crate::rpc;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ToolError {
     #[error(transparent)]
-    Confine(#[from] SandboxError),
+    Sandbox(#[from] SandboxError),
     #[error(transparent)]
     Io(#[from] io::Error),
     #[error(transparent)]

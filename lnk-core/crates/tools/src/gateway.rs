@@ -1,125 +1,194 @@
-//! Serves one session with an MCP server to every chat, as a Streamable HTTP endpoint.
+//! The HTTP server on which a sandbox finds `/link`, and each tool at `/tools/<name>`.
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
 
+use axum::Router;
+use axum::body::{Bytes, to_bytes};
+use axum::extract::{DefaultBodyLimit, Path, Request, State};
+use axum::http::{HeaderMap, Method, StatusCode};
+use axum::middleware::{Next, from_fn_with_state};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{any, post};
 use futures::future::BoxFuture;
-use hyper::StatusCode;
-use hyper::header::{HeaderMap, HeaderValue};
-use lnk_agent::Name;
-use lnk_agent::sync::Shared;
-use lnk_net::http;
-use lnk_net::http::Response;
-use serde_json::{Value, json};
-use tokio::sync::{Mutex, oneshot};
-use tokio::time::timeout;
+use link_plugin::setup::var;
+use lnk_agent::config::{Config, Tool};
+use lnk_agent::{Agent, Report, Settings};
+use lnk_harness::sandbox::Sandboxer;
+use lnk_net::client::ClientError;
+use lnk_net::egress::Asker;
+use lnk_net::http::{self, Token};
+use tokio::net::TcpListener;
 
-use super::rpc::{self, Answer, Client};
-use super::session::{DISCOVER, INITIALIZE, Session};
-use super::{JSON, Secrets, ToolError, say};
+use crate::origin::Origin;
+use crate::remote::Remote;
+use crate::sandbox::ToolSandbox;
+use crate::shared_server::SharedServer;
+use crate::{LinkRequest, MAX_MESSAGE_BYTES, Secrets, ToolSecretError, stdio};
 
-const SESSION_ID: &str = "mcp-session-id";
-/// A command such as `npx` may first have to download the server.
-const START_TIME: Duration = Duration::from_secs(180);
+const NO_SUCH_TOOL: (StatusCode, &str) = (StatusCode::NOT_FOUND, "there is no such tool");
 
-type Connect = dyn Fn() -> BoxFuture<'static, Result<Client, ToolError>> + Send + Sync;
-/// Each of the harness's sessions numbers its own requests.
-type RequestKey = (Option<HeaderValue>, String);
+type Link = dyn Fn(serde_json::Value) -> BoxFuture<'static, Result<String, Report>> + Send + Sync;
+type Gateway = State<Arc<ToolGateway>>;
 
-pub struct SharedServer {
-    name: Name,
-    secrets: Arc<Secrets>,
-    connect: Box<Connect>,
-    session: Mutex<Option<Arc<Session>>>,
-    cancels: Shared<HashMap<RequestKey, oneshot::Sender<()>>>,
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+pub enum SetupError {
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Secrets(#[from] ToolSecretError),
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Client(#[from] ClientError),
 }
 
-impl SharedServer {
-    pub fn new<F>(
-        name: Name,
-        secrets: Arc<Secrets>,
-        connect: impl Fn() -> F + Send + Sync + 'static,
+enum Server {
+    Command(SharedServer),
+    Remote(Box<Remote>),
+}
+
+pub struct ToolGateway {
+    token: Token,
+    link: Box<Link>,
+    servers: HashMap<String, Server>,
+}
+
+// OLD-BEGIN
+impl ToolGateway {
+    pub fn new(
+        sandboxer: &Sandboxer,
+        agent: &Agent,
+        config: &Config,
+        token: Token,
+        link: Box<dyn Fn(Vec<String>) -> Result<String, Report> + Send + Sync>,
+        asker: &Asker,
+    ) -> Result<Self, SetupError> {
+        let settings = Settings::starting_with(agent, config.clone());
+        Self::without_tools(token, move |args| std::future::ready(link(args)))
+            .with_tools(sandboxer, agent, config, &settings, asker)
+    }
+
+    pub fn without_tools<R: serde::de::DeserializeOwned, F>(
+        token: Token,
+        link: impl Fn(R) -> F + Send + Sync + 'static,
     ) -> Self
     where
-        F: Future<Output = Result<Client, ToolError>> + Send + 'static,
+        F: Future<Output = Result<String, Report>> + Send + 'static,
     {
+        let link: Box<Link> = Box::new(move |request| {
+            let answer = serde_json::from_value(request).map(&link);
+            Box::pin(async { answer.map_err(Report::plain)?.await })
+        });
+        let servers = HashMap::new();
         Self {
-            name,
-            secrets,
-            connect: Box::new(move || Box::pin(connect())),
-            session: Mutex::default(),
-            cancels: Shared::default(),
+            token,
+            link,
+            servers,
         }
     }
+}
+// OLD-END
 
-    pub async fn answer(&self, headers: &HeaderMap, body: &[u8]) -> Response {
-        let Ok(message) = serde_json::from_slice::<Value>(body) else {
-            return say(StatusCode::BAD_REQUEST, "that is not JSON");
-        };
-        let key = |id: &Value| (headers.get(SESSION_ID).cloned(), id.to_string());
-        let (Some(id), Some(method)) = (message.get("id"), message["method"].as_str()) else {
-            // Any other notification is about one session, and the server has only Link's.
-            if message["method"] == rpc::CANCELLED
-                && let Some(cancel) = self
-                    .cancels
-                    .lock()
-                    .remove(&key(&message["params"]["requestId"]))
-            {
-                cancel.send(()).ok();
-            }
-            return say(StatusCode::ACCEPTED, "");
-        };
-        let params = message.get("params").cloned().unwrap_or_else(|| json!({}));
-        let answer = self.call(key(id), method, params).await;
-
-        // By this status a modern client knows a server that needs `initialize`.
-        let status = match &answer {
-            Err(error) if method == DISCOVER && error.code == rpc::Error::METHOD_NOT_FOUND => {
-                StatusCode::BAD_REQUEST
-            }
-            _ => StatusCode::OK,
-        };
-        let body = self.secrets.scrub(&rpc::response(id, answer).to_string());
-        let mut response = http::respond(status, JSON, body);
-        if method == INITIALIZE {
-            response
-                .headers_mut()
-                .insert(SESSION_ID, rand::random::<u64>().into());
-        }
-        response
+impl ToolGateway {
+    /// `link` carries out the agent's `link` command, and returns what that prints.
+    pub fn for_link<F>(link: impl Fn(LinkRequest) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<String, Report>> + Send + 'static,
+    {
+        Self::without_tools(Token::random(), link)
     }
 
-    /// The server hears of a cancel, and also of a harness that hangs up.
-    async fn call(&self, key: RequestKey, method: &str, params: Value) -> Answer {
-        let (cancel, cancelled) = oneshot::channel();
-        {
-            let mut cancels = self.cancels.lock();
-            cancels.retain(|_, cancel| !cancel.is_closed());
-            cancels.insert(key, cancel);
+    /// Adds the tools in `config`. What a command may reach follows `settings`.
+    pub fn with_tools(
+        mut self,
+        sandboxer: &Sandboxer,
+        agent: &Agent,
+        config: &Config,
+        settings: &Settings,
+        asker: &Asker,
+    ) -> Result<Self, SetupError> {
+        for (name, tool) in &config.tools {
+            let secrets = Arc::new(Secrets::read(&sandboxer.layout, agent, name, tool)?);
+            let server = match tool.clone() {
+                Tool::Url { url } => {
+                    let origin = Origin::new(url, secrets)?;
+                    Server::Remote(Box::new(Remote::new(name.clone(), origin)))
+                }
+                Tool::Command { command, read } => {
+                    let sandbox = Arc::new(ToolSandbox {
+                        sandboxer: sandboxer.clone(),
+                        settings: settings.clone(),
+                        asker: Arc::clone(asker),
+                        name: name.clone(),
+                        home: agent.tool_home(name),
+                        command,
+                        read,
+                        secrets: Arc::clone(&secrets),
+                    });
+                    let connect = move || stdio::connect(Arc::clone(&sandbox));
+                    Server::Command(SharedServer::new(name.clone(), secrets, connect))
+                }
+            };
+            self.servers.insert(name.to_string(), server);
         }
-        let session = self.session().await.map_err(|error| {
-            let cause = link_plugin::describe(&error);
-            let message = format!("the tool {} did not start: {cause}", self.name);
-            tracing::warn!("{}", self.secrets.scrub(&message));
-            rpc::Error::internal(message)
-        })?;
-        tokio::select! {
-            answer = session.call(method, params) => answer,
-            Ok(()) = cancelled => Err(rpc::Error::internal("the request was cancelled")),
-        }
+        Ok(self)
+    }
+}
+
+impl http::Server for ToolGateway {
+    fn environment(&self, port: u16) -> Vec<(&'static str, String)> {
+        vec![
+            (var::DOOR, format!("http://127.0.0.1:{port}")),
+            (var::DOOR_TOKEN, self.token.expose().into()),
+        ]
     }
 
-    /// Opens it at its first use, and again if it has ended.
-    pub async fn session(&self) -> Result<Arc<Session>, ToolError> {
-        let mut slot = self.session.lock().await;
-        if let Some(session) = slot.as_ref().filter(|session| session.is_open()) {
-            return Ok(Arc::clone(session));
+    fn serve(self: Box<Self>, listener: TcpListener) -> BoxFuture<'static, ()> {
+        let gateway = Arc::<Self>::from(self);
+        let router = Router::new()
+            .route("/link", post(link).fallback(NO_SUCH_TOOL))
+            .route("/tools/{name}", any(tool))
+            .fallback(NO_SUCH_TOOL)
+            .layer(DefaultBodyLimit::disable())
+            .layer(from_fn_with_state(Arc::clone(&gateway), admit))
+            .with_state(gateway);
+        Box::pin(http::serve_router(listener, router))
+    }
+}
+
+/// Checks the token before any of the body is read, and then the body's size.
+async fn admit(State(gateway): Gateway, request: Request, next: Next) -> Response {
+    let (head, body) = request.into_parts();
+    if !gateway.token.is_bearer_in(&head.headers) {
+        return (StatusCode::UNAUTHORIZED, "this is not this start's token").into_response();
+    }
+    let Ok(body) = to_bytes(body, MAX_MESSAGE_BYTES).await else {
+        let reason = "the request is larger than 16 MiB";
+        return (StatusCode::PAYLOAD_TOO_LARGE, reason).into_response();
+    };
+    next.run(Request::from_parts(head, body.into())).await
+}
+
+async fn link(State(gateway): Gateway, body: Bytes) -> Result<String, (StatusCode, String)> {
+    let refusal = |reason| (StatusCode::BAD_REQUEST, reason);
+    let request = serde_json::from_slice(&body).map_err(|error| refusal(error.to_string()))?;
+    let printed = (gateway.link)(request).await;
+    printed.map_err(|error| refusal(error.message))
+}
+
+async fn tool(
+    State(gateway): Gateway,
+    Path(name): Path<String>,
+    method: Method,
+    headers: HeaderMap,
+    body: Bytes,
+) -> Response {
+    match (gateway.servers.get(&name), method) {
+        (None, _) => NO_SUCH_TOOL.into_response(),
+        (Some(Server::Command(server)), Method::POST) => server.answer(&headers, &body).await,
+        (Some(Server::Remote(remote)), method @ (Method::POST | Method::DELETE)) => {
+            remote.answer(method, &headers, body).await
         }
-        let open = async { Ok::<_, ToolError>(Session::open((self.connect)().await?).await?) };
-        let session = timeout(START_TIME, open)
-            .await
-            .map_err(|_| ToolError::StartTimeout)??;
-        Ok(Arc::clone(slot.insert(Arc::new(session))))
+        // MCP lets a server offer no stream of its own, and no way to end a session.
+        (Some(_), _) => StatusCode::METHOD_NOT_ALLOWED.into_response(),
     }
 }

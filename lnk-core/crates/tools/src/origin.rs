@@ -3,17 +3,19 @@
 use std::io;
 use std::sync::Arc;
 
-use bytes::Bytes;
+use axum::body::Bytes;
+use axum::http::header::{HeaderMap, LOCATION};
+use axum::http::{Method, StatusCode};
 use futures::{Stream, TryStreamExt};
-use hyper::header::{HeaderMap, LOCATION};
-use hyper::{Method, StatusCode};
+use lnk_net::client::{ClientError, client_for};
 use tokio_util::codec::{FramedRead, LinesCodec};
 use tokio_util::io::StreamReader;
 use url::{Position, Url};
 
-use super::{MAX_MESSAGE_BYTES, Secrets, ToolError};
+use crate::error::ToolError;
+use crate::{MAX_MESSAGE_BYTES, Secrets};
 
-const MOST_REDIRECTS: usize = 5;
+const MAX_REDIRECTS: usize = 5;
 
 #[derive(Clone)]
 pub struct Origin {
@@ -24,9 +26,9 @@ pub struct Origin {
 }
 
 impl Origin {
-    pub fn new(url: Url, secrets: Arc<Secrets>) -> reqwest::Result<Self> {
+    pub fn new(url: Url, secrets: Arc<Secrets>) -> Result<Self, ClientError> {
         Ok(Self {
-            client: lnk_net::client::client_for(url.as_str()).build()?,
+            client: client_for(url.as_str()).build()?,
             url: secrets.url.clone().unwrap_or(url),
             secrets,
         })
@@ -41,7 +43,7 @@ impl Origin {
         headers: HeaderMap,
         body: Bytes,
     ) -> Result<reqwest::Response, ToolError> {
-        for _ in 0..=MOST_REDIRECTS {
+        for _ in 0..=MAX_REDIRECTS {
             let mut request = self.client.request(method.clone(), url.clone());
             for (name, value) in &self.secrets.values {
                 request = request.header(name, value);

@@ -4,21 +4,19 @@ use std::future;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use bytes::Bytes;
-use futures::StreamExt;
-use http_body_util::{BodyExt, StreamBody};
-use hyper::body::Frame;
-use hyper::header::HeaderMap;
-use hyper::{Method, StatusCode};
+use axum::Json;
+use axum::body::{Body, Bytes};
+use axum::http::{HeaderMap, Method, StatusCode};
+use axum::response::{IntoResponse, Response};
+use futures::{StreamExt, TryStreamExt};
 use lnk_agent::Name;
-use lnk_net::http;
-use lnk_net::http::Response;
 use serde_json::Value;
 
-use super::gateway::SharedServer;
-use super::origin::{self, Origin};
-use super::session::INITIALIZE;
-use super::{JSON, ToolError, rpc, say, sse};
+use crate::error::ToolError;
+use crate::origin::{self, Origin};
+use crate::session::INITIALIZE;
+use crate::shared_server::SharedServer;
+use crate::{rpc, sse};
 
 pub struct Remote {
     name: Name,
@@ -49,7 +47,7 @@ impl Remote {
         }
         match method {
             Method::POST => self.over_sse.answer(headers, &body).await,
-            _ => say(StatusCode::METHOD_NOT_ALLOWED, ""),
+            _ => StatusCode::METHOD_NOT_ALLOWED.into_response(),
         }
     }
 
@@ -79,19 +77,13 @@ impl Remote {
     }
 
     fn relay(&self, reply: reqwest::Response) -> Response {
-        let mut response = hyper::Response::new(());
-        (*response.status_mut(), *response.headers_mut()) =
-            (reply.status(), of_mcp(reply.headers()));
+        let (status, headers) = (reply.status(), of_mcp(reply.headers()));
         // A line at a time, so that a secret which the server quotes is never split.
         let secrets = Arc::clone(&self.origin.secrets);
-        let frames = origin::lines(reply)
+        let lines = origin::lines(reply)
             .take_while(|line| future::ready(line.is_ok()))
-            .map(move |line| {
-                Ok(Frame::data(Bytes::from(
-                    secrets.scrub(&line.unwrap_or_default()) + "\n",
-                )))
-            });
-        response.map(|()| StreamBody::new(frames).boxed_unsync())
+            .map_ok(move |line| secrets.scrub(&line) + "\n");
+        (status, headers, Body::from_stream(lines)).into_response()
     }
 
     /// As a JSON-RPC error where one can be given, since clients drop the body of an HTTP error.
@@ -100,11 +92,8 @@ impl Remote {
         let message = format!("the tool {} cannot be used: {cause}", self.name);
         tracing::warn!("{message}");
         match parse(request).get("id") {
-            Some(id) => {
-                let response = rpc::response(id, Err(rpc::Error::internal(message)));
-                http::respond(StatusCode::OK, JSON, response.to_string())
-            }
-            None => say(StatusCode::BAD_GATEWAY, &message),
+            Some(id) => Json(rpc::response(id, Err(rpc::Error::internal(message)))).into_response(),
+            None => (StatusCode::BAD_GATEWAY, message).into_response(),
         }
     }
 }

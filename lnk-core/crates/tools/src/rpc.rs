@@ -12,8 +12,6 @@ use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::ToolError;
-
 pub const CANCELLED: &str = "notifications/cancelled";
 
 pub type Answer = Result<Value, Error>;
@@ -74,9 +72,9 @@ pub struct Client {
 }
 
 impl Client {
-    pub fn over(
-        incoming: impl Stream<Item = Result<String, ToolError>> + Send + 'static,
-        sink: impl Sink<String, Error = ToolError> + Send + 'static,
+    pub fn over<E: std::error::Error + Send>(
+        incoming: impl Stream<Item = Result<String, E>> + Send + 'static,
+        sink: impl Sink<String, Error = E> + Send + 'static,
     ) -> Self {
         let (outgoing, mut queued) = mpsc::unbounded_channel::<Value>();
         let state = Shared::new(State::Open(HashMap::new()));
@@ -89,7 +87,7 @@ impl Client {
                     // Some servers also print things that are not messages.
                     shared.receive(serde_json::from_str(&message?).unwrap_or_default());
                 }
-                Ok::<_, ToolError>(())
+                Ok::<_, E>(())
             };
             let write = async {
                 let mut sink = pin!(sink);

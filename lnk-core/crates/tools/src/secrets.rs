@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum ToolSecretError {
     #[error("the secrets of the tool {0} were given for another command or address; add it again")]
+    #[diagnostic(code(conflict))]
     OtherTool(Name),
     #[error(transparent)]
     #[diagnostic(transparent)]

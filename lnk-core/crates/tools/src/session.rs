@@ -5,7 +5,7 @@
 
 use serde_json::{Value, json};
 
-use super::rpc::{self, Answer, Client};
+use crate::rpc::{self, Answer, Client};
 
 const LEGACY: &str = "2025-11-25";
 const MODERN: &str = "2026-07-28";
@@ -13,7 +13,7 @@ const VERSION: &str = "io.modelcontextprotocol/protocolVersion";
 pub const INITIALIZE: &str = "initialize";
 pub const DISCOVER: &str = "server/discover";
 
-enum Era {
+enum Revision {
     /// With its answer to `initialize`, which each of the harness's sessions is given.
     Legacy(Value),
     /// With its answer to `server/discover`.
@@ -22,7 +22,7 @@ enum Era {
 
 pub struct Session {
     client: Client,
-    era: Era,
+    revision: Revision,
 }
 
 impl Session {
@@ -30,17 +30,17 @@ impl Session {
     pub async fn open(client: Client) -> Result<Self, rpc::Error> {
         let hello =
             json!({"protocolVersion": LEGACY, "capabilities": {}, "clientInfo": client_info()});
-        let era = match client.call(INITIALIZE, hello).await {
+        let revision = match client.call(INITIALIZE, hello).await {
             Ok(greeting) => {
                 client.notify("notifications/initialized", &json!({}));
-                Era::Legacy(greeting)
+                Revision::Legacy(greeting)
             }
             Err(refusal) => {
                 let discovered = client.call(DISCOVER, with_revision(json!({}))).await;
-                Era::Modern(discovered.map_err(|_| refusal)?)
+                Revision::Modern(discovered.map_err(|_| refusal)?)
             }
         };
-        Ok(Self { client, era })
+        Ok(Self { client, revision })
     }
 
     pub fn is_open(&self) -> bool {
@@ -49,19 +49,19 @@ impl Session {
 
     pub async fn call(&self, method: &str, params: Value) -> Answer {
         let names_revision = params["_meta"].get(VERSION).is_some();
-        match (&self.era, method) {
-            (Era::Legacy(greeting), INITIALIZE) => Ok(greeting.clone()),
+        match (&self.revision, method) {
+            (Revision::Legacy(greeting), INITIALIZE) => Ok(greeting.clone()),
             // The first has the harness fall back to `initialize`. The second would wait for
             // notifications, which Link does not pass on.
-            (Era::Legacy(_), DISCOVER) | (_, "subscriptions/listen") => {
+            (Revision::Legacy(_), DISCOVER) | (_, "subscriptions/listen") => {
                 Err(rpc::Error::method_not_found())
             }
-            (Era::Legacy(_), _) => self.client.call(method, params).await,
-            (Era::Modern(_), _) if names_revision => self.client.call(method, params).await,
-            (Era::Modern(discovered), INITIALIZE) => Ok(greeting(discovered, &params)),
+            (Revision::Legacy(_), _) => self.client.call(method, params).await,
+            (Revision::Modern(_), _) if names_revision => self.client.call(method, params).await,
+            (Revision::Modern(discovered), INITIALIZE) => Ok(greeting(discovered, &params)),
             // The new revision has neither.
-            (Era::Modern(_), "ping" | "logging/setLevel") => Ok(json!({})),
-            (Era::Modern(_), _) => {
+            (Revision::Modern(_), "ping" | "logging/setLevel") => Ok(json!({})),
+            (Revision::Modern(_), _) => {
                 let result = self.client.call(method, with_revision(params)).await?;
                 if result["resultType"] == "input_required" {
                     return Err(rpc::Error::internal(

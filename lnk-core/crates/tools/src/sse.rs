@@ -3,17 +3,18 @@
 
 use std::time::Duration;
 
-use bytes::Bytes;
+use axum::body::Bytes;
+use axum::http::Method;
+use axum::http::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use futures::{Stream, TryStreamExt, future, sink};
-use hyper::Method;
-use hyper::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use tokio::time::timeout;
 
-use super::origin::{self, Origin};
-use super::rpc::Client;
-use super::{JSON, MAX_MESSAGE_BYTES, ToolError};
+use crate::error::ToolError;
+use crate::origin::{self, Origin};
+use crate::rpc::Client;
+use crate::{JSON, MAX_MESSAGE_BYTES};
 
-/// A server of a later revision may open a stream too, and say nothing on it.
+/// A server of a later revision may open a stream too, and send nothing on it.
 const ENDPOINT_TIME: Duration = Duration::from_secs(20);
 
 #[derive(Default)]

@@ -5,20 +5,22 @@ use std::sync::Arc;
 
 use futures::{SinkExt, StreamExt};
 use link_plugin::acp::MAX_LINE_BYTES;
-use lnk_agent::Name;
 use lnk_agent::text::excerpt;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::process::ChildStderr;
 use tokio_util::codec::{FramedRead, FramedWrite, LinesCodec, LinesCodecError};
 
-use super::rpc::Client;
-use super::{Secrets, ToolError};
+use crate::error::ToolError;
+use crate::rpc::Client;
 use crate::sandbox::ToolSandbox;
 
-pub fn connect(cell: &ToolSandbox, secrets: &Arc<Secrets>) -> Result<Client, ToolError> {
-    let mut sandboxed = cell.spawn()?;
+pub async fn connect(tool: Arc<ToolSandbox>) -> Result<Client, ToolError> {
+    // Starting a sandbox blocks, and this runs on the event loop.
+    let starting = Arc::clone(&tool);
+    let started = tokio::task::spawn_blocking(move || starting.start()).await;
+    let mut sandboxed = started.map_err(io::Error::from)??;
     let (stdin, stdout, stderr) = sandboxed.process.take_pipes()?;
-    tokio::spawn(log(cell.name.clone(), Arc::clone(secrets), stderr));
+    tokio::spawn(log(tool, stderr));
     let broken = |error: LinesCodecError| ToolError::from(io::Error::other(error));
     let incoming = FramedRead::new(stdout, LinesCodec::new_with_max_length(MAX_LINE_BYTES));
     let incoming = incoming.map(move |line| {
@@ -33,15 +35,15 @@ pub fn connect(cell: &ToolSandbox, secrets: &Arc<Secrets>) -> Result<Client, Too
     ))
 }
 
-async fn log(name: Name, secrets: Arc<Secrets>, stderr: ChildStderr) {
+async fn log(tool: Arc<ToolSandbox>, stderr: ChildStderr) {
     let (mut stderr, mut line) = (BufReader::new(stderr), Vec::new());
     while let Ok(1..) = (&mut stderr)
         .take(1 << 20)
         .read_until(b'\n', &mut line)
         .await
     {
-        let text = secrets.scrub(&String::from_utf8_lossy(&line));
-        tracing::info!("tool {name}: {}", excerpt(&text, 2000));
+        let text = tool.secrets.scrub(&String::from_utf8_lossy(&line));
+        tracing::info!("tool {}: {}", tool.name, excerpt(&text, 2000));
         line.clear();
     }
 }

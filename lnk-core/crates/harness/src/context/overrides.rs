@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use link_plugin::files;
 use link_plugin::imposed::{Override, Topic};
 use lnk_agent::text::excerpt;
-use lnk_agent::{Agent, Name, notices};
+use lnk_agent::{Agent, Name, Remedy, notices};
 
 /// A plugin's list is held to this.
 const MAX_OVERRIDES: usize = 100;
@@ -38,43 +38,36 @@ fn lines(agent: &Name, overridden: &[Override]) -> Vec<String> {
         let group = keys.entry((file, *topic)).or_default();
         group.push(format!("`{}`", excerpt(key, 100)));
     }
-    let lnk = if *agent == Name::default_agent() {
-        "lnk agent".into()
-    } else {
-        format!("lnk agent --agent {agent}")
-    };
     let line = |((file, topic), keys): ((&String, Topic), Vec<String>)| {
         let (keys, file) = (keys.join(", "), excerpt(file, 100));
         format!(
             "Link overrides {keys} in `{file}`. {}",
-            links_way(topic, &lnk)
+            Remedy::from(links_way(topic).to_owned()).for_shell(agent)
         )
     };
     keys.into_iter().map(line).collect()
 }
 
-fn links_way(topic: Topic, lnk: &str) -> String {
+fn links_way(topic: Topic) -> &'static str {
     match topic {
-        Topic::Model => format!("Choose the model with `{lnk} start --model MODEL`."),
-        Topic::Window => format!(
-            "That follows from the model's window, which `{lnk} config set context_window TOKENS` sets."
-        ),
-        Topic::Schedules => format!("For work at set times, use `{lnk} schedule add`."),
-        Topic::Chats => format!("Connect a chat service with `{lnk} connect SERVICE`."),
+        Topic::Model => "Choose the model with `lnk agent start --model MODEL`.",
+        Topic::Window => {
+            "That follows from the model's window, which `lnk agent config set context_window TOKENS` sets."
+        }
+        Topic::Schedules => "For work at set times, use `lnk agent schedule add`.",
+        Topic::Chats => "Connect a chat service with `lnk agent connect SERVICE`.",
         Topic::Updates => {
-            format!("The harness runs as it is pinned, and `{lnk} harness update` updates it.")
+            "The harness runs as it is pinned, and `lnk agent harness update` updates it."
         }
-        Topic::Access => format!(
-            "Link's sandbox decides what the agent may reach: see `{lnk} share` and `{lnk} config get network`."
-        ),
-        Topic::Tools => format!("Give the agent a tool with `{lnk} tool add`."),
-        Topic::Memory => format!("Link keeps the agent's memory searchable: see `{lnk} memory`."),
+        Topic::Access => {
+            "Link's sandbox decides what the agent may reach: see `lnk agent share` and `lnk agent config get network`."
+        }
+        Topic::Tools => "Give the agent a tool with `lnk agent tool add`.",
+        Topic::Memory => "Link keeps the agent's memory searchable: see `lnk agent memory`.",
         Topic::Web => {
-            format!(
-                "Give the agent a browser or a search service as an MCP server, with `{lnk} tool add`."
-            )
+            "Give the agent a browser or a search service as an MCP server, with `lnk agent tool add`."
         }
-        Topic::Privacy => "Under Link a harness makes no calls to its makers.".into(),
-        Topic::Plumbing => "Link needs its own value there to run the harness.".into(),
+        Topic::Privacy => "Under Link a harness makes no calls to its makers.",
+        Topic::Plumbing => "Link needs its own value there to run the harness.",
     }
 }

@@ -104,7 +104,7 @@ struct Skill {
     /// Under `Skills/`.
     path: String,
     /// `None` if its `SKILL.md` cannot be read as text.
-    says: Option<FrontMatter>,
+    front_matter: Option<FrontMatter>,
 }
 
 impl Skill {
@@ -121,7 +121,7 @@ impl Skill {
             let text = files::read_text(index).ok().flatten();
             Some(Self {
                 path: path.to_string_lossy().into_owned(),
-                says: text.map(|text| FrontMatter::parse(&text)),
+                front_matter: text.map(|text| FrontMatter::parse(&text)),
             })
         };
         Ok(indexes.iter().filter_map(|index| read(index)).collect())
@@ -132,13 +132,13 @@ impl Skill {
     }
 
     fn names(&self) -> impl Iterator<Item = &str> {
-        let given = self.says.iter().map(|says| says.name.as_str());
+        let given = self.front_matter.iter().map(|it| it.name.as_str());
         given.chain([self.folder()]).filter(|name| !name.is_empty())
     }
 
     /// The start of its description, short of anything that a harness may escape or fold.
     fn opening(&self) -> &str {
-        let description = self.says.as_ref().map_or("", |says| &says.description);
+        let description = self.front_matter.as_ref().map_or("", |it| &it.description);
         let mut plain = description.split(['&', '<', '>', '\'', '"', '\n']);
         let plain = plain.find(|part| !part.is_empty()).unwrap_or_default();
         let end = plain.char_indices().nth(OPENING_CHARS);
@@ -147,13 +147,13 @@ impl Skill {
 
     /// Why a harness would leave it out, as far as the skill itself says.
     fn obstacle(&self) -> String {
-        let Some(says) = &self.says else {
+        let Some(front_matter) = &self.front_matter else {
             return format!("its {INDEX} cannot be read; save it as UTF-8");
         };
-        let needs = needs(&says.fields);
-        if says.fields["disable-model-invocation"] == true {
+        let needs = needs(&front_matter.fields);
+        if front_matter.fields["disable-model-invocation"] == true {
             "it sets disable-model-invocation".into()
-        } else if says.description.is_empty() {
+        } else if front_matter.description.is_empty() {
             format!("its {INDEX} needs a description in its front matter")
         } else if !needs.is_empty() {
             format!("it needs {}", excerpt(&needs.join("; "), 1000))

@@ -13,16 +13,26 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use fs_err as fs;
+use link_plugin::asp::RelativeName;
 use link_plugin::files;
 use link_plugin::manifest::Manifest;
 use lnk_agent::{Layout, Name};
 use serde::{Deserialize, Serialize};
 
-use super::described::{self, Described};
 use super::signature::Key;
 use super::{PREFIX, PluginError, core_version};
 
 const RECORD: &str = "plugin.json";
+/// In an added plugin's folder: the description, and the files that go with it.
+pub(super) const FILES: &str = "files";
+
+/// What an added plugin has in place of a program.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Described {
+    /// The plugin that serves it.
+    pub by: Name,
+    pub file: RelativeName,
+}
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Record {
@@ -78,7 +88,7 @@ impl Added {
     /// The plugin that serves it, and its description, if it has one in place of a program.
     pub fn description(&self) -> Option<(Name, PathBuf)> {
         let Described { by, file } = self.record().ok()?.described?;
-        Some((by, self.folder.join(described::FILES).join(file)))
+        Some((by, self.folder.join(FILES).join(file)))
     }
 
     pub fn record(&self) -> Result<Record, PluginError> {

@@ -1,10 +1,11 @@
 //! A plugin on its way in: checked and staged, and waiting for the user's yes.
 
 use std::io;
+use std::path::PathBuf;
 
 use link_plugin::manifest::{HarnessManifest, Manifest, Runtime};
 use lnk_agent::text::excerpt;
-use lnk_agent::{Layout, Name};
+use lnk_agent::{Layout, Name, unpack};
 use lnk_install::Store;
 use semver::Version;
 
@@ -13,41 +14,62 @@ use super::catalog::{Plugin, check_suits};
 use super::packages::keep_to_registry;
 use super::signature::{Key, SignatureError};
 use super::source::{Source, SourceError};
-use super::{PluginError, archive, core_version, platform, printed};
+use super::{PluginError, core_version, platform, printed};
 use crate::sandbox::Sandboxer;
+
+const MAX_UNPACKED_BYTES: u64 = 512 << 20;
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum AddError {
     #[error("{name} {offered} is older than the installed {installed}")]
-    #[diagnostic(help("to go back on purpose, remove the installed one first"))]
+    #[diagnostic(
+        code(conflict),
+        help("to go back on purpose, remove the installed one first")
+    )]
     Older {
         name: Name,
         offered: Version,
         installed: Version,
     },
     #[error("the installed plugin {0} was not signed with this key")]
-    #[diagnostic(help("to change whom you trust, run `lnk plugin remove {0}` first"))]
+    #[diagnostic(
+        code(denied),
+        help("to change whom you trust, run `lnk plugin remove {0}` first")
+    )]
     OtherSigner(Name),
     #[error("the plugin {0} lies beside lnk, and only the release key can update it")]
+    #[diagnostic(code(denied))]
     Bundled(Name),
     #[error("cannot unpack the plugin's archive")]
+    #[diagnostic(code(damaged))]
     Unpack(#[source] io::Error),
     #[error("the plugin is signed as version {signed}, and says that it is {stated}")]
+    #[diagnostic(code(invalid))]
     Mislabelled { signed: Version, stated: Version },
     #[error("the plugin offers no harness")]
+    #[diagnostic(code(invalid))]
     Empty,
     #[error("the harness {harness} is offered by the plugin {plugin} already")]
-    #[diagnostic(help("`lnk plugin list` shows where that one is"))]
+    #[diagnostic(
+        code(already_exists),
+        help("`lnk plugin list` shows where that one is")
+    )]
     Taken { harness: String, plugin: Name },
     #[error("{0} would install its packages with a runtime that Link does not know")]
-    #[diagnostic(help(
-        "a package manager runs outside the sandbox, so its maker must pin the very runtime \
+    #[diagnostic(
+        code(denied),
+        help(
+            "a package manager runs outside the sandbox, so its maker must pin the very runtime \
          of a plugin beside lnk, or bring the packages inside its own runtime archive"
-    ))]
+        )
+    )]
     UnknownRuntime(String),
     #[error("{harness} could install packages from outside their registry, by {part:?}")]
-    #[diagnostic(help("its maker must lock registry packages only"))]
+    #[diagnostic(code(denied), help("its maker must lock registry packages only"))]
     OffRegistry { harness: String, part: String },
+    #[error("{}: {reason}", file.display())]
+    #[diagnostic(code(invalid))]
+    BadDescription { file: PathBuf, reason: String },
     #[error(transparent)]
     #[diagnostic(transparent)]
     Source(#[from] SourceError),
@@ -58,6 +80,7 @@ pub enum AddError {
     #[diagnostic(transparent)]
     Plugin(#[from] PluginError),
     #[error(transparent)]
+    #[diagnostic(code(io))]
     Io(#[from] io::Error),
 }
 
@@ -83,7 +106,7 @@ impl Candidate {
         check_succession(layout, &claim.name, &claim.version, Some(&key))?;
 
         let program = staging.folder().join(program_name(&claim.name));
-        archive::extract(&archive, &program).map_err(AddError::Unpack)?;
+        unpack::program(&archive[..], &program, MAX_UNPACKED_BYTES).map_err(AddError::Unpack)?;
         let manifest = printed::ask(&program, sandboxer).await?;
         if manifest.version != claim.version {
             return Err(AddError::Mislabelled {
@@ -196,10 +219,7 @@ async fn check_names_are_free(
 }
 
 /// The runtimes that the plugins beside `lnk` pin for this machine.
-pub(super) async fn known_runtimes(
-    layout: &Layout,
-    sandboxer: &Sandboxer,
-) -> io::Result<Vec<Runtime>> {
+async fn known_runtimes(layout: &Layout, sandboxer: &Sandboxer) -> io::Result<Vec<Runtime>> {
     let mut known = Vec::new();
     for plugin in Plugin::beside(layout)? {
         for mut harness in plugin.harnesses(sandboxer).await.unwrap_or_default() {
@@ -220,8 +240,12 @@ fn vet_install(harness: &mut HarnessManifest, known: &[Runtime]) -> Result<(), A
     if !runtimes.all(|runtime| known.contains(runtime)) {
         return Err(AddError::UnknownRuntime(harness.name.clone()));
     }
-    keep_to_registry(packages).map_err(|part| AddError::OffRegistry {
-        harness: harness.name.clone(),
-        part: excerpt(&part, 200),
-    })
+    keep_to_registry(packages).map_err(|part| off_registry(&harness.name, &part))
+}
+
+pub(super) fn off_registry(harness: &str, part: &str) -> AddError {
+    AddError::OffRegistry {
+        harness: harness.into(),
+        part: excerpt(part, 200),
+    }
 }

@@ -7,30 +7,19 @@ use std::time::Duration;
 use fs_err as fs;
 use link_plugin::asp::RelativeName;
 use link_plugin::manifest::{Description, Manifest, Packages, Wanted, package_json};
-use lnk_agent::text::excerpt;
-use lnk_agent::{Layout, Name, Report};
+use lnk_agent::ui::Ui;
+use lnk_agent::{Layout, Name};
 use lnk_install::Store;
 use sandbox_profiles::Policy;
-use serde::{Deserialize, Serialize};
 
-use super::added::{Record, Staging};
-use super::candidate::{AddError, Candidate, check_succession};
+use super::added::{Described, FILES, Record, Staging};
+use super::candidate::{AddError, Candidate, check_succession, off_registry};
 use super::packages::keep_to_registry;
-use super::{Plugin, PluginError};
+use super::{Plugin, PluginError, installer};
 use crate::sandbox::{SandboxError, Sandboxer};
 
-/// In an added plugin's folder: the description, and the files that go with it.
-pub(super) const FILES: &str = "files";
 const DESCRIBE_TIME: Duration = Duration::from_secs(30);
 const MAX_BYTES: u64 = 256 << 20;
-
-/// What an added plugin has in place of a program.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Described {
-    /// The plugin that serves it.
-    pub by: Name,
-    pub file: RelativeName,
-}
 
 /// A described harness that is staged and checked, but not yet locked.
 pub struct Draft {
@@ -44,26 +33,26 @@ impl Draft {
         layout: &Layout,
         sandboxer: &Sandboxer,
         file: &Path,
-    ) -> Result<Option<Self>, Report> {
-        let Some((plugin, manifest)) = reader_of(layout, sandboxer, file)
-            .await
-            .map_err(Report::plain)?
-        else {
+    ) -> Result<Option<Self>, AddError> {
+        let Some((plugin, manifest)) = reader_of(layout, sandboxer, file).await? else {
             return Ok(None);
         };
-        let staging = Staging::create(layout).map_err(Report::plain)?;
+        let mistake = |reason: &str| AddError::BadDescription {
+            file: file.into(),
+            reason: reason.into(),
+        };
+        let staging = Staging::create(layout)?;
         let mut copier = Copier {
             from: file.parent().unwrap_or(file),
             to: staging.folder().join(FILES),
             room: MAX_BYTES,
         };
         let file_name = RelativeName::new(file.file_name().unwrap_or_default().to_string_lossy())
-            .map_err(Report::plain)?;
-        let copy = copier.copy(&file_name).map_err(Report::plain)?;
-        let mistake = |reason: &str| Report::new(format!("{}: {reason}", file.display()));
+            .map_err(io::Error::other)?;
+        let copy = copier.copy(&file_name)?;
         let description = match describe(sandboxer, &plugin.program, &copy).await {
-            Err(PluginError::Confine(SandboxError::Failed { complaint, .. })) => {
-                return Err(mistake(complaint.trim_start_matches("error: ")));
+            Err(PluginError::Sandbox(SandboxError::Failed { stderr, .. })) => {
+                return Err(mistake(stderr.trim_start_matches("error: ")));
             }
             description => description?,
         };
@@ -72,7 +61,7 @@ impl Draft {
             if name.as_str().split('/').any(|part| part.starts_with('.')) {
                 return Err(mistake(&format!("it asks for the hidden file {name}")));
             }
-            copier.copy(name).map_err(Report::plain)?;
+            copier.copy(name)?;
         }
 
         let mut harness = description.harness.clone();
@@ -85,7 +74,7 @@ impl Draft {
             .as_ref()
             .map(unlocked)
             .transpose()
-            .map_err(|part| off_registry(&name, &part))?;
+            .map_err(|part| off_registry(name.as_str(), &part))?;
         check_succession(layout, &name, &manifest.version, None)?;
         let record = Record {
             key: None,
@@ -106,13 +95,15 @@ impl Draft {
         }))
     }
 
-    pub async fn lock(self, layout: &Layout) -> Result<Candidate, AddError> {
-        let mut candidate = self.candidate;
+    /// Resolves the packages that it names to exact versions and hashes.
+    pub async fn lock_packages(self, layout: &Layout, ui: &dyn Ui) -> Result<Candidate, AddError> {
+        let (mut candidate, store) = (self.candidate, Store::new(layout.store.clone()));
         for harness in &mut candidate.record.manifest.harnesses {
-            let locked = Store::new(layout.store.clone()).lock(harness).await;
+            let locked = installer(&store, ui).lock(harness).await;
             harness.install.packages = locked.map_err(PluginError::from)?;
             if let Some(packages) = &mut harness.install.packages {
-                keep_to_registry(packages).map_err(|part| off_registry(&candidate.name, &part))?;
+                keep_to_registry(packages)
+                    .map_err(|part| off_registry(candidate.name.as_str(), &part))?;
             }
         }
         Ok(candidate)
@@ -175,13 +166,6 @@ fn unlocked(wanted: &Wanted) -> Result<Packages, String> {
             Packages::Python { requirements }
         }
     })
-}
-
-fn off_registry(harness: &Name, part: &str) -> AddError {
-    AddError::OffRegistry {
-        harness: harness.to_string(),
-        part: excerpt(part, 200),
-    }
 }
 
 struct Copier<'a> {

@@ -1,7 +1,6 @@
 //! Finding the plugin that offers a harness, and installing that harness.
 
 mod added;
-mod archive;
 mod candidate;
 mod catalog;
 mod described;
@@ -17,17 +16,18 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use link_plugin::manifest::{HarnessManifest, PROTOCOL};
+use lnk_agent::ui::Ui;
 use lnk_agent::{Agent, Layout, Name};
-use lnk_install::{InstallError, Store};
+use lnk_install::{InstallError, Installer, Store};
 use sandbox_profiles::Policy;
 use semver::Version;
 
 pub use self::added::Added;
-pub use self::candidate::Candidate;
+pub use self::candidate::{AddError, Candidate};
 pub use self::catalog::Plugin;
 pub use self::described::Draft;
 pub use self::reach::reach;
-pub use self::signature::Key;
+pub use self::signature::{Key, SignatureError};
 pub use self::source::Source;
 use crate::sandbox::{SandboxError, Sandboxer};
 use crate::update::{self, Releases};
@@ -38,40 +38,55 @@ const FINISH_TIME: Duration = Duration::from_secs(900);
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum PluginError {
     #[error("no plugin offers a harness named {0}")]
-    #[diagnostic(help(
-        "`lnk agent harness list` shows the harnesses, and `lnk plugin add` brings more"
-    ))]
+    #[diagnostic(
+        code(not_found),
+        help("`lnk agent harness list` shows the harnesses, and `lnk plugin add` brings more")
+    )]
     NoSuchHarness(Name),
     #[error("{} printed no valid manifest", path.display())]
+    #[diagnostic(code(failed))]
     BadManifest {
         path: PathBuf,
         source: serde_json::Error,
     },
     #[error("{} speaks version {protocol} of the plugin contract, and this lnk speaks {PROTOCOL}", path.display())]
-    #[diagnostic(help("install lnk and its plugins from the same release"))]
+    #[diagnostic(
+        code(unsupported),
+        help("install lnk and its plugins from the same release")
+    )]
     OtherProtocol { path: PathBuf, protocol: u32 },
     #[error("{} is version {version}, and the lnk beside it is {}", path.display(), core_version())]
-    #[diagnostic(help("install lnk and its plugins from the same release"))]
+    #[diagnostic(
+        code(unsupported),
+        help("install lnk and its plugins from the same release")
+    )]
     OtherVersion { path: PathBuf, version: Version },
     #[error(
         "version {version} of the plugin {name} does not suit lnk {}",
         core_version()
     )]
-    #[diagnostic(help(
-        "`lnk plugin add` a version that matches {}",
-        catalog::suitable_versions()
-    ))]
+    #[diagnostic(
+        code(unsupported),
+        help(
+            "`lnk plugin add` a version that matches {}",
+            catalog::suitable_versions()
+        )
+    )]
     Unsuitable { name: Name, version: Version },
     #[error("cannot read the record of the plugin {name}")]
-    #[diagnostic(help("run `lnk plugin remove {name}`, and add it again"))]
+    #[diagnostic(
+        code(damaged),
+        help("run `lnk plugin remove {name}`, and add it again")
+    )]
     BadRecord { name: Name, source: io::Error },
     #[error(transparent)]
     #[diagnostic(transparent)]
-    Confine(#[from] SandboxError),
+    Sandbox(#[from] SandboxError),
     #[error(transparent)]
     #[diagnostic(transparent)]
     Install(#[from] InstallError),
     #[error(transparent)]
+    #[diagnostic(code(io))]
     Io(#[from] io::Error),
 }
 
@@ -166,10 +181,11 @@ impl Harness {
         self.manifest.release = update::release_name(self.name(), folder);
     }
 
-    pub async fn install(
+    /// Returns the pinned release's folder, having installed it if it was not there.
+    pub async fn ensure_installed(
         &self,
-        layout: &Layout,
         sandboxer: &Sandboxer,
+        ui: &dyn Ui,
     ) -> Result<PathBuf, PluginError> {
         let finish = async |staged: &Path| {
             // The harness's own code runs here, so it gets a home that goes with the install.
@@ -187,10 +203,16 @@ impl Harness {
                 .await?;
             Ok::<_, SandboxError>(())
         };
-        Ok(Store::new(layout.store.clone())
+        let store = Store::new(sandboxer.layout.store.clone());
+        Ok(installer(&store, ui)
             .install(&self.manifest, finish)
             .await?)
     }
+}
+
+fn installer<'a>(store: &'a Store, ui: &'a dyn Ui) -> Installer<'a> {
+    let client = lnk_net::client::downloader;
+    Installer { store, ui, client }
 }
 
 fn core_version() -> Version {

@@ -17,28 +17,46 @@ const RELEASE_KEY: Option<&str> = option_env!("LNK_RELEASE_KEY");
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum SignatureError {
     #[error("this lnk was built without a release key, so it has none to check the plugin with")]
-    #[diagnostic(help("pass --key with the minisign public key of the plugin's maker"))]
+    #[diagnostic(
+        code(invalid),
+        help("pass --key with the minisign public key of the plugin's maker")
+    )]
     NoReleaseKey,
     #[error("that is neither a minisign public key nor a file that holds one")]
-    #[diagnostic(help(
-        "a public key is 56 characters that begin with RW; its file is often minisign.pub"
-    ))]
+    #[diagnostic(
+        code(invalid),
+        help("a public key is 56 characters that begin with RW; its file is often minisign.pub")
+    )]
     BadKey,
     #[error("the plugin's signature is not one that minisign made")]
+    #[diagnostic(code(damaged))]
     Malformed(#[source] minisign_verify::Error),
     #[error("the plugin was not signed with the key {0}")]
-    #[diagnostic(help("if you trust its maker, pass --key with their public key"))]
+    #[diagnostic(
+        code(denied),
+        help("if you trust its maker, pass --key with their public key")
+    )]
     OtherKey(Key),
     #[error("the archive does not match its signature")]
-    #[diagnostic(help("one of the two was damaged or changed; download both again"))]
+    #[diagnostic(
+        code(denied),
+        help("one of the two was damaged or changed; download both again")
+    )]
     Mismatch,
     #[error("the signed comment {0:?} names no plugin")]
-    #[diagnostic(help("a plugin's reads `lnk-plugin NAME VERSION PLATFORM`"))]
+    #[diagnostic(
+        code(invalid),
+        help("a plugin's reads `lnk-plugin NAME VERSION PLATFORM`")
+    )]
     NotAPlugin(String),
     #[error("the plugin was built for {0:?}, and this machine is {here}", here = platform())]
+    #[diagnostic(code(unsupported))]
     OtherPlatform(String),
     #[error("{file:?} is signed as something else: {} {}", claim.name, claim.version)]
-    #[diagnostic(help("it was swapped or renamed; get it from its maker again"))]
+    #[diagnostic(
+        code(denied),
+        help("it was swapped or renamed; get it from its maker again")
+    )]
     Swapped { file: String, claim: Claim },
 }
 

@@ -5,33 +5,39 @@ use std::fmt;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
-use std::time::Duration;
 
-use reqwest::{Client, StatusCode};
+use reqwest::StatusCode;
 use url::Url;
 
 const SIGNATURE_SUFFIX: &str = ".minisig";
 const MAX_ARCHIVE_BYTES: u64 = 256 << 20;
 const MAX_SIGNATURE_BYTES: u64 = 16 << 10;
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
-const STALL_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum SourceError {
     #[error("there is no file {0}")]
+    #[diagnostic(code(not_found))]
     Missing(String),
     #[error("the plugin is not signed: there is no {0}")]
-    #[diagnostic(help("Link adds only signed plugins; get the signature from its maker"))]
+    #[diagnostic(
+        code(denied),
+        help("Link adds only signed plugins; get the signature from its maker")
+    )]
     Unsigned(String),
-    #[error("{what} is larger than {}", indicatif::HumanBytes(*limit))]
+    #[error("{what} is larger than {:.2}", bytesize::ByteSize(*limit))]
+    #[diagnostic(code(limit_reached))]
     TooLarge { what: String, limit: u64 },
     #[error("cannot download {what}")]
-    #[diagnostic(help("check the address, your network and any proxy, then try again"))]
+    #[diagnostic(
+        code(unavailable),
+        help("check the address, your network and any proxy, then try again")
+    )]
     Download {
         what: String,
         source: reqwest::Error,
     },
     #[error(transparent)]
+    #[diagnostic(code(io))]
     Io(#[from] io::Error),
 }
 
@@ -105,13 +111,7 @@ fn read_past(path: &Path, limit: u64) -> io::Result<Option<Vec<u8>>> {
 
 /// Stops as soon as it has more than `limit`.
 async fn download_past(url: &Url, limit: u64) -> reqwest::Result<Option<Vec<u8>>> {
-    let client = Client::builder()
-        .user_agent(concat!("lnk/", env!("CARGO_PKG_VERSION")))
-        .connect_timeout(CONNECT_TIMEOUT)
-        .read_timeout(STALL_TIMEOUT)
-        // The signature is of the compressed bytes.
-        .no_gzip()
-        .build()?;
+    let client = lnk_net::client::downloader()?;
     let response = client.get(url.clone()).send().await?;
     if response.status() == StatusCode::NOT_FOUND {
         return Ok(None);

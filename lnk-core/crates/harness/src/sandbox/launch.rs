@@ -7,8 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use lnk_agent::untrusted;
-use lnk_net::egress;
-use lnk_net::egress::Rules;
+use lnk_net::egress::{self, Rules};
 use lnk_net::http::{Server, Token};
 use sandbox_profiles::{Command, Policy};
 use serde::{Deserialize, Serialize};
@@ -39,11 +38,22 @@ pub struct Launch {
     pub policy: Policy,
 }
 
-/// What only a running harness can reach.
-#[derive(Default)]
-pub struct Services {
+/// All that a sandbox can reach over the network.
+pub struct Servers {
+    pub proxy: Rules,
     pub relay: Option<Box<dyn Server>>,
-    pub door: Option<Box<dyn Server>>,
+    pub gateway: Option<Box<dyn Server>>,
+}
+
+impl Servers {
+    /// Only a proxy.
+    pub fn proxy(rules: Rules) -> Self {
+        Self {
+            proxy: rules,
+            relay: None,
+            gateway: None,
+        }
+    }
 }
 
 /// The loopback ports of one start. In the full tier they exist only inside the sandbox.
@@ -76,9 +86,13 @@ impl Sandboxer {
     pub fn launch(
         &self,
         launch: Launch,
-        rules: Rules,
-        Services { relay, door }: Services,
+        servers: Servers,
     ) -> Result<SandboxedProcess, SandboxError> {
+        let Servers {
+            proxy,
+            relay,
+            gateway,
+        } = servers;
         let Launch {
             program,
             args,
@@ -91,11 +105,11 @@ impl Sandboxer {
         } = launch;
         let proxy_listener = listen()?;
         let relay_listener = relay.as_ref().map(|_| listen()).transpose()?;
-        let door_listener = door.as_ref().map(|_| listen()).transpose()?;
+        let gateway_listener = gateway.as_ref().map(|_| listen()).transpose()?;
         let ports = Ports {
             proxy: port(&proxy_listener)?,
             relay: relay_listener.as_ref().map(port).transpose()?,
-            tools: door_listener.as_ref().map(port).transpose()?,
+            tools: gateway_listener.as_ref().map(port).transpose()?,
             harness: policy.own_ports.first().copied(),
         };
 
@@ -103,7 +117,7 @@ impl Sandboxer {
         let mut env = self.environment(&home, path, &egress::url(ports.proxy, &proxy_token))?;
         for (server, port) in [
             relay.as_ref().zip(ports.relay),
-            door.as_ref().zip(ports.tools),
+            gateway.as_ref().zip(ports.tools),
         ]
         .into_iter()
         .flatten()
@@ -134,7 +148,7 @@ impl Sandboxer {
             services: [proxy_listener]
                 .into_iter()
                 .chain(relay_listener)
-                .chain(door_listener)
+                .chain(gateway_listener)
                 .collect(),
         };
         policy.write.push(home);
@@ -143,8 +157,8 @@ impl Sandboxer {
         let (mut listeners, mut servers) = (listeners.into_iter(), JoinSet::new());
         listeners
             .next()
-            .map(|listener| servers.spawn(egress::serve(listener, rules, proxy_token)));
-        for (server, listener) in relay.into_iter().chain(door).zip(listeners) {
+            .map(|listener| servers.spawn(egress::serve(listener, proxy, proxy_token)));
+        for (server, listener) in relay.into_iter().chain(gateway).zip(listeners) {
             servers.spawn(server.serve(listener));
         }
         Ok(SandboxedProcess {

@@ -14,9 +14,10 @@ use lnk_agent::text::excerpt;
 use sandbox_profiles::{Command, Policy, Sandbox};
 use tokio::io::{AsyncRead, AsyncReadExt};
 
+pub use self::launch::{Launch, Ports, SandboxedProcess, Servers, Streams};
+pub(crate) use self::launch::{TMP, listen, port};
 pub use self::process::Process;
-pub use crate::sandbox::launch::{Launch, Ports, SandboxedProcess, Services, Streams};
-pub(crate) use crate::sandbox::launch::{TMP, listen, port};
+pub use crate::old::Services;
 
 /// The hidden first argument that makes `lnk` a sandbox's launcher.
 pub const LAUNCHER: &str = "__sandbox";
@@ -30,24 +31,29 @@ const MAX_OUTPUT_BYTES: u64 = 16 << 20;
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum SandboxError {
     #[error("Link runs nothing unconfined")]
-    #[diagnostic(help(
-        "Link needs Landlock: Linux 5.19 with user namespaces, or Linux 6.7 without"
-    ))]
+    #[diagnostic(
+        code(unsupported),
+        help("Link needs Landlock: Linux 5.19 with user namespaces, or Linux 6.7 without")
+    )]
     Unavailable(#[source] sandbox_profiles::Error),
     #[error(transparent)]
+    #[diagnostic(code(failed))]
     Sandbox(#[from] sandbox_profiles::Error),
-    #[error("{} failed ({status}): {complaint}", program.display())]
+    #[error("{} failed ({status}): {stderr}", program.display())]
+    #[diagnostic(code(failed))]
     Failed {
         program: PathBuf,
         status: ExitStatus,
-        complaint: String,
+        stderr: String,
     },
     #[error(transparent)]
     #[diagnostic(transparent)]
     Share(#[from] lnk_agent::config::ShareError),
     #[error("{} did not finish in time", .0.display())]
+    #[diagnostic(code(timed_out))]
     TimedOut(PathBuf),
     #[error(transparent)]
+    #[diagnostic(code(io))]
     Io(#[from] io::Error),
 }
 
@@ -98,7 +104,7 @@ impl Sandboxer {
     }
 
     /// Runs a short command with no network, and returns what it printed.
-    pub async fn output(
+    pub(crate) async fn output(
         &self,
         policy: Policy,
         program: &Path,
@@ -134,11 +140,11 @@ impl Sandboxer {
         if status.success() {
             return Ok(stdout);
         }
-        let complaint = excerpt(&String::from_utf8_lossy(&stderr), 1000);
+        let stderr = excerpt(&String::from_utf8_lossy(&stderr), 1000);
         Err(SandboxError::Failed {
             program: program.into(),
             status,
-            complaint,
+            stderr,
         })
     }
 }

@@ -20,11 +20,12 @@ use super::Remarks;
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 #[error("cannot copy from a harness into the agent's folder")]
+#[diagnostic(code(io))]
 pub struct AdoptError(#[from] io::Error);
 
 /// Where a copy came from, and what it held when it was made.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-struct Origin {
+struct Provenance {
     harness: String,
     digest: String,
 }
@@ -32,12 +33,12 @@ struct Origin {
 pub struct Adopted<'a> {
     agent: &'a Agent,
     /// By path in the agent's folder.
-    origins: BTreeMap<String, Origin>,
+    copies: BTreeMap<String, Provenance>,
 }
 
 /// Something of a harness's, and the two places where its copy may go.
-struct Offer {
-    origin: Origin,
+struct Original {
+    provenance: Provenance,
     first: String,
     beside: String,
 }
@@ -46,15 +47,15 @@ impl<'a> Adopted<'a> {
     pub fn open(agent: &'a Agent) -> Result<Self, AdoptError> {
         Ok(Self {
             agent,
-            origins: files::read_json(&record_path(agent))?,
+            copies: files::read_json(&record_path(agent))?,
         })
     }
 
-    /// Whether `document` is what that harness said, untouched by the user.
-    pub fn is_copy_of(&self, harness: &str, document: &Document) -> bool {
-        let origin = self.origins.get(document.name.as_str());
-        origin.is_some_and(|origin| {
-            origin.harness == harness && origin.digest == text_digest(&document.text)
+    /// Whether `document` is that harness's own text, untouched by the user.
+    pub(super) fn is_copy_of(&self, harness: &str, document: &Document) -> bool {
+        let provenance = self.copies.get(document.name.as_str());
+        provenance.is_some_and(|provenance| {
+            provenance.harness == harness && provenance.digest == text_digest(&document.text)
         })
     }
 
@@ -66,19 +67,19 @@ impl<'a> Adopted<'a> {
         let agent = self.agent;
         for kind in [Kind::Persona, Kind::Instructions] {
             let text = own_text(agent, harness, kind)?;
-            let offer = Offer {
-                origin: Origin {
+            let original = Original {
+                provenance: Provenance {
                     harness: harness.into(),
                     digest: text_digest(&text),
                 },
                 first: Agent::document_name(kind, None),
                 beside: Agent::document_name(kind, Some(harness)),
             };
-            let has_copy = [&offer.first, &offer.beside]
+            let has_copy = [&original.first, &original.beside]
                 .iter()
                 .any(|place| self.came_from(place, harness));
             let users = agent
-                .document(&offer.first)?
+                .document(&original.first)?
                 .map(|document| document.text)
                 .unwrap_or_default();
             if !has_copy && markdown::without(&text, &users).trim().is_empty() {
@@ -90,7 +91,7 @@ impl<'a> Adopted<'a> {
                     .map(|document| text_digest(&document.text)))
             };
             self.take(
-                offer,
+                original,
                 digest_at,
                 |path| files::write(path, &text).map(drop),
                 remarks,
@@ -112,8 +113,8 @@ impl<'a> Adopted<'a> {
                 .files
                 .iter()
                 .map(|(name, file)| Ok((name.to_string(), file.contents.clone())));
-            let offer = Offer {
-                origin: Origin {
+            let original = Original {
+                provenance: Provenance {
                     harness: harness.into(),
                     digest: digest(files)?,
                 },
@@ -122,7 +123,7 @@ impl<'a> Adopted<'a> {
             };
             let digest_at = |place: &str| folder_digest(&agent.folder().join(place));
             self.take(
-                offer,
+                original,
                 digest_at,
                 |path| write_skill(agent, skill, path),
                 remarks,
@@ -133,11 +134,11 @@ impl<'a> Adopted<'a> {
 
     fn take(
         &mut self,
-        Offer {
-            origin,
+        Original {
+            provenance,
             first,
             beside,
-        }: Offer,
+        }: Original,
         digest_at: impl Fn(&str) -> io::Result<Option<String>>,
         write: impl FnOnce(&Path) -> io::Result<()>,
         remarks: &mut Remarks,
@@ -145,15 +146,15 @@ impl<'a> Adopted<'a> {
         // Unchanged since it was copied, so whatever the user has done with the copy stands.
         if [&first, &beside]
             .iter()
-            .any(|place| self.origins.get(*place) == Some(&origin))
+            .any(|place| self.copies.get(*place) == Some(&provenance))
         {
             return Ok(());
         }
         for place in [&first, &beside] {
             let now = digest_at(place)?;
-            let is_untouched = self.came_from(place, &origin.harness)
-                && self.origins.get(place).map(|old| &old.digest) == now.as_ref();
-            if now.as_ref() != Some(&origin.digest) {
+            let is_untouched = self.came_from(place, &provenance.harness)
+                && self.copies.get(place).map(|old| &old.digest) == now.as_ref();
+            if now.as_ref() != Some(&provenance.digest) {
                 if now.is_some() && !is_untouched {
                     continue;
                 }
@@ -162,40 +163,40 @@ impl<'a> Adopted<'a> {
             if *place == beside {
                 remarks.kept_both.push(format!(
                     "{first} differs from {}'s, which is in {beside}",
-                    origin.harness
+                    provenance.harness
                 ));
             }
             checkpoint("copied");
-            self.origins.insert(place.clone(), origin);
+            self.copies.insert(place.clone(), provenance);
             return Ok(());
         }
         remarks.not_carried.push(format!(
             "{}'s changes to {first}, since you have edited both that and {beside}",
-            origin.harness
+            provenance.harness
         ));
         Ok(())
     }
 
     /// A copy that a kill leaves unrecorded is known next time by being the same as its source.
     fn save(&self) -> io::Result<()> {
-        files::write(&record_path(self.agent), serde_json::to_vec(&self.origins)?).map(drop)
+        files::write(&record_path(self.agent), serde_json::to_vec(&self.copies)?).map(drop)
     }
 
     fn came_from(&self, place: &str, harness: &str) -> bool {
-        self.origins
+        self.copies
             .get(place)
-            .is_some_and(|origin| origin.harness == harness)
+            .is_some_and(|provenance| provenance.harness == harness)
     }
 }
 
-/// All that a harness says itself of this kind, as one text.
+/// All that a harness has of its own of this kind, as one text.
 pub fn own_text(agent: &Agent, harness: &str, kind: Kind) -> io::Result<String> {
     let copies = Mirror::of(agent, harness).copies(kind)?;
     let texts = Vec::from_iter(copies.iter().map(|copy| format!("{}\n", copy.text.trim())));
     Ok(texts.join("\n"))
 }
 
-fn record_path(agent: &Agent) -> PathBuf {
+pub fn record_path(agent: &Agent) -> PathBuf {
     agent.private().join("adopted.json")
 }
 
@@ -221,7 +222,7 @@ fn write_skill(agent: &Agent, skill: &Skill, folder: &Path) -> io::Result<()> {
 }
 
 fn text_digest(text: &str) -> String {
-    hex::encode(Sha256::digest(text.trim().replace("\r\n", "\n")))
+    link_plugin::digest(text.trim().replace("\r\n", "\n"))
 }
 
 /// `None` if nothing is there.

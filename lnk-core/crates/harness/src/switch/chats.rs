@@ -3,9 +3,9 @@
 use link_plugin::asp::{Exchange, Import, Kind, Session, State};
 use link_plugin::setup::Model;
 use lnk_agent::journal::{Journal, JournalError};
-use lnk_agent::{Agent, ChatKey, Report, checkpoint};
+use lnk_agent::{Agent, ChatKey, checkpoint};
 
-use super::Remarks;
+use super::{Remarks, SyncError};
 use crate::Connection;
 
 const MAX_RECAP_BYTES: usize = 24_000;
@@ -17,7 +17,7 @@ pub async fn import(
     to: &Connection,
     model: &Model,
     remarks: &mut Remarks,
-) -> Result<bool, Report> {
+) -> Result<bool, SyncError> {
     if !to.capabilities().await?.import.contains(&Kind::Sessions) {
         return Ok(false);
     }
@@ -36,7 +36,7 @@ pub async fn import(
             .iter()
             .for_each(|exchange| session.push(exchange));
         let imported = to
-            .call(&Import {
+            .request(&Import {
                 state: State {
                     sessions: Some(vec![session]),
                     ..State::default()

@@ -12,12 +12,14 @@ use lnk_agent::{Agent, memory};
 use super::adopt::{self, Adopted};
 use super::guide::guide;
 
-/// `pending` is what the harness is to take up as its own.
+/// What a harness is to take up as its own, of each kind.
+pub type Pending = [(Kind, Vec<Document>)];
+
 pub fn for_harness(
     agent: &Agent,
     config: Option<&Config>,
     harness: &str,
-    pending: &[(Kind, Vec<Document>)],
+    pending: &Pending,
 ) -> io::Result<State> {
     let with_pending = |kind: Kind, mut documents: Vec<Document>| {
         let own = pending.iter().filter(|(of, _)| *of == kind);
@@ -48,6 +50,21 @@ pub fn revision(agent: &Agent, config: &Config) -> Option<String> {
     Some(memory::revision(agent, skill_indexes(agent))? + &guide(agent, Some(config)).text)
 }
 
+/// The same, leaving out the harness's own notes. `None` if it is to be given any of those.
+pub fn foreign_revision(
+    agent: &Agent,
+    config: Option<&Config>,
+    harness: &str,
+    pending: &Pending,
+) -> Option<String> {
+    let declined = Mirror::of(agent, harness).declined(Kind::Memory).ok()?;
+    if !declined.is_empty() || pending.iter().any(|(_, own)| !own.is_empty()) {
+        return None;
+    }
+    let files = memory::revision_without(agent, harness, vec![adopt::record_path(agent)])?;
+    Some(files + &guide(agent, config).text)
+}
+
 /// A harness reads each `SKILL.md` by itself, as UTF-8, so one in UTF-16 is saved again.
 pub fn convert_skills(agent: &Agent) {
     for index in skill_indexes(agent).iter().filter(|index| index.is_file()) {
@@ -72,18 +89,18 @@ fn skill_indexes(agent: &Agent) -> Vec<PathBuf> {
     indexes
 }
 
-/// The agent's documents, without what the harness says itself or an earlier one has said.
+/// The agent's documents, without what is in the harness's own or in an earlier one.
 fn foreign_documents(agent: &Agent, kind: Kind, harness: &str) -> io::Result<Vec<Document>> {
     let adopted = Adopted::open(agent).map_err(io::Error::other)?;
-    let mut said = vec![adopt::own_text(agent, harness, kind)?];
+    let mut given = vec![adopt::own_text(agent, harness, kind)?];
     let mut documents = agent.documents(kind)?;
     documents.retain(|document| !adopted.is_copy_of(harness, document));
     for document in &mut documents {
         let whole = document.text.clone();
-        document.text = said
+        document.text = given
             .iter()
-            .fold(whole.clone(), |text, said| markdown::without(&text, said));
-        said.push(whole);
+            .fold(whole.clone(), |text, given| markdown::without(&text, given));
+        given.push(whole);
     }
     documents.retain(|document| !document.text.trim().is_empty());
     Ok(documents)

@@ -12,31 +12,42 @@ use link_plugin::files;
 use lnk_agent::journal::Journal;
 use lnk_agent::memory::Mirror;
 use lnk_agent::text::count;
-use lnk_agent::{Agent, ChatKey, Report, memory};
+use lnk_agent::{Agent, ChatKey, memory};
 
-use super::Remarks;
+use super::{Remarks, SyncError};
 use crate::Connection;
 
 /// About how many turns the harness has answered since its record was last added to.
-pub fn backlog(agent: &Agent, journal: &Journal, harness: &str) -> Result<i64, Report> {
-    let archived: Option<i64> =
-        memory::read_record(&stamp(agent, harness)).map_err(Report::plain)?;
+pub fn backlog(agent: &Agent, journal: &Journal, harness: &str) -> Result<i64, SyncError> {
+    let archived: Option<i64> = memory::read_record(&stamp(agent, harness))?;
     let last = journal.last_answered_by(harness)?;
     // A journal that was begun again counts from the start.
     Ok(last.map_or(0, |last| (last - archived.unwrap_or(0)).abs()))
 }
 
+// OLD-BEGIN
 pub async fn archive(
     agent: &Agent,
     journal: &Journal,
     from: &Connection,
     remarks: &mut Remarks,
-) -> Result<(), Report> {
+) -> Result<(), lnk_agent::Report> {
+    Ok(update(agent, journal, from, remarks).await?)
+}
+// OLD-END
+
+/// Adds to the record whatever is new in the harness's sessions.
+pub async fn update(
+    agent: &Agent,
+    journal: &Journal,
+    from: &Connection,
+    remarks: &mut Remarks,
+) -> Result<(), SyncError> {
     let harness = from.harness.name();
     let last = serde_json::json!(journal.last_answered_by(harness)?);
     if from.capabilities().await?.export.contains(&Kind::Sessions) {
         let kinds = vec![Kind::Sessions];
-        let state = from.call(&Export { kinds }).await?.state;
+        let state = from.request(&Export { kinds }).await?.state;
         remarks.note(harness, state.omissions);
         let Some(sessions) = state.sessions else {
             return Ok(());
@@ -45,16 +56,15 @@ pub async fn archive(
         let (known, unknown) = by_chat(&chats, sessions);
         for (chat, threads) in known {
             let path = agent.conversations().join(harness).join(chat.file_name());
-            append(&path.with_extension("jsonl"), threads.values()).map_err(Report::plain)?;
+            append(&path.with_extension("jsonl"), threads.values())?;
         }
         remarks.not_carried.extend((unknown > 0).then(|| {
             let sessions = count(unknown, "session");
             format!("{harness}'s own record of {sessions} outside the agent's chats")
         }));
     }
-    files::write(&stamp(agent, harness), last.to_string())
-        .map(drop)
-        .map_err(Report::plain)
+    files::write(&stamp(agent, harness), last.to_string())?;
+    Ok(())
 }
 
 /// A chat's sessions, by the turn with which each began.

@@ -29,13 +29,16 @@ const ROLLED_BACK: &str = "rolled-back-home";
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum UpdateError {
     #[error("{0} has not been updated for this agent, so there is nothing to go back to")]
+    #[diagnostic(code(not_found))]
     NoPrevious(String),
     #[error("the release to go back to, {}, is gone", .0.display())]
+    #[diagnostic(code(not_found))]
     ReleaseGone(PathBuf),
     #[error(transparent)]
     #[diagnostic(transparent)]
     Journal(#[from] JournalError),
     #[error(transparent)]
+    #[diagnostic(code(io))]
     Io(#[from] io::Error),
 }
 

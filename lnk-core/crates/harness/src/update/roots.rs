@@ -10,7 +10,6 @@ use std::path::{Path, PathBuf};
 use fs_err as fs;
 use link_plugin::files;
 use lnk_agent::Layout;
-use sha2::{Digest, Sha256};
 
 const USERS: &str = ".users";
 /// Where a harness's folder names the releases that it needs.
@@ -18,13 +17,13 @@ const LINKS: [&str; 3] = ["release", "previous/release", "trial/release"];
 
 /// A Store that this user cannot write is one that this user cannot clear either, so failure is fine.
 pub fn register(release: &Path, harness_folder: &Path) {
-    let name = hex::encode(&Sha256::digest(harness_folder.as_os_str().as_encoded_bytes())[..8]);
+    let name = &link_plugin::digest(harness_folder.as_os_str().as_encoded_bytes())[..16];
     super::replace_link(&release.with_file_name(USERS).join(name), harness_folder).ok();
 }
 
 /// Removes the other releases of `pinned`'s harness that no agent runs or could go back to.
 pub fn remove_unused(harness: &str, pinned: &Path) -> io::Result<()> {
-    let mut wanted = HashSet::from_iter(pinned.file_name().map(ToOwned::to_owned));
+    let mut wanted: HashSet<_> = HashSet::from_iter(pinned.file_name().map(ToOwned::to_owned));
     for user in entries(&pinned.with_file_name(USERS))? {
         match fs::metadata(&user) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => files::remove(&user)?,
@@ -35,7 +34,6 @@ pub fn remove_unused(harness: &str, pinned: &Path) -> io::Result<()> {
             })),
         }
     }
-    let wanted: HashSet<std::ffi::OsString> = wanted;
     for release in entries(pinned.parent().unwrap_or(pinned))? {
         // A release begins with a digit, which tells `name-1` from `name-longer-1`.
         let is_ours = is_release(&release)
