@@ -1,8 +1,10 @@
 //! The harness's life: crashes, kills, stops and neighbours.
 
 mod control;
+mod events;
 mod messages;
 mod recovery;
+mod versions;
 
 use std::net::TcpListener;
 

@@ -1,4 +1,4 @@
-//! Reaching an agent's supervisor from the command line.
+//! Reaching an agent's supervisor from a front end.
 
 use std::io;
 use std::process::Stdio;
@@ -13,9 +13,9 @@ use tokio::net::UnixStream;
 use tokio::process::Command;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::lock::Lock;
-use super::protocol::{Progress, Reply, Request, State, Status, Wire};
-use super::{Mode, socket};
+use crate::lock::Lock;
+use crate::protocol::{Event, Progress, Reply, Request, State, Status, VERSION, Wire};
+use crate::{DETACHED, Mode, socket};
 
 const POLL: Duration = Duration::from_millis(20);
 /// How long a supervisor that holds its lock has to take a connection.
@@ -28,36 +28,62 @@ const STOP_TIME: Duration = Duration::from_secs(30);
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum ClientError {
     #[error("the agent is not running")]
-    #[diagnostic(help("start it with `lnk agent start`"))]
+    #[diagnostic(code(conflict), help("start it with `lnk agent start`"))]
     NotRunning,
     #[error("the agent's supervisor went away before it answered")]
-    #[diagnostic(help("`lnk agent start` brings it back, and `lnk agent logs` may say why"))]
+    #[diagnostic(
+        code(unavailable),
+        help("`lnk agent start` brings it back, and `lnk agent logs` may say why")
+    )]
     Gone,
     #[error("the agent is locked, but no supervisor takes a connection")]
-    #[diagnostic(help("another lnk command may be at work on the agent; let it finish"))]
+    #[diagnostic(
+        code(unavailable),
+        help("another lnk command may be at work on the agent; let it finish")
+    )]
     Unreachable(#[source] io::Error),
     #[error("the agent's supervisor does not answer; it may be suspended")]
-    #[diagnostic(help("`lnk agent restart` ends it and starts the agent again"))]
+    #[diagnostic(
+        code(timed_out),
+        help("`lnk agent restart` ends it and starts the agent again")
+    )]
     Unresponsive,
     #[error("the agent's supervisor does not stop, and cannot be killed from here")]
-    #[diagnostic(help("it may run in another container, or be waiting for a disk that has gone"))]
+    #[diagnostic(
+        code(failed),
+        help("it may run in another container, or be waiting for a disk that has gone")
+    )]
     Unstoppable,
     #[error("the agent's supervisor is another version of lnk")]
-    #[diagnostic(help("run `lnk agent restart`"))]
+    #[diagnostic(code(unsupported), help("run `lnk agent restart`"))]
     Unexpected,
+    #[error(
+        "the agent's supervisor is another version of lnk, with protocol {0} and not {VERSION}"
+    )]
+    #[diagnostic(code(unsupported), help("run `lnk agent restart`"))]
+    OtherVersion(u32),
     #[error("cannot reach the agent's supervisor")]
+    #[diagnostic(code(io))]
     Io(#[from] io::Error),
 }
 
-pub struct Client(Wire<Request, Reply>);
+pub struct Client {
+    wire: Wire<Request, Reply>,
+    /// The supervisor's, once it has sent anything.
+    version: Option<u32>,
+}
 
 impl Client {
     /// Sends `request`, or returns `None` if the agent has no supervisor.
     pub async fn try_ask(agent: &Agent, request: Request) -> Result<Option<Self>, ClientError> {
         // No deadline suits every request, and one that is given up on might still be carried out.
-        // So it is sent only to a supervisor that has just shown that it answers.
-        if probe(agent).await?.is_none() {
-            return Ok(None);
+        // So it is sent only to a supervisor that has just shown that it answers, in this version.
+        match probe(agent).await? {
+            None => return Ok(None),
+            Some((Some(version), _)) if version != VERSION => {
+                return Err(ClientError::OtherVersion(version));
+            }
+            Some(_) => {}
         }
         Ok(match connect(agent).await? {
             Some(stream) => Some(Self::begin(stream, request).await),
@@ -66,14 +92,17 @@ impl Client {
     }
 
     async fn begin(stream: UnixStream, request: Request) -> Self {
-        let mut client = Self(Wire::new(stream));
+        let mut client = Self {
+            wire: Wire::new(stream),
+            version: None,
+        };
         client.send(request).await;
         client
     }
 
     /// Returns when the supervisor has closed the connection.
     async fn closed(&mut self) {
-        while let Ok(Some(_)) = self.0.receive().await {}
+        while !matches!(self.wire.receive().await, Ok(None)) {}
     }
 
     pub async fn ask(agent: &Agent, request: Request) -> Result<Self, ClientError> {
@@ -84,16 +113,28 @@ impl Client {
 
     /// If the supervisor has gone, the next reply says so.
     pub async fn send(&mut self, request: Request) {
-        self.0.send(request).await.ok();
+        self.wire.send(request).await.ok();
     }
 
     pub async fn next(&mut self) -> Result<Reply, Report> {
-        match self.0.receive().await {
-            Ok(Some(Reply::Failed(report))) => Err(report),
-            Ok(Some(reply)) => Ok(reply),
-            Ok(None) => Err(ClientError::Gone.into()),
-            Err(_) => Err(ClientError::Unexpected.into()),
+        Ok(self.receive().await?.ok_or(ClientError::Gone)?)
+    }
+
+    /// `None` once the supervisor has gone.
+    async fn receive(&mut self) -> Result<Option<Reply>, Report> {
+        while let Some(reply) = self.wire.receive().await.transpose() {
+            let named = match reply {
+                Ok(Reply::Version(version)) => version,
+                _ => 0,
+            };
+            self.version.get_or_insert(named);
+            match reply.map_err(|_| ClientError::Unexpected)? {
+                Reply::Version(_) => {}
+                Reply::Failed(report) => return Err(report),
+                reply => return Ok(Some(reply)),
+            }
         }
+        Ok(None)
     }
 
     /// The last reply, after showing each step on the way to it.
@@ -108,9 +149,34 @@ impl Client {
     }
 
     pub async fn status(self, show: impl FnMut(&str)) -> Result<Status, Report> {
-        match self.finish(show).await? {
-            Reply::Status(status) => Ok(status),
-            _ => Err(ClientError::Unexpected.into()),
+        self.finish(show).await.and_then(as_status)
+    }
+}
+
+fn as_status(reply: Reply) -> Result<Status, Report> {
+    match reply {
+        Reply::Status(status) => Ok(status),
+        _ => Err(ClientError::Unexpected.into()),
+    }
+}
+
+/// The events of a running agent, in every chat.
+pub struct Subscription(Client);
+
+/// No event after the first, which is the agent's state, can be missed unnoticed.
+pub async fn subscribe(agent: &Agent) -> Result<Subscription, ClientError> {
+    Client::ask(agent, Request::Subscribe)
+        .await
+        .map(Subscription)
+}
+
+impl Subscription {
+    /// `None` once the supervisor has gone.
+    pub async fn next(&mut self) -> Result<Option<Event>, Report> {
+        match self.0.receive().await? {
+            Some(Reply::Event(event)) => Ok(Some(event)),
+            Some(_) => Err(ClientError::Unexpected.into()),
+            None => Ok(None),
         }
     }
 }
@@ -129,23 +195,27 @@ async fn connect(agent: &Agent) -> Result<Option<UnixStream>, ClientError> {
     }
 }
 
-/// What the supervisor says, in time, when it is asked for its status. `None` if there is none.
-async fn probe(agent: &Agent) -> Result<Option<Result<Status, Report>>, ClientError> {
+/// A supervisor's version, if it showed one, and its status.
+type Probed = (Option<u32>, Result<Status, Report>);
+
+/// `None` if the agent has no supervisor.
+async fn probe(agent: &Agent) -> Result<Option<Probed>, ClientError> {
     let Some(stream) = connect(agent).await? else {
         return Ok(None);
     };
-    let client = Client::begin(stream, Request::Status).await;
-    let reply = timeout(STATUS_TIME, client.status(|_| {})).await;
-    reply.map(Some).map_err(|_| ClientError::Unresponsive)
+    let mut client = Client::begin(stream, Request::Status).await;
+    let reply = timeout(STATUS_TIME, client.next()).await;
+    let reply = reply.map_err(|_| ClientError::Unresponsive)?;
+    Ok(Some((client.version, reply.and_then(as_status))))
 }
 
 pub async fn status(agent: &Agent) -> Result<Status, Report> {
     match probe(agent).await {
         Ok(None) => Ok(Status::at_rest(agent)),
-        Ok(Some(Err(_))) if !Lock::is_held(agent).map_err(Report::plain)? => {
+        Ok(Some((_, Err(_)))) if !Lock::is_held(agent).map_err(Report::io)? => {
             Ok(Status::at_rest(agent))
         }
-        Ok(Some(status)) => status,
+        Ok(Some((_, status))) => status,
         Err(error) => Ok(Status {
             state: State::Unresponsive,
             error: Some(error.into()),
@@ -182,7 +252,7 @@ pub async fn stop(agent: &Agent) -> Result<bool, ClientError> {
 pub async fn detach(layout: &Layout, agent: &Agent, mode: Mode) -> Result<(), Report> {
     let mut command = Command::new(&layout.executable);
     command
-        .args([super::DETACHED, agent.name().as_str(), &mode.to_string()])
+        .args([DETACHED, agent.name().as_str(), &mode.to_string()])
         .current_dir("/");
     command
         .env("LNK_HOME", &layout.root)

@@ -1,39 +1,42 @@
-//! The one path of every message: into the journal, behind its chat's running turn, to the
-//! harness, and its answer back into the journal.
+//! The one path of every message: into the journal, behind its chat's running turn, and its
+//! outcome back into the journal.
 
-use std::panic::AssertUnwindSafe;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
-use std::time::Duration;
 
-use futures::FutureExt;
-use lnk_agent::config::Service;
-use lnk_agent::journal::{JournalError, Message, Outcome, Purpose, Turn, TurnState};
+use lnk_agent::journal::{Journal, JournalError, Message, Outcome, Purpose, Turn, TurnState};
+use lnk_agent::sync::Shared;
 use lnk_agent::{ChatKey, Report};
 use tokio::sync::mpsc;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
 
-use super::protocol::{Progress, Reply};
-use super::storage::with_consequence;
-use super::tickets::Ticket;
-use super::{Supervisor, recovery, speak};
+use crate::events::{Events, Filter, Subscription};
+use crate::outbound::Outbound;
+use crate::protocol::TurnEvent;
 
 pub const MAX_MESSAGE_BYTES: usize = 1 << 20;
-/// How long to wait for a journal that cannot be written, as on a full disk.
-const JOURNAL_RETRY: Duration = Duration::from_secs(2);
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum MessageError {
     #[error("the message is empty")]
+    #[diagnostic(code(invalid))]
     Empty,
     #[error("the message is larger than the limit of 1 MiB")]
-    #[diagnostic(help("put it in a file in the agent's Home, and ask the agent to read that"))]
+    #[diagnostic(
+        code(limit_reached),
+        help("put it in a file in the agent's Home, and ask the agent to read that")
+    )]
     TooLarge,
-}
-
-/// A message that has been stored.
-pub struct Accepted {
-    pub id: i64,
-    /// Its progress, and last its outcome. Dropping this leaves the turn running.
-    pub replies: mpsc::UnboundedReceiver<Reply>,
+    #[error("the message was not stored")]
+    #[diagnostic(code(already_exists))]
+    Duplicate,
+    #[error("the agent stopped before the message's turn came; it runs at the next start")]
+    #[diagnostic(
+        code(conflict),
+        help("run `lnk agent start`, and read the answer with `lnk agent chat show`")
+    )]
+    KeptForNextStart,
 }
 
 pub fn check(message: &Message) -> Result<(), MessageError> {
@@ -46,133 +49,128 @@ pub fn check(message: &Message) -> Result<(), MessageError> {
     Ok(())
 }
 
-impl Supervisor {
+/// A message that has been stored.
+pub struct Accepted {
+    pub id: i64,
+    /// The turn's events. Dropping this leaves the turn running.
+    pub events: Subscription,
+}
+
+/// What the journal does not know of a turn that has yet to end.
+#[derive(Clone)]
+pub struct Ticket {
+    chat: ChatKey,
+    is_held_up: bool,
+    /// When this supervisor learned of the message.
+    pub issued: Instant,
+    /// Cancelled when the turn is to end, or has.
+    pub cancel: CancellationToken,
+}
+
+#[derive(Default)]
+struct State {
+    /// The chats that a worker has been asked for, or is working through.
+    busy: HashSet<ChatKey>,
+    tickets: HashMap<i64, Ticket>,
+}
+
+impl State {
+    fn ticket(&mut self, chat: &ChatKey, id: i64) -> &Ticket {
+        self.tickets.entry(id).or_insert_with(|| Ticket {
+            chat: chat.clone(),
+            is_held_up: false,
+            issued: Instant::now(),
+            cancel: CancellationToken::new(),
+        })
+    }
+}
+
+pub struct TurnQueue {
+    journal: Arc<Journal>,
+    outbound: Arc<Outbound>,
+    events: Events,
+    state: Shared<State>,
+    need_worker: mpsc::UnboundedSender<ChatKey>,
+}
+
+impl TurnQueue {
+    /// Also returns the chats that need a worker, beginning with those that were left waiting.
+    pub fn open(
+        journal: &Arc<Journal>,
+        outbound: &Arc<Outbound>,
+        events: &Events,
+    ) -> Result<(Arc<Self>, mpsc::UnboundedReceiver<ChatKey>), JournalError> {
+        let (need_worker, chats) = mpsc::unbounded_channel();
+        let queue = Self {
+            journal: Arc::clone(journal),
+            outbound: Arc::clone(outbound),
+            events: events.clone(),
+            state: Shared::default(),
+            need_worker,
+        };
+        for chat in journal.waiting_chats()? {
+            queue.mark_busy(&mut queue.state.lock(), &chat);
+        }
+        Ok((Arc::new(queue), chats))
+    }
+
     /// Stores a message for the agent. `None` if one with its source has been stored before.
-    pub fn accept(self: &Arc<Self>, message: &Message) -> Result<Option<Accepted>, Report> {
-        self.enqueue(message, Purpose::Prompt)
-    }
-
-    pub fn enqueue(
-        self: &Arc<Self>,
-        message: &Message,
-        purpose: Purpose,
-    ) -> Result<Option<Accepted>, Report> {
+    pub fn accept(&self, message: &Message, purpose: Purpose) -> Result<Option<Accepted>, Report> {
         check(message)?;
-        let (sender, replies) = mpsc::unbounded_channel();
-        let id = {
-            // Held across the write, so that the turn cannot run before its ticket exists.
-            let mut queues = self.queues.lock();
-            let Some(id) = self.journal.accept(message, purpose)? else {
-                return Ok(None);
-            };
-            let ticket = Ticket::new(&message.chat, Some(sender));
-            queues.tickets.insert(id, ticket);
-            id
+        // Held across the write, so that the turn cannot run before its sender has subscribed.
+        let mut state = self.state.lock();
+        Ok(self.journal.accept(message, purpose)?.map(|id| {
+            state.ticket(&message.chat, id);
+            self.mark_busy(&mut state, &message.chat);
+            self.announce(message, id)
+        }))
+    }
+
+    /// Stores a message with Link's own answer to it, past the chat's waiting turns.
+    pub fn answer_at_once(
+        &self,
+        message: &Message,
+        answer: String,
+    ) -> Result<Option<Accepted>, Report> {
+        let mut reply = lnk_chats::post(message.chat.clone(), &answer);
+        reply.contents.retain(|_| message.reply_to.is_some());
+        let stored = self
+            .journal
+            .say(&reply, Some(&message.text), message.source.as_deref())?;
+        self.outbound.chats.wake();
+        Ok(stored.map(|id| {
+            let accepted = self.announce(message, id);
+            let ended = TurnEvent::Ended(Outcome::answered(answer));
+            self.events.publish_turn(&message.chat, id, ended);
+            accepted
+        }))
+    }
+
+    /// The chat's oldest turn that has not ended. After `None`, its worker must end.
+    pub fn next(&self, chat: &ChatKey) -> Result<Option<(Turn, Ticket)>, JournalError> {
+        let mut state = self.state.lock();
+        let Some(turn) = self.journal.next_waiting(chat)? else {
+            state.busy.remove(chat);
+            self.outbound.storage.resume(chat);
+            return Ok(None);
         };
-        self.work_through(message.chat.clone());
-        Ok(Some(Accepted { id, replies }))
+        let ticket = state.ticket(chat, turn.id).clone();
+        Ok(Some((turn, ticket)))
     }
 
-    /// Tells whoever waits for the chat's running turn, and returns whether anybody does.
-    pub fn tell_waiter(&self, chat: &ChatKey, progress: Progress) -> bool {
-        let running = self.journal.next_waiting(chat).unwrap_or_default();
-        let ticket = running.and_then(|turn| self.queues.lock().tickets.get(&turn.id).cloned());
-        ticket.is_some_and(|ticket| ticket.tell(Reply::Progress(progress)))
-    }
-
-    pub fn running_turns(&self) -> Result<Vec<Turn>, JournalError> {
-        let mut turns = Vec::new();
-        for chat in self.journal.waiting_chats()? {
-            let next = self.journal.next_waiting(&chat)?;
-            turns.extend(next.filter(|turn| turn.outcome.state == TurnState::Running));
+    /// Marks a turn as running, unless it has been cancelled meanwhile.
+    pub fn begin(&self, turn: &Turn, harness: &str) -> Result<bool, JournalError> {
+        let has_begun = self.journal.begin(turn.id, harness)?;
+        if has_begun {
+            self.outbound.storage.resume(&turn.chat);
+            let harness = harness.into();
+            self.publish(turn, TurnEvent::Begun { harness });
         }
-        Ok(turns)
+        Ok(has_begun)
     }
 
-    pub fn cancel(&self, id: i64) -> Result<(), JournalError> {
-        if !self.conclude(
-            &self.journal.turn(id)?,
-            TurnState::Queued,
-            &Outcome::cancelled(),
-        )? && let Some(ticket) = self.queues.lock().tickets.get(&id)
-        {
-            ticket.cancel.cancel();
-        }
-        Ok(())
-    }
-
-    /// Makes sure that a task is running the chat's waiting messages, in order.
-    pub fn work_through(self: &Arc<Self>, chat: ChatKey) {
-        if !self.queues.lock().busy.insert(chat.clone()) {
-            return;
-        }
-        let supervisor = Arc::clone(self);
-        self.tasks.spawn(async move {
-            while !supervisor.stopping.is_cancelled() {
-                match supervisor.take_next(&chat).await {
-                    Ok(true) => {}
-                    Ok(false) => break,
-                    Err(error) => supervisor.wait_for_storage(&chat, error).await,
-                }
-            }
-        });
-    }
-
-    /// Tells whoever still waits that their message is kept for the next start.
-    pub fn dismiss_waiters(&self) {
-        let report = Report::new(
-            "the agent stopped before the message's turn came; it runs at the next start",
-        );
-        let report =
-            report.hint("run `lnk agent start`, and read the answer with `lnk agent chat show`");
-        self.queues.lock().dismiss(None, &report);
-    }
-
-    /// Deals with the chat's next message, and returns whether there was one.
-    async fn take_next(self: &Arc<Self>, chat: &ChatKey) -> Result<bool, Report> {
-        let (turn, ticket) = {
-            let mut queues = self.queues.lock();
-            let Some(turn) = self.journal.next_waiting(chat)? else {
-                queues.busy.remove(chat);
-                self.storage.resume(chat);
-                return Ok(false);
-            };
-            let ticket = queues.tickets.entry(turn.id);
-            (
-                turn,
-                ticket.or_insert_with(|| Ticket::new(chat, None)).clone(),
-            )
-        };
-        // A bug that one message meets must cost that message, and not the chat.
-        let dealt = AssertUnwindSafe(self.deal_with(&turn, &ticket)).catch_unwind();
-        dealt.await.unwrap_or_else(|_| {
-            let outcome = Outcome::cut_off("Link met a bug of its own, which its log names");
-            for state in [TurnState::Queued, TurnState::Running] {
-                self.conclude(&turn, state, &outcome)?;
-            }
-            Ok(())
-        })?;
-        Ok(true)
-    }
-
-    async fn deal_with(self: &Arc<Self>, turn: &Turn, ticket: &Ticket) -> Result<(), Report> {
-        debug_assert!(
-            std::env::var("LNK_TEST_PANIC")
-                .ok()
-                .is_none_or(|text| Some(text) != turn.message),
-            "a test asked for a panic at this message"
-        );
-        if turn.outcome.state == TurnState::Running {
-            let outcome = Outcome::cut_off("Link itself was stopped");
-            self.conclude(turn, TurnState::Running, &outcome)?;
-        } else if turn.purpose == Purpose::NewThread {
-            let answer = recovery::answer_to_new(&self.journal, &turn.chat)?;
-            self.conclude(turn, TurnState::Queued, &Outcome::answered(answer))?;
-            self.streaks.lock().clear(&turn.chat);
-        } else if self.run_when_ready(turn, ticket).await? {
-            self.restart().await;
-        }
-        Ok(())
+    pub fn publish(&self, turn: &Turn, event: TurnEvent) {
+        self.events.publish_turn(&turn.chat, turn.id, event);
     }
 
     /// Ends a turn that is in state `from`, and returns whether it was.
@@ -182,45 +180,152 @@ impl Supervisor {
         from: TurnState,
         outcome: &Outcome,
     ) -> Result<bool, JournalError> {
-        if !self
-            .journal
-            .finish(turn, from, outcome, speak::reply(turn, outcome).as_ref())?
-        {
+        let reply = self.outbound.reply(turn, outcome);
+        if !self.journal.finish(turn, from, outcome, reply.as_ref())? {
             return Ok(false);
         }
-        self.storage.resume(&turn.chat);
-        self.bridge.wake();
+        self.outbound.storage.resume(&turn.chat);
+        self.outbound.chats.wake();
         if let Some(error) = &outcome.error {
             tracing::warn!("turn {}: {}", turn.id, error.message);
         }
-        if let Some(ticket) = self.queues.lock().tickets.remove(&turn.id) {
-            ticket.tell(Reply::Outcome(outcome.clone()));
+        if let Some(ticket) = self.state.lock().tickets.remove(&turn.id) {
+            ticket.cancel.cancel();
         }
+        self.publish(turn, TurnEvent::Ended(outcome.clone()));
         Ok(true)
     }
 
-    /// Tells whoever waits in `chat` why it is held up, and pauses before the next try.
-    pub async fn wait_for_storage(&self, chat: &ChatKey, error: Report) {
-        let cause = self.storage.explain(error);
-        let report = with_consequence(
-            &cause,
-            "the message is kept, and is answered in this chat once that has passed",
+    pub fn cancel(&self, id: i64) -> Result<(), JournalError> {
+        let turn = self.journal.turn(id)?;
+        if !self.conclude(&turn, TurnState::Queued, &Outcome::cancelled())?
+            && let Some(ticket) = self.state.lock().tickets.get(&id)
+        {
+            ticket.cancel.cancel();
+        }
+        Ok(())
+    }
+
+    /// Ends the wait of the senders in `chat`, or in every chat. Their messages stay queued.
+    pub fn hold_up(&self, chat: Option<&ChatKey>, why: &Report) {
+        for (id, ticket) in &mut self.state.lock().tickets {
+            if chat.is_none_or(|chat| *chat == ticket.chat) && !ticket.is_held_up {
+                ticket.is_held_up = true;
+                self.events
+                    .publish_turn(&ticket.chat, *id, TurnEvent::HeldUp(why.clone()));
+            }
+        }
+    }
+
+    pub fn running(&self) -> Result<Vec<Turn>, JournalError> {
+        let mut turns = Vec::new();
+        for chat in self.journal.waiting_chats()? {
+            let next = self.journal.next_waiting(&chat)?;
+            turns.extend(next.filter(|turn| turn.outcome.state == TurnState::Running));
+        }
+        Ok(turns)
+    }
+
+    /// The id of the chat's oldest turn that has not ended.
+    pub fn first_in(&self, chat: &ChatKey) -> Option<i64> {
+        self.journal.waiting(chat).ok()?.first().copied()
+    }
+
+    pub fn is_busy(&self) -> bool {
+        !self.state.lock().busy.is_empty()
+    }
+
+    fn mark_busy(&self, state: &mut State, chat: &ChatKey) {
+        if state.busy.insert(chat.clone()) {
+            self.need_worker.send(chat.clone()).ok();
+        }
+    }
+
+    fn announce(&self, message: &Message, id: i64) -> Accepted {
+        let events = self.events.subscribe(Filter::Turn(id));
+        let accepted = TurnEvent::Accepted {
+            message: message.text.clone(),
+        };
+        self.events.publish_turn(&message.chat, id, accepted);
+        Accepted { id, events }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::events::tests::drain;
+    use crate::outbound::tests::Fixture;
+    use crate::protocol::Event;
+
+    fn open(fixture: &Fixture) -> (Arc<TurnQueue>, mpsc::UnboundedReceiver<ChatKey>) {
+        TurnQueue::open(&fixture.journal, &fixture.outbound, &fixture.events).unwrap()
+    }
+
+    fn send(queue: &TurnQueue, text: &str) -> Accepted {
+        let message = Message::new(ChatKey::main(), text);
+        queue.accept(&message, Purpose::Prompt).unwrap().unwrap()
+    }
+
+    fn seen(accepted: &mut Accepted) -> Vec<TurnEvent> {
+        let events = drain(&mut accepted.events).into_iter();
+        Vec::from_iter(events.filter_map(|event| match event {
+            Event::Turn { event, .. } => Some(event),
+            _ => None,
+        }))
+    }
+
+    #[test]
+    fn a_chat_has_one_worker_at_a_time_and_its_turns_come_in_order() {
+        let (fixture, chat) = (Fixture::new(), ChatKey::main());
+        let (queue, workers) = open(&fixture);
+        for accepted in [send(&queue, "one"), send(&queue, "two")] {
+            let (turn, _) = queue.next(&chat).unwrap().unwrap();
+            assert_eq!(turn.id, accepted.id);
+            let outcome = Outcome::answered("yes".into());
+            assert!(queue.conclude(&turn, TurnState::Queued, &outcome).unwrap());
+        }
+        assert!(workers.len() == 1 && queue.is_busy());
+        assert!(queue.next(&chat).unwrap().is_none() && !queue.is_busy());
+        send(&queue, "three");
+        assert_eq!(workers.len(), 2);
+    }
+
+    #[test]
+    fn a_cancel_ends_a_waiting_turn_for_good_but_only_interrupts_a_running_one() {
+        let fixture = Fixture::new();
+        let (queue, _workers) = open(&fixture);
+        let [mut running, mut waiting] = ["one", "two"].map(|text| send(&queue, text));
+        let (turn, ticket) = queue.next(&ChatKey::main()).unwrap().unwrap();
+        assert!(queue.begin(&turn, "fake").unwrap());
+
+        queue.cancel(waiting.id).unwrap();
+        assert_eq!(
+            seen(&mut waiting)[1..],
+            [TurnEvent::Ended(Outcome::cancelled())]
         );
-        self.queues.lock().dismiss(Some(chat), &report);
-        let is_first = self.storage.stall(chat, cause.clone());
-        if is_first {
-            tracing::error!("{}", cause.message);
-        }
-        if Service::of(chat).is_some() {
-            self.warn_of_storage(chat, &report);
-        } else if is_first {
-            self.bridge.send_unstored(
-                &self.owner_chat(),
-                &format!("The agent is held up: {cause}"),
-            );
-        }
-        self.stopping
-            .run_until_cancelled(tokio::time::sleep(JOURNAL_RETRY))
-            .await;
+        let cancelled = fixture.journal.turn(waiting.id).unwrap();
+        assert!(!queue.begin(&cancelled, "fake").unwrap() && !ticket.cancel.is_cancelled());
+
+        queue.cancel(running.id).unwrap();
+        assert!(ticket.cancel.is_cancelled());
+        assert!(matches!(seen(&mut running)[1..], [TurnEvent::Begun { .. }]));
+    }
+
+    #[test]
+    fn a_message_that_is_held_up_says_so_once_and_is_there_at_the_next_start() {
+        let fixture = Fixture::new();
+        let (queue, _workers) = open(&fixture);
+        let (mut accepted, why) = (send(&queue, "one"), MessageError::KeptForNextStart.into());
+        queue.hold_up(None, &why);
+        queue.hold_up(None, &why);
+        assert_eq!(seen(&mut accepted)[1..], [TurnEvent::HeldUp(why)]);
+
+        let (restarted, mut workers) = open(&fixture);
+        let (turn, _) = restarted
+            .next(&workers.try_recv().unwrap())
+            .unwrap()
+            .unwrap();
+        assert_eq!(turn.id, accepted.id);
     }
 }

@@ -1,26 +1,35 @@
 //! Turning schedules that are due into messages.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use jiff::Timestamp;
 use lnk_agent::config::Config;
 use lnk_agent::config::schedule::{QUIET, Schedule};
-use lnk_agent::journal::{Message, TurnState};
-use lnk_agent::schedule::{Record, Records, Run};
-use lnk_agent::{ChatKey, Name, Published, Report, schedule};
+use lnk_agent::journal::{Journal, Message, Purpose, TurnState};
+use lnk_agent::schedule::{Record, Records, Run, RunOutcome};
+use lnk_agent::text::{count, excerpt};
+use lnk_agent::{Agent, ChatKey, Name, Published, Report, Settings, schedule};
 
-use super::queue::Accepted;
-use super::{Supervisor, speak};
+use crate::outbound::{Outbound, is_quiet};
+use crate::queue::{Accepted, MessageError, TurnQueue};
 
 /// However the agent chains its schedules, they run no more often than this in a day.
 const AGENTS_RUNS_A_DAY: usize = 200;
 
-impl Supervisor {
+pub struct Scheduler {
+    pub agent: Agent,
+    pub settings: Settings,
+    pub journal: Arc<Journal>,
+    pub queue: Arc<TurnQueue>,
+    pub outbound: Arc<Outbound>,
+}
+
+impl Scheduler {
     /// The schedules' records. Without them no time runs twice, since the journal knows each run.
-    pub fn schedule_records(&self) -> Records {
+    pub fn records(&self) -> Records {
         Records::read(&self.agent).unwrap_or_else(|error| {
-            self.notify_owner(&format!(
+            self.outbound.notify_owner(&format!(
                 "The schedules go on without the record of their past runs: {error}"
             ));
             Records::default()
@@ -29,8 +38,8 @@ impl Supervisor {
 
     /// Runs what is due, and returns how long it is until the next. The caller keeps `records`, so
     /// that nothing is reported twice while they cannot be saved.
-    pub fn run_schedules(
-        self: &Arc<Self>,
+    pub fn run_due(
+        &self,
         config: &Config,
         records: &mut Records,
     ) -> Result<Option<Duration>, Report> {
@@ -56,7 +65,7 @@ impl Supervisor {
                 records.agents_runs.push(now);
             }
         }
-        records.save(&self.agent).map_err(Report::plain)?;
+        records.save(&self.agent).map_err(Report::io)?;
         self.clear_away_reminders(records)?;
         let active = config
             .schedules
@@ -69,30 +78,25 @@ impl Supervisor {
     }
 
     /// Runs a schedule now, beside its own times.
-    pub fn run_schedule(self: &Arc<Self>, name: &Name) -> Result<Accepted, Report> {
+    pub fn run_now(&self, name: &Name) -> Result<Accepted, Report> {
         let now = lnk_agent::clock::now();
-        let message = self.message(name, &schedule::command::find(&self.agent, name)?, now, now)?;
-        let accepted = self.accept(&Message {
-            source: None,
-            ..message
-        })?;
-        accepted.ok_or_else(|| Report::new("the schedule is already running"))
+        let mut message =
+            self.message(name, &schedule::command::find(&self.agent, name)?, now, now);
+        message.source = None;
+        let accepted = self.queue.accept(&message, Purpose::Prompt)?;
+        Ok(accepted.ok_or(MessageError::Duplicate)?)
     }
 
     /// Whether a schedule of the agent's is due while the agent may send nothing more unasked.
     fn must_wait(&self, schedule: &Schedule, record: &Record, now: Timestamp) -> bool {
-        let waits = schedule.written.by_agent
-            && self.unasked.lock().is_spent(Instant::now())
-            && schedule.due(record.cursor, now).run.is_some();
-        if waits {
-            self.warn_of_unasked_limit();
-        }
-        waits
+        schedule.written.by_agent
+            && schedule.due(record.cursor, now).run.is_some()
+            && !self.outbound.has_room_for_unasked()
     }
 
     /// Returns whether it ran.
     fn run_if_due(
-        self: &Arc<Self>,
+        &self,
         name: &Name,
         schedule: &Schedule,
         record: &mut Record,
@@ -109,8 +113,8 @@ impl Supervisor {
         if let Some(at) = run {
             // Its source names the time, so it is not stored twice: neither after a kill just
             // here, nor when the clock has been set back.
-            let message = self.message(name, schedule, at, now)?;
-            self.accept(&message)?;
+            let message = self.message(name, schedule, at, now);
+            self.queue.accept(&message, Purpose::Prompt)?;
             record.last = message.source.map(|source| Run {
                 at: now,
                 source,
@@ -120,13 +124,13 @@ impl Supervisor {
         if missed > 0 {
             tracing::warn!(
                 "the schedule {name} missed {}",
-                lnk_agent::text::count(missed as usize, "run")
+                count(missed as usize, "run")
             );
         }
         if missed > 0 && !schedule.timing.repeats() {
-            self.notify_owner(&format!(
+            self.outbound.notify_owner(&format!(
                 "The schedule {name} could not run: {}",
-                lnk_agent::text::excerpt(&schedule.written.text, 300)
+                excerpt(&schedule.written.text, 300)
             ));
         }
         if missed > 0 || run.is_some() {
@@ -135,28 +139,25 @@ impl Supervisor {
         Ok(run.is_some())
     }
 
-    fn message(
-        &self,
-        name: &Name,
-        schedule: &Schedule,
-        due: Timestamp,
-        now: Timestamp,
-    ) -> Result<Message, Report> {
-        let chat: ChatKey = format!("schedule:{name}").parse().map_err(Report::plain)?;
-        Ok(Message {
+    fn message(&self, name: &Name, schedule: &Schedule, due: Timestamp, now: Timestamp) -> Message {
+        Message {
             source: Some(Run::source(name, due)),
             reply_to: Some(self.destination(name, schedule)),
             quiet: Some(QUIET.into()),
-            ..Message::new(chat, &schedule.message(name.as_str(), due, now))
-        })
+            ..Message::new(
+                ChatKey::schedule(name),
+                &schedule.message(name.as_str(), due, now),
+            )
+        }
     }
 
     /// An answer that cannot go where the schedule says goes to the owner.
     fn destination(&self, name: &Name, schedule: &Schedule) -> ChatKey {
         let is_reached = |chat: &ChatKey| {
-            self.check_reach(chat)
+            self.outbound
+                .check_reach(chat)
                 .inspect_err(|error| {
-                    tracing::warn!("the schedule {name} answers the owner: {}", error.message)
+                    tracing::warn!("the schedule {name} answers the owner: {error}")
                 })
                 .is_ok()
         };
@@ -165,7 +166,7 @@ impl Supervisor {
             .to
             .clone()
             .filter(is_reached)
-            .unwrap_or_else(|| self.owner_chat())
+            .unwrap_or_else(|| self.outbound.owner_chat())
     }
 
     /// Tells the owner of the first failure in a row.
@@ -179,23 +180,24 @@ impl Supervisor {
             }
             Some(turn) => {
                 let answer = &turn.outcome.answer;
-                let was_sent = turn.outcome.error.is_none() && !speak::is_quiet(&turn, answer);
+                let was_sent = turn.outcome.error.is_none() && !is_quiet(&turn, answer);
                 if was_sent && record.written.by_agent {
-                    let files = speak::files_named(answer);
-                    self.unasked.lock().count(answer, files, Instant::now());
+                    self.outbound.count_unasked(answer);
                 }
                 turn.outcome.error
             }
             None => None,
         };
         if let Some(error) = error.as_ref().filter(|_| !record.failing) {
-            self.notify_owner(&format!(
-                "The schedule {name} (“{}”) failed: {}\n\nYou will not be told again until it has worked.", lnk_agent::text::excerpt(&record.written.text, 300),
+            self.outbound.notify_owner(&format!(
+                "The schedule {name} (“{}”) failed: {}\n\nYou will not be told again until it has \
+                 worked.",
+                excerpt(&record.written.text, 300),
                 error.message
             ));
         }
         record.failing = error.is_some();
-        last.outcome = Some(error.map_or_else(|| "ok".into(), |error| error.message));
+        last.finish(error.map_or(RunOutcome::Ok, |error| RunOutcome::Failed(error.message)));
         Ok(())
     }
 

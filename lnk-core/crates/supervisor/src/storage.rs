@@ -12,7 +12,7 @@ const PROBE: [u8; 64 << 10] = [0; 64 << 10];
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 #[error("the disk is full, so the agent cannot store anything")]
-#[diagnostic(help(
+#[diagnostic(code(disk_full), help(
     "free some space, and the agent goes on by itself; its own files are in {}",
     folder.display()
 ))]

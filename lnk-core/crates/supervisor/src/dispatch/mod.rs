@@ -1,0 +1,276 @@
+//! Taking each chat's messages to the harness, in order, once that can answer.
+
+mod attachments;
+mod late;
+mod recovery;
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::FutureExt;
+use link_plugin::setup::Thread;
+use lnk_agent::config::Service;
+use lnk_agent::journal::{Journal, Message, Outcome, Purpose, Turn, TurnState};
+use lnk_agent::sync::Shared;
+use lnk_agent::{Agent, ChatKey, Report};
+use lnk_harness::switch::chats;
+use tokio::sync::mpsc;
+use tokio_util::task::TaskTracker;
+
+use self::recovery::FailureStreaks;
+use crate::approvals::Approvals;
+use crate::harness::{HarnessHandle, Order, Phase};
+use crate::memory::MemorySync;
+use crate::outbound::Outbound;
+use crate::protocol::TurnEvent;
+use crate::queue::{Ticket, TurnQueue};
+use crate::run::{Ask, Ended, Recap, Run};
+use crate::storage::with_consequence;
+use crate::threads;
+
+/// How long to wait for a journal that cannot be written, as on a full disk.
+const JOURNAL_RETRY: Duration = Duration::from_secs(2);
+
+pub struct Dispatcher {
+    pub agent: Agent,
+    pub journal: Arc<Journal>,
+    pub queue: Arc<TurnQueue>,
+    pub harness: Arc<HarnessHandle>,
+    pub memory: Arc<MemorySync>,
+    pub approvals: Arc<Approvals>,
+    pub outbound: Arc<Outbound>,
+    pub streaks: Shared<FailureStreaks>,
+    /// Each gets to finish before the process exits.
+    pub tasks: TaskTracker,
+}
+
+impl Dispatcher {
+    /// Gives each of `chats` a worker.
+    pub async fn run(self: Arc<Self>, mut chats: mpsc::UnboundedReceiver<ChatKey>) {
+        while let Some(chat) = chats.recv().await {
+            threads::spawn(
+                self.tasks
+                    .track_future(Arc::clone(&self).work_through(chat)),
+            );
+        }
+    }
+
+    async fn work_through(self: Arc<Self>, chat: ChatKey) {
+        while !self.harness.stopping.is_cancelled() {
+            match self.take_next(&chat).await {
+                Ok(true) => {}
+                Ok(false) => break,
+                Err(error) => self.wait_for_storage(&chat, error).await,
+            }
+        }
+    }
+
+    /// Deals with the chat's next message, and returns whether there was one.
+    async fn take_next(&self, chat: &ChatKey) -> Result<bool, Report> {
+        let Some((turn, ticket)) = self.queue.next(chat)? else {
+            return Ok(false);
+        };
+        // A bug that one message meets must cost that message, and not the chat.
+        let dealt = AssertUnwindSafe(self.deal_with(&turn, &ticket)).catch_unwind();
+        dealt.await.unwrap_or_else(|_| {
+            let outcome = Outcome::cut_off("Link met a bug of its own, which its log names");
+            for state in [TurnState::Queued, TurnState::Running] {
+                self.queue.conclude(&turn, state, &outcome)?;
+            }
+            Ok(())
+        })?;
+        Ok(true)
+    }
+
+    async fn deal_with(&self, turn: &Turn, ticket: &Ticket) -> Result<(), Report> {
+        debug_assert!(
+            std::env::var("LNK_TEST_PANIC")
+                .ok()
+                .is_none_or(|text| Some(text) != turn.message),
+            "a test asked for a panic at this message"
+        );
+        if turn.outcome.state == TurnState::Running {
+            let outcome = Outcome::cut_off("Link itself was stopped");
+            self.queue.conclude(turn, TurnState::Running, &outcome)?;
+        } else if turn.purpose == Purpose::NewThread {
+            let answer = recovery::answer_to_new(&self.journal, &turn.chat)?;
+            self.queue
+                .conclude(turn, TurnState::Queued, &Outcome::answered(answer))?;
+            self.streaks.lock().clear(&turn.chat);
+        } else if self.run_when_ready(turn, ticket).await? {
+            tracing::warn!("the harness no longer responds, so it is restarted");
+            self.harness.order(Order::Restart).await.ok();
+        }
+        Ok(())
+    }
+
+    /// Returns whether the turn left the harness wedged. An error is a failure to store, which
+    /// leaves the message waiting.
+    async fn run_when_ready(&self, turn: &Turn, ticket: &Ticket) -> Result<bool, Report> {
+        // A harness on a full disk loses its own records, and its answer could not be kept.
+        self.outbound.storage.check()?;
+        let source = turn.source.as_ref();
+        let typing = source.and_then(|source| self.outbound.chats.show_work(&turn.chat, source));
+        if self.harness.phase().failure_since(ticket.issued).is_none() {
+            self.harness.wake();
+        }
+        let show = |step| {
+            if !ticket.cancel.is_cancelled() {
+                self.queue.publish(turn, TurnEvent::Step(step));
+            }
+        };
+        let phase = self.harness.settled(show).await;
+        if let Some(error) = phase.failure_since(ticket.issued) {
+            self.queue
+                .conclude(turn, TurnState::Queued, &Outcome::failed(error))?;
+            return Ok(false);
+        }
+        if let Phase::Ready(run) = phase {
+            self.memory.before_turn(&run).await;
+        }
+        // If the phase has changed meanwhile, the message is taken up again.
+        let Ok(lease) = self.harness.lease().await else {
+            return Ok(false);
+        };
+        let run = Arc::clone(&lease.run);
+        let (harness, text) = (
+            run.plan.harness.name(),
+            turn.message.as_deref().unwrap_or_default(),
+        );
+        let recap = |is_blank| {
+            if is_blank {
+                self.journal.mark_seen(harness, &turn.chat, 0)?;
+            }
+            let model = &run.plan.model;
+            match chats::recap(&self.agent, &self.journal, harness, model, &turn.chat)? {
+                None => recovery::recap(&self.journal, &turn.chat),
+                missed => Ok(missed),
+            }
+        };
+        let thread = self.journal.thread(&turn.chat)?;
+        if !self.queue.begin(turn, harness)? {
+            return Ok(false);
+        }
+        let Ended {
+            mut outcome,
+            wedged,
+            afterwards,
+            prompt,
+        } = self.prompt(&run, turn, thread, &recap, ticket).await;
+        drop(typing);
+        let recap_waits = run.inbox.is_command(text) && !matches!(recap(false), Ok(None));
+        if outcome.state == TurnState::Answered && !recap_waits {
+            // Failing this, the harness is only told of the turn once more.
+            self.journal.mark_seen(harness, &turn.chat, turn.id).ok();
+        }
+        let is_stuck = self
+            .streaks
+            .lock()
+            .record(&turn.chat, &mut outcome, prompt.is_some());
+        // An answer that has been paid for is held until it can be stored.
+        while let Err(error) = self.queue.conclude(turn, TurnState::Running, &outcome) {
+            if self.harness.stopping.is_cancelled() {
+                return Err(error.into());
+            }
+            self.wait_for_storage(&turn.chat, error.into()).await;
+        }
+        drop(lease);
+        if let Some(updates) = afterwards {
+            let (outbound, stopping) = (Arc::clone(&self.outbound), self.harness.stopping.clone());
+            self.tasks
+                .spawn(late::forward(outbound, stopping, turn.clone(), updates));
+        }
+        // Nobody reads a schedule's chat, so Link takes the way out itself.
+        if is_stuck && turn.quiet.is_some() {
+            self.queue
+                .accept(&Message::new(turn.chat.clone(), "/new"), Purpose::NewThread)?;
+        }
+        run.mark_active();
+        self.memory.after_turn(&run, &turn.chat).await;
+        let is_suspect = outcome.state == TurnState::Failed && prompt.is_none();
+        Ok(wedged || (is_suspect && self.is_broken(&run).await))
+    }
+
+    /// Whether a harness lives on but can no longer answer, as a full disk can leave one.
+    async fn is_broken(&self, run: &Arc<Run>) -> bool {
+        let proof = self
+            .harness
+            .stopping
+            .run_until_cancelled(run.dry_turn())
+            .await;
+        matches!(proof, Some(Err(_)))
+            && !run.plugin.has_ended()
+            && self.harness.phase().is_ready_with(run)
+    }
+
+    async fn prompt(
+        &self,
+        run: &Run,
+        turn: &Turn,
+        thread: String,
+        recap: &Recap<'_>,
+        ticket: &Ticket,
+    ) -> Ended {
+        let interrupted = async || {
+            tokio::select! {
+                () = ticket.cancel.cancelled() => Outcome::cancelled(),
+                () = self.harness.stopping.cancelled() => Outcome::cut_off("the agent was stopped"),
+                () = run.revocation.overdue.cancelled() => {
+                    Outcome::cut_off("some of the agent's access was taken away")
+                }
+            }
+        };
+        let (text, pictures) = tokio::select! {
+            unpacked = self.unpack(turn) => unpacked,
+            outcome = interrupted() => return outcome.into(),
+        };
+        let timeout = run.settings.current().turn_timeout;
+        let ask = Ask {
+            thread: Thread {
+                name: thread,
+                scratch: false,
+            },
+            tag: turn.tag,
+            text: &text,
+            pictures,
+            recap,
+            timeout,
+        };
+        let show = |event| {
+            // A phone shows no progress, but is told why a turn has to wait.
+            if let (TurnEvent::Step(wait), Some(chat), None) = (&event, &turn.reply_to, &turn.quiet)
+            {
+                self.outbound.send(chat, &format!("{wait}."), &[]).ok();
+            }
+            self.queue.publish(turn, event);
+        };
+        let asked_in = turn.reply_to.as_ref().unwrap_or(&turn.chat);
+        let consult = |permission| {
+            self.approvals
+                .ask_permission(asked_in, permission, timeout.0)
+        };
+        run.turn(ask, interrupted(), show, consult).await
+    }
+
+    /// Tells whoever waits in `chat` why it is held up, and pauses before the next try.
+    async fn wait_for_storage(&self, chat: &ChatKey, error: Report) {
+        let outbound = &self.outbound;
+        let cause = outbound.storage.explain(error);
+        let later = "the message is kept, and is answered in this chat once that has passed";
+        let report = with_consequence(&cause, later);
+        let is_first = outbound.storage.stall(chat, cause.clone());
+        if is_first {
+            tracing::error!("{}", cause.message);
+        }
+        self.queue.hold_up(Some(chat), &report);
+        if Service::of(chat).is_some() {
+            outbound.warn_of_storage(chat, &report);
+        } else if is_first {
+            let text = format!("The agent is held up: {}", outbound.worded(&cause));
+            outbound.send_unstored(&outbound.owner_chat(), text);
+        }
+        let pause = tokio::time::sleep(JOURNAL_RETRY);
+        self.harness.stopping.run_until_cancelled(pause).await;
+    }
+}

@@ -1,0 +1,231 @@
+//! What the owner types, in any chat: a command of Link's, an answer to its question, or else a
+//! message for the agent.
+
+use std::sync::Arc;
+
+use lnk_agent::journal::{Journal, Message, Purpose};
+use lnk_agent::text::count;
+use lnk_agent::{Agent, ChatKey, Report};
+use lnk_chats::Hear;
+use strum::{EnumMessage, IntoEnumIterator};
+
+use crate::approvals::{Answer, Approvals};
+use crate::harness::{HarnessHandle, NotReady, Order, Phase};
+use crate::outbound::Outbound;
+use crate::protocol::SlashCommand;
+use crate::queue::{Accepted, MessageError, TurnQueue, check};
+use crate::status::StatusReporter;
+use crate::storage::with_consequence;
+use crate::threads;
+
+#[derive(Clone, Copy, strum::Display, strum::EnumIter, strum::EnumMessage, strum::EnumString)]
+#[strum(prefix = "/", serialize_all = "lowercase", ascii_case_insensitive)]
+enum Command {
+    #[strum(message = "start this chat afresh; memory stays")]
+    New,
+    #[strum(message = "cancel what is running or waiting here")]
+    Stop,
+    #[strum(message = "restart the agent, cancelling its running turns")]
+    Restart,
+    #[strum(message = "show how the agent is")]
+    Status,
+    #[strum(message = "show the daily budget, or with an amount set it")]
+    Budget,
+    // Telegram sends `/start` when a chat is opened.
+    #[strum(to_string = "help", serialize = "start", message = "show this")]
+    Help,
+}
+
+impl Command {
+    fn called_by(text: &str) -> Option<Self> {
+        text.strip_prefix('/')?
+            .split(char::is_whitespace)
+            .next()?
+            .parse()
+            .ok()
+    }
+}
+
+pub struct Inbound {
+    pub agent: Agent,
+    pub journal: Arc<Journal>,
+    pub queue: Arc<TurnQueue>,
+    pub harness: Arc<HarnessHandle>,
+    pub approvals: Arc<Approvals>,
+    pub outbound: Arc<Outbound>,
+    pub status: Arc<StatusReporter>,
+}
+
+impl Inbound {
+    /// Has the chat services take up the agent's connections as they now are.
+    pub fn refresh_connections(self: &Arc<Self>) {
+        let inbound = Arc::downgrade(self);
+        let on_message: Hear = Arc::new(move |message| {
+            let inbound = inbound.upgrade().ok_or(NotReady::Stopping)?;
+            inbound.on_phone_message(message)
+        });
+        self.outbound.chats.refresh(&on_message);
+    }
+
+    pub fn on_client_message(self: &Arc<Self>, message: Message) -> Result<Accepted, Report> {
+        check(&message)?;
+        let stored = self.on_message(message).map_err(|error| {
+            let cause = self.outbound.storage.explain(error);
+            with_consequence(&cause, "send the message again later")
+        })?;
+        Ok(stored.ok_or(MessageError::Duplicate)?)
+    }
+
+    /// After an error, the service hands the message over again.
+    fn on_phone_message(self: &Arc<Self>, mut message: Message) -> Result<(), Report> {
+        let chat = message.chat.clone();
+        let stored = match check(&message) {
+            Ok(()) => self.on_message(message),
+            Err(error) => {
+                message.text.clear();
+                self.queue
+                    .answer_at_once(&message, format!("Not answered: {error}."))
+            }
+        };
+        if let Err(error) = stored {
+            let cause = self.outbound.storage.explain(error);
+            let later = "Link takes your messages once that has passed";
+            self.outbound
+                .warn_of_storage(&chat, &with_consequence(&cause, later));
+            return Err(cause);
+        }
+        self.outbound.storage.resume(&chat);
+        Ok(())
+    }
+
+    /// `None` if a message with its source has been stored before.
+    fn on_message(self: &Arc<Self>, mut message: Message) -> Result<Option<Accepted>, Report> {
+        if let Some(source) = &message.source
+            && self.journal.by_source(source)?.is_some()
+        {
+            return Ok(None);
+        }
+        let answer = match Command::called_by(&message.text) {
+            Some(Command::New) => return self.queue.accept(&message, Purpose::NewThread),
+            Some(Command::Stop) => self.stop_chat(&message.chat)?,
+            Some(Command::Restart) => {
+                // Stored first, so that a message that is handed over again restarts nothing.
+                let accepted = self
+                    .queue
+                    .answer_at_once(&message, "Restarting the agent.".into())?;
+                self.restart_for(message.chat)?;
+                return Ok(accepted);
+            }
+            Some(Command::Status) => self.describe(&message.chat)?,
+            Some(Command::Budget) => {
+                let amount = message
+                    .text
+                    .split_once(char::is_whitespace)
+                    .unwrap_or_default()
+                    .1;
+                lnk_models::spend::budget_command(&self.agent, amount)
+            }
+            Some(Command::Help) => help(),
+            None => match self.approvals.answer(&message.chat, &message.text) {
+                Some(Answer::Chosen(choice)) => format!("You chose: {choice}."),
+                Some(Answer::Ambiguous) => {
+                    "Several questions are open, so reply with a number.".into()
+                }
+                None => {
+                    // `//status` is the harness's own `/status`.
+                    if message
+                        .text
+                        .strip_prefix('/')
+                        .and_then(Command::called_by)
+                        .is_some()
+                    {
+                        message.text.remove(0);
+                    }
+                    return self.queue.accept(&message, Purpose::Prompt);
+                }
+            },
+        };
+        self.queue.answer_at_once(&message, answer)
+    }
+
+    pub fn slash_commands(&self) -> Vec<SlashCommand> {
+        let own = Command::iter().map(|command| SlashCommand {
+            name: command.to_string().trim_start_matches('/').into(),
+            description: command.get_message().unwrap_or_default().into(),
+            hint: matches!(command, Command::Budget).then(|| "amount".into()),
+        });
+        let mut harness = self
+            .harness
+            .phase()
+            .run()
+            .map(|run| run.inbox.commands())
+            .unwrap_or_default();
+        for command in &mut harness {
+            if command.name.parse::<Command>().is_ok() {
+                command.name.insert(0, '/');
+            }
+        }
+        own.chain(harness).collect()
+    }
+
+    /// Restarts the harness, and tells `chat` what came of that.
+    fn restart_for(self: &Arc<Self>, chat: ChatKey) -> Result<(), Report> {
+        for turn in self.queue.running()? {
+            self.queue.cancel(turn.id)?;
+        }
+        let was_down = matches!(self.harness.phase(), Phase::Failed { .. });
+        let (begun, inbound) = (self.harness.order(Order::Restart), Arc::clone(self));
+        threads::spawn(async move {
+            inbound.refresh_connections();
+            begun.await.ok();
+            // The manager itself tells the owner when the agent goes down or comes back.
+            let text = match inbound.harness.settled(drop).await {
+                Phase::Ready(_) if !was_down => "The agent has restarted.".into(),
+                Phase::Failed { error, .. } if was_down => {
+                    format!(
+                        "The agent still cannot start: {}",
+                        inbound.outbound.worded(&error)
+                    )
+                }
+                _ => return,
+            };
+            if let Err(error) = inbound.outbound.send(&chat, &text, &[]) {
+                tracing::warn!("{}", error.message);
+            }
+        });
+        Ok(())
+    }
+
+    fn stop_chat(&self, chat: &ChatKey) -> Result<String, Report> {
+        let waiting = self.journal.waiting(chat)?;
+        waiting.iter().try_for_each(|id| self.queue.cancel(*id))?;
+        Ok(match waiting.len() {
+            0 => "Nothing is running here.".into(),
+            number => format!("Stopped {}.", count(number, "message")),
+        })
+    }
+
+    fn describe(&self, chat: &ChatKey) -> Result<String, Report> {
+        let status = self.status.status();
+        let mut lines = vec![format!("{} is {}.", status.agent, status.state)];
+        lines.extend(status.harness.map(|harness| format!("Harness: {harness}")));
+        lines.extend(status.model.map(|model| format!("Model: {model}")));
+        lines.push(format!(
+            "This chat: {chat}, with {} waiting or running",
+            count(self.journal.waiting(chat)?.len(), "message")
+        ));
+        lines.extend(
+            status
+                .error
+                .map(|error| format!("Last error: {}", error.message)),
+        );
+        Ok(lines.join("\n"))
+    }
+}
+
+fn help() -> String {
+    let line =
+        |command: Command| format!("{command}: {}\n", command.get_message().unwrap_or_default());
+    Command::iter().map(line).collect::<String>()
+        + "Any other command goes to the harness. For its own /status, write //status."
+}

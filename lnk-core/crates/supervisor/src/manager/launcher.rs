@@ -1,0 +1,74 @@
+//! Starting a harness with the relay, the proxy and the tool gateway that serve it.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+
+use lnk_agent::config::Config;
+use lnk_agent::journal::Journal;
+use lnk_agent::{Agent, Report, Settings};
+use lnk_harness::sandbox::{Sandboxer, Servers};
+use lnk_models::relay::{CallPolicy, Relay, RunningTurns, Upstream};
+use lnk_models::spend::Meter;
+use lnk_net::egress::{Asker, Rules};
+use lnk_net::http::Token;
+use lnk_tools::ToolGateway;
+
+use crate::approvals::Approvals;
+use crate::link::LinkCommand;
+use crate::run::{Plan, Run};
+use crate::threads::unblock;
+
+pub struct Launcher {
+    pub agent: Agent,
+    pub settings: Settings,
+    pub sandboxer: Sandboxer,
+    pub journal: Arc<Journal>,
+    pub meter: Arc<Meter>,
+    pub model_calls: Arc<AtomicU64>,
+    pub approvals: Arc<Approvals>,
+    pub link: Arc<LinkCommand>,
+}
+
+impl Launcher {
+    pub async fn plan(&self, config: &Config) -> Result<Plan, Report> {
+        Plan::make(&self.sandboxer, &self.agent, config.clone()).await
+    }
+
+    pub async fn current_plan(&self) -> Result<Plan, Report> {
+        self.plan(&*self.settings.settled().await).await
+    }
+
+    pub async fn launch(&self, plan: Plan) -> Result<Run, Report> {
+        let Self {
+            agent,
+            settings,
+            sandboxer,
+            ..
+        } = self;
+        let turns = RunningTurns::default();
+        let upstream = plan.source.clone().map(Upstream::new);
+        let relay = Relay {
+            token: Token::random(),
+            model: plan.model.clone(),
+            upstream: upstream.transpose()?.map(Arc::new),
+            governor: CallPolicy::new(agent, settings, &self.meter, plan.model_name.clone()),
+            witnesses: turns.clone(),
+            journal: Arc::clone(&self.journal),
+            calls: Arc::clone(&self.model_calls),
+        };
+        let (approvals, link) = (Arc::clone(&self.approvals), Arc::clone(&self.link));
+        let asker: Asker =
+            Arc::new(move |host| Box::pin(Arc::clone(&approvals).ask_about_host(host)));
+        let gateway = ToolGateway::for_link(move |request| {
+            let link = Arc::clone(&link);
+            unblock(move || link.run(request))
+        });
+        let gateway = gateway.with_tools(sandboxer, agent, &plan.config, settings, &asker)?;
+        let servers = Servers {
+            proxy: Rules::following(Some(settings.clone()), Some(asker)),
+            relay: Some(Box::new(relay)),
+            gateway: Some(Box::new(gateway)),
+        };
+        Run::start(sandboxer, agent, settings, plan, servers, turns).await
+    }
+}

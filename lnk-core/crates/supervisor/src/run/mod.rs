@@ -1,0 +1,154 @@
+//! One life of a harness: from starting its plugin in the sandbox to the end of its last process.
+
+mod inbox;
+mod permission;
+mod plan;
+mod processes;
+mod revocation;
+mod turn;
+mod updates;
+
+use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use link_plugin::acp::schema::SessionId;
+use link_plugin::setup::{Configure, Opened, Thread};
+use lnk_agent::sync::Shared;
+use lnk_agent::{Agent, Report, Settings};
+use lnk_harness::context::overrides;
+use lnk_harness::sandbox::{Sandboxer, Servers};
+use lnk_harness::update::Releases;
+use lnk_harness::{Connection, HarnessSandbox, switch};
+use lnk_models::relay::RunningTurns;
+
+use self::inbox::Inbox;
+pub use self::permission::Permission;
+pub use self::plan::Plan;
+use self::revocation::Revocation;
+pub use self::turn::{Ask, Ended, Recap};
+pub use self::updates::{MAX_ANSWER_BYTES, Updates};
+
+pub struct Run {
+    pub plan: Plan,
+    pub settings: Settings,
+    pub revocation: Revocation,
+    pub plugin: Connection,
+    pub inbox: Inbox,
+    /// The revision of the agent's and the harness's files when they were last made to agree.
+    pub synced: Shared<Option<String>>,
+    agent: Agent,
+    turns: RunningTurns,
+    /// Dry turns share one thread, so they take turns.
+    dry_turn: tokio::sync::Mutex<()>,
+    last_active: Shared<Instant>,
+    /// The processes that it has when it is doing nothing.
+    resting: Shared<HashSet<u32>>,
+    tmp_folder: Option<PathBuf>,
+    sessions: Shared<HashMap<String, SessionId>>,
+}
+
+impl Run {
+    /// `turns` are those of the relay among `servers`.
+    pub async fn start(
+        sandboxer: &Sandboxer,
+        agent: &Agent,
+        settings: &Settings,
+        plan: Plan,
+        servers: Servers,
+        turns: RunningTurns,
+    ) -> Result<Self, Report> {
+        let (harness, release) = (&plan.harness, Some(plan.release.clone()));
+        let sandbox = HarnessSandbox::new(sandboxer, agent, harness, release, &plan.config.shares);
+        switch::note_if_new(agent, harness)?;
+        Releases::of(agent, harness.name())
+            .link(&plan.release)
+            .and_then(|()| sandbox.clear_tmp())
+            .and_then(|()| agent.sweep())
+            .map_err(Report::io)?;
+        let inbox = Inbox::default();
+        let receiver = inbox.clone();
+        let receive = move |message| receiver.receive(message);
+        Ok(Self {
+            plugin: Connection::start(&sandbox, servers, receive).await?,
+            tmp_folder: sandbox.shared_tmp_folder(),
+            last_active: Shared::new(Instant::now()),
+            resting: Shared::default(),
+            agent: agent.clone(),
+            settings: settings.clone(),
+            revocation: Revocation::new(plan.config.clone()),
+            dry_turn: tokio::sync::Mutex::default(),
+            synced: Shared::default(),
+            sessions: Shared::default(),
+            plan,
+            inbox,
+            turns,
+        })
+    }
+
+    /// Takes the processes that it now has for those of a harness that is doing nothing.
+    pub fn mark_ready(&self) {
+        *self.resting.lock() = self.processes().unwrap_or_default();
+        self.mark_active();
+    }
+
+    pub fn mark_active(&self) {
+        *self.last_active.lock() = Instant::now();
+    }
+
+    /// Whether no turn has ended for `span`, and none of the agent's commands is still running.
+    pub fn is_idle(&self, span: Duration) -> bool {
+        let is_at_rest = |now: HashSet<u32>| now.is_subset(&self.resting.lock());
+        self.last_active.lock().elapsed() >= span && self.processes().is_some_and(is_at_rest)
+    }
+
+    fn processes(&self) -> Option<HashSet<u32>> {
+        processes::under(self.plugin.sandboxed.process.id)
+    }
+
+    pub async fn configure(&self) -> Result<(), Report> {
+        let setup = Configure {
+            agent: self.agent.name().to_string(),
+            model: self.plan.model.clone(),
+            tools: self
+                .plan
+                .config
+                .tools
+                .keys()
+                .map(ToString::to_string)
+                .collect(),
+        };
+        let configured = self.plugin.call(&setup).await?;
+        overrides::tell(&self.agent, &configured.overridden).map_err(Report::io)
+    }
+
+    /// Something may clean `/tmp`, and a sandbox cannot make its folder there again.
+    pub fn has_lost_tmp_folder(&self) -> bool {
+        self.tmp_folder
+            .as_ref()
+            .is_some_and(|folder| !folder.exists())
+    }
+
+    /// The session that continues `thread` in this run.
+    pub async fn session(&self, thread: &Thread) -> Result<Opened, Report> {
+        if let Some(session) = self
+            .sessions
+            .lock()
+            .get(&thread.name)
+            .filter(|_| !thread.scratch)
+        {
+            return Ok(session.clone().into());
+        }
+        let opened = Opened::from(
+            self.plugin
+                .call(&thread.request(self.agent.files()))
+                .await?,
+        );
+        if !opened.terms.one_turn {
+            self.sessions
+                .lock()
+                .insert(thread.name.clone(), opened.session.clone());
+        }
+        Ok(opened)
+    }
+}

@@ -1,0 +1,232 @@
+//! Wiring the parts together, and stopping them in order.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use lnk_agent::journal::Journal;
+use lnk_agent::{Agent, Layout, Report, Settings};
+use lnk_chats::ChatConnections;
+use lnk_harness::sandbox::Sandboxer;
+use lnk_models::spend::Meter;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::approvals::Approvals;
+use crate::control::ControlServer;
+use crate::dispatch::Dispatcher;
+use crate::events::Events;
+use crate::harness::{HarnessHandle, Phase};
+use crate::inbound::Inbound;
+use crate::link::LinkCommand;
+use crate::manager::{HarnessManager, Launcher};
+use crate::memory::MemorySync;
+use crate::outbound::Outbound;
+use crate::queue::{MessageError, TurnQueue};
+use crate::scheduler::Scheduler;
+use crate::status::StatusReporter;
+use crate::ticker::Ticker;
+use crate::{Lock, Mode, log, socket, threads};
+
+/// How long callers have to read their last replies.
+const LAST_REPLIES: Duration = Duration::from_secs(1);
+
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+enum SuperviseError {
+    #[error("the agent is already running")]
+    #[diagnostic(code(conflict), help("stop it first with `lnk agent stop`"))]
+    AlreadyRunning,
+    #[error("the supervisor met a bug of its own")]
+    #[diagnostic(code(failed), help("`lnk agent logs` names it"))]
+    Panicked,
+}
+
+/// Runs the agent until it is stopped. `listening` is called once a client can reach it.
+pub async fn supervise(
+    layout: Layout,
+    agent: Agent,
+    mode: Mode,
+    listening: impl FnOnce(),
+) -> Result<(), Report> {
+    let lock = Lock::take(&agent).await.map_err(Report::io)?;
+    let lock = lock.ok_or(SuperviseError::AlreadyRunning)?;
+    log::init(&agent, mode == Mode::Foreground).map_err(Report::io)?;
+    let (supervisor, manager) = Supervisor::start(&layout, &agent)?;
+    listening();
+
+    let (ended, end) = tokio::sync::oneshot::channel();
+    threads::spawn(async move {
+        manager.run(mode).await;
+        ended.send(()).ok();
+    });
+    let outcome = end.await.map_err(|_| SuperviseError::Panicked.into());
+    supervisor.wind_down().await;
+    // Released by the exit itself, so that a free lock means that no process is left.
+    std::mem::forget(lock);
+    outcome
+}
+
+/// What it takes to stop the parts.
+struct Supervisor {
+    harness: Arc<HarnessHandle>,
+    queue: Arc<TurnQueue>,
+    outbound: Arc<Outbound>,
+    events: Events,
+    /// The chats' workers and the ticker, and the callers' connections.
+    tasks: TaskTracker,
+    callers: TaskTracker,
+}
+
+impl Supervisor {
+    /// Starts every part but the harness's manager.
+    fn start(layout: &Layout, agent: &Agent) -> Result<(Self, HarnessManager), Report> {
+        let settings = Settings::open(agent)?;
+        let (meter, notices) = Meter::open(agent, &settings)?;
+        let journal = Arc::new(Journal::open(agent)?);
+        let sandboxer = Sandboxer::probe(layout)?;
+        let (events, tasks, callers) = (Events::default(), TaskTracker::new(), TaskTracker::new());
+
+        let (harness, orders) = HarnessHandle::new(&events);
+        let chats = ChatConnections::new(layout, agent, &settings, &journal);
+        let outbound = Arc::new(Outbound::new(agent, &journal, chats, &events));
+        let (queue, waiting_chats) = TurnQueue::open(&journal, &outbound, &events)?;
+        let approvals = Arc::new(Approvals::new(agent, &queue, &outbound, &events));
+        let memory = Arc::new(MemorySync {
+            agent: agent.clone(),
+            settings: settings.clone(),
+            sandboxer: sandboxer.clone(),
+            journal: journal.clone(),
+            harness: harness.clone(),
+            outbound: outbound.clone(),
+            records: Default::default(),
+        });
+        let link = Arc::new(LinkCommand {
+            agent: agent.clone(),
+            journal: journal.clone(),
+            outbound: outbound.clone(),
+        });
+        let scheduler = Arc::new(Scheduler {
+            agent: agent.clone(),
+            settings: settings.clone(),
+            journal: journal.clone(),
+            queue: queue.clone(),
+            outbound: outbound.clone(),
+        });
+        let status = Arc::new(StatusReporter {
+            agent: agent.clone(),
+            settings: settings.clone(),
+            sandboxer: sandboxer.clone(),
+            harness: harness.clone(),
+            outbound: outbound.clone(),
+            model_calls: Arc::default(),
+        });
+        let inbound = Arc::new(Inbound {
+            agent: agent.clone(),
+            journal: journal.clone(),
+            queue: queue.clone(),
+            harness: harness.clone(),
+            approvals: approvals.clone(),
+            outbound: outbound.clone(),
+            status: status.clone(),
+        });
+        let dispatcher = Arc::new(Dispatcher {
+            agent: agent.clone(),
+            journal: journal.clone(),
+            queue: queue.clone(),
+            harness: harness.clone(),
+            memory: memory.clone(),
+            approvals: approvals.clone(),
+            outbound: outbound.clone(),
+            streaks: Default::default(),
+            tasks: tasks.clone(),
+        });
+        let ticker = Ticker {
+            agent: agent.clone(),
+            settings: settings.clone(),
+            harness: harness.clone(),
+            queue: queue.clone(),
+            outbound: outbound.clone(),
+            scheduler: scheduler.clone(),
+            inbound: inbound.clone(),
+        };
+        let launcher = Launcher {
+            agent: agent.clone(),
+            settings,
+            sandboxer,
+            journal,
+            meter,
+            model_calls: status.model_calls.clone(),
+            approvals: approvals.clone(),
+            link: link.clone(),
+        };
+        let manager = HarnessManager::new(launcher, orders, &harness, &memory, &queue, &outbound);
+
+        tokio::spawn(pass_on(notices, outbound.clone()));
+        stop_on_signals(&harness.stopping).map_err(Report::io)?;
+        inbound.refresh_connections();
+        let listener = socket::listen(agent).map_err(Report::io)?;
+        let server = Arc::new(ControlServer {
+            events: events.clone(),
+            harness: harness.clone(),
+            queue: queue.clone(),
+            approvals,
+            status,
+            inbound,
+            scheduler,
+            memory,
+            link,
+        });
+        tokio::spawn(server.serve(listener, callers.clone()));
+        tokio::spawn(dispatcher.run(waiting_chats));
+        threads::spawn(tasks.track_future(ticker.run()));
+        let supervisor = Self {
+            harness,
+            queue,
+            outbound,
+            events,
+            tasks,
+            callers,
+        };
+        Ok((supervisor, manager))
+    }
+
+    async fn wind_down(self) {
+        self.harness.stopping.cancel();
+        self.harness.enter(Phase::Stopping);
+        self.tasks.close();
+        self.tasks.wait().await;
+        self.outbound.chats.close().await;
+        self.queue
+            .hold_up(None, &MessageError::KeptForNextStart.into());
+        self.events.close();
+        self.callers.close();
+        tokio::time::timeout(LAST_REPLIES, self.callers.wait())
+            .await
+            .ok();
+        tracing::info!("stopped");
+    }
+}
+
+async fn pass_on(mut notices: mpsc::UnboundedReceiver<String>, outbound: Arc<Outbound>) {
+    while let Some(text) = notices.recv().await {
+        let outbound = Arc::clone(&outbound);
+        threads::unblock(move || outbound.notify_owner(&text)).await;
+    }
+}
+
+fn stop_on_signals(stopping: &CancellationToken) -> io::Result<()> {
+    for kind in [
+        SignalKind::terminate(),
+        SignalKind::interrupt(),
+        SignalKind::hangup(),
+    ] {
+        let (mut signals, stopping) = (signal(kind)?, stopping.clone());
+        tokio::spawn(async move {
+            signals.recv().await;
+            stopping.cancel();
+        });
+    }
+    Ok(())
+}

@@ -1,0 +1,33 @@
+//! Keeping the event loop free. It serves the socket, the relay, the proxy and the chat services,
+//! so whatever waits for the disk runs on another thread, and may block there.
+
+use std::thread;
+
+use tokio::runtime::Handle;
+use tokio::sync::oneshot;
+
+/// As for a main thread. Only what is used counts as memory.
+const STACK_BYTES: usize = 8 << 20;
+
+/// Runs `work` on a thread of its own, which ends with it. Not on the runtime's pool: that has a
+/// limit, and `work` may wait for something that needs the pool.
+pub fn spawn(work: impl Future<Output = ()> + Send + 'static) {
+    let (work, runtime) = (Box::pin(work), Handle::current());
+    let (give, take) = oneshot::channel();
+    let builder = thread::Builder::new().stack_size(STACK_BYTES);
+    match builder.spawn(move || take.blocking_recv().map(|work| runtime.block_on(work))) {
+        Ok(_) => drop(give.send(work)),
+        // Better slow than lost.
+        Err(_) => drop(tokio::spawn(work)),
+    }
+}
+
+/// For a task on the event loop that has one blocking call to make.
+pub async fn unblock<T: Send + 'static>(call: impl FnOnce() -> T + Send + 'static) -> T {
+    match tokio::task::spawn_blocking(call).await {
+        Ok(done) => done,
+        Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
+        // The process is exiting.
+        Err(_) => std::future::pending().await,
+    }
+}

@@ -1,0 +1,133 @@
+//! What the supervisor does as time passes: takes up edits to `agent.toml`, runs schedules, and
+//! lets an idle harness sleep. It goes by the wall clock, which a suspended machine jumps.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use lnk_agent::config::Config;
+use lnk_agent::{Agent, Published, Report, Settings, notices};
+use tokio::time::sleep;
+
+use crate::harness::{HarnessHandle, Order, Phase};
+use crate::inbound::Inbound;
+use crate::outbound::Outbound;
+use crate::queue::TurnQueue;
+use crate::scheduler::Scheduler;
+
+const TICK: Duration = Duration::from_secs(1);
+/// How long before a schedule's time a harness is to be awake.
+const LEAD: Duration = Duration::from_secs(90);
+
+pub struct Ticker {
+    pub agent: Agent,
+    pub settings: Settings,
+    pub harness: Arc<HarnessHandle>,
+    pub queue: Arc<TurnQueue>,
+    pub outbound: Arc<Outbound>,
+    pub scheduler: Arc<Scheduler>,
+    pub inbound: Arc<Inbound>,
+}
+
+impl Ticker {
+    /// Edits count from this call on, though its future may begin later.
+    pub fn run(self) -> impl Future<Output = ()> {
+        let config = self.settings.current();
+        self.tick_from(Published {
+            config,
+            fault: None,
+        })
+    }
+
+    async fn tick_from(self, mut seen: Published) {
+        let (mut records, mut is_failing) = (self.scheduler.records(), false);
+        while !self.harness.stopping.is_cancelled() {
+            let (was_saved, new_fault) = observe(&mut seen, self.settings.published());
+            if let Some(fault) = new_fault {
+                self.notify("The agent keeps its old settings", &fault);
+            }
+            if was_saved {
+                self.take_up_settings();
+            }
+            for notice in notices::take(&self.agent) {
+                self.outbound.notify_owner(&notice);
+            }
+
+            let next = self.scheduler.run_due(&seen.config, &mut records);
+            if let (Err(error), false) = (&next, is_failing) {
+                let cause = self.outbound.storage.explain(error.clone());
+                tracing::error!("schedules: {}", cause.message);
+                self.notify("The schedules are held up", &cause);
+            }
+            is_failing = next.is_err();
+            let is_needed_soon = next.unwrap_or_default().is_some_and(|next| next <= LEAD);
+            self.sleep_or_wake(&seen.config, is_needed_soon);
+            self.harness.stopping.run_until_cancelled(sleep(TICK)).await;
+        }
+    }
+
+    fn notify(&self, news: &str, cause: &Report) {
+        let cause = self.outbound.worded(cause);
+        self.outbound.notify_owner(&format!("{news}: {cause}"));
+    }
+
+    fn take_up_settings(&self) {
+        self.inbound.refresh_connections();
+        let harness = Arc::clone(&self.harness);
+        tokio::spawn(async move {
+            // One that sleeps reads its settings when it wakes; one that has failed watches them.
+            if let Phase::Ready(_) = harness.settled(drop).await
+                && let Err(error) = harness.order(Order::Refresh).await
+            {
+                tracing::warn!("the harness keeps its old settings: {}", error.message);
+            }
+        });
+    }
+
+    fn sleep_or_wake(&self, config: &Config, is_needed_soon: bool) {
+        let sleep_after = config.sleep_after.filter(|_| !is_needed_soon);
+        match (self.harness.phase(), sleep_after) {
+            (Phase::Asleep, None) => self.harness.wake(),
+            (Phase::Ready(run), _) if run.has_lost_tmp_folder() => {
+                drop(self.harness.order(Order::Restart));
+            }
+            (Phase::Ready(run), Some(span)) if !self.queue.is_busy() && run.is_idle(span.0) => {
+                self.harness.send(Order::Sleep);
+            }
+            _ => {}
+        }
+    }
+}
+
+/// Returns whether good settings have been saved since `seen`, and a fault that is news.
+fn observe(seen: &mut Published, now: Published) -> (bool, Option<Report>) {
+    let before = std::mem::replace(seen, now);
+    let new_fault = seen.fault.clone().filter(|_| seen.fault != before.fault);
+    (!Arc::ptr_eq(&seen.config, &before.config), new_fault)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_mistake_is_told_once_and_every_good_save_is_taken_up() {
+        let [old, saved] = [(); 2].map(|()| Arc::new(toml::from_str::<Config>("").unwrap()));
+        let published = |config: &Arc<Config>, fault: Option<&str>| Published {
+            config: Arc::clone(config),
+            fault: fault.map(Report::new),
+        };
+        let mut seen = published(&old, None);
+        for (config, fault, was_saved, told) in [
+            (&old, None, false, None),
+            (&old, Some("typo"), false, Some("typo")),
+            (&old, Some("typo"), false, None),
+            (&old, Some("another"), false, Some("another")),
+            // Equal to the old, but a key or a token may have changed with it.
+            (&saved, None, true, None),
+            (&saved, Some("another"), false, Some("another")),
+        ] {
+            let observed = observe(&mut seen, published(config, fault));
+            assert_eq!(observed, (was_saved, told.map(Report::new)));
+        }
+    }
+}
