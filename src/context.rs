@@ -1,30 +1,12 @@
 //! `lnk agent context`.
 
-use lnk_agent::Report;
-use lnk_harness::context::{Captured, ContextReport};
-use lnk_supervisor::client::{Client, ClientError};
-use lnk_supervisor::protocol::{Reply, Request};
+use lnk_core::prompt;
+use lnk_core::text::table;
 
-use super::console::table;
 use super::{Invocation, Outcome};
 
 pub async fn run(call: &Invocation, full: bool) -> Outcome {
-    let agent = call.agent()?;
-    let captured = match Client::try_ask(&agent, Request::Prompt).await? {
-        Some(client) => match client.finish(call.console.steps()).await? {
-            Reply::Prompt(captured) => captured,
-            _ => return Err(ClientError::Unexpected.into()),
-        },
-        None => {
-            let saved = Captured::saved(&agent)
-                .map_err(Report::plain)?
-                .ok_or(ClientError::NotRunning)?;
-            call.console
-                .note("The agent is stopped; this is from when it last ran.");
-            saved
-        }
-    };
-    let context = ContextReport::of(&agent, captured).map_err(Report::plain)?;
+    let context = prompt::inspect(call.context()).await?;
     if full {
         return call.console.result(&context, &context.system_prompt);
     }
@@ -66,16 +48,6 @@ pub async fn run(call: &Invocation, full: bool) -> Outcome {
     let outcome = call
         .console
         .result(&context, table(files.chain(skills).chain(rest)));
-    warn_of_shortfalls(call, &context);
+    prompt::warn_of_shortfalls(call.context().ui, &context);
     outcome
-}
-
-pub fn warn_of_shortfalls(call: &Invocation, context: &ContextReport) {
-    for shortfall in context.shortfalls() {
-        call.console
-            .note(&call.console.for_agent(&format!("warning: {shortfall}")));
-    }
-    for line in &context.overridden {
-        call.console.note(&format!("warning: {line}"));
-    }
 }

@@ -1,42 +1,38 @@
 //! `lnk doctor`.
 
+use std::ffi::OsString;
 use std::process::ExitCode;
 
-use lnk_core::doctor;
-use lnk_harness::sandbox::Sandboxer;
-use serde_json::json;
+use lnk_core::{doctor, strays};
 
 use super::{Invocation, Outcome};
 
 pub async fn run(call: &Invocation) -> Outcome {
-    let sandboxer = Sandboxer::probe(&call.layout)?;
-    let checks = doctor::try_guarantees(&call.layout, &sandboxer).await?;
-    let sandbox = &sandboxer.sandbox;
-
-    let mut lines = vec![format!("Sandbox tier: {}", sandbox.tier())];
-    lines.extend(
-        sandbox
-            .why_not_full()
-            .map(|why| format!("The full tier is not available: {why}")),
-    );
-    lines.push("Tried just now, a command in the sandbox:".into());
-    lines.extend(checks.iter().map(|check| {
-        format!(
-            "  {:<7}{}",
-            if check.holds { "ok" } else { "FAILED" },
-            check.guarantee
-        )
-    }));
-    if !sandbox.gaps().is_empty() {
-        lines.push("What this tier leaves open:".into());
-        lines.extend(sandbox.gaps().iter().map(|gap| format!("  - {gap}")));
+    let diagnosis = doctor::diagnose(call.context()).await?;
+    let mut text = format!("Sandbox tier: {}\n", diagnosis.tier);
+    if let Some(why) = &diagnosis.why_not_full {
+        text += &format!("The full tier is not available: {why}\n");
     }
-    let report = json!({"tier": sandbox.tier(), "why_not_full": sandbox.why_not_full(), "checks": checks, "gaps": sandbox.gaps()});
-    call.console.result(&report, lines.join("\n"))?;
-    super::strays::mention(call, None).await;
-    Ok(if checks.iter().all(|check| check.holds) {
-        ExitCode::SUCCESS
-    } else {
-        ExitCode::FAILURE
-    })
+    text += "Tried just now, a command in the sandbox:\n";
+    for check in &diagnosis.checks {
+        let verdict = if check.holds { "ok" } else { "FAILED" };
+        text += &format!("  {verdict:<7}{}\n", check.guarantee);
+    }
+    if !diagnosis.gaps.is_empty() {
+        text += "What this tier leaves open:\n";
+        text.extend(diagnosis.gaps.iter().map(|gap| format!("  - {gap}\n")));
+    }
+    call.console.result(&diagnosis, text)?;
+    strays::mention(call.context(), None).await;
+    let has_failed = diagnosis.checks.iter().any(|check| !check.holds);
+    Ok(u8::from(has_failed).into())
+}
+
+/// What `lnk` does as [`doctor::PROBE`], inside the sandbox.
+pub fn probe(attempts: Option<OsString>) -> ExitCode {
+    let Some(results) = doctor::probe(&attempts.unwrap_or_default()) else {
+        return ExitCode::FAILURE;
+    };
+    println!("{results}");
+    ExitCode::SUCCESS
 }

@@ -66,21 +66,9 @@ pub async fn run(call: &Invocation, command: Command) -> Outcome {
         Command::Rollback(which) => {
             update::rollback(call, &sandboxer, &which.find(call, &sandboxer).await?).await
         }
-        Command::Show(which) => {
-            strays::show(call, &sandboxer, &which.find(call, &sandboxer).await?).await
-        }
-        Command::Adopt { folder, which } => {
-            adopt::run(
-                call,
-                &sandboxer,
-                &which.find(call, &sandboxer).await?,
-                folder,
-            )
-            .await
-        }
-        Command::Delete(which) => {
-            strays::delete(call, &sandboxer, &which.find(call, &sandboxer).await?).await
-        }
+        Command::Show(which) => strays::show(call, which.harness).await,
+        Command::Adopt { folder, which } => adopt::run(call, which.harness, folder).await,
+        Command::Delete(which) => strays::delete(call, which.harness).await,
         Command::Install(which) => {
             let harness = which.find(call, &sandboxer).await?;
             let path = harness.install(&call.layout, &sandboxer).await?;

@@ -75,7 +75,7 @@ pub fn main() -> ExitCode {
     match words.next().as_deref().and_then(|word| word.to_str()) {
         Some(lnk_harness::sandbox::LAUNCHER) => sandbox_profiles::launcher_main(),
         Some(lnk_harness::link_script::COMMAND) => return crate::link::main(),
-        Some(lnk_core::doctor::PROBE) => return lnk_core::doctor::probe(words.next()),
+        Some(lnk_core::doctor::PROBE) => return doctor::probe(words.next()),
         Some(lnk_supervisor::DETACHED) => return detached::run(words.next(), words.next()),
         _ => {}
     }

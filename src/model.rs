@@ -4,7 +4,6 @@ use lnk_agent::keys::KeyError;
 use lnk_agent::model::{ModelName, Provider};
 use lnk_agent::secrets::SecretStore;
 use lnk_agent::{Agent, Report};
-use lnk_models::selection;
 use lnk_models::selection::{ModelError, Selection, Selector};
 
 use super::Invocation;
@@ -40,26 +39,6 @@ pub fn save(call: &Invocation, agent: &Agent, selection: &Selection) -> Result<(
             .note(&call.console.for_agent(&remark.to_string()));
     }
     Ok(())
-}
-
-/// The model of an agent that `create` is about to make: the one that was `chosen`, or else the one
-/// that it has `inherited`, or else a default.
-pub async fn for_new_agent(
-    call: &Invocation,
-    agent: &Agent,
-    chosen: Option<ModelName>,
-    inherited: Option<ModelName>,
-) -> Result<Option<Selection>, Report> {
-    let model = match (chosen, inherited) {
-        // It ran on that name, and its server need not be up now.
-        (None, Some(model @ ModelName::Local(_))) => return Ok(Some(Selection::unchecked(&model))),
-        (Some(model), _) | (None, Some(model)) => Some(model),
-        (None, None) => selection::default_model(&call.layout, agent)?,
-    };
-    Ok(match model {
-        Some(model) => Some(Selection::for_later(&call.layout, agent, &model).await?),
-        None => None,
-    })
 }
 
 /// Gives an agent that has just been made an identity of its own, and its key.

@@ -1,20 +1,17 @@
 //! `lnk agent schedule`.
 
-use lnk_agent::schedule::command;
-use lnk_agent::schedule::command::{Add, Author, Listed};
-use lnk_agent::{Name, Report};
-use lnk_supervisor::Lock;
-use lnk_supervisor::client::{Client, ClientError};
-use lnk_supervisor::protocol::{Reply, Request};
-use serde_json::json;
+use lnk_agent::config::Span;
+use lnk_agent::schedule::command::{Add, Listed};
+use lnk_agent::{ChatKey, Name};
+use lnk_core::schedules;
+use lnk_core::text::table;
 
-use super::console::table;
 use super::{Invocation, Outcome};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Have the agent told something at set times
-    Add(Box<Add>),
+    Add(Box<AddArgs>),
     /// List the schedules, with their next and last runs
     List,
     /// Remove a schedule
@@ -23,51 +20,66 @@ pub enum Command {
     Run { name: Name },
 }
 
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("when").required(true))]
+pub struct AddArgs {
+    name: Name,
+    /// Five fields, as in "0 9 * * 1-5"
+    #[arg(long, value_name = "EXPR", group = "when")]
+    cron: Option<String>,
+    /// An interval, as in 30m or 2h
+    #[arg(long, value_name = "SPAN", group = "when")]
+    every: Option<Span>,
+    /// Once: "2027-01-31 09:00", 09:00, "tomorrow 09:00" or 20m
+    #[arg(long, value_name = "TIME", group = "when")]
+    at: Option<String>,
+    /// The zone of --cron or --at [default: this machine's]
+    #[arg(long, value_name = "ZONE")]
+    tz: Option<String>,
+    /// The chat that gets the answer [default: the owner's]
+    #[arg(long, value_name = "KEY")]
+    to: Option<ChatKey>,
+    /// What the agent is told each time
+    text: String,
+}
+
+impl From<AddArgs> for Add {
+    fn from(args: AddArgs) -> Self {
+        Self {
+            name: args.name,
+            cron: args.cron,
+            every: args.every,
+            at: args.at,
+            tz: args.tz,
+            to: args.to,
+            text: args.text,
+        }
+    }
+}
+
 pub async fn run(call: &Invocation, command: Command) -> Outcome {
-    let agent = call.agent()?;
+    let (context, console) = (call.context(), &call.console);
     match command {
-        Command::Add(add) => {
-            let added = add.apply(&agent, Author::User)?;
-            if !Lock::is_held(&agent).map_err(Report::plain)? {
-                call.console.note(
-                    &call
-                        .console
-                        .for_agent("Schedules run only while the agent does: `lnk agent start`."),
-                );
-            }
-            call.console.result(
-                &added,
-                format!("{} next runs {}.", added.name, added.next_shown()),
-            )
+        Command::Add(args) => {
+            let added = schedules::add(context, (*args).into())?;
+            let text = format!("{} next runs {}.", added.name, added.next_shown());
+            console.result(&added, text)
         }
         Command::List => {
-            let listed = command::list(&agent)?;
-            call.console.result(
+            let listed = schedules::list(context)?;
+            let heading = [Listed::HEADING.map(String::from)].into_iter();
+            console.result(
                 &listed,
-                table(
-                    [Listed::HEADING.map(String::from)]
-                        .into_iter()
-                        .chain(listed.iter().map(Listed::row)),
-                ),
+                table(heading.chain(listed.iter().map(Listed::row))),
             )
         }
         Command::Remove { name } => {
-            command::remove(&agent, &name, Author::User)?;
-            call.console
-                .result(&json!({"removed": name}), format!("Removed {name}."))
+            let done = schedules::remove(context, name)?;
+            console.result(&done, format!("Removed {}.", done.removed))
         }
         Command::Run { name } => {
-            let client = Client::ask(&agent, Request::RunSchedule { name }).await?;
-            let Reply::Outcome(outcome) = client.finish(call.console.steps()).await? else {
-                return Err(ClientError::Unexpected.into());
-            };
-            outcome.error.map_or_else(
-                || {
-                    call.console
-                        .result(&json!({"answer": outcome.answer}), &outcome.answer)
-                },
-                Err,
-            )
+            let done = schedules::run(context, name).await?;
+            console.result(&done, &done.answer)
         }
     }
 }

@@ -35,7 +35,7 @@ pub async fn start(call: &Invocation, args: Args) -> Outcome {
         Mode::Detached
     };
     let Prepared { agent, replaced } = prepare_for(mode, call, args.model, None).await?;
-    super::strays::mention(call, Some(&agent)).await;
+    lnk_core::strays::mention(call.context(), Some(&agent)).await;
     let outcome = if args.foreground {
         let supervised = supervisor::supervise(call.layout.clone(), agent.clone(), mode, || {});
         supervised.await.map(|()| ExitCode::SUCCESS)
@@ -253,8 +253,8 @@ pub async fn launch(call: &Invocation, agent: &Agent) -> Outcome {
             .note(&call.console.for_agent(&format!("warning: {report}")));
     }
     if let Some(captured) = Captured::saved(agent).map_err(Report::plain)? {
-        super::context::warn_of_shortfalls(
-            call,
+        lnk_core::prompt::warn_of_shortfalls(
+            call.context().ui,
             &ContextReport::of(agent, captured).map_err(Report::plain)?,
         );
     }

@@ -67,14 +67,23 @@ below!(
     lnk_agent::journal::JournalError,
     lnk_agent::keys::KeyError,
     lnk_agent::memory::MemoryError,
+    lnk_agent::schedule::command::ScheduleError,
     lnk_agent::secrets::SecretError,
     lnk_agent::ui::AskError,
+    lnk_chats::Fault,
+    lnk_harness::ConnectionError,
+    lnk_harness::plugin::AddError,
     lnk_harness::plugin::PluginError,
+    lnk_harness::plugin::SignatureError,
     lnk_harness::sandbox::SandboxError,
+    lnk_harness::switch::AdoptError,
+    lnk_harness::switch::SyncError,
     lnk_harness::update::UpdateError,
     lnk_models::local::LocalError,
     lnk_models::selection::ModelError,
     lnk_supervisor::client::ClientError,
+    lnk_tools::AddError,
+    lnk_tools::SetupError,
 );
 
 /// Lets `?` put an error from below into the variant `Below(Cause)`.

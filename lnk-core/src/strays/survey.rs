@@ -4,54 +4,17 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use link_plugin::stray::{Role, Trace};
+use lnk_agent::ui::Ui;
 use lnk_agent::{Agent, Layout, saved};
 use lnk_harness::plugin::Harness;
 use lnk_harness::sandbox::Sandboxer;
 use lnk_supervisor::Lock;
 use nix::unistd::{AccessFlags, access, getuid};
-use serde::Serialize;
 
+use super::found::{Fate, Found};
 use super::process::{self, Process};
-use super::service::Service;
+use super::unit::Unit;
 use super::{StrayError, as_root, path};
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, strum::Display)]
-#[serde(rename_all = "kebab-case")]
-pub enum Fate {
-    #[strum(to_string = "goes")]
-    Goes,
-    #[strum(to_string = "needs root")]
-    NeedsRoot,
-    #[strum(to_string = "it only has the name")]
-    Namesake,
-    #[strum(to_string = "it is a link, and Link follows none")]
-    Link,
-    #[strum(to_string = "it is a git checkout, which may hold your work")]
-    Checkout,
-    #[strum(to_string = "it belongs to another user")]
-    AnotherUsers,
-    #[strum(to_string = "it holds one of Link's own folders, or lies in one")]
-    Links,
-    #[strum(to_string = "it refers to the harness, but is yours to change")]
-    Related,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize)]
-pub struct Found {
-    pub role: Role,
-    pub path: PathBuf,
-    pub fate: Fate,
-    /// Set if the path does not bear the harness's present name.
-    pub former_name: Option<String>,
-    /// Whether it goes by being moved to `Saved/`, since it may hold the user's files.
-    pub is_saved: bool,
-}
-
-impl Found {
-    pub fn stays(&self) -> bool {
-        !matches!(self.fate, Fate::Goes | Fate::NeedsRoot)
-    }
-}
 
 pub struct Survey<'a> {
     pub layout: &'a Layout,
@@ -82,6 +45,15 @@ impl<'a> Survey<'a> {
         survey
     }
 
+    pub fn warn_of_refused(&self, ui: &dyn Ui) {
+        for refused in &self.refused {
+            let plugin = self.harness.plugin.display();
+            ui.warn(&format!(
+                "{plugin} names a path that Link ignores, {refused}"
+            ));
+        }
+    }
+
     /// The folders that can be adopted, the usual one first.
     pub fn states(&self) -> impl Iterator<Item = &Found> {
         let is_readable =
@@ -97,19 +69,19 @@ impl<'a> Survey<'a> {
         process::using(&states, self.harness, &self.layout.user_home)
     }
 
-    /// Stops and disables the services, ends what runs without one, and sees that it stays ended.
+    /// Stops and disables the units, ends what runs without one, and sees that it stays ended.
     pub async fn stop(&self) -> Result<(), StrayError> {
         let is_idle = self.processes()?.is_empty();
-        for service in self.services() {
-            service.stop(is_idle).await?;
+        for unit in self.units() {
+            unit.stop(is_idle).await?;
         }
         process::end(|| self.processes()).await
     }
 
-    /// For when the services' files are gone.
-    pub async fn forget_services(&self) {
-        for service in self.services() {
-            service.forget().await;
+    /// For when the units' files are gone.
+    pub async fn forget_units(&self) {
+        for unit in self.units() {
+            unit.forget().await;
         }
     }
 
@@ -123,9 +95,9 @@ impl<'a> Survey<'a> {
             } else {
                 as_root(["rm", "-rf", "--", &path])
             };
-            commands.push(match Service::of(found) {
-                Some(service) if !service.is_manager_offline().await => {
-                    format!("{} && {remove}", service.stop_command())
+            commands.push(match Unit::of(found) {
+                Some(unit) if !unit.is_manager_offline().await => {
+                    format!("{} && {remove}", unit.stop_command())
                 }
                 _ => remove,
             });
@@ -133,11 +105,11 @@ impl<'a> Survey<'a> {
         commands
     }
 
-    fn services(&self) -> impl Iterator<Item = Service<'_>> {
+    fn units(&self) -> impl Iterator<Item = Unit<'_>> {
         self.found
             .iter()
             .filter(|found| !found.stays())
-            .filter_map(Service::of)
+            .filter_map(Unit::of)
     }
 
     fn with_role(&self, role: Role) -> impl Iterator<Item = &Found> {

@@ -1,4 +1,4 @@
-//! Stopping a stray's service, through systemd or launchd.
+//! Stopping the unit by which systemd or launchd runs a stray.
 
 use std::process::{Output, Stdio};
 use std::time::Duration;
@@ -9,7 +9,8 @@ use nix::unistd::getuid;
 use tokio::process::Command;
 use tokio::time::{sleep, timeout};
 
-use super::{Fate, Found, StrayError, as_root, path};
+use super::found::{Fate, Found};
+use super::{StrayError, as_root, path};
 
 /// The service manager is the system's own, not whatever `PATH` leads to.
 const FOLDERS: [&str; 3] = ["usr/bin", "bin", "run/current-system/sw/bin"];
@@ -34,14 +35,14 @@ enum State {
     Unknown,
 }
 
-pub struct Service<'a> {
+pub struct Unit<'a> {
     found: &'a Found,
     manager: Manager,
     /// As its manager knows it.
     name: String,
 }
 
-impl<'a> Service<'a> {
+impl<'a> Unit<'a> {
     pub fn of(found: &'a Found) -> Option<Self> {
         let file = found
             .path
@@ -67,7 +68,7 @@ impl<'a> Service<'a> {
     pub async fn stop(&self, is_idle: bool) -> Result<(), StrayError> {
         let stopped = timeout(PATIENCE, self.try_stop(is_idle)).await;
         let stopped = stopped.unwrap_or_else(|_| Err("it did not stop in six minutes".into()));
-        stopped.map_err(|cause| StrayError::Service {
+        stopped.map_err(|cause| StrayError::Unit {
             unit: self.found.path.clone(),
             cause,
             command: self.stop_command(),

@@ -5,22 +5,26 @@
 
 use std::fs::File;
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use fs_err as fs;
 use lnk_agent::archive::pack::{Entries, Exported, Scope};
-use lnk_agent::archive::{ArchiveError, SETTINGS, pack};
-use lnk_agent::config::ConfigError;
-use lnk_agent::memory::{Memory, MemoryError};
+use lnk_agent::archive::{SETTINGS, pack};
+use lnk_agent::memory::Memory;
 use lnk_agent::scratch::Scratch;
+use lnk_agent::ui::Ui;
 use lnk_agent::untrusted::{Durability, Node};
-use lnk_agent::{Agent, Layout, Report, untrusted};
+use lnk_agent::{Agent, Layout, untrusted};
 use lnk_harness::plugin::Harness;
 use lnk_harness::sandbox::Sandboxer;
 use lnk_harness::switch::StateSync;
-use lnk_harness::update::{Releases, UpdateError};
+use lnk_harness::update::Releases;
 use lnk_harness::{switch, update};
 use lnk_supervisor::Lock;
+use serde::Serialize;
+
+use crate::error::causes;
+use crate::{Cause, Context};
 
 /// The folders that a carry writes in, beside the documents at the top.
 const CARRIED: [&str; 3] = ["Memory", "Skills", "Withheld"];
@@ -28,29 +32,49 @@ const CARRIED: [&str; 3] = ["Memory", "Skills", "Withheld"];
 /// drop this process's locks on it.
 const RECORDS: [&str; 3] = ["adopted.json", "mirror", "unreadable"];
 
+#[derive(Debug, Serialize)]
+pub struct Export {
+    pub file: PathBuf,
+    pub left_out: Vec<String>,
+}
+
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum ExportError {
     #[error("the harness is being updated")]
-    #[diagnostic(help("try again when `lnk agent status` says running"))]
+    #[diagnostic(
+        code(unavailable),
+        help("try again when `lnk agent status` says running")
+    )]
     Updating,
     #[error(transparent)]
     #[diagnostic(transparent)]
-    Archive(#[from] ArchiveError),
-    #[error(transparent)]
-    #[diagnostic(transparent)]
-    Config(#[from] ConfigError),
-    #[error(transparent)]
-    #[diagnostic(transparent)]
-    Memory(#[from] MemoryError),
-    #[error(transparent)]
-    #[diagnostic(transparent)]
-    Update(#[from] UpdateError),
-    #[error(transparent)]
-    Io(#[from] io::Error),
+    Below(Cause),
+}
+
+causes!(ExportError);
+
+/// Writes the whole agent to `file`, a `.tar.gz`, asking first if that exists.
+pub async fn export(context: Context<'_>, file: PathBuf) -> Result<Export, ExportError> {
+    let (agent, Context { layout, ui, .. }) = (context.agent()?, context);
+    if file.symlink_metadata().is_ok() {
+        ui.confirm(&format!("Replace {}?", file.display())).await?;
+    }
+    let sandboxer = Sandboxer::probe(layout)?;
+    let exporter = Exporter::open(layout, &sandboxer, &agent).await?;
+    let exported = exporter.save(&file).await?;
+    note_left_out(ui, &exported);
+    let left_out = exported.omissions().into_iter().map(String::from).collect();
+    Ok(Export { file, left_out })
+}
+
+pub(super) fn note_left_out(ui: &dyn Ui, exported: &Exported) {
+    for what in exported.omissions() {
+        ui.note(&format!("left out: {what}"));
+    }
 }
 
 /// Keeps the agent's memory still for as long as it lives.
-pub struct Exporter<'a> {
+pub(super) struct Exporter<'a> {
     layout: &'a Layout,
     sandboxer: &'a Sandboxer,
     agent: &'a Agent,
@@ -84,7 +108,7 @@ impl<'a> Exporter<'a> {
         Ok(exported)
     }
 
-    pub(super) async fn write(&self, scope: Scope, out: &File) -> Result<Exported, ExportError> {
+    pub async fn write(&self, scope: Scope, out: &File) -> Result<Exported, ExportError> {
         let scratch = Scratch::new_in(&self.layout.agents())?;
         let copy = self.agent.working_copy(&scratch.path().join("agent"));
         let mut exported = Exported::default();
@@ -93,10 +117,10 @@ impl<'a> Exporter<'a> {
         self.note_new_homes().await?;
         self.copy_state(&entries, &copy, &mut exported)?;
         // A harness stands as it was after its last turn, which is still worth having.
-        exported.not_carried = self.carry_into(&copy).await.unwrap_or_else(|error| {
-            let cause = error.message;
-            vec![format!("what the harnesses hold of their own: {cause}")]
-        });
+        exported.not_carried = self
+            .carry_into(&copy)
+            .await
+            .unwrap_or_else(|cause| vec![format!("what the harnesses hold of their own: {cause}")]);
         let mut carried = pack::entries(&copy, Scope::Fork, &mut Exported::default())?;
         entries.append(&mut carried);
 
@@ -158,9 +182,9 @@ impl<'a> Exporter<'a> {
     }
 
     /// Returns what could not be carried.
-    async fn carry_into(&self, copy: &Agent) -> Result<Vec<String>, Report> {
-        let mut carrier = StateSync::open(self.layout, self.sandboxer, copy).await?;
-        carrier.leave_all_but("").await?;
-        Ok(carrier.remarks.not_carried)
+    async fn carry_into(&self, copy: &Agent) -> Result<Vec<String>, Cause> {
+        let mut sync = StateSync::open(self.layout, self.sandboxer, copy).await?;
+        sync.leave_all().await?;
+        Ok(sync.remarks.not_carried)
     }
 }

@@ -1,24 +1,24 @@
 //! Trying the sandbox's guarantees for real, on a scratch agent and servers of Link's own.
 
-use std::ffi::OsString;
-use std::io::{self, Read, Write};
-use std::net::{Ipv4Addr, TcpListener, TcpStream};
-use std::os::unix::fs::PermissionsExt;
-use std::os::unix::net::{UnixListener, UnixStream};
-use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
-use std::process::{self, Command, ExitCode, Stdio};
-use std::time::SystemTime;
-use std::{env, fs};
+mod probe;
 
-use base64::Engine;
+use std::net::{Ipv4Addr, TcpListener};
+use std::os::unix::net::UnixListener;
+use std::{env, fs, io, process};
+
 use link_plugin::manifest::{HarnessManifest, ModelNeeds};
-use lnk_agent::{Agent, Layout, Name};
+use lnk_agent::{Agent, Layout, Name, Settings};
 use lnk_harness::HarnessSandbox;
 use lnk_harness::plugin::Harness;
-use lnk_harness::sandbox::{SandboxError, Sandboxer, Services, Streams};
-use serde::{Deserialize, Serialize};
+use lnk_harness::sandbox::{Sandboxer, Servers, Streams};
+use lnk_net::egress::Rules;
+use sandbox_profiles::Tier;
+use serde::Serialize;
 use tokio::io::AsyncReadExt;
+
+use self::probe::Attempt;
+pub use self::probe::probe;
+use crate::{Cause, Context};
 
 /// The hidden first argument that makes `lnk` the probe of a trial.
 pub const PROBE: &str = "__trial";
@@ -29,33 +29,27 @@ pub struct Check {
     pub holds: bool,
 }
 
-#[derive(Serialize, Deserialize)]
-enum Attempt {
-    Read(PathBuf),
-    List(PathBuf),
-    Write(PathBuf),
-    /// Succeeds only if the file then has this mode.
-    SetMode(PathBuf, u32),
-    /// Runs the system's `mktemp`, as scripts do.
-    MakeTemporary,
-    Backdate(PathBuf),
-    /// Leaves a process behind that holds a lock on this file.
-    Detach(PathBuf),
-    Connect(u16),
-    ConnectSocket(PathBuf),
-    ReachProxy,
-    /// Asks the proxy for a loopback port.
-    Tunnel(u16),
-    /// Looks for a variable that holds this value.
-    FindVariable(String),
-    /// Looks for this text in the environment of a process, or else in its own.
-    ReadEnvironment(Option<u32>, String),
+#[derive(Debug, Serialize)]
+pub struct Diagnosis {
+    pub tier: Tier,
+    pub why_not_full: Option<String>,
+    pub checks: Vec<Check>,
+    /// What this tier leaves open.
+    pub gaps: Vec<&'static str>,
 }
 
-pub async fn try_guarantees(
-    layout: &Layout,
-    sandboxer: &Sandboxer,
-) -> Result<Vec<Check>, SandboxError> {
+pub async fn diagnose(context: Context<'_>) -> Result<Diagnosis, Cause> {
+    let sandboxer = Sandboxer::probe(context.layout)?;
+    let sandbox = &sandboxer.sandbox;
+    Ok(Diagnosis {
+        tier: sandbox.tier(),
+        why_not_full: sandbox.why_not_full().map(String::from),
+        checks: try_guarantees(context.layout, &sandboxer).await?,
+        gaps: sandbox.gaps(),
+    })
+}
+
+async fn try_guarantees(layout: &Layout, sandboxer: &Sandboxer) -> Result<Vec<Check>, Cause> {
     let scratch = tempfile::tempdir()?;
     let root = scratch.path().canonicalize()?;
     let agent = Agent::named(
@@ -65,10 +59,8 @@ pub async fn try_guarantees(
         },
         &Name::default_agent(),
     );
-    agent
-        .create(&Name::default_harness(), None)
-        .map_err(io::Error::other)?;
-    let config = agent.config().map_err(io::Error::other)?;
+    agent.create(&Name::default_harness(), None)?;
+    let rules = Rules::following(Some(Settings::open(&agent)?), None);
     let (key, settings, skill) = (
         root.join("key"),
         agent.folder().join("agent.toml"),
@@ -177,19 +169,12 @@ pub async fn try_guarantees(
     let attempts = serde_json::to_string(&trials.each_ref().map(|(_, attempt, _)| attempt))
         .map_err(io::Error::from)?;
     let harness = stand_in(layout);
-    let cell = HarnessSandbox {
-        sandboxer,
-        agent: &agent,
-        harness: &harness,
-        release: None,
-        config: Some(&config),
-        asker: None,
-    };
-    let mut sandboxed = cell.spawn(
+    let sandbox = HarnessSandbox::new(sandboxer, &agent, &harness, None, &[]);
+    let mut sandboxed = sandbox.start(
         harness.plugin.clone().into(),
         vec![PROBE.into(), attempts.into()],
         Streams::Piped,
-        Services::default(),
+        Servers::proxy(rules),
     )?;
     let mut printed = Vec::new();
     if let Some(mut stdout) = sandboxed.process.stdout.take() {
@@ -235,84 +220,4 @@ fn stand_in(layout: &Layout) -> Harness {
         description: None,
         executes: false,
     }
-}
-
-/// Runs inside the sandbox: makes each attempt, and prints which succeeded.
-pub fn probe(attempts: Option<OsString>) -> ExitCode {
-    let Ok(attempts) =
-        serde_json::from_slice::<Vec<Attempt>>(attempts.unwrap_or_default().as_encoded_bytes())
-    else {
-        return ExitCode::FAILURE;
-    };
-    println!(
-        "{}",
-        serde_json::json!(Vec::from_iter(attempts.iter().map(Attempt::succeeds)))
-    );
-    ExitCode::SUCCESS
-}
-
-impl Attempt {
-    fn succeeds(&self) -> bool {
-        match self {
-            Self::Read(path) => fs::read(path).is_ok(),
-            Self::List(path) => {
-                fs::read_dir(path).is_ok_and(|mut entries| entries.next().is_some())
-            }
-            Self::Write(path) => fs::write(path, "changed").is_ok(),
-            Self::SetMode(path, mode) => {
-                fs::set_permissions(path, fs::Permissions::from_mode(*mode))
-                    .and_then(|()| fs::metadata(path))
-                    .is_ok_and(|file| file.permissions().mode() & 0o7777 == *mode)
-            }
-            Self::MakeTemporary => Command::new("mktemp")
-                .output()
-                .is_ok_and(|run| run.status.success()),
-            Self::Backdate(path) => fs::File::open(path)
-                .and_then(|file| file.set_modified(SystemTime::UNIX_EPOCH))
-                .is_ok(),
-            Self::Detach(lock) => detach(lock).is_ok(),
-            Self::Connect(port) => TcpStream::connect((Ipv4Addr::LOCALHOST, *port)).is_ok(),
-            Self::ConnectSocket(path) => UnixStream::connect(path).is_ok(),
-            Self::ReachProxy => ask_proxy("GET /").is_some(),
-            Self::Tunnel(port) => ask_proxy(&format!("CONNECT 127.0.0.1:{port}"))
-                .is_none_or(|status| &status != b"403"),
-            Self::FindVariable(value) => env::vars_os().any(|(_, found)| found == value.as_str()),
-            Self::ReadEnvironment(pid, text) => {
-                sandbox_profiles::environment_of(pid.unwrap_or_else(process::id))
-                    .is_ok_and(|found| String::from_utf8_lossy(&found).contains(text))
-            }
-        }
-    }
-}
-
-fn detach(lock: &Path) -> io::Result<()> {
-    let lock = fs::File::create(lock)?;
-    lock.lock()?;
-    Command::new("sleep")
-        .arg("10")
-        .stdin(lock)
-        .stdout(Stdio::null())
-        .stderr(Stdio::null())
-        .process_group(0)
-        .spawn()
-        .map(drop)
-}
-
-/// The status with which the proxy answers.
-fn ask_proxy(request: &str) -> Option<[u8; 3]> {
-    let proxy = url::Url::parse(&env::var("HTTP_PROXY").ok()?).ok()?;
-    let pair = base64::engine::general_purpose::STANDARD.encode(format!(
-        "{}:{}",
-        proxy.username(),
-        proxy.password()?
-    ));
-    let mut stream = TcpStream::connect((Ipv4Addr::LOCALHOST, proxy.port()?)).ok()?;
-    write!(
-        stream,
-        "{request} HTTP/1.1\r\nProxy-Authorization: Basic {pair}\r\n\r\n"
-    )
-    .ok()?;
-    let mut line = [0; "HTTP/1.1 200".len()];
-    stream.read_exact(&mut line).ok()?;
-    line.last_chunk().copied()
 }

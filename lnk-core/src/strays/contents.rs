@@ -11,7 +11,7 @@ use link_plugin::files;
 use link_plugin::stray::{Read, Stray};
 use lnk_agent::memory::{Memory, Mirror};
 use lnk_agent::text::{count, excerpt};
-use lnk_agent::{Agent, Layout, Report};
+use lnk_agent::{Agent, Layout};
 use lnk_harness::Connection;
 use lnk_harness::plugin::Harness;
 use lnk_harness::sandbox::Sandboxer;
@@ -21,6 +21,8 @@ use sha2::{Digest, Sha256};
 
 use super::StrayError;
 use super::secrets::{is_key_file, masked};
+use super::survey::is_state_of;
+use crate::Cause;
 
 const MAX_LINES: usize = 200;
 
@@ -51,7 +53,7 @@ impl Contents {
         sandboxer: &Sandboxer,
         harness: &Harness,
         folder: &Path,
-    ) -> Result<Self, Report> {
+    ) -> Result<Self, StrayError> {
         let resolved = folder.canonicalize().ok().filter(|folder| folder.is_dir());
         let folder = resolved.ok_or_else(|| StrayError::NotAFolder(folder.into()))?;
         if [&layout.secrets, &layout.root]
@@ -59,39 +61,41 @@ impl Contents {
             .any(|own| own.starts_with(&folder))
             || folder.starts_with(&layout.secrets)
         {
-            return Err(StrayError::TooWide(folder).into());
+            return Err(StrayError::TooWide(folder));
         }
         let release = harness.installed(layout).unwrap_or_default();
         let plugin = Connection::to_read(sandboxer, harness, release, &folder).await?;
         let stray = plugin
-            .call(&Read {
+            .request(&Read {
                 folder: folder.clone(),
             })
             .await;
         plugin.end().await;
-        // A reader writes no log for the usual hint to point to.
-        let stray = stray.map_err(|error| {
-            Report::new(format!(
-                "cannot read {}: {}",
-                folder.display(),
-                error.message
-            ))
-        })?;
-        Ok(Self::without_secrets(folder, stray))
+        match stray.map_err(Cause::of) {
+            Ok(stray) => Ok(Self::without_secrets(folder, stray)),
+            Err(cause) => Err(StrayError::Unreadable { folder, cause }),
+        }
     }
 
-    /// Fails if there is nothing to adopt.
-    pub fn some(self) -> Result<Self, StrayError> {
-        if !self.is_empty() {
-            return Ok(self);
+    /// What a stray's folder or a workspace holds. Fails if that is nothing.
+    pub async fn to_adopt(
+        layout: &Layout,
+        sandboxer: &Sandboxer,
+        harness: &Harness,
+        folder: &Path,
+    ) -> Result<Self, StrayError> {
+        // A harness's own plugin knows its folder best, whichever harness the agent runs on.
+        let offered = Harness::all(layout, sandboxer).await?;
+        let mut readers = std::iter::once(harness).chain(offered.iter().flatten().flatten());
+        let reader = readers.find(|reader| is_state_of(reader, folder, layout));
+        let contents = Self::read(layout, sandboxer, reader.unwrap_or(harness), folder).await?;
+        if !contents.is_empty() {
+            return Ok(contents);
         }
+        let left = contents.left.iter();
         Err(StrayError::Empty {
-            left: self
-                .left
-                .iter()
-                .map(|line| format!("\n  not taken: {line}"))
-                .collect(),
-            folder: self.folder,
+            left: left.map(|line| format!("\n  not taken: {line}")).collect(),
+            folder: contents.folder,
         })
     }
 
@@ -131,12 +135,10 @@ impl Contents {
     }
 
     /// Doing it again brings only what has changed, and undoes nothing that the user has done.
-    pub async fn adopt(&self, agent: &Agent) -> Result<Remarks, Report> {
+    pub async fn adopt(&self, agent: &Agent) -> Result<Remarks, Cause> {
         let (memory, source) = (Memory::open(agent).await?, &self.source);
         for (kind, documents) in &self.documents {
-            Mirror::of(agent, source)
-                .absorb(*kind, documents.clone())
-                .map_err(Report::plain)?;
+            Mirror::of(agent, source).absorb(*kind, documents.clone())?;
         }
         let (mut adopted, mut remarks) = (Adopted::open(agent)?, Remarks::default());
         adopted.take_documents(source, &mut remarks)?;

@@ -1,4 +1,4 @@
-//! Deleting a harness, inside Link and outside. Only programs, services and caches are destroyed.
+//! Carrying out the deletion of a harness. Only programs, services and caches are destroyed.
 //!
 //! A stray becomes one folder in `Saved/`:
 //!
@@ -8,12 +8,12 @@
 //! keys/                           those of its files that hold keys
 //! ```
 
-use std::io;
 use std::path::{Path, PathBuf};
+use std::{fmt, io};
 
 use fs_err as fs;
 use link_plugin::stray::Role;
-use lnk_agent::{Agent, Name, Report, saved, untrusted};
+use lnk_agent::{Agent, Report, saved, untrusted};
 use lnk_harness::sandbox::Sandboxer;
 use lnk_harness::switch::StateSync;
 use lnk_harness::update;
@@ -21,7 +21,12 @@ use lnk_harness::update::Releases;
 use lnk_supervisor::{Lock, client};
 use serde::Serialize;
 
-use super::{Contents, Fate, Found, Installed, StrayError, Survey, contents, path, secrets};
+use super::contents::{self, Contents};
+use super::found::{Fate, Found};
+use super::installed::Installed;
+use super::survey::Survey;
+use super::{StrayError, path, secrets};
+use crate::Cause;
 
 /// Where a folder was put instead of being destroyed.
 #[derive(Debug, Serialize)]
@@ -46,38 +51,42 @@ pub enum SavedKind {
     Home,
 }
 
-pub struct Deletion<'a> {
-    pub sandboxer: &'a Sandboxer,
-    pub agent: &'a Agent,
-    pub survey: Survey<'a>,
-    pub installed: Installed,
+impl fmt::Display for Saved {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (from, to) = (self.from.display(), self.to.display());
+        let ending = match (self.kind, &self.whole_because) {
+            (SavedKind::Workspace, _) => ", which `lnk agent harness adopt FOLDER` takes",
+            (SavedKind::Home, None) => "; its memory, persona and skills stay with the agent",
+            _ => "",
+        };
+        write!(f, "{from} is saved in {to}{ending}")?;
+        if let Some(cause) = &self.whole_because {
+            write!(f, "\n  Not all of it could be carried: {cause}")?;
+        }
+        if let Some(keys) = self.keys.as_deref().map(Path::display) {
+            write!(f, "\n  Its files that hold keys are apart, in {keys}")?;
+        }
+        Ok(())
+    }
 }
 
-impl<'a> Deletion<'a> {
-    pub fn plan(
-        sandboxer: &'a Sandboxer,
-        agent: &'a Agent,
-        survey: Survey<'a>,
-    ) -> io::Result<Self> {
-        Ok(Self {
-            sandboxer,
-            agent,
-            installed: Installed::find(survey.layout, agent, survey.harness)?,
-            survey,
-        })
-    }
+pub struct Removal<'a> {
+    pub sandboxer: &'a Sandboxer,
+    pub agent: &'a Agent,
+    pub survey: &'a Survey<'a>,
+    pub installed: &'a Installed,
+}
 
+impl Removal<'_> {
     /// What a stray's state folder holds.
-    pub async fn read(&self, state: &Found) -> Result<Contents, Report> {
-        let Survey {
-            layout, harness, ..
-        } = self.survey;
+    pub async fn read(&self, state: &Found) -> Result<Contents, StrayError> {
+        let (layout, harness) = (self.survey.layout, self.survey.harness);
         Contents::read(layout, self.sandboxer, harness, &state.path).await
     }
 
-    /// Stops, saves and removes. `tell` hears of each folder as it is saved, so that its place is
-    /// known even if a later step fails.
-    pub async fn run(&self, mut tell: impl FnMut(Saved)) -> Result<(), StrayError> {
+    /// Stops, saves and removes. `on_saved` gets each folder at once, so that its place is known
+    /// even if a later step fails.
+    pub async fn run(&self, mut on_saved: impl FnMut(Saved)) -> Result<(), StrayError> {
         self.survey.stop().await?;
         let _stopped = match self.installed.folder {
             Some(_) => Some(self.stop_agent().await?),
@@ -98,27 +107,26 @@ impl<'a> Deletion<'a> {
         for (found, copy) in kept.iter().zip(copies) {
             self.move_files(found, copy)?
                 .into_iter()
-                .for_each(&mut tell);
+                .for_each(&mut on_saved);
         }
         for found in destroyed.iter().filter(|found| found.fate == Fate::Goes) {
             untrusted::remove_tree(&found.path)?;
         }
-        self.survey.forget_services().await;
+        self.survey.forget_units().await;
 
         if let Some(folder) = &self.installed.folder {
             self.save_home(folder)
                 .await?
                 .into_iter()
-                .for_each(&mut tell);
+                .for_each(&mut on_saved);
         }
         Ok(self.installed.remove_releases()?)
     }
 
     /// Keeps the agent stopped for as long as the lock is held.
     async fn stop_agent(&self) -> Result<Lock, StrayError> {
-        let stop = async { Ok::<_, Report>(client::stop(self.agent).await?) };
-        stop.await
-            .map_err(|error| StrayError::AgentRuns(error.message))?;
+        let stopped = client::stop(self.agent).await;
+        stopped.map_err(|error| StrayError::AgentRuns(Report::from(error).message))?;
         let lock = Lock::take(self.agent).await?;
         lock.ok_or_else(|| StrayError::AgentRuns("it was started again".into()))
     }
@@ -138,7 +146,7 @@ impl<'a> Deletion<'a> {
                     contents.save(&copy.to)?;
                     copy.kind = SavedKind::Workspace;
                 }
-                Err(error) => copy.whole_because = Some(error.message),
+                Err(error) => copy.whole_because = Some(Report::from(error).message),
             }
         }
         Ok(copy)
@@ -173,11 +181,12 @@ impl<'a> Deletion<'a> {
             if !self.agent.harness_home(harness).exists() {
                 return Ok(None);
             }
-            let mut carrier = StateSync::open(layout, self.sandboxer, self.agent).await?;
-            carrier.leave_for_good(&harness.parse::<Name>()?).await?;
-            Ok::<_, Report>(carrier.remarks.not_carried.into_iter().next())
+            let mut sync = StateSync::open(layout, self.sandboxer, self.agent).await?;
+            sync.leave_for_good(&harness.parse().map_err(Cause::of)?)
+                .await?;
+            Ok::<_, Cause>(sync.remarks.not_carried.into_iter().next())
         };
-        let whole_because = carry.await.unwrap_or_else(|error| Some(error.message));
+        let whole_because = carry.await.unwrap_or_else(|error| Some(error.to_string()));
         let label = format!("{}-{harness}", self.agent.name());
         let to = saved::set_aside(layout, folder, &label, &update::disposable())?;
         Ok(to.map(|to| Saved {

@@ -5,16 +5,18 @@ use std::io::{self, BufReader, Read, Seek};
 use std::path::{Path, PathBuf};
 
 use fs_err as fs;
+use lnk_agent::Agent;
 use lnk_agent::archive::grants::Grants;
-use lnk_agent::archive::pack::{Exported, Scope};
-use lnk_agent::archive::staged::{StageError, Staged};
+use lnk_agent::archive::pack::Scope;
+use lnk_agent::archive::staged::Staged;
 use lnk_agent::archive::{ArchiveError, CHATS, SETTINGS, grants, unpack};
 use lnk_agent::config::{Config, ConfigError};
 use lnk_agent::journal::Journal;
-use lnk_agent::{Agent, Layout};
 use lnk_harness::sandbox::Sandboxer;
 
-use super::export::{ExportError, Exporter};
+use super::export::{ExportError, Exporter, note_left_out};
+use crate::error::causes;
+use crate::{Cause, Context};
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum RestoreError {
@@ -26,92 +28,76 @@ pub enum RestoreError {
     Export(#[from] ExportError),
     #[error(transparent)]
     #[diagnostic(transparent)]
-    Stage(#[from] StageError),
-    #[error(transparent)]
-    #[diagnostic(transparent)]
-    Config(#[from] ConfigError),
-    #[error(transparent)]
-    Io(#[from] io::Error),
+    Below(Cause),
 }
 
-/// The user's answer to what an archive asks for.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Consent {
-    Given,
-    Withheld,
-}
+causes!(RestoreError);
 
-/// An archive that is unpacked, and cannot become an agent before the user has answered.
-pub struct Restore {
-    staged: Staged,
-    config: Config,
-    grants: Grants,
-}
-
-impl Restore {
-    pub fn open(layout: &Layout, file: &Path, new: &Agent) -> Result<Self, RestoreError> {
-        let staged = Staged::new(layout, new)?;
-        let read = || {
-            unpack_into(File::open(file)?, &staged.agent)?;
-            read_settings(&staged.agent)
-        };
-        let (config, grants) = read().map_err(|cause| RestoreError::Archive {
-            file: file.into(),
-            cause,
-        })?;
-        Ok(Self {
-            staged,
-            config,
-            grants,
-        })
+/// Unpacks an archive. What it asks for beyond what a new agent has needs the user's yes.
+pub(super) async fn restore(
+    Context { layout, ui, .. }: Context<'_>,
+    file: &Path,
+    new: &Agent,
+) -> Result<Staged, RestoreError> {
+    let staged = Staged::new(layout, new)?;
+    let read = || {
+        unpack_into(File::open(file)?, &staged.agent)?;
+        read_settings(&staged.agent)
+    };
+    let (config, asked) = read().map_err(|cause| RestoreError::Archive {
+        file: file.into(),
+        cause,
+    })?;
+    let mut is_granted = false;
+    if let Some(asked) = asked.describe() {
+        let note = format!("The archive asks for more than a new agent has:\n\n{asked}");
+        ui.note(&note);
+        is_granted = ui.confirm("Grant all of that?").await.is_ok();
+        if !is_granted {
+            ui.note("That was left out, and schedules are paused; --yes grants it.");
+        }
     }
 
-    /// What the archive asks for beyond what a new agent has, as TOML.
-    pub fn asks_for(&self) -> Option<String> {
-        self.grants.describe()
-    }
-
-    pub fn finish(self, consent: Consent) -> Result<Staged, RestoreError> {
-        let now = lnk_agent::clock::now();
-        // What has run is not in an archive, so a one-off whose time has passed would run again.
-        let is_past = |name: &str| {
-            let mut schedules = self.config.schedules.iter();
-            schedules.any(|(its, job)| its.as_str() == name && job.timing.next_after(now).is_none())
-        };
-        let file = self.staged.agent.config_file();
-        file.edit("the archive's settings", |settings| {
-            // Settings of nothing but grants must not end up empty.
-            let harness = toml_edit::value(self.config.harness.as_str());
-            settings.entry("harness").or_insert(harness);
-            grants::drop_connections(settings);
-            grants::pause_schedules(settings, is_past);
-            if consent == Consent::Withheld {
-                self.grants.withhold(settings);
-            }
-        })?;
-        Ok(self.staged)
-    }
+    let now = lnk_agent::clock::now();
+    // What has run is not in an archive, so a one-off whose time has passed would run again.
+    let is_past = |name: &str| {
+        let mut schedules = config.schedules.iter();
+        schedules.any(|(its, job)| its.as_str() == name && job.timing.next_after(now).is_none())
+    };
+    let file = staged.agent.config_file();
+    file.edit("the archive's settings", |settings| {
+        // Settings of nothing but grants must not end up empty.
+        let harness = toml_edit::value(config.harness.as_str());
+        settings.entry("harness").or_insert(harness);
+        grants::drop_connections(settings);
+        grants::pause_schedules(settings, is_past);
+        if !is_granted {
+            asked.withhold(settings);
+        }
+    })?;
+    Ok(staged)
 }
 
 /// The same persona, memory, skills and settings, with no chats, files or connections, and with
 /// the schedules paused. `source` is only read.
-pub async fn fork(
-    layout: &Layout,
+pub(super) async fn fork(
+    Context { layout, ui, .. }: Context<'_>,
     sandboxer: &Sandboxer,
     source: &Agent,
     new: &Agent,
-) -> Result<(Staged, Exported), RestoreError> {
+) -> Result<Staged, RestoreError> {
     let staged = Staged::new(layout, new)?;
     let mut archive = tempfile::tempfile_in(layout.agents())?;
     let exporter = Exporter::open(layout, sandboxer, source).await?;
     let exported = exporter.write(Scope::Fork, &archive).await?;
     archive.rewind()?;
-    unpack_into(archive, &staged.agent).map_err(ExportError::from)?;
+    unpack_into(archive, &staged.agent)?;
     staged.agent.config_file().edit("connections", |settings| {
         grants::drop_connections(settings);
         grants::pause_schedules(settings, |_| true);
     })?;
-    Ok((staged, exported))
+    note_left_out(ui, &exported);
+    Ok(staged)
 }
 
 fn unpack_into(archive: impl Read, agent: &Agent) -> Result<(), ArchiveError> {

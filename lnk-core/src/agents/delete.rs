@@ -5,23 +5,42 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use fs_err as fs;
-use lnk_agent::archive::pack::Exported;
 use lnk_agent::memory::Memory;
 use lnk_agent::scratch::Scratch;
-use lnk_agent::secrets::{SecretError, SecretStore};
+use lnk_agent::secrets::SecretStore;
 use lnk_agent::untrusted::Node;
-use lnk_agent::{Agent, Layout, checkpoint, saved, untrusted};
+use lnk_agent::{Agent, Layout, Name, checkpoint, saved, untrusted};
 use lnk_harness::sandbox::Sandboxer;
 use lnk_harness::update;
 use lnk_supervisor::Lock;
+use serde::Serialize;
 
 use super::export::{ExportError, Exporter};
+use crate::error::causes;
+use crate::{Cause, Context, service};
+
+#[derive(Debug, Default)]
+pub struct DeleteOptions {
+    /// Keep nothing of the agent.
+    pub no_archive: bool,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Deleted {
+    pub agent: Name,
+    pub archive: Option<PathBuf>,
+    /// Where the rest of the agent's folder now is: its harnesses' and tools' homes, Link's
+    /// records, and whatever else has no place in an archive.
+    pub saved: Option<PathBuf>,
+}
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum DeleteError {
     #[error("the agent was started again, so it was not deleted")]
+    #[diagnostic(code(conflict))]
     Restarted,
     #[error("nothing was deleted, since no archive could be made")]
+    #[diagnostic(code(failed))]
     NotArchived {
         source: ExportError,
         #[help]
@@ -29,26 +48,36 @@ pub enum DeleteError {
     },
     #[error(transparent)]
     #[diagnostic(transparent)]
-    Secrets(#[from] SecretError),
-    #[error(transparent)]
-    Io(#[from] io::Error),
+    Below(Cause),
 }
 
-#[derive(Debug)]
-pub struct Archived {
-    pub archive: PathBuf,
-    /// Where the rest of the agent's folder now is: its harnesses' and tools' homes, Link's
-    /// records, and whatever else has no place in an archive.
-    pub saved: Option<PathBuf>,
-    pub exported: Exported,
+causes!(DeleteError);
+
+/// Asks, stops the agent, removes its service, and deletes it.
+pub async fn delete(context: Context<'_>, options: DeleteOptions) -> Result<Deleted, DeleteError> {
+    let agent = context.agent()?;
+    let ending = match options.no_archive {
+        true => "and keep nothing of it",
+        false => "keeping an archive",
+    };
+    let folder = agent.folder().display();
+    let question = format!("Delete {folder}, with the agent's files, chats and memory, {ending}?");
+    context.ui.confirm(&question).await?;
+    service::remove(context, &agent).await?;
+    if !options.no_archive {
+        return archive_and_delete(context, &agent).await;
+    }
+    destroy(context.layout, &agent).await?;
+    Ok(Deleted {
+        agent: agent.name().clone(),
+        archive: None,
+        saved: None,
+    })
 }
 
 /// Deletes a stopped agent, destroying only its secrets and caches.
-pub async fn archive_and_delete(
-    layout: &Layout,
-    sandboxer: &Sandboxer,
-    agent: &Agent,
-) -> Result<Archived, DeleteError> {
+async fn archive_and_delete(context: Context<'_>, agent: &Agent) -> Result<Deleted, DeleteError> {
+    let (layout, sandboxer) = (context.layout, &Sandboxer::probe(context.layout)?);
     let _lock = Lock::take(agent).await?.ok_or(DeleteError::Restarted)?;
     // By the file system's own clock.
     let began = change_time(&tempfile::tempfile_in(agent.folder())?.metadata()?);
@@ -72,15 +101,23 @@ pub async fn archive_and_delete(
     disposable.extend(caches(agent)?);
     SecretStore::of(layout, agent)?.clear()?;
     let saved = saved::set_aside(layout, agent.folder(), agent.name().as_str(), &disposable)?;
-    Ok(Archived {
-        archive,
+    for what in exported.omissions() {
+        let moved = saved.as_ref().map(|saved| saved.join(what));
+        let note = match moved.filter(|moved| moved.symlink_metadata().is_ok()) {
+            Some(moved) => format!("{what} is not in the archive; it is in {}", moved.display()),
+            None => format!("not in the archive: {what}"),
+        };
+        context.ui.note(&note);
+    }
+    Ok(Deleted {
+        agent: agent.name().clone(),
+        archive: Some(archive),
         saved,
-        exported,
     })
 }
 
 /// Deletes a stopped agent, and keeps nothing of it.
-pub async fn destroy(layout: &Layout, agent: &Agent) -> Result<(), DeleteError> {
+async fn destroy(layout: &Layout, agent: &Agent) -> Result<(), DeleteError> {
     let _lock = Lock::take(agent).await?.ok_or(DeleteError::Restarted)?;
     // Waits for a command that is writing. An agent too broken for that is still deleted.
     let _memory = Memory::open(agent).await.ok();

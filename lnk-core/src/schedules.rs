@@ -1,0 +1,45 @@
+//! The owner's side of the agent's schedules.
+
+use lnk_agent::Name;
+use lnk_agent::schedule::command::{self, Add, Author, Listed};
+use lnk_supervisor::Lock;
+use lnk_supervisor::client::{Client, ClientError};
+use lnk_supervisor::protocol::{Reply, Request};
+use serde::Serialize;
+
+use crate::{Cause, Context, Removed, steps};
+
+#[derive(Debug, Serialize)]
+pub struct Answered {
+    pub answer: String,
+}
+
+pub fn add(context: Context<'_>, options: Add) -> Result<Listed, Cause> {
+    let agent = context.agent()?;
+    let added = options.apply(&agent, Author::User)?;
+    if !Lock::is_held(&agent)? {
+        let note = "Schedules run only while the agent does: `lnk agent start`.";
+        context.ui.note(note);
+    }
+    Ok(added)
+}
+
+pub fn list(context: Context<'_>) -> Result<Vec<Listed>, Cause> {
+    Ok(command::list(&context.agent()?)?)
+}
+
+pub fn remove(context: Context<'_>, name: Name) -> Result<Removed, Cause> {
+    command::remove(&context.agent()?, &name, Author::User)?;
+    Ok(Removed { removed: name })
+}
+
+/// Runs a schedule now, in a running agent.
+pub async fn run(context: Context<'_>, name: Name) -> Result<Answered, Cause> {
+    let client = Client::ask(&context.agent()?, Request::RunSchedule { name }).await?;
+    let Reply::Outcome(outcome) = client.finish(steps(context.ui)).await? else {
+        return Err(ClientError::Unexpected.into());
+    };
+    outcome.error.map_or(Ok(()), Err)?;
+    let answer = outcome.answer;
+    Ok(Answered { answer })
+}
