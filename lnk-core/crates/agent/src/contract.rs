@@ -30,24 +30,28 @@ const OPENING: &str = "# Contract\n\nYour owner set these rules. You cannot chan
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum ContractError {
     #[error("the contract's file {} is missing", .0.display())]
-    #[diagnostic(help("put it back, or remove the line that names it"))]
+    #[diagnostic(code(not_found), help("put it back, or remove the line that names it"))]
     Missing(PathBuf),
     #[error("{0} cannot be part of the contract, because the agent might be able to change it")]
-    #[diagnostic(help(
+    #[diagnostic(code(denied), help(
         "use a plain file, not a link, in the agent's folder and outside {}",
         NOT_THE_OWNERS.join(", ")
     ))]
     Exposed(String),
     #[error("{0} makes the contract larger than the limit of 256 KiB")]
-    #[diagnostic(help("move what is long into files of its own, and name them with @reference"))]
+    #[diagnostic(
+        code(limit_reached),
+        help("move what is long into files of its own, and name them with @reference")
+    )]
     TooLarge(String),
     #[error("{0} is included, so it cannot include another file")]
-    #[diagnostic(help("name each file in the contract itself"))]
+    #[diagnostic(code(invalid), help("name each file in the contract itself"))]
     Nested(String),
     #[error("the reference {file} would be the skill {skill}, and there is already such a skill")]
-    #[diagnostic(help("rename one of them"))]
+    #[diagnostic(code(already_exists), help("rename one of them"))]
     SkillTaken { file: String, skill: String },
     #[error("cannot read the contract")]
+    #[diagnostic(code(io))]
     Io(#[from] io::Error),
 }
 

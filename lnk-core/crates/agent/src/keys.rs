@@ -14,20 +14,22 @@ use crate::{Agent, BaseUrl, Layout};
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum KeyError {
     #[error("there is no key for {}", .0.profile().title)]
-    #[diagnostic(help("set {} and run `lnk agent start`, or try it without a key: `lnk agent start --model echo`", _0.profile().key_variable))]
+    #[diagnostic(code(not_found), help("set {} and run `lnk agent start`, or try it without a key: `lnk agent start --model echo`", _0.profile().key_variable))]
     Missing(Provider),
     #[error("the {} key is empty, or holds a space or a character that no key has", .0.profile().title)]
-    #[diagnostic(help("copy it again from {}", _0.profile().key_page))]
+    #[diagnostic(code(invalid), help("copy it again from {}", _0.profile().key_page))]
     Malformed(Provider),
     #[error("that is the sign-in token of a subscription, not an API key of {}, and Link cannot use a subscription", .0.profile().title)]
-    #[diagnostic(help("make an API key at {}, and set {} to it", _0.profile().key_page, _0.profile().key_variable))]
+    #[diagnostic(code(unsupported), help("make an API key at {}, and set {} to it", _0.profile().key_page, _0.profile().key_variable))]
     Subscription(Provider),
     #[error("{0} holds a space or a character that no id has")]
+    #[diagnostic(code(invalid))]
     BadAccount(&'static str),
     #[error("{} is not an http or https address", .0.profile().url_variable)]
+    #[diagnostic(code(invalid))]
     BadAddress(Provider),
     #[error("the {} key was saved for {saved}, and is sent nowhere else", provider.profile().title)]
-    #[diagnostic(help("unset {}, or set {} to the key for that address", provider.profile().url_variable, provider.profile().key_variable))]
+    #[diagnostic(code(denied), help("unset {}, or set {} to the key for that address", provider.profile().url_variable, provider.profile().key_variable))]
     OtherAddress { provider: Provider, saved: String },
     #[error(transparent)]
     #[diagnostic(transparent)]

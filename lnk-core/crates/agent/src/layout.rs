@@ -8,12 +8,13 @@ use directories::BaseDirs;
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum LayoutError {
     #[error("cannot tell where your home folder is")]
-    #[diagnostic(help("set HOME"))]
+    #[diagnostic(code(not_found), help("set HOME"))]
     NoHome,
     #[error("{} is not a UTF-8 path, which harnesses need", .0.display())]
-    #[diagnostic(help("set LNK_HOME to another folder"))]
+    #[diagnostic(code(invalid), help("set LNK_HOME to another folder"))]
     NotUtf8(PathBuf),
     #[error("cannot tell where Link's folders are")]
+    #[diagnostic(code(io))]
     Io(#[from] io::Error),
 }
 
@@ -58,6 +59,16 @@ impl Layout {
     pub fn plugins(&self) -> PathBuf {
         let folder = self.root.join("Plugins");
         folder.canonicalize().unwrap_or(folder)
+    }
+
+    /// What commands have set aside instead of destroying it.
+    pub fn saved(&self) -> PathBuf {
+        self.root.join("Saved")
+    }
+
+    /// The archives of deleted agents.
+    pub fn archives(&self) -> PathBuf {
+        self.root.join("Archives")
     }
 
     /// What the plugins beside `lnk` last printed.

@@ -43,5 +43,5 @@ pub use self::layout::{Layout, LayoutError};
 pub use self::name::Name;
 pub use self::prompt::Prompt;
 pub use self::remedy::Remedy;
-pub use self::report::{Code, Report};
+pub use self::report::{Code, Report, tells_of_full_disk};
 pub use self::settings::{Published, Settings};

@@ -137,7 +137,8 @@ pub enum ModelName {
     Local(String),
 }
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+#[diagnostic(code(invalid))]
 #[error(
     "{0:?} is not a model: write anthropic/ID, openai/ID, openrouter/VENDOR/ID, a local model's name or echo"
 )]

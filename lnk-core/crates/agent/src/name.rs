@@ -14,6 +14,7 @@ pub struct Name(String);
 #[error(
     "{0:?} is not a name: use up to 40 letters, digits, `-` and `_`, starting with a letter or digit"
 )]
+#[diagnostic(code(invalid))]
 pub struct BadName(String);
 
 impl Name {

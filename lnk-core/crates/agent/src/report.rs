@@ -71,7 +71,10 @@ impl Report {
         }
     }
 
+    /// `Io` becomes `DiskFull` where that is the cause.
     pub fn with_code(self, code: Code) -> Self {
+        let is_full = code == Code::Io && tells_of_full_disk(&self.message);
+        let code = if is_full { Code::DiskFull } else { code };
         Self { code, ..self }
     }
 
@@ -88,8 +91,7 @@ impl Report {
     }
 
     pub fn io(error: std::io::Error) -> Self {
-        let is_full = error.kind() == std::io::ErrorKind::StorageFull;
-        Self::plain(error).with_code(if is_full { Code::DiskFull } else { Code::Io })
+        Self::plain(error).with_code(Code::Io)
     }
 
     pub fn is_transient(&self) -> bool {
@@ -100,13 +102,23 @@ impl Report {
 impl<E: Diagnostic> From<E> for Report {
     fn from(error: E) -> Self {
         let code = error.code().and_then(|code| code.to_string().parse().ok());
-        let remedy = error.help().map(|help| help.to_string().into());
         Self {
-            code: code.unwrap_or_default(),
-            remedy,
-            message: link_plugin::describe(&error),
+            remedy: error.help().map(|help| help.to_string().into()),
+            ..Self::plain(error).with_code(code.unwrap_or_default())
         }
     }
+}
+
+/// Goes by the text, which is all that a child process or a wrapping error leaves of the cause.
+pub fn tells_of_full_disk(message: &str) -> bool {
+    let message = message.to_lowercase();
+    [
+        "no space left on device",
+        "quota exceeded",
+        "database or disk is full",
+    ]
+    .iter()
+    .any(|sign| message.contains(sign))
 }
 
 impl fmt::Display for Report {
@@ -115,5 +127,21 @@ impl fmt::Display for Report {
         self.remedy
             .iter()
             .try_for_each(|remedy| write!(f, "\nhint: {remedy}"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use nix::errno::Errno;
+
+    use super::*;
+    use crate::AgentError;
+
+    #[test]
+    fn a_typed_error_gives_its_code_and_only_a_full_disk_is_passing() {
+        let report = |errno: Errno| Report::from(AgentError::Io(errno.into()));
+        assert_eq!(report(Errno::EACCES).code, Code::Io);
+        assert!(!report(Errno::EACCES).is_transient());
+        assert!(report(Errno::ENOSPC).is_transient());
     }
 }

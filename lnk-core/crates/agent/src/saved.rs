@@ -14,17 +14,17 @@ use crate::Layout;
 pub const CACHES: [&str; 3] = [".cache", ".npm", ".tmp"];
 
 pub fn root(layout: &Layout) -> PathBuf {
-    layout.root.join("Saved")
+    layout.saved()
 }
 
 /// Where the archives of deleted agents lie.
 pub fn archives(layout: &Layout) -> PathBuf {
-    layout.root.join("Archives")
+    layout.archives()
 }
 
 /// A new, empty folder whose name begins with `label`. Only the user can get into it.
 pub fn new_folder(layout: &Layout, label: &str) -> io::Result<PathBuf> {
-    let (root, private) = (root(layout), std::fs::Permissions::from_mode(0o700));
+    let (root, private) = (layout.saved(), std::fs::Permissions::from_mode(0o700));
     fs::create_dir_all(&root)?;
     fs::set_permissions(&root, private.clone())?;
     let day = jiff::Timestamp::now().strftime("%Y-%m-%d");
@@ -61,7 +61,7 @@ pub fn set_home_aside(layout: &Layout, home: &Path, label: &str) -> io::Result<O
 /// Moves a file or folder to the unused path `to` in `Saved/`, and then destroys its `disposable`
 /// parts. In that order, a kill can only leave too much.
 pub fn move_in(layout: &Layout, from: &Path, to: &Path, disposable: &[PathBuf]) -> io::Result<()> {
-    let trash = Scratch::new_in(&root(layout))?;
+    let trash = Scratch::new_in(&layout.saved())?;
     if let Err(error) = fs::rename(from, to) {
         if error.kind() != io::ErrorKind::CrossesDevices {
             return Err(error);
@@ -89,7 +89,7 @@ pub fn unless_empty(folder: PathBuf) -> io::Result<Option<PathBuf>> {
 }
 
 /// Whether anything but folders is, or may be, in `folder`.
-pub fn holds_files(folder: &Path) -> bool {
+pub(crate) fn holds_files(folder: &Path) -> bool {
     let mut found = folder.is_symlink();
     let walked = untrusted::walk(folder, &mut |_, node| {
         found |= !matches!(node, Node::Folder);

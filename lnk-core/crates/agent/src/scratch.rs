@@ -12,7 +12,7 @@ use fs_err as fs;
 use fs_err::os::unix::fs::OpenOptionsExt;
 use link_plugin::files::{self, STAGED};
 
-use super::{saved, untrusted};
+use super::untrusted;
 use crate::Layout;
 
 const PREFIX: &str = ".scratch-";
@@ -72,8 +72,8 @@ impl Drop for Scratch {
 pub fn clear_abandoned(layout: &Layout) {
     // The other prefixes are those of earlier releases.
     clear_in(&layout.agents(), &[PREFIX, ".new-", ".deleted-"]).ok();
-    clear_in(&saved::root(layout), &[PREFIX]).ok();
-    clear_in(&saved::archives(layout), &[".tmp"]).ok();
+    clear_in(&layout.saved(), &[PREFIX]).ok();
+    clear_in(&layout.archives(), &[".tmp"]).ok();
 }
 
 fn clear_in(parent: &Path, prefixes: &[&str]) -> io::Result<()> {

@@ -4,6 +4,8 @@ use std::error::Error;
 use std::path::{Path, PathBuf};
 use std::{io, iter};
 
+use lnk_agent::tells_of_full_disk;
+
 type Cause = Box<dyn Error + Send + Sync>;
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
@@ -105,14 +107,6 @@ impl InstallError {
         }
         self
     }
-}
-
-/// Goes by the text, because that is all that a child process leaves of its error.
-fn tells_of_full_disk(message: &str) -> bool {
-    let message = message.to_lowercase();
-    ["no space left on device", "quota exceeded"]
-        .iter()
-        .any(|sign| message.contains(sign))
 }
 
 #[cfg(test)]

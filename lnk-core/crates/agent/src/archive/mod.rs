@@ -29,22 +29,25 @@ const LIMITS: Limits = Limits {
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum ArchiveError {
     #[error("it is not an agent that `lnk agent export` wrote")]
+    #[diagnostic(code(invalid))]
     NotAnAgent,
     #[error("the archive has format {0}, which this lnk does not know")]
-    #[diagnostic(help("update lnk"))]
+    #[diagnostic(code(unsupported), help("update lnk"))]
     UnknownFormat(u64),
     #[error("this lnk cannot read its agent.toml: {0}")]
-    #[diagnostic(help("if a newer lnk wrote the archive, update lnk"))]
+    #[diagnostic(code(invalid), help("if a newer lnk wrote the archive, update lnk"))]
     Settings(String),
     #[error("the archive holds {0:?}, which has no place in an agent's folder")]
+    #[diagnostic(code(denied))]
     Misplaced(String),
     #[error("the agent is larger than an archive's limit of 8 GiB and 500,000 files")]
-    #[diagnostic(help("move large files out of its Home first"))]
+    #[diagnostic(code(limit_reached), help("move large files out of its Home first"))]
     TooLarge,
     #[error(transparent)]
     #[diagnostic(transparent)]
     Journal(#[from] JournalError),
     #[error(transparent)]
+    #[diagnostic(code(io))]
     Io(#[from] io::Error),
 }
 

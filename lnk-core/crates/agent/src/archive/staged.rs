@@ -12,12 +12,16 @@ use crate::{Agent, AgentError, Layout, saved};
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum StageError {
     #[error("{} already holds files of yours", .0.display())]
-    #[diagnostic(help("move that folder away, or give the new agent another name"))]
+    #[diagnostic(
+        code(already_exists),
+        help("move that folder away, or give the new agent another name")
+    )]
     Occupied(PathBuf),
     #[error(transparent)]
     #[diagnostic(transparent)]
     Agent(#[from] AgentError),
     #[error(transparent)]
+    #[diagnostic(code(io))]
     Io(#[from] io::Error),
 }
 

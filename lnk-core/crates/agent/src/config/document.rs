@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Connection, Service};
 use crate::Name;
+use crate::chat_key::Service;
 use crate::config::schedule::Schedule;
 use crate::config::{Budget, HostPattern, LocalHost, Share, Span, Tool};
 use crate::model::ModelName;
@@ -50,6 +50,17 @@ pub struct Config {
     pub budget: Budget,
     #[serde(default)]
     pub connections: BTreeMap<Service, Connection>,
+}
+
+/// A `[connections.<service>]` table.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Connection {
+    /// The one user whose messages count. `None` until somebody has paired.
+    pub owner: Option<String>,
+    /// The groups in which the owner's mentions count.
+    #[serde(default)]
+    pub groups: Vec<String>,
 }
 
 /// From the most open to the least.

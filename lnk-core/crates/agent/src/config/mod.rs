@@ -1,7 +1,6 @@
 //! `agent.toml`: the types of its settings, and the file that holds them.
 
 mod budget;
-mod connections;
 mod document;
 mod file;
 mod hosts;
@@ -12,8 +11,7 @@ mod span;
 mod tool;
 
 pub use self::budget::Budget;
-pub use self::connections::{Connection, Service};
-pub use self::document::{Config, Network};
+pub use self::document::{Config, Connection, Network};
 pub use self::file::{ConfigError, ConfigFile};
 pub(crate) use self::file::{POLL, Sighting};
 pub use self::hosts::{HostPattern, LocalHost};
@@ -21,3 +19,4 @@ pub use self::money::Usd;
 pub use self::share::{Share, ShareError, in_home};
 pub use self::span::Span;
 pub use self::tool::Tool;
+pub use crate::chat_key::Service;

@@ -70,9 +70,12 @@ pub struct Share {
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 #[error("cannot share {}: {reason}", path.display())]
-#[diagnostic(help(
-    "share a folder that holds only what the agent needs; `lnk agent share list` shows the shares"
-))]
+#[diagnostic(
+    code(denied),
+    help(
+        "share a folder that holds only what the agent needs; `lnk agent share list` shows the shares"
+    )
+)]
 pub struct ShareError {
     path: PathBuf,
     reason: String,

@@ -30,9 +30,10 @@ pub enum OnDamage {
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum DatabaseError {
     #[error("{} has format {format}, which this lnk does not know", path.display())]
-    #[diagnostic(help("update lnk"))]
+    #[diagnostic(code(unsupported), help("update lnk"))]
     UnknownFormat { path: PathBuf, format: u32 },
     #[error("{} is damaged", path.display())]
+    #[diagnostic(code(damaged))]
     Damaged {
         path: PathBuf,
         source: rusqlite::Error,
@@ -40,22 +41,14 @@ pub enum DatabaseError {
         advice: &'static str,
     },
     #[error("cannot use {}", path.display())]
+    #[diagnostic(code(io))]
     Sqlite {
         path: PathBuf,
         source: rusqlite::Error,
     },
     #[error(transparent)]
+    #[diagnostic(code(io))]
     Io(#[from] io::Error),
-}
-
-impl DatabaseError {
-    pub fn is_disk_full(&self) -> bool {
-        match self {
-            Self::Sqlite { source, .. } => source.sqlite_error_code() == Some(ErrorCode::DiskFull),
-            Self::Io(error) => error.kind() == io::ErrorKind::StorageFull,
-            Self::UnknownFormat { .. } | Self::Damaged { .. } => false,
-        }
-    }
 }
 
 pub struct Database {
@@ -71,7 +64,7 @@ impl Database {
     }
 
     /// Another connection, for a long read that must not hold up those who share this one.
-    pub fn reconnect(&self) -> Result<Self, DatabaseError> {
+    pub(crate) fn reconnect(&self) -> Result<Self, DatabaseError> {
         Self::connect(self.path.clone(), self.schema)
     }
 

@@ -68,12 +68,12 @@ impl Agent {
     }
 
     /// The same, but a file that is known to be unreadable gives its last good text.
-    pub fn last_good_document(&self, name: &str) -> io::Result<Option<Document>> {
+    pub(crate) fn last_good_document(&self, name: &str) -> io::Result<Option<Document>> {
         document(name, self.text(name)?)
     }
 
     /// Fails if one of the user's files is too large to be given to a harness.
-    pub fn check_size(&self, name: &str) -> io::Result<()> {
+    pub(crate) fn check_size(&self, name: &str) -> io::Result<()> {
         let path = self.folder.join(name);
         match path.metadata() {
             Ok(file) if file.len() > MAX_DOCUMENT_BYTES => Err(io::Error::other(format!(

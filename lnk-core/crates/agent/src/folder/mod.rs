@@ -18,21 +18,27 @@ const SIGNS_OF_USE: [&str; 3] = [".lnk/agent.last.toml", ".lnk/journal.sqlite", 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum AgentError {
     #[error("there is no agent named {0}")]
-    #[diagnostic(help(
-        "`lnk agent start` makes it and starts it; `lnk agent create {0}` only makes it"
-    ))]
+    #[diagnostic(
+        code(not_found),
+        help("`lnk agent start` makes it and starts it; `lnk agent create {0}` only makes it")
+    )]
     Missing(Name),
     #[error("there is already an agent named {0}")]
+    #[diagnostic(code(already_exists))]
     Exists(Name),
     #[error("{} is an agent's folder whose agent.toml is missing", .0.display())]
-    #[diagnostic(help(
-        "put the file back, or copy .lnk/agent.last.toml there; for a new agent, move the folder away"
-    ))]
+    #[diagnostic(
+        code(damaged),
+        help(
+            "put the file back, or copy .lnk/agent.last.toml there; for a new agent, move the folder away"
+        )
+    )]
     SettingsLost(PathBuf),
     #[error(transparent)]
     #[diagnostic(transparent)]
     Config(#[from] ConfigError),
     #[error(transparent)]
+    #[diagnostic(code(io))]
     Io(#[from] io::Error),
 }
 
@@ -140,7 +146,7 @@ impl Agent {
     }
 
     /// The same agent, while it is being put together somewhere else.
-    pub fn moved_to(&self, folder: &Path) -> Self {
+    pub(crate) fn moved_to(&self, folder: &Path) -> Self {
         Self::at(&self.name, folder)
     }
 

@@ -27,7 +27,7 @@ struct Line {
 
 impl Journal {
     /// Writes one turn to a line: those that had ended when it began.
-    pub fn write_history(&self, mut out: impl Write) -> Result<()> {
+    pub(crate) fn write_history(&self, mut out: impl Write) -> Result<()> {
         // Read from the table itself, so that damage in it is met before any line is written.
         let sql =
             "SELECT id FROM turns NOT INDEXED WHERE state NOT IN ('queued', 'running') ORDER BY id";

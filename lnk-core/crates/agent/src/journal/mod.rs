@@ -36,16 +36,8 @@ pub enum JournalError {
     #[diagnostic(transparent)]
     Database(#[from] DatabaseError),
     #[error(transparent)]
+    #[diagnostic(code(io))]
     Io(#[from] io::Error),
-}
-
-impl JournalError {
-    pub fn is_disk_full(&self) -> bool {
-        match self {
-            Self::Database(error) => error.is_disk_full(),
-            Self::Io(error) => error.kind() == io::ErrorKind::StorageFull,
-        }
-    }
 }
 
 type Result<T> = std::result::Result<T, JournalError>;
@@ -104,18 +96,18 @@ impl Journal {
         self.record_outgoing(message, asked, source)
     }
 
-    /// Stores something that Link itself has to say, unasked or in answer to `asked`. `None` if
+    /// Stores a message of Link's own, unasked or in answer to `asked`. `None` if
     /// `source` is known.
     pub fn record_outgoing(
         &self,
-        post: &OutgoingMessage,
+        message: &OutgoingMessage,
         asked: Option<&str>,
         source: Option<&str>,
     ) -> Result<Option<i64>> {
         let stored = self.database.transact(|connection| {
-            let stored = record(connection, post, asked, source)?;
+            let stored = record(connection, message, asked, source)?;
             stored
-                .map(|id| outbox::enqueue(connection, post).map(|()| id))
+                .map(|id| outbox::enqueue(connection, message).map(|()| id))
                 .transpose()
         })?;
         self.transcribe_or_warn();
@@ -286,7 +278,7 @@ impl Journal {
 
 fn record(
     connection: &Connection,
-    post: &OutgoingMessage,
+    message: &OutgoingMessage,
     asked: Option<&str>,
     source: Option<&str>,
 ) -> rusqlite::Result<Option<i64>> {
@@ -298,9 +290,9 @@ fn record(
         params![
             TurnTag::random().0,
             now,
-            post.chat.as_str(),
+            message.chat.as_str(),
             asked,
-            post.text,
+            message.text,
             source
         ],
     )

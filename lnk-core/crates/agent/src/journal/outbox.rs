@@ -9,7 +9,7 @@ use crate::ChatKey;
 /// Begins a line of an answer that names a file to send.
 pub const SEND_FILE: &str = "SEND-FILE:";
 
-/// Something to be said in a chat.
+/// A message to be sent to a chat.
 #[derive(Debug, Clone)]
 pub struct OutgoingMessage {
     pub chat: ChatKey,
@@ -27,7 +27,7 @@ pub enum Content {
     File(String),
 }
 
-/// One of a post's contents, until it has been delivered.
+/// One of a message's contents, until it has been delivered.
 pub struct OutboxItem {
     pub id: i64,
     pub chat: ChatKey,
@@ -51,7 +51,7 @@ impl Journal {
         self.clear_outbox(service)
     }
 
-    /// The oldest letter of each of a service's chats.
+    /// The oldest item of each of a service's chats.
     pub fn outbox_heads(&self, service: &str) -> Result<Vec<OutboxItem>> {
         let sql = format!(
             "SELECT * FROM outbox WHERE id IN (SELECT min(id) FROM outbox WHERE {OF_SERVICE} GROUP BY chat) ORDER BY id"
@@ -72,17 +72,17 @@ impl Journal {
         })
     }
 
-    pub fn sent_parts(&self, letter: i64, parts: u32) -> Result<()> {
+    pub fn sent_parts(&self, item: i64, parts: u32) -> Result<()> {
         self.database.execute(
             "UPDATE outbox SET parts_sent = ? WHERE id = ?",
-            params![parts, letter],
+            params![parts, item],
         )?;
         Ok(())
     }
 
-    pub fn delivered(&self, letter: i64) -> Result<()> {
+    pub fn delivered(&self, item: i64) -> Result<()> {
         self.database
-            .execute("DELETE FROM outbox WHERE id = ?", [letter])?;
+            .execute("DELETE FROM outbox WHERE id = ?", [item])?;
         Ok(())
     }
 
@@ -122,12 +122,12 @@ impl Journal {
     }
 }
 
-/// For the transaction that stores what the post is about.
-pub(super) fn enqueue(connection: &Connection, post: &OutgoingMessage) -> rusqlite::Result<()> {
-    for content in &post.contents {
+/// For the transaction that stores what the message is about.
+pub(super) fn enqueue(connection: &Connection, message: &OutgoingMessage) -> rusqlite::Result<()> {
+    for content in &message.contents {
         let (Content::Text(text) | Content::File(text)) = content;
         let values = params![
-            post.chat.as_str(),
+            message.chat.as_str(),
             matches!(content, Content::File(_)),
             text,
             TurnTag::random().to_string()

@@ -49,7 +49,7 @@ CREATE TABLE seen (
 
 -- What is still to be sent to a phone.
 CREATE TABLE outbox (
-    -- Never used again, so that a letter is not taken for one that has gone.
+    -- Never used again, so that an item is not taken for one that has gone.
     id         INTEGER PRIMARY KEY AUTOINCREMENT,
     chat       TEXT    NOT NULL,
     is_file    INTEGER NOT NULL,

@@ -8,7 +8,7 @@ use rusqlite::types::Type;
 use serde::{Deserialize, Serialize};
 
 use super::{Attachment, Purpose, TurnTag};
-use crate::{ChatKey, Remedy, Report};
+use crate::{ChatKey, Code, Remedy, Report};
 
 #[derive(
     Debug,
@@ -72,7 +72,8 @@ impl Outcome {
     }
 
     pub fn cancelled() -> Self {
-        Self::unanswered(TurnState::Cancelled, Report::new("the turn was cancelled"))
+        let error = Report::new("the turn was cancelled").with_code(Code::Cancelled);
+        Self::unanswered(TurnState::Cancelled, error)
     }
 
     pub fn cut_off(cause: &str) -> Self {
@@ -81,7 +82,9 @@ impl Outcome {
         ));
         Self::unanswered(
             TurnState::CutOff,
-            error.hint("check what it did, then send the message again"),
+            error
+                .with_code(Code::Failed)
+                .hint("check what it did, then send the message again"),
         )
     }
 
@@ -124,6 +127,13 @@ impl Turn {
     pub(super) fn from_row(row: &Row<'_>) -> rusqlite::Result<Self> {
         let (message, hint): (Option<String>, Option<String>) =
             (row.get("error")?, row.get("hint")?);
+        let state = parsed(row, "state")?;
+        // The journal does not store an error's code.
+        let code = match state {
+            TurnState::Cancelled => Code::Cancelled,
+            TurnState::CutOff => Code::Failed,
+            _ => Code::Unknown,
+        };
         Ok(Self {
             id: row.get("id")?,
             tag: TurnTag(row.get("tag")?),
@@ -144,11 +154,12 @@ impl Turn {
             attachments: serde_json::from_str(&row.get::<_, String>("attachments")?)
                 .unwrap_or_default(),
             outcome: Outcome {
-                state: parsed(row, "state")?,
+                state,
                 answer: row.get("answer")?,
                 error: message.map(|message| Report {
+                    code,
+                    message,
                     remedy: hint.map(Remedy::from),
-                    ..Report::new(message)
                 }),
                 stop_reason: None,
             },

@@ -5,15 +5,15 @@ use std::io;
 use std::path::Path;
 
 use fs_err as fs;
-use link_plugin::asp::{Document, RelativeName};
+use link_plugin::asp::{Document, Kind, RelativeName};
 use link_plugin::describe;
 
-use super::Mirror;
 use crate::{Agent, Name};
 
 pub(super) const MEMORY: &str = "Memory";
 /// Laid out like [`MEMORY`], but no sandbox is given it.
 pub(super) const WITHHELD: &str = "Withheld";
+pub(super) const DOCUMENT_KINDS: [Kind; 2] = [Kind::Persona, Kind::Instructions];
 const MAX_DEPTH: usize = 17;
 const TEXT_ENDINGS: [&str; 3] = ["md", "markdown", "txt"];
 /// What editors and file managers put beside a file.
@@ -33,10 +33,9 @@ impl Listing {
     pub fn of(agent: &Agent) -> io::Result<Self> {
         let mut names = Vec::from([MEMORY, WITHHELD].map(String::from));
         let harnesses = agent.names_in(&agent.private().join("mirror"))?;
-        for kind in Mirror::DOCUMENT_KINDS {
+        for kind in DOCUMENT_KINDS {
             names.extend(agent.document_names(kind)?);
-            let mirrors = harnesses.iter().map(|it| Mirror::of(agent, it.as_str()));
-            names.extend(mirrors.map(|mirror| mirror.folder(kind)));
+            names.extend(harnesses.iter().map(|it| mirror_folder(it.as_str(), kind)));
         }
         let mut listing = Self::default();
         for name in names {
@@ -107,6 +106,14 @@ pub(super) fn texts_beneath(agent: &Agent, folder: &str) -> io::Result<BTreeSet<
     let beneath = |name: &String| Path::new(name).starts_with(folder);
     listing.files.extend(unreadable.into_keys().filter(beneath));
     Ok(listing.files)
+}
+
+/// The folder of Link's copies of what `harness` holds of one kind.
+pub(super) fn mirror_folder(harness: &str, kind: Kind) -> String {
+    match kind {
+        Kind::Memory => format!("{MEMORY}/{harness}"),
+        kind => format!(".lnk/mirror/{harness}/{kind}"),
+    }
 }
 
 /// The harness whose note this is a copy of. Any other file in [`MEMORY`] is the owner's.

@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use link_plugin::asp::{Document, Kind, RelativeName};
 use link_plugin::{files, markdown};
 
-use super::listing::{MEMORY, WITHHELD, counterpart, texts_beneath};
+use super::listing::{DOCUMENT_KINDS, WITHHELD, counterpart, mirror_folder, texts_beneath};
 use super::read_record;
 use crate::Agent;
 
@@ -28,7 +28,7 @@ impl<'a> Mirror<'a> {
     /// The kinds that are mirrored.
     pub const KINDS: [Kind; 3] = [Kind::Persona, Kind::Instructions, Kind::Memory];
     /// Those of them that the user has files of their own for.
-    pub const DOCUMENT_KINDS: [Kind; 2] = [Kind::Persona, Kind::Instructions];
+    pub const DOCUMENT_KINDS: [Kind; 2] = DOCUMENT_KINDS;
 
     pub fn of(agent: &'a Agent, harness: &'a str) -> Self {
         Self { agent, harness }
@@ -40,7 +40,7 @@ impl<'a> Mirror<'a> {
     }
 
     pub fn copies(&self, kind: Kind) -> io::Result<Vec<Document>> {
-        let mut copies = self.texts_in(&self.folder(kind))?;
+        let mut copies = self.texts_in(&mirror_folder(self.harness, kind))?;
         let mut withheld = BTreeMap::new();
         if kind == Kind::Memory {
             withheld = self.texts_in(&self.withheld_folder())?;
@@ -186,14 +186,6 @@ impl<'a> Mirror<'a> {
         })
     }
 
-    /// The folder of the copies, as a path in the agent's folder.
-    pub(super) fn folder(&self, kind: Kind) -> String {
-        match kind {
-            Kind::Memory => format!("{MEMORY}/{}", self.harness),
-            kind => format!(".lnk/mirror/{}/{kind}", self.harness),
-        }
-    }
-
     fn withheld_folder(&self) -> String {
         format!("{WITHHELD}/{}", self.harness)
     }
@@ -214,7 +206,7 @@ impl<'a> Mirror<'a> {
     fn set_copy(&self, kind: Kind, document: &Document) -> io::Result<()> {
         let folder = match document.untrusted {
             true => self.withheld_folder(),
-            false => self.folder(kind),
+            false => mirror_folder(self.harness, kind),
         };
         let path = format!("{folder}/{}", document.name);
         if document.text.trim().is_empty() {

@@ -31,22 +31,25 @@ use crate::database::DatabaseError;
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum MemoryError {
     #[error("the text is empty")]
+    #[diagnostic(code(invalid))]
     Empty,
     #[error("{0:?} is only a list or heading marker, which is not part of an entry's text")]
-    #[diagnostic(help("give some words of the entry"))]
+    #[diagnostic(code(invalid), help("give some words of the entry"))]
     OnlyMarker(String),
     #[error("no entry contains {0:?}")]
-    #[diagnostic(help("`lnk agent memory list` shows them all"))]
+    #[diagnostic(code(not_found), help("`lnk agent memory list` shows them all"))]
     NoMatch(String),
     #[error("the history does not go back to before change {0}")]
+    #[diagnostic(code(not_found))]
     NothingBefore(i64),
     #[error("there is no change {0} in the history")]
-    #[diagnostic(help("`lnk agent memory log` shows the changes"))]
+    #[diagnostic(code(not_found), help("`lnk agent memory log` shows the changes"))]
     NoSuchChange(i64),
     #[error(transparent)]
     #[diagnostic(transparent)]
     History(#[from] DatabaseError),
     #[error(transparent)]
+    #[diagnostic(code(io))]
     Io(#[from] io::Error),
 }
 

@@ -1,6 +1,8 @@
 //! Which secrets are an agent's. Its folder holds an id, which moves with it. The store records
 //! where the agent was last seen, and so tells a folder that has moved from a copy of one.
 
+mod legacy;
+
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -10,7 +12,7 @@ use link_plugin::files;
 use serde::{Deserialize, Serialize};
 use strum::IntoEnumIterator;
 
-use super::{SecretError, SecretStore, legacy};
+use super::{SecretError, SecretStore};
 use crate::model::Provider;
 use crate::{Agent, Layout};
 
@@ -66,7 +68,7 @@ impl Owner {
 }
 
 /// What an agent gets of the secrets that are there.
-pub(super) enum Claim {
+enum Claim {
     Own(Id),
     /// A new store, with a copy of the providers' keys in this one. A bot serves one agent only.
     KeysFrom(SecretStore),
@@ -112,7 +114,7 @@ pub(super) fn all(layout: &Layout) -> io::Result<Vec<Id>> {
     entries.filter_map(|it| it.map(id).transpose()).collect()
 }
 
-pub(super) fn has_owner(store: &SecretStore) -> bool {
+fn has_owner(store: &SecretStore) -> bool {
     store.has(OWNER)
 }
 
@@ -126,13 +128,13 @@ pub(super) fn is_needed_elsewhere(
     Ok(!is_ours && entries > usize::from(has_owner(store)))
 }
 
-pub(super) fn is_same_folder(a: &Path, b: &Path) -> bool {
+fn is_same_folder(a: &Path, b: &Path) -> bool {
     let key = |path: &Path| path.metadata().ok().map(|it| (it.dev(), it.ino()));
     key(a).is_some_and(|a| Some(a) == key(b))
 }
 
 /// Gives `to` the providers' keys of `from` that it lacks.
-pub(super) fn copy_keys(
+fn copy_keys(
     from: &SecretStore,
     to: &SecretStore,
     providers: impl IntoIterator<Item = Provider>,

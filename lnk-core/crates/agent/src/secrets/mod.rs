@@ -7,7 +7,6 @@
 //! ```
 
 mod identity;
-mod legacy;
 
 use std::fs::DirBuilder;
 use std::os::unix::fs::DirBuilderExt;
@@ -23,9 +22,10 @@ use crate::{Agent, Layout};
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum SecretError {
     #[error("{} is damaged", .0.display())]
-    #[diagnostic(help("delete it, and give the key or token again"))]
+    #[diagnostic(code(damaged), help("delete it, and give the key or token again"))]
     Damaged(PathBuf),
     #[error("cannot read or save a secret")]
+    #[diagnostic(code(io))]
     Io(#[from] io::Error),
 }
 
@@ -44,7 +44,7 @@ impl SecretStore {
         identity::assign_new(layout, agent)
     }
 
-    pub fn last_saved_keys(layout: &Layout) -> Self {
+    pub(crate) fn last_saved_keys(layout: &Layout) -> Self {
         Self(layout.secrets.join("keys"))
     }
 

@@ -136,7 +136,11 @@ impl Timing {
     }
 
     /// The last time after `from` and up to `to`, and how many there are.
-    pub fn latest_between(&self, from: Timestamp, to: Timestamp) -> Option<(Timestamp, u32)> {
+    pub(crate) fn latest_between(
+        &self,
+        from: Timestamp,
+        to: Timestamp,
+    ) -> Option<(Timestamp, u32)> {
         let times = |from| self.times_after(from).take_while(|time| *time <= to);
         let (latest, count) = times(from).take(MOST_COUNTED).zip(1..).last()?;
         // Past that many, only the last day or so is worth going through.
@@ -145,7 +149,7 @@ impl Timing {
     }
 
     /// The shortest gap among its next runs.
-    pub fn shortest_gap(&self, now: Timestamp) -> Option<Duration> {
+    pub(crate) fn shortest_gap(&self, now: Timestamp) -> Option<Duration> {
         let times = Vec::from_iter(self.times_after(now).take(200));
         times
             .windows(2)
@@ -159,7 +163,7 @@ impl Timing {
             .to_string()
     }
 
-    pub fn times_after(&self, time: Timestamp) -> impl Iterator<Item = Timestamp> {
+    pub(crate) fn times_after(&self, time: Timestamp) -> impl Iterator<Item = Timestamp> {
         std::iter::successors(self.next_after(time), |time| self.next_after(*time))
     }
 }

@@ -31,7 +31,7 @@ impl Agent {
     }
 
     /// A file that cannot be read is left alone, and gets the change when it is mended.
-    pub fn set_text(&self, name: &str, text: &str) -> io::Result<()> {
+    pub(crate) fn set_text(&self, name: &str, text: &str) -> io::Result<()> {
         match self.record(name)? {
             Some(record) => self.save_record(&Record {
                 current: text.into(),
@@ -41,7 +41,7 @@ impl Agent {
         }
     }
 
-    pub fn remove_text(&self, name: &str) -> io::Result<()> {
+    pub(crate) fn remove_text(&self, name: &str) -> io::Result<()> {
         match self.record(name)? {
             Some(_) => self.set_text(name, ""),
             None => files::remove(&self.folder.join(name)),
@@ -63,7 +63,12 @@ impl Agent {
         Ok(found)
     }
 
-    pub fn mark_unreadable(&self, name: &str, cause: &str, last_good: String) -> io::Result<()> {
+    pub(crate) fn mark_unreadable(
+        &self,
+        name: &str,
+        cause: &str,
+        last_good: String,
+    ) -> io::Result<()> {
         let (last_good, current) = match self.record(name)? {
             Some(record) => (record.last_good, record.current),
             None => (last_good.clone(), last_good),
@@ -77,7 +82,7 @@ impl Agent {
     }
 
     /// Makes in the mended file the changes that it has missed.
-    pub fn mark_readable(&self, name: &str) -> io::Result<()> {
+    pub(crate) fn mark_readable(&self, name: &str) -> io::Result<()> {
         if let Some(record) = self.record(name)?.filter(|it| it.current != it.last_good) {
             let path = self.folder.join(name);
             let mended = files::read_text(&path)?.unwrap_or_default();
@@ -87,7 +92,7 @@ impl Agent {
         files::remove(&self.record_path(name))
     }
 
-    pub fn unreadable_records(&self) -> PathBuf {
+    pub(crate) fn unreadable_records(&self) -> PathBuf {
         self.private().join("unreadable")
     }
 

@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
 
-use super::SecretStore;
-use super::identity::{self, Claim, Id};
+use super::{Claim, Id, all, copy_keys, has_owner, is_same_folder};
 use crate::config::Config;
 use crate::model::{ModelName, Provider};
+use crate::secrets::SecretStore;
 use crate::{Agent, Layout};
 
 const DIGEST_BYTES: usize = 4;
@@ -24,7 +24,7 @@ pub(super) fn claim(layout: &Layout, agent: &Agent) -> io::Result<Claim> {
     if let Claim::Own(id) = &claim {
         let last_saved = SecretStore::last_saved_keys(layout);
         let provider = config.as_ref().and_then(provider);
-        identity::copy_keys(&last_saved, &id.store(layout), provider)?;
+        copy_keys(&last_saved, &id.store(layout), provider)?;
     }
     Ok(claim)
 }
@@ -37,7 +37,7 @@ fn by_path(layout: &Layout, agent: &Agent) -> Option<Claim> {
         return Some(Claim::Own(current));
     }
     let behind_link =
-        Some(usual_folder(layout, agent)).filter(|it| identity::is_same_folder(it, agent.folder()));
+        Some(usual_folder(layout, agent)).filter(|it| is_same_folder(it, agent.folder()));
     let releases = releases(agent);
     // A release lies in the Store, which is usually beside the agents.
     let beside_store = releases
@@ -50,24 +50,20 @@ fn by_path(layout: &Layout, agent: &Agent) -> Option<Claim> {
         .map(|folder| (id_at(agent, &folder), folder))
         .find(|(id, _)| is_there(id))?;
     let store = id.store(layout);
-    Some(
-        if holds_another(&folder, agent) || identity::has_owner(&store) {
-            Claim::KeysFrom(store)
-        } else {
-            Claim::Own(id)
-        },
-    )
+    Some(if holds_another(&folder, agent) || has_owner(&store) {
+        Claim::KeysFrom(store)
+    } else {
+        Claim::Own(id)
+    })
 }
 
 /// By the one unclaimed folder of the agent's name that has what its settings call for.
 fn by_contents(layout: &Layout, agent: &Agent, config: Option<&Config>) -> io::Result<Claim> {
     let usual = usual_folder(layout, agent);
     let anothers = holds_another(&usual, agent).then(|| id_at(agent, &usual));
-    let mut candidates = identity::all(layout)?;
+    let mut candidates = all(layout)?;
     candidates.retain(|id| {
-        is_named_for(id, agent)
-            && Some(id) != anothers.as_ref()
-            && !identity::has_owner(&id.store(layout))
+        is_named_for(id, agent) && Some(id) != anothers.as_ref() && !has_owner(&id.store(layout))
     });
     let Some(config) = config else {
         return if candidates.is_empty() {
@@ -125,7 +121,7 @@ fn usual_folder(layout: &Layout, agent: &Agent) -> PathBuf {
 }
 
 fn holds_another(folder: &Path, agent: &Agent) -> bool {
-    agent.moved_to(folder).exists() && !identity::is_same_folder(folder, agent.folder())
+    agent.moved_to(folder).exists() && !is_same_folder(folder, agent.folder())
 }
 
 /// Where the releases of the agent's harnesses were when it last ran them.
