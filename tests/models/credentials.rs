@@ -157,3 +157,20 @@ fn a_provider_is_reached_through_a_socks_proxy() {
     assert_eq!(world.send("hi").ok(), "Noted.\n");
     assert_eq!(provider.last().headers["host"], "provider.invalid");
 }
+
+#[test]
+fn a_new_key_with_no_address_does_not_take_an_agent_off_its_gateway() {
+    let (world, gateway, proxy) = (World::fake(), Provider::start(), Provider::start());
+    keyed(world.lnk(START), &gateway).ok();
+    for variable in ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"] {
+        // Should the key be taken, the proxy keeps it on this machine.
+        let start = world.lnk(START).env("ALL_PROXY", &proxy.url);
+        let error = start.env(variable, "made-up-other").fails();
+        assert_has(&error, "set ANTHROPIC_BASE_URL");
+        assert_has(&error, &gateway.url);
+        assert_has(&error, &format!("unset {variable}"));
+    }
+    assert!(files_holding(&world.home(), "made-up-other").is_empty());
+    world.lnk(START).env("ANTHROPIC_API_KEY", KEY).ok();
+    assert_eq!(world.send("hi").ok(), "Noted.\n");
+}

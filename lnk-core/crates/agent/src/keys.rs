@@ -31,6 +31,13 @@ pub enum KeyError {
     #[error("the {} key was saved for {saved}, and is sent nowhere else", provider.profile().title)]
     #[diagnostic(code(denied), help("unset {}, or set {} to the key for that address", provider.profile().url_variable, provider.profile().key_variable))]
     OtherAddress { provider: Provider, saved: String },
+    #[error("{variable} holds a new key, and Link cannot tell which address it is for")]
+    #[diagnostic(code(needs_input), help("set {} to the agent's address, {saved}, or to {}'s own, {}; or unset {variable}", provider.profile().url_variable, provider.profile().title, provider.api_url()))]
+    WhichAddress {
+        provider: Provider,
+        variable: &'static str,
+        saved: String,
+    },
     #[error(transparent)]
     #[diagnostic(transparent)]
     Store(#[from] SecretError),
@@ -204,8 +211,16 @@ impl<'a> Keys<'a> {
         }
         let url = url_from_env(provider)?;
         // A damaged file is replaced.
-        let known = self.saved(provider).ok().flatten().map(|it| it.credential);
-        let known = known.filter(|it| {
+        let saved = self.saved(provider).ok().flatten();
+        // A gateway's next key must not go to the provider, nor the provider's to a gateway.
+        let gateway = saved.as_ref().filter(|it| {
+            it.origin == KeyOrigin::Own
+                && url.is_none()
+                && it.credential.url != provider.api_url()
+                && it.credential.key.expose_secret() != key
+        });
+        let gateway = gateway.map(|it| it.credential.url.clone());
+        let known = saved.map(|it| it.credential).filter(|it| {
             it.key.expose_secret() == key && url.as_ref().is_none_or(|url| *url == it.url)
         });
         let mut credential =
@@ -219,6 +234,19 @@ impl<'a> Keys<'a> {
         };
         if is_subscription {
             return Err(KeyError::Subscription(provider));
+        }
+        if let Some(saved) = gateway {
+            let profile = provider.profile();
+            let is_token = matches!(secrets::from_env(profile.key_variable), Ok(None));
+            let variable = profile
+                .token_variable
+                .filter(|_| is_token)
+                .unwrap_or(profile.key_variable);
+            return Err(KeyError::WhichAddress {
+                provider,
+                variable,
+                saved,
+            });
         }
         Ok(ChosenKey {
             provider,
