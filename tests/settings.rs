@@ -114,3 +114,16 @@ fn a_hand_written_file_with_few_keys_holds_for_the_next_message() {
     assert_has(&provider.last().text(), "hello");
     assert_eq!(world.lnk("agent config get network").json(), "public");
 }
+
+#[test]
+fn a_half_saved_file_that_also_holds_an_edit_lifts_no_limit() {
+    let world = World::fake();
+    world.lnk("agent config set network none").ok();
+    let file = world.path("agent.toml");
+    let whole = read(&file);
+    let half = format!("# mine\n{}", &whole[..whole.find("network").unwrap()]);
+    write(&file, &half);
+    world.lnk("agent start").fails_with("has lost `network`");
+    write(&file, half + "# The default network will do.\n");
+    assert_eq!(world.lnk("agent config get network").json(), "public");
+}

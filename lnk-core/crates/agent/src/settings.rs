@@ -158,7 +158,7 @@ mod tests {
     async fn a_file_with_few_keys_comes_into_force_once_it_is_left_alone() {
         let folder = tempfile::tempdir().unwrap();
         let (agent, settings) = strict_agent(&folder);
-        fs::write(agent.config_file().path(), "model = 'echo'").unwrap();
+        fs::write(agent.config_file().path(), "harness = 'fake'").unwrap();
         assert_eq!(settings.settled().await.network, Network::Public);
         assert_eq!(settings.published().fault, None);
     }

@@ -101,39 +101,6 @@ impl Config {
             || !self.shares.iter().all(|share| new.shares.contains(share))
             || !self.tools.keys().all(|name| new.tools.contains_key(name))
     }
-
-    /// The settings that `cut`, read from only the beginning of this one's file, has lost to a
-    /// default that the owner did not choose. To lose a whole share, tool or job grants nothing.
-    pub(crate) fn lost_by(&self, cut: &Self) -> impl Iterator<Item = &'static str> + use<> {
-        let (budget, left) = (&self.budget, &cut.budget);
-        let has_job = |(name, job)| self.schedules.get(name) == Some(job);
-        let losses = [
-            ("harness", cut.harness != self.harness),
-            ("model", cut.model != self.model),
-            ("network", cut.network < self.network),
-            ("contract", cut.contract != self.contract),
-            (
-                "budget.daily_usd",
-                f64::from(left.daily_usd) > f64::from(budget.daily_usd),
-            ),
-            (
-                "budget.daily_tokens",
-                left.daily_tokens > budget.daily_tokens,
-            ),
-            (
-                "budget.calls_per_turn",
-                left.calls_per_turn > budget.calls_per_turn,
-            ),
-            (
-                "shares",
-                !cut.shares.iter().all(|it| self.shares.contains(it)),
-            ),
-            ("schedules", !cut.schedules.iter().all(has_job)),
-        ];
-        losses
-            .into_iter()
-            .filter_map(|(key, is_lost)| is_lost.then_some(key))
-    }
 }
 
 fn current_format() -> i64 {

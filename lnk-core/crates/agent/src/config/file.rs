@@ -10,7 +10,8 @@ use std::{io, thread};
 use link_plugin::files;
 use toml_edit::{DocumentMut, Item};
 
-use crate::config::document::{Config, FORMAT};
+use super::document::{Config, FORMAT};
+use super::truncation::lifted_limits;
 
 /// An editor saves in several steps, so a file counts once it has been left alone for this long.
 const SETTLE_TIME: Duration = Duration::from_millis(400);
@@ -171,15 +172,9 @@ impl ConfigFile {
         config: &Config,
         edited: Option<&str>,
     ) -> Result<(), ConfigError> {
-        let lost = self
-            .last_good_text()
-            .filter(|whole| whole.len() > text.len() && whole.starts_with(text))
-            .and_then(|whole| {
-                toml::from_str::<Config>(&whole)
-                    .ok()?
-                    .lost_by(config)
-                    .find(|key| Some(*key) != edited)
-            });
+        let whole = self.last_good_text().unwrap_or_default();
+        let lifted = lifted_limits(&whole, text, config);
+        let lost = lifted.into_iter().find(|key| Some(*key) != edited);
         let path = self.path.clone();
         lost.map_or(Ok(()), |key| Err(ConfigError::CutShort { path, key }))
     }

@@ -9,6 +9,7 @@ pub mod schedule;
 mod share;
 mod span;
 mod tool;
+mod truncation;
 
 pub use self::budget::Budget;
 pub use self::document::{Config, Connection, Network};
