@@ -152,6 +152,7 @@ fn refer(agent: &Agent, file: &str, references: &mut References) -> Result<Strin
 }
 
 fn offer(agent: &Agent, references: &References) -> io::Result<()> {
+    agent.check_present()?;
     fs::create_dir_all(agent.skills())?;
     for entry in fs::read_dir(agent.skills())? {
         let entry = entry?;

@@ -30,6 +30,8 @@ pub mod scratch;
 pub mod secrets;
 mod settings;
 pub mod sync;
+#[cfg(test)]
+mod tests;
 pub mod text;
 pub mod ui;
 pub mod unpack;

@@ -109,20 +109,11 @@ mod tests {
 
     use super::*;
     use crate::config::Network;
-    use crate::{Layout, Name};
 
     const STRICT: &str = "model = \"echo\"\nnetwork = \"none\"\n\n[budget]\ndaily_usd = 0\n";
 
     fn strict_agent(folder: &tempfile::TempDir) -> (Agent, Settings) {
-        let layout = Layout {
-            root: folder.path().into(),
-            user_home: Default::default(),
-            store: Default::default(),
-            secrets: Default::default(),
-            executable: Default::default(),
-        };
-        let agent = Agent::named(&layout, &Name::default_agent());
-        agent.create(&Name::default_harness(), None).unwrap();
+        let agent = crate::tests::agent_in(folder.path());
         save_long_ago(&agent, STRICT);
         let settings = Settings::open(&agent).unwrap();
         settings.current();

@@ -59,6 +59,7 @@ pub struct Database {
 
 impl Database {
     pub fn open(agent: &Agent, schema: &'static Schema) -> Result<Self, DatabaseError> {
+        agent.check_present()?;
         fs_err::create_dir_all(agent.private())?;
         Self::connect(agent.private().join(schema.file), schema)
     }

@@ -2,9 +2,11 @@
 
 mod documents;
 
+use std::fs::File;
 use std::io;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use fs_err as fs;
 
@@ -48,8 +50,8 @@ pub struct Agent {
     folder: PathBuf,
     /// What holds the folders that a sandbox writes in: `folder`, except in a working copy.
     homes: PathBuf,
-    /// Whether the agent has been seen to exist, so that a missing folder means a deleted agent.
-    was_opened: bool,
+    /// The folder that [`Self::open`] found. It is kept open so that its inode number stays its own.
+    opened: Option<Arc<File>>,
 }
 
 impl Agent {
@@ -59,10 +61,8 @@ impl Agent {
     }
 
     pub fn open(layout: &Layout, name: &Name) -> Result<Self, AgentError> {
-        let agent = Self {
-            was_opened: true,
-            ..Self::named(layout, name)
-        };
+        let mut agent = Self::named(layout, name);
+        agent.opened = File::open(&agent.folder).ok().map(Arc::new);
         Some(agent)
             .filter(Self::exists)
             .ok_or_else(|| AgentError::Missing(name.clone()))
@@ -73,7 +73,7 @@ impl Agent {
             name: name.clone(),
             folder: folder.into(),
             homes: folder.into(),
-            was_opened: false,
+            opened: None,
         }
     }
 
@@ -122,13 +122,33 @@ impl Agent {
         Ok(self.config_file().create(harness, model)?)
     }
 
-    /// Makes the folders that a sandbox is given, should the user have removed one. It does not
-    /// bring back an agent that has been deleted.
-    pub fn make_folders(&self) -> io::Result<()> {
-        if self.was_opened && !self.folder.exists() {
+    /// Whether the folder that was opened is no longer at its path.
+    pub fn has_moved(&self) -> bool {
+        let identity =
+            |found: io::Result<std::fs::Metadata>| found.ok().map(|it| (it.dev(), it.ino()));
+        let is_elsewhere =
+            |opened: &File| identity(opened.metadata()) != identity(self.folder.metadata());
+        self.opened.as_deref().is_some_and(is_elsewhere)
+    }
+
+    /// Comes before whatever makes a missing folder, which would bring back an agent that has gone.
+    pub fn check_present(&self) -> io::Result<()> {
+        if self.has_moved() {
             let cause = format!("the agent {} has been deleted or moved", self.name);
             return Err(io::Error::new(io::ErrorKind::NotFound, cause));
         }
+        Ok(())
+    }
+
+    /// Replaces a file beneath the agent's folder, in one step.
+    pub fn write(&self, path: &Path, contents: impl AsRef<[u8]>) -> io::Result<()> {
+        self.check_present()?;
+        link_plugin::files::write(path, contents).map(drop)
+    }
+
+    /// Makes the folders that a sandbox is given, should the user have removed one.
+    pub fn make_folders(&self) -> io::Result<()> {
+        self.check_present()?;
         [
             self.files(),
             self.skills(),

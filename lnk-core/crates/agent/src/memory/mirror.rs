@@ -226,7 +226,8 @@ impl<'a> Mirror<'a> {
         if names.is_empty() {
             return files::remove(&self.unconfirmed_path(kind));
         }
-        files::write(&self.unconfirmed_path(kind), serde_json::to_vec(names)?).map(drop)
+        self.agent
+            .write(&self.unconfirmed_path(kind), serde_json::to_vec(names)?)
     }
 
     fn unconfirmed_path(&self, kind: Kind) -> PathBuf {
@@ -242,7 +243,8 @@ impl<'a> Mirror<'a> {
     }
 
     pub fn set_base(&self, kind: Kind, documents: &[Document]) -> io::Result<()> {
-        files::write(&self.base_path(kind), serde_json::to_vec(documents)?).map(drop)
+        self.agent
+            .write(&self.base_path(kind), serde_json::to_vec(documents)?)
     }
 }
 

@@ -154,7 +154,7 @@ impl<'a> Memory<'a> {
                 }),
             )?;
         }
-        files::write(&record, serde_json::to_vec(corrections)?).map(drop)
+        self.agent.write(&record, serde_json::to_vec(corrections)?)
     }
 
     fn rewrite(&self, note: &Document, text: &str) -> io::Result<()> {

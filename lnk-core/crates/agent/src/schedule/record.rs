@@ -84,7 +84,7 @@ impl Records {
     }
 
     pub fn save(&self, agent: &Agent) -> io::Result<()> {
-        files::write(&path(agent), serde_json::to_vec(self)?).map(drop)
+        agent.write(&path(agent), serde_json::to_vec(self)?)
     }
 
     /// Keeps only the last day of `agents_runs`, and none that a clock set back leaves in the future.

@@ -200,6 +200,7 @@ fn owned_by(layout: &Layout, owner: &Owner) -> io::Result<Option<Id>> {
 }
 
 fn lock(agent: &Agent) -> io::Result<std::fs::File> {
+    agent.check_present()?;
     fs::create_dir_all(agent.private())?;
     let file = fs::File::create(agent.private().join("id.lock"))?.into_file();
     file.lock()?;

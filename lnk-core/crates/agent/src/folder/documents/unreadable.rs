@@ -37,7 +37,7 @@ impl Agent {
                 current: text.into(),
                 ..record
             }),
-            None => files::write(&self.folder.join(name), text).map(drop),
+            None => self.write(&self.folder.join(name), text),
         }
     }
 
@@ -87,7 +87,7 @@ impl Agent {
             let path = self.folder.join(name);
             let mended = files::read_text(&path)?.unwrap_or_default();
             let merged = markdown::merge(&record.last_good, &mended, &record.current);
-            files::write(&path, merged)?;
+            self.write(&path, merged)?;
         }
         files::remove(&self.record_path(name))
     }
@@ -101,7 +101,7 @@ impl Agent {
     }
 
     fn save_record(&self, record: &Record) -> io::Result<()> {
-        files::write(&self.record_path(&record.name), serde_json::to_vec(record)?).map(drop)
+        self.write(&self.record_path(&record.name), serde_json::to_vec(record)?)
     }
 
     fn record_path(&self, name: &str) -> PathBuf {
