@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::Path;
 
+use crate::archive::pack::{self, Exported, Scope};
 use crate::journal::Journal;
 use crate::memory::Memory;
 use crate::schedule::Records;
@@ -39,4 +40,25 @@ async fn a_folder_that_has_moved_is_not_made_again() {
 
     fs::create_dir(agent.folder()).unwrap();
     assert!(agent.has_moved());
+}
+
+#[test]
+fn an_export_names_what_it_leaves_out_and_why() {
+    let root = tempfile::tempdir().unwrap();
+    let agent = agent_in(root.path());
+    fs::create_dir_all(agent.harness_home("fake")).unwrap();
+    fs::write(agent.harnesses().join("notes.txt"), "mine").unwrap();
+    fs::create_dir(agent.folder().join("Büro")).unwrap();
+
+    let mut exported = Exported::default();
+    pack::entries(&agent, Scope::Whole, &mut exported).unwrap();
+    let mut omissions = exported.omissions();
+    omissions.sort();
+    assert_eq!(
+        omissions,
+        [
+            "Büro, whose name is not ASCII; rename it, or move it into Home",
+            "Harnesses/notes.txt, since an archive holds nothing of Harnesses",
+        ]
+    );
 }

@@ -74,21 +74,43 @@ pub fn entries(agent: &Agent, scope: Scope, exported: &mut Exported) -> io::Resu
             entry.file_name().to_string_lossy().into_owned(),
             entry.path(),
         );
-        if HOMES.contains(&&*name)
-            || path == agent.private()
+        if HOMES.contains(&&*name) {
+            exported.left_out.extend(loose_files(&name, &path));
+            continue;
+        }
+        if path == agent.private()
             || name.starts_with(STAGED)
             || (scope == Scope::Fork && NOT_IN_A_FORK.contains(&&*name))
         {
             continue;
         }
-        let is_plain = path.is_file() || entry.file_type()?.is_dir();
-        if is_plain && may_travel(&name) && name != CHATS {
-            entries.insert(name, path);
+        let reason = if !name.is_ascii() {
+            "whose name is not ASCII; rename it, or move it into Home"
+        } else if !may_travel(&name) || name == CHATS {
+            "whose name is hidden, or is one that Link uses"
+        } else if !(path.is_file() || entry.file_type()?.is_dir()) {
+            "which is not a plain file or folder"
         } else {
-            exported.left_out.push(name);
-        }
+            entries.insert(name, path);
+            continue;
+        };
+        exported.left_out.push(format!("{name}, {reason}"));
     }
     Ok(entries)
+}
+
+/// The files that lie beside the programs' homes in `folder`, where Link puts none.
+fn loose_files(name: &str, folder: &Path) -> impl Iterator<Item = String> {
+    let entries = folder.read_dir().into_iter().flatten().flatten();
+    entries
+        .filter(|entry| !entry.path().is_dir())
+        .map(move |entry| {
+            let file = entry.file_name();
+            format!(
+                "{name}/{}, since an archive holds nothing of {name}",
+                file.display()
+            )
+        })
 }
 
 /// Writes `entries` to `out`, and the agent's chats if `scope` has them.
