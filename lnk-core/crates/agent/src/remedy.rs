@@ -34,12 +34,17 @@ impl Remedy {
     /// The advice with commands that can be typed as they stand, to act on `agent`.
     pub fn for_shell(&self, agent: &Name) -> String {
         self.worded(|command| match command.strip_prefix("agent ") {
-            Some(rest) if *agent != Name::default_agent() && !rest.contains("--agent ") => {
+            Some(rest) if *agent != Name::default_agent() && lacks_agent(rest) => {
                 format!("{OPENING}agent --agent {agent} {rest}`")
             }
             _ => format!("{OPENING}{command}`"),
         })
     }
+}
+
+/// Whether this `lnk agent` command acts on an agent that it does not name.
+fn lacks_agent(command: &str) -> bool {
+    !matches!(command.split(' ').next(), Some("create" | "list")) && !command.contains("--agent ")
 }
 
 impl From<String> for Remedy {
@@ -74,12 +79,13 @@ mod tests {
 
     #[test]
     fn only_an_agents_commands_name_the_agent_and_the_text_is_otherwise_kept() {
-        let text = "run `lnk agent start`, `lnk doctor` or `ls`; not `lnk agent";
+        let text =
+            "run `lnk agent start`, `lnk agent create b`, `lnk doctor` or `ls`; not `lnk agent";
         let remedy = Remedy::from(text.to_owned());
         assert_eq!(remedy.to_string(), text);
         assert_eq!(
             remedy.for_shell(&"work".parse().unwrap()),
-            "run `lnk agent --agent work start`, `lnk doctor` or `ls`; not `lnk agent"
+            "run `lnk agent --agent work start`, `lnk agent create b`, `lnk doctor` or `ls`; not `lnk agent"
         );
     }
 }
