@@ -8,12 +8,16 @@ use lnk_agent::config::Service;
 use lnk_agent::secrets::{SecretError, SecretStore};
 use lnk_agent::{Agent, Layout};
 use secrecy::{ExposeSecret, SecretString};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::service::Bot;
-
 const BOT: &str = "bot";
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Bot {
+    pub id: String,
+    pub name: String,
+}
 
 #[derive(Debug, Clone, Deserialize)]
 pub struct Credential {
@@ -24,7 +28,7 @@ pub struct Credential {
     pub bot: Bot,
     /// When this bot was connected. Nothing older is caught up on.
     pub since: Timestamp,
-    /// The [`Vault`] that it rests in.
+    /// The [`Vault`] that holds it.
     #[serde(skip)]
     pub folder: PathBuf,
 }

@@ -3,16 +3,30 @@
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use lnk_agent::journal::{Content, SEND_FILE};
-use lnk_agent::{Agent, Report, untrusted};
+use lnk_agent::config::Service;
+use lnk_agent::journal::{Content, OutgoingMessage, SEND_FILE};
+use lnk_agent::{Agent, ChatKey, Report, untrusted};
 use pulldown_cmark::{Event, Parser, Tag};
 
-use super::service::File;
+use crate::error::ChatError;
+use crate::message::File;
 
 const MAX_FILES: usize = 10;
 const INBOX: &str = "Inbox";
 const MAX_STEM_CHARS: usize = 48;
 const MAX_EXTENSION_CHARS: usize = 10;
+
+/// The message that sends `text` to `chat`. A terminal's chat needs nothing sent.
+pub fn outgoing(chat: ChatKey, text: &str) -> OutgoingMessage {
+    let contents = Service::of(&chat)
+        .map(|_| contents(text))
+        .unwrap_or_default();
+    OutgoingMessage {
+        chat,
+        text: text.into(),
+        contents,
+    }
+}
 
 /// An answer's text, and then each file that it names.
 pub fn contents(answer: &str) -> Vec<Content> {
@@ -23,10 +37,10 @@ pub fn contents(answer: &str) -> Vec<Content> {
     let (mut text, mut files, mut end) = (String::new(), Vec::new(), 0);
     for line in answer.split_inclusive('\n') {
         end += line.len();
-        let is_order = |_: &&str| {
+        let is_directive = |_: &&str| {
             files.len() < MAX_FILES && !code.iter().any(|block| block.contains(&(end - 1)))
         };
-        match line.trim().strip_prefix(SEND_FILE).filter(is_order) {
+        match line.trim().strip_prefix(SEND_FILE).filter(is_directive) {
             Some(path) => files.push(Content::File(path.trim().trim_matches(['`', '"']).into())),
             None => text += line,
         }
@@ -42,10 +56,10 @@ pub fn contents(answer: &str) -> Vec<Content> {
 /// A file in Home, named from there or in full.
 pub fn read(agent: &Agent, path: &str, limit: usize) -> Result<File, Report> {
     let (home, path) = (agent.files(), Path::new(path));
-    let bytes = untrusted::read_beneath(&home, path.strip_prefix(&home).unwrap_or(path), limit)
-        .map_err(Report::plain)?;
+    let inside = path.strip_prefix(&home).unwrap_or(path);
+    let bytes = untrusted::read_beneath(&home, inside, limit).map_err(Report::io)?;
     if bytes.is_empty() {
-        return Err(Report::new("it is empty"));
+        return Err(ChatError::EmptyFile.into());
     }
     Ok(File {
         name: safe_name(&path.to_string_lossy()),
@@ -64,7 +78,7 @@ pub fn keep(agent: &Agent, name: &str, bytes: &[u8]) -> Result<PathBuf, Report> 
             hex::encode(rand::random::<[u8; 4]>())
         ))
     });
-    created.map_err(Report::plain)
+    created.map_err(Report::io)
 }
 
 /// The last part of `name`, with nothing in it that a shell, a header or a path gives meaning to.
@@ -96,21 +110,7 @@ pub fn image_type(bytes: &[u8]) -> Option<&'static str> {
         [0xff, 0xd8, 0xff, ..] => Some("image/jpeg"),
         [0x89, b'P', b'N', b'G', ..] => Some("image/png"),
         [b'G', b'I', b'F', b'8', ..] => Some("image/gif"),
-        [
-            b'R',
-            b'I',
-            b'F',
-            b'F',
-            _,
-            _,
-            _,
-            _,
-            b'W',
-            b'E',
-            b'B',
-            b'P',
-            ..,
-        ] => Some("image/webp"),
+        [b'R', b'I', b'F', b'F', ..] if bytes.get(8..12) == Some(b"WEBP") => Some("image/webp"),
         _ => None,
     }
 }

@@ -8,7 +8,7 @@ use link_plugin::files;
 use serde::{Deserialize, Serialize};
 use subtle::ConstantTimeEq;
 
-use super::Vault;
+use crate::credential::Vault;
 
 pub const LIFE: SignedDuration = SignedDuration::from_mins(10);
 const MAX_GUESSES: u32 = 5;
@@ -17,12 +17,13 @@ const LENGTH: usize = 8;
 const ALPHABET: &[u8] = b"23456789BCDFGHJKMNPQRSTVWXZ";
 
 #[derive(Serialize, Deserialize)]
-struct Offer {
+struct IssuedCode {
     code: String,
     until: Timestamp,
     guesses: u32,
 }
 
+#[derive(Clone)]
 pub struct Pairing(PathBuf);
 
 impl Pairing {
@@ -35,7 +36,7 @@ impl Pairing {
         let code: String = (0..LENGTH)
             .map(|_| char::from(ALPHABET[rand::random_range(..ALPHABET.len())]))
             .collect();
-        self.save(&Offer {
+        self.save(&IssuedCode {
             code: code.clone(),
             until: Timestamp::now() + LIFE,
             guesses: 0,
@@ -44,25 +45,25 @@ impl Pairing {
     }
 
     pub fn is_open(&self) -> io::Result<bool> {
-        Ok(self.open_offer()?.is_some())
+        Ok(self.valid_code()?.is_some())
     }
 
     /// Whether `text` ends in the code. One that ends in another code uses up a guess.
-    pub fn admits(&self, text: &str) -> io::Result<bool> {
+    pub(crate) fn admits(&self, text: &str) -> io::Result<bool> {
         let guess = text
             .split_whitespace()
             .last()
             .unwrap_or_default()
             .to_ascii_uppercase();
-        let Some(mut offer) = self.open_offer()?.filter(|_| guess.len() == LENGTH) else {
+        let Some(mut issued) = self.valid_code()?.filter(|_| guess.len() == LENGTH) else {
             return Ok(false);
         };
-        if offer.code.as_bytes().ct_eq(guess.as_bytes()).into() {
+        if issued.code.as_bytes().ct_eq(guess.as_bytes()).into() {
             return Ok(true);
         }
         if guess.bytes().all(|byte| ALPHABET.contains(&byte)) {
-            offer.guesses += 1;
-            self.save(&offer)?;
+            issued.guesses += 1;
+            self.save(&issued)?;
         }
         Ok(false)
     }
@@ -71,14 +72,14 @@ impl Pairing {
         files::remove(&self.0)
     }
 
-    fn open_offer(&self) -> io::Result<Option<Offer>> {
-        let offer =
-            files::read(&self.0)?.and_then(|bytes| serde_json::from_slice::<Offer>(&bytes).ok());
-        Ok(offer.filter(|offer| offer.guesses < MAX_GUESSES && Timestamp::now() < offer.until))
+    fn valid_code(&self) -> io::Result<Option<IssuedCode>> {
+        let issued = files::read(&self.0)?
+            .and_then(|bytes| serde_json::from_slice::<IssuedCode>(&bytes).ok());
+        Ok(issued.filter(|issued| issued.guesses < MAX_GUESSES && Timestamp::now() < issued.until))
     }
 
-    fn save(&self, offer: &Offer) -> io::Result<()> {
-        files::write(&self.0, serde_json::to_vec(offer)?).map(drop)
+    fn save(&self, issued: &IssuedCode) -> io::Result<()> {
+        files::write(&self.0, serde_json::to_vec(issued)?).map(drop)
     }
 }
 
@@ -96,11 +97,11 @@ mod tests {
                 .admits(&format!("/start {}", code.to_lowercase()))
                 .unwrap()
         );
-        let offer = pairing.open_offer().unwrap().unwrap();
+        let issued = pairing.valid_code().unwrap().unwrap();
         pairing
-            .save(&Offer {
-                until: offer.until - LIFE - LIFE,
-                ..offer
+            .save(&IssuedCode {
+                until: issued.until - LIFE - LIFE,
+                ..issued
             })
             .unwrap();
         assert!(!pairing.admits(&code).unwrap());

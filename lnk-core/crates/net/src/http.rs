@@ -4,13 +4,12 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use axum::Router;
+pub use axum::body::Body;
 use axum::response::IntoResponse;
-use bytes::Bytes;
+pub use axum::response::Response;
 use futures::future::BoxFuture;
-use http_body_util::combinators::UnsyncBoxBody;
-use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
-use hyper::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue};
+use hyper::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Request, StatusCode};
@@ -21,9 +20,6 @@ use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 use tower_service::Service;
 use url::{Host, Url};
-
-pub type Body = UnsyncBoxBody<Bytes, hyper::Error>;
-pub type Response = hyper::Response<Body>;
 
 /// More connections wait in the backlog, so that a harness cannot use up the supervisor's files.
 const MAX_CONNECTIONS: usize = 128;
@@ -72,14 +68,8 @@ pub fn is_loopback(url: &str) -> bool {
     }
 }
 
-pub fn respond(status: StatusCode, content_type: &'static str, body: impl Into<Bytes>) -> Response {
-    let body = Full::new(body.into()).map_err(|never| match never {});
-    let mut response = Response::new(body.boxed_unsync());
-    *response.status_mut() = status;
-    response
-        .headers_mut()
-        .insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
-    response
+pub fn respond(status: StatusCode, content_type: &'static str, body: impl Into<Body>) -> Response {
+    (status, [(CONTENT_TYPE, content_type)], body.into()).into_response()
 }
 
 /// [`serve`] for an axum router. `axum::serve` has no cap on connections, and they outlive it.

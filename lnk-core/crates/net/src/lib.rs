@@ -5,3 +5,6 @@
 pub mod client;
 pub mod egress;
 pub mod http;
+mod unblock;
+
+pub use self::unblock::unblock;

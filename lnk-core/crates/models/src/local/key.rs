@@ -5,7 +5,7 @@ use lnk_agent::secrets::{SecretError, SecretStore};
 use lnk_agent::{Layout, keys};
 use sha2::{Digest, Sha256};
 
-use super::address::is_nearby;
+use super::server_address::is_nearby;
 use super::{Address, LocalError};
 
 pub const VARIABLE: &str = "LOCAL_API_KEY";
@@ -33,7 +33,7 @@ pub fn save(layout: &Layout, address: &Address, key: &Credential) -> Result<(), 
     SecretStore::server_keys(layout).write(&name(address), key)
 }
 
-pub fn forget(layout: &Layout, address: &Address) -> Result<(), SecretError> {
+pub(super) fn forget(layout: &Layout, address: &Address) -> Result<(), SecretError> {
     SecretStore::server_keys(layout).remove(&name(address))
 }
 

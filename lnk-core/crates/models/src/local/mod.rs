@@ -4,6 +4,7 @@ pub mod address;
 mod error;
 pub mod key;
 mod probe;
+mod server_address;
 
 use std::fmt;
 
@@ -17,9 +18,10 @@ use lnk_agent::{Layout, keys};
 use secrecy::ExposeSecret;
 use serde::Serialize;
 
-pub use self::address::Address;
-pub use self::error::{HOW_TO_GET_ONE, LocalError};
+pub use self::error::{HOW_TO_GET_ONE, LocalError, Misnamed};
 use self::probe::Probe;
+pub use self::server_address::Address;
+pub(crate) use self::server_address::is_nearby;
 
 /// A window takes memory, so none larger is asked for unless a harness or the user needs it.
 const MODEST_WINDOW: u32 = 32_768;
@@ -157,7 +159,7 @@ pub async fn list(address: &Address, key: Option<Credential>) -> Result<Listing,
 }
 
 /// Finds the model `name`, and settles its window: the user's `chosen` one, if it can have that.
-pub async fn prepare(
+pub(crate) async fn prepare(
     layout: &Layout,
     places: &[Address],
     name: &str,
@@ -190,7 +192,7 @@ pub fn listed(places: &[Address]) -> String {
     Vec::from_iter(places.iter().map(Address::to_string)).join(", ")
 }
 
-pub async fn find(
+pub(crate) async fn find(
     layout: &Layout,
     places: &[Address],
     name: &str,
@@ -224,7 +226,7 @@ pub async fn find(
     seen.extend(refusals.iter().map(|refusal| format!("; {refusal}")));
     let model = name.to_owned();
     Err(match Misnomer::of(name).filter(|_| similar.is_none()) {
-        Some(misnomer) => LocalError::Misnamed {
+        Some(misnomer) => LocalError::from(Misnamed {
             model,
             misnomer,
             absence: if has_server {
@@ -232,7 +234,7 @@ pub async fn find(
             } else {
                 format!("no model server answers at {seen}")
             },
-        },
+        }),
         None if has_server => LocalError::Missing {
             model,
             offered: seen,

@@ -3,22 +3,20 @@
 use std::time::Duration;
 
 use futures::future::join_all;
-use http_body_util::{BodyExt, Limited};
 use lnk_agent::keys::Credential;
 use lnk_agent::text::excerpt;
-use lnk_net::client::ClientError;
+use lnk_net::client::{ClientError, read_body};
 use reqwest::{Method, RequestBuilder, StatusCode};
 use secrecy::ExposeSecret;
 use semver::Version;
 use serde_json::{Value, json};
 
+use super::error::OLDEST_OLLAMA;
 use super::{Address, Kind, Listing, LocalError, LocalModel, Server};
 
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 const LOAD_TIME: Duration = Duration::from_secs(300);
 const MAX_REPLY_BYTES: usize = 16 << 20;
-/// An older Ollama may ignore the request not to cut a prompt.
-pub const OLDEST_OLLAMA: Version = Version::new(0, 13, 0);
 
 pub struct Probe {
     address: Address,
@@ -30,7 +28,7 @@ impl Probe {
     pub fn new(address: Address, credential: Option<Credential>) -> Result<Self, ClientError> {
         let client = lnk_net::client::client()
             .no_proxy()
-            .timeout(PATIENCE)
+            .timeout(TIMEOUT)
             .build()?;
         Ok(Self {
             address,
@@ -175,12 +173,9 @@ async fn reply(request: RequestBuilder) -> Result<Value, Failure> {
     let response = request.send().await;
     let response = response.map_err(|error| unanswered(link_plugin::describe(&error)))?;
     let status = response.status();
-    let body = Limited::new(reqwest::Body::from(response), MAX_REPLY_BYTES);
-    let body = body
-        .collect()
-        .await
-        .map_err(|error| unanswered(error.to_string()))?;
-    let reply: Value = serde_json::from_slice(&body.to_bytes()).unwrap_or_default();
+    let body = read_body(response, MAX_REPLY_BYTES).await;
+    let body = body.map_err(|error| unanswered(error.to_string()))?;
+    let reply: Value = serde_json::from_slice(&body).unwrap_or_default();
     let reason = match reply["error"].as_str() {
         Some(reason) => excerpt(reason, 600),
         None if status.is_success() => return Ok(reply),

@@ -2,27 +2,27 @@
 
 use std::time::Duration;
 
-use http_body_util::{BodyExt, Limited};
 use hyper::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use hyper::{Method, StatusCode};
 use link_plugin::manifest::Dialect;
 use lnk_agent::keys::Credential;
 use lnk_agent::model::{Provider, closest};
 use lnk_agent::text::excerpt;
-use lnk_net::client::ClientError;
+use lnk_net::client::{ClientError, read_body};
 use secrecy::ExposeSecret;
 use serde_json::Value;
 
 use super::{Billing, ModelInfo};
-use crate::local::address::is_nearby;
+use crate::local::is_nearby;
 
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_REPLY_BYTES: usize = 16 << 20;
 /// How vLLM, llama.cpp and LM Studio mark a model that they run themselves.
 const SELF_HOSTED: [&str; 3] = ["vllm", "llamacpp", "organization_owner"];
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 #[error("{} answered {}: {reason}", provider.profile().title, status.as_u16())]
+#[diagnostic(code(denied))]
 pub struct KeyRefused {
     provider: Provider,
     status: StatusCode,
@@ -46,7 +46,7 @@ pub async fn inspect(
     credential: &Credential,
     id: &str,
 ) -> Result<Inspection, ClientError> {
-    let client = lnk_net::client::client_for(&credential.url).timeout(PATIENCE);
+    let client = lnk_net::client::client_for(&credential.url).timeout(TIMEOUT);
     let api = Api {
         client: client.build()?,
         provider,
@@ -166,8 +166,7 @@ impl Api<'_> {
         let request = request.headers(self.credential.headers(self.provider));
         let response = request.send().await.ok()?;
         let status = response.status();
-        let body = Limited::new(reqwest::Body::from(response), MAX_REPLY_BYTES);
-        let body = serde_json::from_slice(&body.collect().await.ok()?.to_bytes());
+        let body = serde_json::from_slice(&read_body(response, MAX_REPLY_BYTES).await.ok()?);
         Some(Reply {
             status,
             body: body.unwrap_or_default(),

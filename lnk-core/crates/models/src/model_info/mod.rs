@@ -11,7 +11,8 @@ use lnk_agent::Agent;
 use lnk_agent::model::ModelName;
 use serde::{Deserialize, Serialize};
 
-pub use self::inspect::{Inspection, KeyRefused, inspect};
+pub use self::inspect::KeyRefused;
+pub(crate) use self::inspect::{Inspection, inspect};
 
 /// How a model's calls are paid for.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -2,17 +2,20 @@
 
 use std::time::Duration;
 
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
+
 use super::refusal::{Kind, Refusal};
 
 const FIRST_WAIT: Duration = Duration::from_millis(500);
 const LONGEST_OWN_WAIT: Duration = Duration::from_secs(30);
 /// All the waits of one call.
-const PATIENCE: Duration = Duration::from_secs(180);
+const LONGEST_TOTAL: Duration = Duration::from_secs(180);
 const BUSY_RETRIES: u32 = 10;
-/// About fifteen seconds. Whoever has no network, or a server that fails, should hear of it soon.
+/// About fifteen seconds. Whoever has no network, or a server that fails, should learn of it soon.
 const BRIEF_RETRIES: u32 = 5;
 
 pub struct Backoff {
+    own_waits: ExponentialBackoff,
     is_local: bool,
     retries: u32,
     was_interrupted: bool,
@@ -21,7 +24,12 @@ pub struct Backoff {
 
 impl Backoff {
     pub fn new(is_local: bool) -> Self {
+        let waits = ExponentialBuilder::new().with_min_delay(FIRST_WAIT);
         Self {
+            own_waits: waits
+                .with_max_delay(LONGEST_OWN_WAIT)
+                .without_max_times()
+                .build(),
             is_local,
             retries: 0,
             was_interrupted: false,
@@ -38,15 +46,14 @@ impl Backoff {
             Kind::Interrupted => !std::mem::replace(&mut self.was_interrupted, true),
             Kind::Request | Kind::Permanent => false,
         };
-        let wait = refusal.retry_after.unwrap_or_else(|| {
-            let doubled = FIRST_WAIT * 2_u32.pow(self.retries);
-            // Calls that were refused together should not come back together.
-            let jitter = rand::random_range(0.75..=1.0);
-            doubled.min(LONGEST_OWN_WAIT).mul_f64(jitter)
-        });
+        // Calls that were refused together should not come back together. backon's own jitter
+        // would lengthen the waits.
+        let jitter = rand::random_range(0.75..=1.0);
+        let own = self.own_waits.next()?.mul_f64(jitter);
+        let wait = refusal.retry_after.unwrap_or(own);
         self.retries += 1;
         self.waited = self.waited.saturating_add(wait);
-        (may_retry && self.waited <= PATIENCE).then_some(wait)
+        (may_retry && self.waited <= LONGEST_TOTAL).then_some(wait)
     }
 
     /// All the waits that it has given.

@@ -1,28 +1,28 @@
-//! The model relay: it holds the real key, and is the witness of every model call.
+//! The model relay: it holds the real key, and every model call passes through it.
 
 mod allow;
 pub mod api;
 mod backoff;
-mod bridge;
 mod cache;
 mod call;
-mod governor;
 mod intake;
 mod omit;
 mod parts;
+mod policy;
 mod refusal;
 mod reply;
 mod stream;
 mod tokens;
+mod translate;
+mod turns;
 mod upstream;
-mod witness;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use futures::future::BoxFuture;
 use hyper::body::Incoming;
-use hyper::header::{AUTHORIZATION, HeaderMap};
+use hyper::header::HeaderMap;
 use hyper::{Method, Request, StatusCode};
 use link_plugin::manifest::Dialect;
 use link_plugin::setup::{Model, var};
@@ -36,12 +36,12 @@ use tokio::net::TcpListener;
 
 use self::api::Api;
 use self::call::Call;
-pub use self::governor::CallPolicy;
-use self::governor::Origin;
 use self::intake::Intake;
 use self::omit::Omitted;
+use self::policy::CallOrigin;
+pub use self::policy::CallPolicy;
+pub use self::turns::{Cause, Failure, RunningTurns, TurnCalls, mark};
 pub use self::upstream::{Source, Upstream};
-pub use self::witness::{Cause, Failure, RunningTurns, TurnCalls, mark};
 
 pub const JSON: &str = "application/json";
 /// What a harness asks an Ollama server to find out what it is. It does without an answer.
@@ -52,9 +52,9 @@ const NEUTRAL: &str = "Link did not complete this request.";
 const ECHO_NOTE: &str = "(echo is no real model: it only repeats your message.)";
 
 /// The dialect in which a harness that `speaks` these reaches a provider of that dialect.
-pub fn dialect_for(provider: Dialect, speaks: &[Dialect]) -> Option<Dialect> {
-    let bridged = (provider == Dialect::Ollama).then_some(Dialect::OpenaiChat);
-    let mut usable = [provider].into_iter().chain(bridged);
+pub(crate) fn dialect_for(provider: Dialect, speaks: &[Dialect]) -> Option<Dialect> {
+    let translated = (provider == Dialect::Ollama).then_some(Dialect::OpenaiChat);
+    let mut usable = [provider].into_iter().chain(translated);
     usable.find(|dialect| speaks.contains(dialect))
 }
 
@@ -70,6 +70,17 @@ pub struct Relay {
     pub calls: Arc<AtomicU64>,
 }
 
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+#[error("the harness asked for the model {asked}, but this agent's is {own}")]
+#[diagnostic(
+    code(denied),
+    help("choose the model with `lnk agent start --model MODEL`")
+)]
+struct WrongModel {
+    asked: String,
+    own: String,
+}
+
 /// What the requests to one relay share.
 #[derive(Default)]
 struct State {
@@ -80,7 +91,7 @@ struct State {
 /// Whose work a call is.
 enum Caller {
     Dry(Option<Arc<TurnCalls>>),
-    Turn(Origin),
+    Turn(CallOrigin),
     /// A harness may take up an interrupted turn again, unasked.
     CutOff,
     Background,
@@ -101,7 +112,6 @@ impl http::Server for Relay {
 }
 
 impl Relay {
-    /// The base address that a harness is given.
     async fn listen(self, listener: TcpListener) {
         let shared = Arc::new((self, State::default()));
         let answer = move |request| {
@@ -131,7 +141,7 @@ impl Relay {
                 let notice = format!(
                     "Link refused an unknown call of the harness's, {call}, so some of its work may be missing. Link relays only calls to the agent's model."
                 );
-                self.governor.tell_daily("unknown call", notice);
+                self.governor.notify_daily("unknown call", notice).await;
             }
             return refuse(api, StatusCode::NOT_FOUND, "Link relays inference only.");
         };
@@ -149,7 +159,7 @@ impl Relay {
                 let reason = format!("Link refused a model call, because {error}.");
                 tracing::warn!("model: {reason}");
                 if !matches!(error, intake::BadRequest::BrokeOff) {
-                    self.governor.tell_daily(&reason, reason.clone());
+                    self.governor.notify_daily(&reason, reason.clone()).await;
                 }
                 refuse(api, error.status(), &reason)
             }
@@ -157,14 +167,8 @@ impl Relay {
     }
 
     fn is_authorized(&self, headers: &HeaderMap) -> bool {
-        let bearer = headers
-            .get(AUTHORIZATION)
-            .and_then(|value| value.as_bytes().strip_prefix(b"Bearer "));
-        let key = headers.get("x-api-key").map(|value| value.as_bytes());
-        bearer
-            .into_iter()
-            .chain(key)
-            .any(|offered| self.token.is(offered))
+        let key = headers.get("x-api-key");
+        self.token.is_bearer_in(headers) || key.is_some_and(|key| self.token.is(key.as_bytes()))
     }
 
     async fn route(
@@ -184,34 +188,31 @@ impl Relay {
                 return refuse(api, StatusCode::BAD_REQUEST, NEUTRAL);
             }
             Caller::Dry(turn) => (None, turn, true),
-            Caller::Turn(origin) => (Some(origin.clone()), Some(origin.witness), false),
+            Caller::Turn(origin) => (Some(origin.clone()), Some(origin.calls), false),
             Caller::Background => (None, None, false),
         };
-        let contract = self.governor.contract(origin.as_ref());
+        let contract = self.governor.contract(origin.as_ref()).await;
         if let Ok(Some(contract)) = &contract {
             api.prepend_system(&mut body, contract);
         }
         let own_work =
             |turn: &Arc<TurnCalls>| is_answer && turn.note_call(has_tools, || api.prompt(&body));
         let turn = turn.filter(own_work);
-        let witness = turn.clone().unwrap_or_default();
+        let calls = turn.clone().unwrap_or_default();
         if let Err(report) = contract {
-            return self.deny(&witness, report);
+            return self.deny(&calls, report);
         }
-        if let Err(report) = self.check_model(&body) {
+        if let Err(error) = self.check_model(&body) {
             if turn.is_none() && !is_dry {
-                let notice = format!(
-                    "Link refused a model call for side work: {}",
-                    report.message
-                );
-                self.governor.tell_daily("wrong model", notice);
+                let notice = format!("Link refused a model call for side work: {error}");
+                self.governor.notify_daily("wrong model", notice).await;
             }
-            let cause = Cause::WrongModel;
-            witness.fail(Failure { report, cause });
+            let (report, cause) = (error.into(), Cause::WrongModel);
+            calls.fail(Failure { report, cause });
             return refuse(api, StatusCode::BAD_REQUEST, NEUTRAL);
         }
         self.governor.restrict(self.model.dialect, &mut body);
-        if witness.failure().is_some_and(|it| it.cause == Cause::Fatal) {
+        if calls.failure().is_some_and(|it| it.cause == Cause::Fatal) {
             return refuse(api, StatusCode::BAD_REQUEST, NEUTRAL);
         }
         self.calls.fetch_add(u64::from(!is_dry), Ordering::Relaxed);
@@ -229,35 +230,32 @@ impl Relay {
                 };
                 call.make().await
             }
-            None if is_answer => self.echo(&witness, api.is_streamed(&body)),
+            None if is_answer => self.echo(&calls, api.is_streamed(&body)),
             None => refuse(api, StatusCode::NOT_FOUND, "echo only answers."),
         }
     }
 
-    fn check_model(&self, body: &Value) -> Result<(), Report> {
+    fn check_model(&self, body: &Value) -> Result<(), WrongModel> {
         // OpenRouter takes a list of other models to fall back on.
         if body["model"] == self.model.id && body.get("models").is_none() {
             return Ok(());
         }
         let asked = excerpt(&body["model"].to_string(), 80);
-        let report = Report::new(format!(
-            "the harness asked for the model {asked}, but this agent's is {}",
-            self.model.id
-        ));
-        Err(report.hint("choose the model with `lnk agent start --model MODEL`"))
+        let own = self.model.id.clone();
+        Err(WrongModel { asked, own })
     }
 
     /// Ends the turn for a reason that only the user is told.
-    fn deny(&self, witness: &TurnCalls, report: Report) -> Response {
+    fn deny(&self, calls: &TurnCalls, report: Report) -> Response {
         let cause = Cause::Fatal;
-        witness.fail(Failure { report, cause });
+        calls.fail(Failure { report, cause });
         refuse(self.api(), StatusCode::BAD_REQUEST, NEUTRAL)
     }
 
     /// A request carries the whole conversation, so older turns' tags are in it too.
     fn caller(&self, body: &mut Value, has_tools: bool) -> Caller {
         let texts = self.api().texts_by(body, &["user"]);
-        let tags = Vec::from_iter(texts.into_iter().flat_map(witness::unmark));
+        let tags = Vec::from_iter(texts.into_iter().flat_map(turns::unmark));
         let running = tags
             .iter()
             .rev()
@@ -270,10 +268,10 @@ impl Relay {
         let running = running.or_else(|| self.witnesses.unmarked().into_iter().find(is_its_chat));
         match (running, tags.last()) {
             (Some((_, turn)), _) if turn.cut.is_cancelled() => Caller::CutOff,
-            (Some((tag, witness)), _) => Caller::Turn(Origin {
+            (Some((tag, calls)), _) => Caller::Turn(CallOrigin {
                 chat: chat_of(&tag),
                 tag,
-                witness,
+                calls,
             }),
             (None, Some(&TurnTag::DRY)) => Caller::Dry(self.witnesses.get(TurnTag::DRY)),
             // A running turn may have its history summarised, up to a turn that was cut off.
@@ -283,9 +281,9 @@ impl Relay {
         }
     }
 
-    fn echo(&self, witness: &TurnCalls, streamed: bool) -> Response {
-        witness.recover(witness.failures());
-        let text = format!("{}\n\n{ECHO_NOTE}", witness.message);
+    fn echo(&self, calls: &TurnCalls, streamed: bool) -> Response {
+        calls.recover(calls.failures());
+        let text = format!("{}\n\n{ECHO_NOTE}", calls.message);
         let (api, model, text) = (self.api(), &self.model.id, text.trim_start());
         if streamed {
             http::respond(

@@ -1,31 +1,31 @@
 //! The provider's reply to one try, on its way to the harness.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use futures::{StreamExt, stream};
-use http_body_util::{BodyExt, Limited, StreamBody};
 use hyper::StatusCode;
-use hyper::body::Frame;
 use hyper::header::CONTENT_TYPE;
+use lnk_net::client::read_body;
 use lnk_net::http;
-use lnk_net::http::Response;
+use lnk_net::http::{Body, Response};
 use serde_json::Value;
 use tokio::time::{Instant, timeout_at};
 
 use super::api::{Api, ApiError};
-use super::governor::AdmittedCall;
 use super::intake::MAX_BODY_BYTES;
+use super::policy::AdmittedCall;
 use super::refusal::{Kind, Refusal, Verbatim};
-use super::stream::{Fault, Scanner};
+use super::stream::{Scanner, StreamError};
+use super::turns::{Failure, TurnCalls};
 use super::upstream::{self, Upstream};
-use super::witness::{Failure, TurnCalls};
-use super::{JSON, NEUTRAL, bridge};
+use super::{JSON, NEUTRAL, translate};
 use crate::spend::Usage;
 
 /// A stream is held back until its first output, so that it can still be sent again. A harness
-/// that heard nothing for much longer would give up.
+/// that received nothing for much longer would give up.
 const LONGEST_HOLD: Duration = Duration::from_secs(20);
 const MAX_HELD_BYTES: usize = 4 << 20;
 
@@ -33,10 +33,10 @@ pub struct Reply {
     /// The harness's dialect.
     pub api: &'static dyn Api,
     /// Set where the provider's dialect is another.
-    pub bridge: Option<bridge::Reply>,
+    pub translator: Option<translate::Translator>,
     pub upstream: Arc<Upstream>,
-    /// The turn that it works for. Any other call has a witness of its own that nobody asks.
-    pub witness: Arc<TurnCalls>,
+    /// The turn that it works for. Any other call has a record of its own that nobody reads.
+    pub calls: Arc<TurnCalls>,
     /// `None` for a free call, and once it is settled.
     pub reservation: Option<AdmittedCall>,
 }
@@ -55,38 +55,35 @@ impl Reply {
         sent: Result<reqwest::Response, Refusal>,
         is_streamed: bool,
     ) -> Result<Response, Refusal> {
-        let response = sent.inspect_err(|refusal| self.settle_refused(refusal))?;
         let stream_type = self.upstream.api().framing().content_type();
-        let content_type = response.headers().get(CONTENT_TYPE);
-        if content_type.map_or(is_streamed, |it| {
-            it.as_bytes().starts_with(stream_type.as_bytes())
-        }) {
-            self.pass_stream(response).await
-        } else {
-            let passed = self.pass_whole(response).await;
-            passed.inspect_err(|refusal| self.settle_refused(refusal))
+        let is_stream = |response: &reqwest::Response| {
+            let stated = response.headers().get(CONTENT_TYPE);
+            stated.map_or(is_streamed, |it| {
+                it.as_bytes().starts_with(stream_type.as_bytes())
+            })
+        };
+        let passed = match sent {
+            Ok(response) if is_stream(&response) => return self.pass_stream(response).await,
+            Ok(response) => self.pass_whole(response).await,
+            Err(refusal) => Err(refusal),
+        };
+        if let Err(refusal) = &passed {
+            self.settle(usage_of_refused(refusal)).await;
         }
+        passed
     }
 
-    fn settle(&mut self, usage: Usage) {
+    /// Comes before the harness can see the end, so that a turn's calls are on record when it ends.
+    async fn settle(&mut self, usage: Option<Usage>) {
         if let Some(reservation) = self.reservation.take() {
-            reservation.settle(usage);
-        }
-    }
-
-    /// For a refusal that came before any output.
-    fn settle_refused(&mut self, refusal: &Refusal) {
-        if refusal.kind != Kind::Interrupted {
-            self.settle(Usage::default());
+            reservation.settle(usage).await;
         }
     }
 
     async fn pass_whole(&mut self, response: reqwest::Response) -> Result<Response, Refusal> {
         let interrupted = |reason| Refusal::new(Kind::Interrupted, reason);
-        let body = Limited::new(reqwest::Body::from(response), MAX_BODY_BYTES as usize);
-        let body = body.collect().await;
+        let body = read_body(response, MAX_BODY_BYTES as usize).await;
         let body = body.map_err(|error| interrupted(link_plugin::describe(&*error)))?;
-        let body = body.to_bytes();
         let text = || String::from_utf8_lossy(&body).into_owned();
         let reply: Value = serde_json::from_slice(&body)
             .map_err(|_| interrupted(format!("its reply is not JSON: {}", text())))?;
@@ -94,12 +91,11 @@ impl Reply {
             return Err(inside_reply(error, JSON, text()));
         }
         let (theirs, mut usage) = (self.upstream.api(), Usage::default());
-        if theirs.read_usage(&reply, &mut usage) {
-            self.settle(usage);
-        }
-        self.witness.set_stop_reason(theirs.stop_reason(&reply));
-        self.witness.alive.notify_one();
-        let body = self.bridge.take().map_or(body, |it| it.whole(&reply));
+        let is_counted = theirs.read_usage(&reply, &mut usage);
+        self.settle(is_counted.then_some(usage)).await;
+        self.calls.set_stop_reason(theirs.stop_reason(&reply));
+        self.calls.alive.notify_one();
+        let body = self.translator.take().map_or(body, |it| it.whole(&reply));
         Ok(http::respond(StatusCode::OK, JSON, body))
     }
 
@@ -116,7 +112,7 @@ impl Reply {
             held.extend_from_slice(&bytes);
         }
         if !stream.scanner.has_output
-            && let Some(refusal) = self.refusal(&mut stream, &held).await
+            && let Some(refusal) = self.conclude(&mut stream, &held).await
         {
             return Err(refusal);
         }
@@ -127,16 +123,16 @@ impl Reply {
             if stream.has_ended {
                 return None;
             }
-            let cut = reply.witness.cut.clone();
+            let cut = reply.calls.cut.clone();
             let bytes = cut.run_until_cancelled(reply.read(&mut stream)).await?;
             Some((reply.with_ending(&mut stream, bytes).await, (reply, stream)))
         });
         let frames = stream::iter([first]).chain(rest);
-        let body = StreamBody::new(frames.map(|bytes| Ok(Frame::data(bytes))));
-        Ok(http::respond(StatusCode::OK, content_type, "").map(|_| BodyExt::boxed_unsync(body)))
+        let body = Body::from_stream(frames.map(Ok::<_, Infallible>));
+        Ok(http::respond(StatusCode::OK, content_type, body))
     }
 
-    /// The next whole events, in the harness's dialect.
+    /// The next whole events, in the harness's dialect. Nothing is lost if this is cancelled.
     async fn read(&mut self, stream: &mut Stream) -> Bytes {
         let (chunk, scanner) = (stream.response.chunk().await, &mut stream.scanner);
         let bytes = match &chunk {
@@ -145,54 +141,60 @@ impl Reply {
             Err(error) => scanner.finish(Some(link_plugin::describe(error))),
         };
         stream.has_ended = !matches!(chunk, Ok(Some(_))) || scanner.fault().is_some();
-        self.witness.alive.notify_one();
-        // Before the harness can see the end, so that a turn's calls are on record when it ends.
+        self.calls.alive.notify_one();
         if scanner.is_complete {
-            self.witness.set_stop_reason(scanner.stop_reason);
+            self.calls.set_stop_reason(scanner.stop_reason);
         }
-        match &mut self.reservation {
-            Some(_) if scanner.is_counted => self.settle(scanner.usage),
-            Some(it) => it.tab.progress(scanner.usage, scanner.written),
-            None => {}
+        if let Some(it) = &mut self.reservation {
+            it.reservation.progress(scanner.usage, scanner.written);
         }
-        match &mut self.bridge {
-            Some(bridge) => bridge.events(&bytes),
+        match &mut self.translator {
+            Some(translator) => translator.events(&bytes),
             None => bytes,
         }
     }
 
-    /// Why the stream failed, if it has. The harness has yet to be sent `unsent`.
-    async fn refusal(&mut self, stream: &mut Stream, unsent: &[u8]) -> Option<Refusal> {
+    /// Settles a stream that is over, and says why it failed, if it has. The harness has yet to be
+    /// sent `unsent`.
+    async fn conclude(&mut self, stream: &mut Stream, unsent: &[u8]) -> Option<Refusal> {
+        let scanner = &stream.scanner;
+        let counted = scanner.is_counted.then_some(scanner.usage);
+        if counted.is_some() || (stream.has_ended && scanner.fault().is_none()) {
+            self.settle(counted).await;
+        }
         let refusal = match stream.scanner.fault()?.clone() {
-            Fault::Broken(reason) => Refusal::new(Kind::Interrupted, reason),
-            Fault::Stated(error) => {
+            StreamError::Broken(reason) => Refusal::new(Kind::Interrupted, reason),
+            StreamError::Stated(error) => {
                 // OpenAI follows its `error` with a `response.failed`, which alone Codex reads.
                 let start = [unsent, stream.scanner.held_back()].concat();
                 let events = upstream::read_error(start, &mut stream.response).await;
                 inside_reply(error, self.api.framing().content_type(), events)
             }
         };
-        if !stream.scanner.has_output {
-            self.settle_refused(&refusal);
-        }
-        self.reservation = None;
+        let usage = usage_of_refused(&refusal).filter(|_| !stream.scanner.has_output);
+        self.settle(usage).await;
         Some(refusal)
     }
 
     /// `bytes`, and then an error if the stream has failed.
     async fn with_ending(&mut self, stream: &mut Stream, bytes: Bytes) -> Bytes {
-        let Some(refusal) = self.refusal(stream, &[]).await else {
+        let Some(refusal) = self.conclude(stream, &[]).await else {
             return bytes;
         };
         let failure = Failure::of(&refusal, &self.upstream);
         let event = self.upstream.mask(&match &refusal.verbatim {
             _ if refusal.kind != Kind::Request => self.api.error_event(NEUTRAL),
-            Some(verbatim) if self.bridge.is_none() => verbatim.body.clone(),
+            Some(verbatim) if self.translator.is_none() => verbatim.body.clone(),
             _ => self.api.error_event(&refusal.reason),
         });
-        self.witness.fail(failure);
+        self.calls.fail(failure);
         [&bytes[..], event.as_bytes()].concat().into()
     }
+}
+
+/// A refusal before any output costs nothing, unless the provider may have done the work.
+fn usage_of_refused(refusal: &Refusal) -> Option<Usage> {
+    (refusal.kind != Kind::Interrupted).then(Usage::default)
 }
 
 /// An error that came with the status 200.

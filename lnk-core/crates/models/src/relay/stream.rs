@@ -11,7 +11,7 @@ const MAX_EVENT_BYTES: usize = 16 << 20;
 
 /// Why a streamed answer failed.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Fault {
+pub enum StreamError {
     Stated(ApiError),
     Broken(String),
 }
@@ -30,7 +30,7 @@ pub struct Scanner {
     pub usage: Usage,
     /// Whether `usage` is that of the whole answer.
     pub is_counted: bool,
-    fault: Option<Fault>,
+    fault: Option<StreamError>,
 }
 
 impl Scanner {
@@ -62,7 +62,7 @@ impl Scanner {
         let passed = self.pending.split_to(passed).freeze();
         if self.pending.len() > MAX_EVENT_BYTES {
             let reason = "one part of its answer was larger than 16 MiB";
-            self.fault.get_or_insert(Fault::Broken(reason.into()));
+            self.fault.get_or_insert(StreamError::Broken(reason.into()));
         }
         passed
     }
@@ -77,13 +77,13 @@ impl Scanner {
         if !self.is_complete {
             let cause = cause.map(|it| format!(": {it}")).unwrap_or_default();
             self.fault
-                .get_or_insert(Fault::Broken(format!("its answer broke off{cause}")));
+                .get_or_insert(StreamError::Broken(format!("its answer broke off{cause}")));
         }
         rest
     }
 
     /// Why the answer failed. Nothing passes after that.
-    pub fn fault(&self) -> Option<&Fault> {
+    pub fn fault(&self) -> Option<&StreamError> {
         self.fault.as_ref()
     }
 
@@ -102,7 +102,7 @@ impl Scanner {
         };
         if let Some(data) = data.map(<[u8]>::trim_ascii) {
             let event: Value = serde_json::from_slice(data).unwrap_or_default();
-            self.fault = ApiError::find(&event).map(Fault::Stated);
+            self.fault = ApiError::find(&event).map(StreamError::Stated);
             self.is_complete |= data == b"[DONE]" || self.api.is_last(&event);
             self.has_output |= self.fault.is_none() && self.api.is_output(&event);
             let deltas = [&event["delta"], &event["choices"][0]["delta"]];
@@ -152,8 +152,8 @@ mod tests {
         );
         passed.extend(scanner.finish(None));
         let reason = scanner.fault.map(|fault| match fault {
-            Fault::Stated(error) => error.message,
-            Fault::Broken(reason) => reason,
+            StreamError::Stated(error) => error.message,
+            StreamError::Broken(reason) => reason,
         });
         (String::from_utf8(passed).unwrap(), reason)
     }
@@ -210,7 +210,11 @@ mod fuzz {
         prop::sample::select(super::tests::DIALECTS.to_vec())
     }
 
-    fn scan(dialect: Dialect, stream: &str, size: usize) -> (Vec<u8>, Usage, bool, Option<Fault>) {
+    fn scan(
+        dialect: Dialect,
+        stream: &str,
+        size: usize,
+    ) -> (Vec<u8>, Usage, bool, Option<StreamError>) {
         let mut scanner = Scanner::new(api::of(dialect));
         let chunks = stream.as_bytes().chunks(size);
         let mut passed = Vec::from_iter(chunks.flat_map(|chunk| scanner.push(chunk)));

@@ -7,10 +7,10 @@ use hyper::header::{CONTENT_TYPE, HeaderMap, RETRY_AFTER};
 use jiff::Timestamp;
 use jiff::fmt::rfc2822::DateTimeParser;
 use link_plugin::manifest::Dialect;
-use lnk_agent::Report;
 use lnk_agent::keys::Credential;
 use lnk_agent::model::Provider;
 use lnk_agent::text::excerpt;
+use lnk_agent::{Code, Report};
 use lnk_net::client::{ClientError, client, client_for};
 use secrecy::ExposeSecret;
 use serde_json::Value;
@@ -88,7 +88,7 @@ impl Upstream {
         Ok(Self { source, client })
     }
 
-    pub async fn post(
+    pub(super) async fn post(
         &self,
         endpoint: &str,
         headers: &HeaderMap,
@@ -105,19 +105,25 @@ impl Upstream {
     }
 
     /// The provider's words without the key, which some quote when they refuse it.
-    pub fn mask(&self, text: &str) -> String {
+    pub(super) fn mask(&self, text: &str) -> String {
         let key = self.source.key();
         key.map_or_else(|| text.into(), |key| text.replace(key, "[key]"))
     }
 
     /// What the user is told of a refusal.
-    pub fn report(&self, refusal: &Refusal) -> Report {
+    pub(super) fn report(&self, refusal: &Refusal) -> Report {
         let title = self.source.title();
         let reason = excerpt(&self.mask(&refusal.reason), 600);
         let status = refusal.status.map(|status| status.as_u16());
         let report = Report::new(match status {
             Some(status) => format!("{title} answered {status}: {reason}"),
             None => format!("no answer from {title}: {reason}"),
+        })
+        .with_code(match (refusal.kind, status) {
+            (Kind::Permanent, Some(401..=403)) => Code::Denied,
+            (Kind::Permanent, Some(404)) => Code::NotFound,
+            (Kind::Permanent | Kind::Request, _) => Code::Failed,
+            (Kind::Busy | Kind::Unreachable | Kind::Interrupted, _) => Code::Unavailable,
         });
         match (refusal.kind, status, &self.source) {
             (Kind::Permanent, Some(401 | 403), Source::Hosted(provider, _)) => report.hint(format!(
@@ -149,7 +155,7 @@ impl Upstream {
         }
     }
 
-    pub fn api(&self) -> &'static (dyn Api + 'static) {
+    pub(super) fn api(&self) -> &'static (dyn Api + 'static) {
         api::of(self.source.dialect())
     }
 

@@ -35,16 +35,22 @@ const OLDER_OUTPUTS: [(&str, u32); 9] = [
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum FitError {
     #[error("{harness} does not speak the API of {model}; it works with {working}")]
-    #[diagnostic(help("add `--model MODEL` to `lnk agent start` or `lnk agent use`"))]
+    #[diagnostic(
+        code(unsupported),
+        help("add `--model MODEL` to `lnk agent start` or `lnk agent use`")
+    )]
     Dialect {
         harness: String,
         model: ModelName,
         working: String,
     },
     #[error("{harness} needs a context window of {needed} tokens, and {model} has {window}")]
-    #[diagnostic(help(
-        "choose another model with `lnk agent start --model MODEL`, or correct `context_window`"
-    ))]
+    #[diagnostic(
+        code(unsupported),
+        help(
+            "choose another model with `lnk agent start --model MODEL`, or correct `context_window`"
+        )
+    )]
     Window {
         harness: String,
         model: ModelName,
@@ -52,7 +58,10 @@ pub enum FitError {
         window: u32,
     },
     #[error("max_output is {max_output}, which leaves no room in a window of {window} tokens")]
-    #[diagnostic(help("lower it with `lnk agent config set max_output TOKENS`"))]
+    #[diagnostic(
+        code(invalid),
+        help("lower it with `lnk agent config set max_output TOKENS`")
+    )]
     Output { max_output: u32, window: u32 },
 }
 

@@ -38,6 +38,7 @@ pub enum ModelError {
     #[diagnostic(transparent)]
     Client(#[from] ClientError),
     #[error(transparent)]
+    #[diagnostic(code(io))]
     Io(#[from] io::Error),
 }
 

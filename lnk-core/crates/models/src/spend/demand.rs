@@ -51,6 +51,7 @@ pub struct Input {
 }
 
 /// The most that a call can use.
+#[derive(Clone)]
 pub struct Demand {
     pub chat: String,
     pub model: String,

@@ -140,7 +140,7 @@ impl Ledger {
     }
 
     /// True the first time for each `subject`.
-    pub fn is_news(&self, subject: &str) -> Result<bool> {
+    pub fn is_first_time(&self, subject: &str) -> Result<bool> {
         let sql = "INSERT OR IGNORE INTO told VALUES (?)";
         Ok(self.0.execute(sql, [subject])? == 1)
     }

@@ -8,6 +8,8 @@ use lnk_agent::config::{Budget, Usd};
 use lnk_agent::database::DatabaseError;
 use lnk_agent::sync::Shared;
 use lnk_agent::{Agent, Report, Settings};
+use lnk_net::unblock;
+use tokio::runtime::Handle;
 use tokio::sync::{Notify, mpsc};
 use tokio::time::{Instant, timeout_at};
 
@@ -17,12 +19,13 @@ use super::demand::{Demand, Pace, Tariff, Unfinished};
 use super::ledger::{Charge, Label, Ledger, Spent};
 
 /// How long a call waits for running ones to give back what they do not use.
-const PATIENCE: Duration = Duration::from_secs(30);
+const SETTLE_TIMEOUT: Duration = Duration::from_secs(30);
 /// More broken calls in a day are charged the most that they can have cost, so that breaking calls
 /// off is no way past the cap.
 const TRUSTED_ESTIMATES: u64 = 10;
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
+#[diagnostic(code(limit_reached))]
 enum OverBudget {
     #[error(
         "today's budget of {budget} does not cover another call: {spent} is spent, and the call needs {needed} set aside"
@@ -58,9 +61,10 @@ struct MeterState {
     paces: HashMap<String, Pace>,
 }
 
+/// Its state is locked only off the event loop, since the lock is held during commits.
 pub struct Meter {
     settings: Settings,
-    books: Shared<MeterState>,
+    state: Shared<MeterState>,
     settled: Notify,
     notices: mpsc::UnboundedSender<String>,
 }
@@ -73,7 +77,7 @@ impl Meter {
     ) -> Result<(Arc<Self>, mpsc::UnboundedReceiver<String>), Report> {
         let (notices, for_owner) = mpsc::unbounded_channel();
         let meter = Self {
-            books: Shared::new(MeterState {
+            state: Shared::new(MeterState {
                 ledger: Ledger::open(agent)?,
                 held: Spent::default(),
                 paces: HashMap::new(),
@@ -85,57 +89,86 @@ impl Meter {
         Ok((Arc::new(meter), for_owner))
     }
 
-    pub fn budget(&self) -> Budget {
+    pub(crate) fn budget(&self) -> Budget {
         self.settings.current().budget
     }
 
-    /// True the first time for each `subject`.
-    pub fn is_news(&self, subject: &str) -> bool {
-        self.books.lock().ledger.is_news(subject).unwrap_or(true)
+    /// True the first time for each `subject`, across restarts.
+    pub(crate) async fn is_first_time(self: &Arc<Self>, subject: String) -> bool {
+        let meter = Arc::clone(self);
+        unblock(move || {
+            meter
+                .state
+                .lock()
+                .ledger
+                .is_first_time(&subject)
+                .unwrap_or(true)
+        })
+        .await
     }
 
-    /// Tells the owner.
-    pub fn tell(&self, text: String) {
+    pub(crate) fn notify_owner(&self, text: String) {
         self.notices.send(text).ok();
     }
 
-    /// Tells the owner, unless they have been told of `subject` today.
-    pub fn tell_daily(&self, subject: &str, text: String) {
-        let today = self.books.lock().ledger.today().map(|day| day.date);
-        if self.is_news(&format!("{subject} {}", today.unwrap_or_default())) {
-            self.tell(text);
+    /// Notifies the owner, unless they have been told of `subject` today.
+    pub(crate) async fn notify_daily(self: &Arc<Self>, subject: &str, text: String) {
+        let (meter, subject) = (Arc::clone(self), subject.to_owned());
+        unblock(move || meter.notify_once_today(&meter.state.lock().ledger, &subject, text)).await;
+    }
+
+    fn notify_once_today(&self, ledger: &Ledger, subject: &str, text: String) {
+        let today = ledger.today().map(|day| day.date).unwrap_or_default();
+        if ledger
+            .is_first_time(&format!("{subject} {today}"))
+            .unwrap_or(true)
+        {
+            self.notify_owner(text);
         }
     }
 
-    pub async fn admit(self: &Arc<Self>, demand: Demand) -> Result<Reservation, Report> {
-        let deadline = Instant::now() + PATIENCE;
+    /// Returns once the call's worst cost is in the ledger.
+    pub(crate) async fn admit(self: &Arc<Self>, demand: Demand) -> Result<Reservation, Report> {
+        let deadline = Instant::now() + SETTLE_TIMEOUT;
         loop {
-            let (a_call_settled, budget) = (self.settled.notified(), self.budget());
-            {
-                let mut books = self.books.lock();
-                let day = books.ledger.open_day()?;
-                let spent = books.ledger.spent(day.date)?;
-                let certain = Spent {
-                    usd: Usd(spent.usd.0.saturating_sub(books.held.usd.0)),
-                    unpriced_tokens: (spent.unpriced_tokens)
-                        .saturating_sub(books.held.unpriced_tokens),
-                };
-                let now = demand.affordable(&budget, spent);
-                if now == demand.affordable(&budget, certain) || Instant::now() >= deadline {
-                    if let Some(output) = now {
-                        return Ok(self.open_tab(&mut books, &day, Demand { output, ..demand })?);
-                    }
-                    drop(books);
-                    return Err(self.refuse(&demand, &budget, &day, spent));
-                }
+            let a_call_settled = self.settled.notified();
+            let (meter, demand) = (Arc::clone(self), demand.clone());
+            if let Some(reservation) = unblock(move || meter.try_admit(demand, deadline)).await? {
+                return Ok(reservation);
             }
             timeout_at(deadline, a_call_settled).await.ok();
         }
     }
 
-    fn open_tab(
+    /// `None` if the answer may be better once a running call has ended.
+    fn try_admit(
         self: &Arc<Self>,
-        books: &mut MeterState,
+        demand: Demand,
+        deadline: Instant,
+    ) -> Result<Option<Reservation>, Report> {
+        let (budget, mut state) = (self.budget(), self.state.lock());
+        let day = state.ledger.open_day()?;
+        let (spent, held) = (state.ledger.spent(day.date)?, state.held);
+        let certain = Spent {
+            usd: Usd(spent.usd.0.saturating_sub(held.usd.0)),
+            unpriced_tokens: spent.unpriced_tokens.saturating_sub(held.unpriced_tokens),
+        };
+        let now = demand.affordable(&budget, spent);
+        if now != demand.affordable(&budget, certain) && Instant::now() < deadline {
+            return Ok(None);
+        }
+        let output =
+            now.ok_or_else(|| self.refuse(&state.ledger, &demand, &budget, &day, spent))?;
+        Ok(Some(self.reserve(
+            &mut state,
+            &day,
+            Demand { output, ..demand },
+        )?))
+    }
+
+    fn reserve(
+        self: &Arc<Self>,
+        state: &mut MeterState,
         day: &Day,
         demand: Demand,
     ) -> Result<Reservation, DatabaseError> {
@@ -156,14 +189,14 @@ impl Meter {
             model: &demand.model,
             unpriced: matches!(demand.tariff, Tariff::Unknown),
         };
-        let id = books.ledger.begin(day.date, label, &at_worst)?;
+        let id = state.ledger.begin(day.date, label, &at_worst)?;
         let held = Spent {
             usd: at_worst.cost,
             unpriced_tokens: u64::from(label.unpriced) * (usage.input + output),
         };
-        books.held.usd.0 += held.usd.0;
-        books.held.unpriced_tokens += held.unpriced_tokens;
-        Ok(Reservation {
+        state.held.usd.0 += held.usd.0;
+        state.held.unpriced_tokens += held.unpriced_tokens;
+        let call = OpenCall {
             meter: Arc::clone(self),
             began: Instant::now(),
             so_far: Unfinished::default(),
@@ -171,10 +204,21 @@ impl Meter {
             id,
             demand,
             held,
+        };
+        Ok(Reservation {
+            output,
+            call: Some(call),
         })
     }
 
-    fn refuse(&self, demand: &Demand, budget: &Budget, day: &Day, spent: Spent) -> Report {
+    fn refuse(
+        &self,
+        ledger: &Ledger,
+        demand: &Demand,
+        budget: &Budget,
+        day: &Day,
+        spent: Spent,
+    ) -> Report {
         let (dollars, tokens) = (budget.daily_usd, budget.daily_tokens);
         let remedy = if demand.affordable(budget, Spent::default()).is_some() {
             format!("wait until {}", day.end())
@@ -199,7 +243,8 @@ impl Meter {
             }
         };
         let report = Report::from(error);
-        self.tell_daily(
+        self.notify_once_today(
+            ledger,
             &format!("budget {} {tokens}", dollars.0),
             format!("The agent has stopped calling its model: {report}"),
         );
@@ -207,8 +252,40 @@ impl Meter {
     }
 }
 
-/// One admitted call. However that ends, dropping this corrects the ledger.
+/// One admitted call. However that ends, the ledger is corrected.
 pub struct Reservation {
+    /// The longest answer that is paid for.
+    pub output: u64,
+    call: Option<OpenCall>,
+}
+
+impl Reservation {
+    /// Notes how far the answer has come, in case it breaks off.
+    pub fn progress(&mut self, seen: Usage, written: u64) {
+        if let Some(call) = &mut self.call {
+            call.so_far = Unfinished { seen, written };
+        }
+    }
+
+    /// Ends the call with the provider's own count, or else an estimate.
+    pub async fn settle(mut self, usage: Option<Usage>) {
+        if let Some(mut call) = self.call.take() {
+            call.exact = usage;
+            unblock(move || drop(call)).await;
+        }
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        if let (Some(call), Ok(runtime)) = (self.call.take(), Handle::try_current()) {
+            runtime.spawn_blocking(move || drop(call));
+        }
+    }
+}
+
+/// Dropping it corrects the ledger, even if a runtime that is ending never runs the task.
+struct OpenCall {
     meter: Arc<Meter>,
     id: i64,
     /// With the output that is paid for.
@@ -219,27 +296,10 @@ pub struct Reservation {
     exact: Option<Usage>,
 }
 
-impl Reservation {
-    /// The longest answer that is paid for.
-    pub fn output(&self) -> u64 {
-        self.demand.output
-    }
-
-    /// Notes how far the answer has come, in case it breaks off.
-    pub fn progress(&mut self, seen: Usage, written: u64) {
-        self.so_far = Unfinished { seen, written };
-    }
-
-    /// Ends the call with the provider's own count.
-    pub fn settle(mut self, usage: Usage) {
-        self.exact = Some(usage);
-    }
-}
-
-impl Drop for Reservation {
+impl Drop for OpenCall {
     fn drop(&mut self) {
-        let (took, mut books) = (self.began.elapsed(), self.meter.books.lock());
-        let MeterState { ledger, paces, .. } = &mut *books;
+        let (took, mut state) = (self.began.elapsed(), self.meter.state.lock());
+        let MeterState { ledger, paces, .. } = &mut *state;
         let pace = paces.entry(self.demand.model.clone()).or_default();
         let usage = if let Some(usage) = self.exact {
             pace.note(usage.output, took);
@@ -260,11 +320,12 @@ impl Drop for Reservation {
             estimated: self.exact.is_none(),
             latency: Some(took),
         };
-        if let Err(error) = books.ledger.correct(self.id, &actual) {
+        if let Err(error) = state.ledger.correct(self.id, &actual) {
             tracing::error!("{}", link_plugin::describe(&error));
         }
-        books.held.usd.0 -= self.held.usd.0;
-        books.held.unpriced_tokens -= self.held.unpriced_tokens;
+        state.held.usd.0 -= self.held.usd.0;
+        state.held.unpriced_tokens -= self.held.unpriced_tokens;
+
         self.meter.settled.notify_waiters();
     }
 }

@@ -7,11 +7,12 @@ mod meter;
 pub mod prices;
 
 use lnk_agent::config::{Config, Usd};
-use lnk_agent::{Agent, Report};
+use lnk_agent::{Agent, Report, Settings};
 
-pub use self::demand::{Demand, Input, Tariff};
+pub(crate) use self::demand::{Demand, Input, Tariff};
 pub use self::ledger::{Entry, Grouping, Ledger, Total};
-pub use self::meter::{Meter, Reservation};
+pub use self::meter::Meter;
+pub(crate) use self::meter::Reservation;
 
 /// One sentence on the cap that holds for the agent's model.
 pub fn describe_budget(agent: &Agent, config: &Config) -> String {
@@ -50,24 +51,30 @@ impl Usage {
 }
 
 /// The reply to the owner's `/budget [AMOUNT]`, which shows or sets the daily budget.
-pub fn budget_command(agent: &Agent, amount: &str) -> String {
+pub fn budget_reply(agent: &Agent, settings: &Settings, amount: &str) -> String {
     let reply = || {
         let amount = amount.trim();
         if !amount.is_empty() {
             let dollars = amount.trim_start_matches('$').parse::<f64>().ok();
-            let dollars = dollars.filter(|dollars| Usd::try_from(*dollars).is_ok());
-            let dollars = dollars.ok_or_else(|| {
-                Report::new("That is not an amount. Give dollars a day, as in /budget 20")
-            })?;
+            let Some(dollars) = dollars.filter(|dollars| Usd::try_from(*dollars).is_ok()) else {
+                return Ok("That is not an amount. Give dollars a day, as in /budget 20".into());
+            };
             let file = agent.config_file();
             file.set("budget.daily_usd", &dollars.to_string())?;
         }
-        let (config, ledger) = (agent.config()?, Ledger::open(agent)?);
+        let (config, ledger) = (settings.current(), Ledger::open(agent)?);
         let spent = ledger.spent(ledger.today()?.date)?;
-        let cap = crate::spend::describe_budget(agent, &config);
+        let cap = describe_budget(agent, &config);
         Ok(format!("The agent has spent {} today. {cap}", spent.usd))
     };
     reply().unwrap_or_else(|report: Report| report.to_string())
+}
+
+pub fn budget_command(agent: &Agent, amount: &str) -> String {
+    Settings::open(agent).map_or_else(
+        |error| Report::from(error).to_string(),
+        |settings| budget_reply(agent, &settings, amount),
+    )
 }
 
 #[cfg(test)]
@@ -88,6 +95,7 @@ mod tests {
         };
         let agent = Agent::named(&layout, &Name::default_agent());
         agent.create(&Name::default_harness(), None).unwrap();
+        let settings = Settings::open(&agent).unwrap();
         for (amount, reply) in [
             ("", "$10.00 a day"),
             (" $2.50", "$2.50 a day"),
@@ -97,7 +105,8 @@ mod tests {
             ("", "$2.50 a day"),
             ("20", "$20.00 a day"),
         ] {
-            assert!(budget_command(&agent, amount).contains(reply), "{amount}");
+            let answer = budget_reply(&agent, &settings, amount);
+            assert!(answer.contains(reply), "{amount}");
         }
     }
 }

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use bytes::Bytes;
-use http_body_util::{BodyExt, Empty};
+use http_body_util::Empty;
 use hyper::body::Incoming;
 use hyper::header::{HOST, HeaderValue, PROXY_AUTHENTICATE, PROXY_AUTHORIZATION};
 use hyper::{Method, Request, StatusCode, Uri};
@@ -28,7 +28,7 @@ use self::dial::Dialer;
 use self::error::DialError;
 pub use self::rules::{Asker, Rules, Verdict};
 use self::target::Target;
-use crate::http::{self, Response, Token};
+use crate::http::{self, Body, Response, Token};
 
 const USER: &str = "lnk";
 const MAX_REMEMBERED: usize = 1000;
@@ -177,9 +177,7 @@ impl Proxy {
         headers.insert(HOST, host.parse().map_err(|_| DialError::BadTarget)?);
         headers.remove(PROXY_AUTHORIZATION);
         headers.remove("proxy-connection");
-        Ok(send(stream, request, proxy.as_ref())
-            .await?
-            .map(BodyExt::boxed_unsync))
+        Ok(send(stream, request, proxy.as_ref()).await?.map(Body::new))
     }
 }
 

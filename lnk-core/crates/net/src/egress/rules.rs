@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::{BoxFuture, Shared as SharedFuture};
-use lnk_agent::config::{Config, Network};
+use lnk_agent::Settings;
+use lnk_agent::config::Network;
 use lnk_agent::sync::Shared;
-use lnk_agent::{Agent, Settings};
 use tokio::time::{Instant, timeout};
 
 use super::error::DialError;
@@ -47,11 +47,6 @@ pub struct Rules {
 }
 
 impl Rules {
-    pub fn new(agent: &Agent, config: Option<&Config>, asker: Option<Asker>) -> Self {
-        let settings = config.map(|config| Settings::starting_with(agent, config.clone()));
-        Self::following(settings, asker)
-    }
-
     /// Rules that change with `settings`. Without any, the sandbox has no network.
     pub fn following(settings: Option<Settings>, asker: Option<Asker>) -> Self {
         Self {

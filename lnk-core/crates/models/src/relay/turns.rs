@@ -72,14 +72,14 @@ impl Failure {
 }
 
 #[derive(Default)]
-struct Seen {
+struct Observed {
     prompt: Option<Prompt>,
     failure: Option<Failure>,
     /// How many calls have failed.
     failures: u32,
     /// Why a call waits to be sent again.
     delay: Option<Report>,
-    excused_until: Option<Instant>,
+    silent_until: Option<Instant>,
     /// For the chat, at once.
     notice: Option<String>,
     /// For the chat, after the answer.
@@ -100,13 +100,13 @@ pub struct TurnCalls {
     /// As it was at the turn's first call.
     pub contract: OnceLock<Result<Option<String>, Report>>,
     calls: AtomicU32,
-    seen: Shared<Seen>,
+    seen: Shared<Observed>,
 }
 
 impl TurnCalls {
     /// Notes a call, and returns whether it is the turn's own work. A side call, for a title or a
     /// summary, comes without the turn's tools, and its failure is not the turn's.
-    pub fn note_call(&self, has_tools: bool, prompt: impl FnOnce() -> Prompt) -> bool {
+    pub(super) fn note_call(&self, has_tools: bool, prompt: impl FnOnce() -> Prompt) -> bool {
         let mut seen = self.seen.lock();
         match &seen.prompt {
             Some(first) if has_tools != first.tools.is_empty() => true,
@@ -119,7 +119,7 @@ impl TurnCalls {
     }
 
     /// Returns how many calls the turn has asked for, side calls and this one included.
-    pub fn count_call(&self) -> u32 {
+    pub(super) fn count_call(&self) -> u32 {
         self.calls.fetch_add(1, Ordering::Relaxed) + 1
     }
 
@@ -138,13 +138,13 @@ impl TurnCalls {
     }
 
     /// How many calls have failed so far.
-    pub fn failures(&self) -> u32 {
+    pub(super) fn failures(&self) -> u32 {
         self.seen.lock().failures
     }
 
     /// Notes that a call is being answered. It makes good only the `failures` that came before it
     /// was asked for, not those of calls that ran beside it.
-    pub fn recover(&self, failures: u32) {
+    pub(super) fn recover(&self, failures: u32) {
         let mut seen = self.seen.lock();
         seen.delay = None;
         if seen.failures == failures {
@@ -157,7 +157,7 @@ impl TurnCalls {
         self.seen.lock().failure.clone()
     }
 
-    pub fn set_delay(&self, cause: Report) {
+    pub(super) fn set_delay(&self, cause: Report) {
         self.seen.lock().delay = Some(cause);
     }
 
@@ -167,16 +167,16 @@ impl TurnCalls {
     }
 
     /// Keeps the turn alive while a call waits.
-    pub fn excuse(&self, wait: Duration, notice: Option<String>) {
+    pub(super) fn allow_silence(&self, wait: Duration, notice: Option<String>) {
         let mut seen = self.seen.lock();
-        seen.excused_until = seen.excused_until.max(Some(Instant::now() + wait));
+        seen.silent_until = seen.silent_until.max(Some(Instant::now() + wait));
         seen.notice = notice.or(seen.notice.take());
         self.alive.notify_one();
     }
 
     /// For how much longer the turn is silent because a call waits.
     pub fn excused(&self) -> Duration {
-        let until = self.seen.lock().excused_until;
+        let until = self.seen.lock().silent_until;
         until.map_or(Duration::ZERO, |it| {
             it.saturating_duration_since(Instant::now())
         })
@@ -186,7 +186,7 @@ impl TurnCalls {
         self.seen.lock().notice.take()
     }
 
-    pub fn add_note(&self, note: String) {
+    pub(super) fn add_note(&self, note: String) {
         self.seen.lock().notes.push(note);
     }
 
@@ -194,7 +194,7 @@ impl TurnCalls {
         std::mem::take(&mut self.seen.lock().notes)
     }
 
-    pub fn set_stop_reason(&self, reason: Option<StopReason>) {
+    pub(super) fn set_stop_reason(&self, reason: Option<StopReason>) {
         self.seen.lock().stop_reason = reason;
     }
 
@@ -215,21 +215,21 @@ pub struct RunningTurns(Arc<Shared<HashMap<TurnTag, Arc<TurnCalls>>>>);
 
 impl RunningTurns {
     pub fn begin(&self, tag: TurnTag, message: &str, is_unmarked: bool) -> TurnGuard {
-        let witness = Arc::new(TurnCalls {
+        let calls = Arc::new(TurnCalls {
             message: message.into(),
             is_unmarked,
             ..TurnCalls::default()
         });
-        self.0.lock().insert(tag, Arc::clone(&witness));
+        self.0.lock().insert(tag, Arc::clone(&calls));
         TurnGuard {
             all: self.clone(),
             tag,
-            witness,
+            calls,
         }
     }
 
     /// The running turns whose prompt could carry no marker.
-    pub fn unmarked(&self) -> Vec<(TurnTag, Arc<TurnCalls>)> {
+    pub(super) fn unmarked(&self) -> Vec<(TurnTag, Arc<TurnCalls>)> {
         let all = self.0.lock();
         all.iter()
             .filter(|(_, turn)| turn.is_unmarked)
@@ -237,16 +237,16 @@ impl RunningTurns {
             .collect()
     }
 
-    pub fn excuse_all(&self, wait: Duration) {
+    pub(super) fn allow_silence(&self, wait: Duration) {
         let all = self.0.lock();
-        all.values().for_each(|turn| turn.excuse(wait, None));
+        all.values().for_each(|turn| turn.allow_silence(wait, None));
     }
 
-    pub fn has_any(&self) -> bool {
+    pub(super) fn has_any(&self) -> bool {
         !self.0.lock().is_empty()
     }
 
-    pub fn get(&self, tag: TurnTag) -> Option<Arc<TurnCalls>> {
+    pub(super) fn get(&self, tag: TurnTag) -> Option<Arc<TurnCalls>> {
         self.0.lock().get(&tag).cloned()
     }
 }
@@ -255,14 +255,14 @@ impl RunningTurns {
 pub struct TurnGuard {
     all: RunningTurns,
     tag: TurnTag,
-    witness: Arc<TurnCalls>,
+    calls: Arc<TurnCalls>,
 }
 
 impl std::ops::Deref for TurnGuard {
     type Target = TurnCalls;
 
     fn deref(&self) -> &TurnCalls {
-        &self.witness
+        &self.calls
     }
 }
 

@@ -1,4 +1,4 @@
-//! The owner's say in each call: the contract, the limit of calls, and the budget.
+//! The owner's rules for each call: the contract, the limit of calls, and the budget.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -9,10 +9,11 @@ use lnk_agent::journal::TurnTag;
 use lnk_agent::model::{ModelName, Provider};
 use lnk_agent::sync::Shared;
 use lnk_agent::{Agent, ChatKey, Report, Settings, contract};
+use lnk_net::unblock;
 use serde_json::Value;
 
 use super::tokens::{Counts, Pieces};
-use super::witness::TurnCalls;
+use super::turns::TurnCalls;
 use super::{allow, api, cache};
 use crate::spend::{Demand, Meter, Reservation, Tariff, Usage};
 
@@ -22,26 +23,38 @@ const LONGEST_ANSWER: u64 = 128_000;
 /// Stands for the chat of a call that no turn made.
 const BACKGROUND: &str = "background";
 
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+#[error("{0}")]
+#[diagnostic(
+    code(limit_reached),
+    help(
+        "if the work needs more, raise the limit with `lnk agent config set budget.calls_per_turn NUMBER`"
+    )
+)]
+struct TooManyCalls(String);
+
 /// The turn that a call belongs to.
 #[derive(Clone)]
-pub struct Origin {
+pub struct CallOrigin {
     pub tag: TurnTag,
     pub chat: Option<ChatKey>,
-    pub witness: Arc<TurnCalls>,
+    pub calls: Arc<TurnCalls>,
 }
 
 /// What is set aside for one try. Dropped unsettled, it charges an estimate.
 pub struct AdmittedCall {
-    pub tab: Reservation,
+    pub reservation: Reservation,
     request: Pieces,
     counts: Arc<Counts>,
 }
 
 impl AdmittedCall {
-    /// Ends the try with the provider's own count.
-    pub fn settle(self, usage: Usage) {
-        self.counts.remember(self.request, usage);
-        self.tab.settle(usage);
+    /// Ends the try with the provider's own count, or else an estimate.
+    pub async fn settle(self, usage: Option<Usage>) {
+        if let Some(usage) = usage {
+            self.counts.remember(self.request, usage);
+        }
+        self.reservation.settle(usage).await;
     }
 }
 
@@ -70,22 +83,29 @@ impl CallPolicy {
     }
 
     /// The contract as it was at the turn's first call, so that a turn has one set of rules.
-    pub fn contract(&self, origin: Option<&Origin>) -> Result<Option<String>, Report> {
-        let load = || {
-            let config = self.settings.current();
-            Ok(contract::load(&self.agent, config.contract.as_deref())?)
+    pub(super) async fn contract(
+        &self,
+        origin: Option<&CallOrigin>,
+    ) -> Result<Option<String>, Report> {
+        let (agent, settings) = (self.agent.clone(), self.settings.clone());
+        let load = move || {
+            Ok(contract::load(
+                &agent,
+                settings.current().contract.as_deref(),
+            )?)
         };
-        origin.map_or_else(load, |it| it.witness.contract.get_or_init(load).clone())
+        let calls = origin.map(|it| Arc::clone(&it.calls)).unwrap_or_default();
+        unblock(move || calls.contract.get_or_init(load).clone()).await
     }
 
     /// Counts a call, and refuses one too many.
-    pub fn count(&self, origin: Option<&Origin>) -> Result<(), Report> {
+    pub(super) async fn count(&self, origin: Option<&CallOrigin>) -> Result<(), Report> {
         let limit = self.meter.budget().calls_per_turn.get();
-        let (calls, subject, what) = match origin {
-            Some(Origin { tag, chat, witness }) => {
+        let (count, subject, what) = match origin {
+            Some(CallOrigin { tag, chat, calls }) => {
                 let chat = chat.as_ref().map_or("a chat", ChatKey::as_str);
                 let what = format!("a turn in {chat} was stopped after {limit} model calls");
-                (witness.count_call(), tag.to_string(), what)
+                (calls.count_call(), tag.to_string(), what)
             }
             None => {
                 let what =
@@ -93,19 +113,17 @@ impl CallPolicy {
                 (self.count_background(), BACKGROUND.into(), what)
             }
         };
-        if calls <= limit {
+        if count <= limit {
             return Ok(());
         }
-        let report = Report::new(what).hint(
-            "if the work needs more, raise the limit with `lnk agent config set budget.calls_per_turn NUMBER`",
-        );
+        let report = Report::from(TooManyCalls(what));
         let notice = format!("The agent may have been in a loop: {report}");
-        self.tell_daily(&format!("loop {subject}"), notice);
+        self.notify_daily(&format!("loop {subject}"), notice).await;
         Err(report)
     }
 
     /// Leaves a hosted model nothing to do but answer.
-    pub fn restrict(&self, dialect: Dialect, request: &mut Value) {
+    pub(super) fn restrict(&self, dialect: Dialect, request: &mut Value) {
         if matches!(self.model, ModelName::Hosted { .. }) {
             allow::restrict(dialect, request);
         }
@@ -125,26 +143,26 @@ impl CallPolicy {
     }
 
     /// True the first time for each `subject`, across restarts.
-    pub fn is_news(&self, subject: &str) -> bool {
-        self.meter.is_news(&format!("{} {subject}", self.model))
+    pub(super) async fn is_first_time(&self, subject: &str) -> bool {
+        let subject = format!("{} {subject}", self.model);
+        self.meter.is_first_time(subject).await
     }
 
-    /// Tells the owner.
-    pub fn tell(&self, text: String) {
-        self.meter.tell(text);
+    pub(super) fn notify_owner(&self, text: String) {
+        self.meter.notify_owner(text);
     }
 
-    /// Tells the owner, unless they have been told of `subject` today.
-    pub fn tell_daily(&self, subject: &str, text: String) {
-        self.meter.tell_daily(subject, text);
+    /// Notifies the owner, unless they have been told of `subject` today.
+    pub(super) async fn notify_daily(&self, subject: &str, text: String) {
+        self.meter.notify_daily(subject, text).await;
     }
 
     /// Sets the call's cost aside, and holds its answer to what that pays for. `output` is the
     /// length that the harness wants; `None` where the endpoint takes no limit.
-    pub async fn admit(
+    pub(super) async fn admit(
         &self,
         model: &Model,
-        origin: Option<&Origin>,
+        origin: Option<&CallOrigin>,
         request: &mut Value,
         output: Option<u64>,
     ) -> Result<AdmittedCall, Report> {
@@ -162,12 +180,12 @@ impl CallPolicy {
             // Some of OpenRouter's providers cannot be told to stop.
             stops_at_hang_up: api.is_streamed(request) && !self.is_openrouter(),
         };
-        let tab = self.meter.admit(demand).await?;
+        let reservation = self.meter.admit(demand).await?;
         if output.is_some() && !matches!(self.tariff, Tariff::Free) {
-            api.limit_output(request, tab.output());
+            api.limit_output(request, reservation.output);
         }
         Ok(AdmittedCall {
-            tab,
+            reservation,
             request: pieces,
             counts: Arc::clone(&self.counts),
         })

@@ -8,7 +8,6 @@ use std::convert::Infallible;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use lnk_agent::Report;
 use lnk_agent::config::Service;
 use lnk_agent::sync::Shared;
 use reqwest::Method;
@@ -18,19 +17,25 @@ use tokio_util::sync::CancellationToken;
 use url::form_urlencoded;
 
 use self::markup::Mrkdwn;
-use super::line::Line;
-use super::service::{Address, Bot, Fault, File, Messenger, Profile, Result, TokenKind, text_of};
-use super::text::Rich;
+use super::text_of;
 use super::web::{TRANSFER_TIME, Web};
+use crate::credential::Bot;
+use crate::error::{Fault, Result};
+use crate::inbound::Inbound;
+use crate::message::{ChatAddress, File};
+use crate::messenger::{Messenger, ServiceProfile, TokenKind};
+use crate::text::Rich;
 
 /// Slack cuts a longer text into messages of its own.
 const MAX_UNITS: usize = 4000;
 const BOT_TOKEN: usize = 0;
 const APP_TOKEN: usize = 1;
 
-pub static PROFILE: Profile = Profile {
+pub static PROFILE: ServiceProfile = ServiceProfile {
+    service: Service::Slack,
     title: "Slack",
     api: Some("https://slack.com/api"),
+    program: None,
     tokens: &[
         TokenKind {
             variable: "SLACK_BOT_TOKEN",
@@ -54,7 +59,7 @@ pub static PROFILE: Profile = Profile {
     max_upload_bytes: 50 << 20,
     open: |credential| {
         Ok(Arc::new(Slack {
-            web: Web::new(Service::Slack, credential)?,
+            web: Web::new(&PROFILE, credential)?,
             direct: Shared::default(),
         }))
     },
@@ -108,23 +113,23 @@ impl Messenger for Slack {
     async fn identify(&self) -> Result<Bot> {
         let me = self.call("auth.test", json!({})).await?;
         self.socket_url().await?;
-        let id = text_of(&me["user_id"]).ok_or_else(|| Fault::bad_token(Service::Slack))?;
+        let id = text_of(&me["user_id"]).ok_or_else(|| self.web.bad_token())?;
         Ok(Bot {
             name: text_of(&me["user"]).unwrap_or_else(|| id.clone()),
             id,
         })
     }
 
-    async fn listen(&self, line: &Line) -> Result<Infallible> {
+    async fn listen(&self, inbound: &Inbound) -> Result<Infallible> {
         let mut socket = self.open_socket().await?;
         loop {
-            self.attend(&mut socket, line).await?;
+            self.read_events(&mut socket, inbound).await?;
             // Slack is about to close this one, which stays open until there is another.
             socket = self.open_socket().await?;
         }
     }
 
-    async fn send(&self, to: &Address, part: &Rich, _: &str) -> Result<()> {
+    async fn send(&self, to: &ChatAddress, part: &Rich, _: &str) -> Result<()> {
         let mut message = json!({
             "channel": self.channel(to).await?,
             "text": part.marked_up(&Mrkdwn),
@@ -139,11 +144,11 @@ impl Messenger for Slack {
             .web
             .to(Method::POST, "chat.postMessage")
             .bearer_auth(self.web.token(BOT_TOKEN));
-        self.judge(self.web.call(request.json(&message)).await?.1)
+        self.check_reply(self.web.call(request.json(&message)).await?.1)
             .map(drop)
     }
 
-    async fn send_file(&self, to: &Address, file: &File, _: &str) -> Result<()> {
+    async fn send_file(&self, to: &ChatAddress, file: &File, _: &str) -> Result<()> {
         let channel = self.channel(to).await?;
         let place = self
             .call(
@@ -168,7 +173,7 @@ impl Messenger for Slack {
     }
 
     /// An app cannot show that it is typing, so it looks at the message instead.
-    async fn show_work(&self, _: &Address, message: &str, done: &CancellationToken) {
+    async fn show_work(&self, _: &ChatAddress, message: &str, done: &CancellationToken) {
         let Some((channel, ts)) = message.split_once(':') else {
             return;
         };
@@ -180,15 +185,11 @@ impl Messenger for Slack {
 
     async fn download(&self, url: &str) -> Result<Vec<u8>> {
         if !self.web.trusts(url, "slack.com") {
-            return Err(Fault::Rejected(Report::new("it is kept outside Slack")));
+            return Err(Fault::rejected("it is kept outside Slack"));
         }
-        self.web
-            .download(
-                self.web
-                    .elsewhere(Method::GET, url)
-                    .bearer_auth(self.web.token(BOT_TOKEN)),
-            )
-            .await
+        let request = self.web.elsewhere(Method::GET, url);
+        let token = self.web.token(BOT_TOKEN);
+        self.web.download(request.bearer_auth(token)).await
     }
 }
 
@@ -213,55 +214,44 @@ impl Slack {
             .web
             .to(Method::POST, method)
             .bearer_auth(self.web.token(token));
-        self.judge(
-            self.web
-                .call(
-                    request
-                        .header(CONTENT_TYPE, "application/x-www-form-urlencoded")
-                        .body(form),
-                )
-                .await?
-                .1,
-        )
+        let request = request.header(CONTENT_TYPE, "application/x-www-form-urlencoded");
+        self.check_reply(self.web.call(request.body(form)).await?.1)
     }
 
-    fn judge(&self, body: Value) -> Result<Value> {
+    fn check_reply(&self, body: Value) -> Result<Value> {
         if body["ok"] == true {
             return Ok(body);
         }
         let error = body["error"]
             .as_str()
             .unwrap_or("something other than its API's JSON");
-        let report = self.web.said(error);
+        let reason = self.web.answered(error);
         Err(match error {
             "invalid_auth"
             | "not_authed"
             | "account_inactive"
             | "token_revoked"
             | "token_expired"
-            | "not_allowed_token_type" => Fault::bad_token(Service::Slack),
+            | "not_allowed_token_type" => self.web.bad_token(),
             "missing_scope" => {
                 let scope = body["needed"].as_str().unwrap_or_default();
-                Fault::Rejected(
-                    self.web
-                        .said(&format!("{error} {scope}"))
-                        .hint("add that scope to the app, and install it again"),
-                )
+                Fault::rejected(self.web.answered(&format!("{error} {scope}")))
+                    .hint("add that scope to the app, and install it again")
             }
             "channel_not_found"
             | "not_in_channel"
             | "is_archived"
             | "restricted_action"
             | "user_not_found"
-            | "messages_tab_disabled" => Fault::Barred(report),
+            | "messages_tab_disabled" => Fault::barred(reason),
             "internal_error"
             | "fatal_error"
             | "service_unavailable"
             | "request_timeout"
             | "ratelimited"
-            | "rate_limited" => Fault::Passing(report),
-            _ if body["error"].is_null() => Fault::Passing(report),
-            _ => Fault::Rejected(report),
+            | "rate_limited" => Fault::passing(reason),
+            _ if body["error"].is_null() => Fault::passing(reason),
+            _ => Fault::rejected(reason),
         })
     }
 
@@ -272,7 +262,7 @@ impl Slack {
         Ok(text_of(&opened["url"]).unwrap_or_default())
     }
 
-    async fn channel(&self, to: &Address) -> Result<String> {
+    async fn channel(&self, to: &ChatAddress) -> Result<String> {
         if !to.is_direct {
             return Ok(to.room.clone());
         }
@@ -283,7 +273,7 @@ impl Slack {
             .call("conversations.open", json!({"users": to.room}))
             .await?;
         let channel = text_of(&opened["channel"]["id"])
-            .ok_or_else(|| Fault::Barred(Report::new("Slack named no channel for the owner")))?;
+            .ok_or_else(|| Fault::barred("Slack named no channel for the owner"))?;
         self.direct.lock().insert(to.room.clone(), channel.clone());
         Ok(channel)
     }

@@ -9,7 +9,6 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use jiff::Timestamp;
-use lnk_agent::Report;
 use lnk_agent::config::Service;
 use lnk_agent::journal::Attachment;
 use lnk_agent::sync::Shared;
@@ -20,13 +19,15 @@ use tokio_util::sync::CancellationToken;
 
 use self::gateway::Session;
 use self::markup::Markdown;
-use super::line::Line;
-use super::service::{
-    Address, Bot, Fault, File, Forward, Group, Incoming, Messenger, Profile, Result, TokenKind,
-    is_number, items, keep_typing, patiently, text_of,
-};
-use super::text::Rich;
 use super::web::{Web, with_file};
+use super::{is_number, items, keep_typing, text_of};
+use crate::credential::Bot;
+use crate::error::{Fault, Result};
+use crate::inbound::Inbound;
+use crate::message::{ChatAddress, File, Forward, Group, Incoming};
+use crate::messenger::{Messenger, ServiceProfile, TokenKind};
+use crate::retry::past_rate_limits;
+use crate::text::Rich;
 
 const MAX_UNITS: usize = 2000;
 const SUPPRESS_EMBEDS: u32 = 1 << 2;
@@ -37,9 +38,11 @@ const EPOCH_MS: i64 = 1_420_070_400_000;
 const PAGE: usize = 100;
 const MAX_PAGES: usize = 50;
 
-pub static PROFILE: Profile = Profile {
+pub static PROFILE: ServiceProfile = ServiceProfile {
+    service: Service::Discord,
     title: "Discord",
     api: Some("https://discord.com/api/v10"),
+    program: None,
     tokens: &[TokenKind {
         variable: "DISCORD_BOT_TOKEN",
         title: "Bot token",
@@ -61,7 +64,7 @@ pub static PROFILE: Profile = Profile {
     max_upload_bytes: 10 << 20,
     open: |credential| {
         Ok(Arc::new(Discord {
-            web: Web::new(Service::Discord, credential)?,
+            web: Web::new(&PROFILE, credential)?,
             session: Shared::default(),
             direct: Shared::default(),
             parents: Shared::default(),
@@ -84,34 +87,30 @@ impl Messenger for Discord {
         let me = self.get("users/@me").await?;
         let (id, name) = text_of(&me["id"])
             .zip(text_of(&me["username"]))
-            .ok_or_else(|| Fault::bad_token(Service::Discord))?;
+            .ok_or_else(|| self.web.bad_token())?;
         Ok(Bot { id, name })
     }
 
-    async fn listen(&self, line: &Line) -> Result<Infallible> {
-        self.attend_gateway(line).await
+    async fn listen(&self, inbound: &Inbound) -> Result<Infallible> {
+        self.run_gateway(inbound).await
     }
 
-    async fn send(&self, to: &Address, part: &Rich, nonce: &str) -> Result<()> {
+    async fn send(&self, to: &ChatAddress, part: &Rich, nonce: &str) -> Result<()> {
         let request = self.post_to(to, "messages").await?;
         self.call(request.json(&message(&part.marked_up(&Markdown), nonce)))
             .await
             .map(drop)
     }
 
-    async fn send_file(&self, to: &Address, file: &File, nonce: &str) -> Result<()> {
+    async fn send_file(&self, to: &ChatAddress, file: &File, nonce: &str) -> Result<()> {
         let fields = [("payload_json", message("", nonce).to_string())];
-        self.call(with_file(
-            self.post_to(to, "messages").await?,
-            &fields,
-            "files[0]",
-            file,
-        ))
-        .await
-        .map(drop)
+        let request = self.post_to(to, "messages").await?;
+        self.call(with_file(request, &fields, "files[0]", file))
+            .await
+            .map(drop)
     }
 
-    async fn show_work(&self, to: &Address, _: &str, done: &CancellationToken) {
+    async fn show_work(&self, to: &ChatAddress, _: &str, done: &CancellationToken) {
         keep_typing(done, || async {
             self.call(self.post_to(to, "typing").await?.json(&json!({})))
                 .await
@@ -138,30 +137,30 @@ impl Discord {
 
     async fn call(&self, request: RequestBuilder) -> Result<Value> {
         let (status, body) = self.web.call(request).await?;
-        let report = || {
+        let reason = || {
             self.web
-                .said(body["message"].as_str().unwrap_or(status.as_str()))
+                .answered(body["message"].as_str().unwrap_or(status.as_str()))
         };
         match status.as_u16() {
             ..300 => Ok(body),
-            401 => Err(Fault::bad_token(Service::Discord)),
-            403 | 404 => Err(Fault::Barred(report())),
-            _ => Err(Fault::Rejected(report())),
+            401 => Err(self.web.bad_token()),
+            403 | 404 => Err(Fault::barred(reason())),
+            _ => Err(Fault::rejected(reason())),
         }
     }
 
     async fn get(&self, path: &str) -> Result<Value> {
-        patiently(|| self.call(self.request(Method::GET, path))).await
+        past_rate_limits(|| self.call(self.request(Method::GET, path))).await
     }
 
-    async fn post_to(&self, to: &Address, what: &str) -> Result<RequestBuilder> {
+    async fn post_to(&self, to: &ChatAddress, what: &str) -> Result<RequestBuilder> {
         Ok(self.request(
             Method::POST,
             &format!("channels/{}/{what}", self.channel(to).await?),
         ))
     }
 
-    async fn channel(&self, to: &Address) -> Result<String> {
+    async fn channel(&self, to: &ChatAddress) -> Result<String> {
         if !to.is_direct {
             return Ok(to
                 .thread
@@ -173,14 +172,11 @@ impl Discord {
         if let Some(channel) = self.direct.lock().get(&to.room) {
             return Ok(channel.clone());
         }
-        let opened = self
-            .call(
-                self.request(Method::POST, "users/@me/channels")
-                    .json(&json!({"recipient_id": to.room})),
-            )
-            .await?;
+        let request = self.request(Method::POST, "users/@me/channels");
+        let request = request.json(&json!({"recipient_id": to.room}));
+        let opened = self.call(request).await?;
         let channel = text_of(&opened["id"])
-            .ok_or_else(|| Fault::Barred(Report::new("Discord named no channel for the owner")))?;
+            .ok_or_else(|| Fault::barred("Discord named no channel for the owner"))?;
         self.direct.lock().insert(to.room.clone(), channel.clone());
         Ok(channel)
     }
@@ -198,23 +194,22 @@ impl Discord {
     }
 
     /// A new session replays nothing.
-    async fn catch_up(&self, chat: &Address, line: &Line) -> Result<()> {
-        let channel = patiently(|| self.channel(chat)).await?;
+    async fn catch_up(&self, chat: &ChatAddress, inbound: &Inbound) -> Result<()> {
+        let channel = past_rate_limits(|| self.channel(chat)).await?;
         let id_at = |time: Timestamp| (time.as_millisecond() - EPOCH_MS) << 22;
         for _ in 0..MAX_PAGES {
-            let after = line.mark(&channel, self.web.credential.since, id_at)?;
-            let page = self
-                .get(&format!(
-                    "channels/{channel}/messages?after={after}&limit={PAGE}"
-                ))
+            let after = inbound
+                .mark(&channel, self.web.credential.since, id_at)
                 .await?;
+            let path = format!("channels/{channel}/messages?after={after}&limit={PAGE}");
+            let page = self.get(&path).await?;
             let mut messages = Vec::from_iter(items(&page));
             messages.sort_by_key(|message| snowflake(message));
             for message in &messages {
-                self.hand_over(message, chat.is_direct, line).await?;
+                self.ingest(message, chat.is_direct, inbound).await?;
             }
             if let Some(last) = messages.last().and_then(|last| snowflake(last)) {
-                line.advance(&channel, last)?;
+                inbound.advance(&channel, last).await?;
             }
             if messages.len() < PAGE {
                 break;
@@ -223,7 +218,7 @@ impl Discord {
         Ok(())
     }
 
-    async fn hand_over(&self, message: &Value, is_direct: bool, line: &Line) -> Result<()> {
+    async fn ingest(&self, message: &Value, is_direct: bool, inbound: &Inbound) -> Result<()> {
         let bot = &self.web.credential.bot.id;
         let (Some(id), Some(channel), Some(sender)) = (
             snowflake(message),
@@ -263,7 +258,7 @@ impl Discord {
             origin: None,
             text: text_of(&message["content"]).unwrap_or_default(),
         };
-        line.receive(Incoming {
+        let incoming = Incoming {
             id: id.to_string(),
             sender: vec![sender],
             thread: parent.is_some().then(|| channel.clone()),
@@ -281,7 +276,8 @@ impl Discord {
                 .filter_map(attachment)
                 .collect(),
             mark: Some((channel, id)),
-        })
+        };
+        inbound.receive(incoming).await
     }
 }
 

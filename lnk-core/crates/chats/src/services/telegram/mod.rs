@@ -1,34 +1,37 @@
 //! Telegram's Bot API, by long polling.
 
+mod update;
+
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use lnk_agent::Report;
 use lnk_agent::config::Service;
-use lnk_agent::journal::Attachment;
 use reqwest::{Method, RequestBuilder, StatusCode};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-use super::line::Line;
-use super::service::{
-    Address, Bot, Fault, File, Forward, Group, Incoming, Messenger, Profile, Result, TokenKind,
-    is_number, items, keep_typing, text_of,
-};
-use super::text::{Rich, Style};
 use super::web::{Web, with_file};
+use super::{is_number, items, keep_typing, text_of};
+use crate::credential::Bot;
+use crate::error::{Fault, Result};
+use crate::inbound::Inbound;
+use crate::message::{ChatAddress, File};
+use crate::messenger::{Messenger, ServiceProfile, TokenKind};
+use crate::text::{Rich, Style};
 
 const POLL_SECONDS: u32 = 25;
 const MAX_UNITS: usize = 4096;
 /// Telegram drops the entities after these.
 const MAX_ENTITIES: usize = 100;
 
-pub static PROFILE: Profile = Profile {
+pub static PROFILE: ServiceProfile = ServiceProfile {
+    service: Service::Telegram,
     title: "Telegram",
     api: Some("https://api.telegram.org"),
+    program: None,
     tokens: &[TokenKind {
         variable: "TELEGRAM_BOT_TOKEN",
         title: "Bot token",
@@ -51,7 +54,7 @@ pub static PROFILE: Profile = Profile {
     max_upload_bytes: 50_000_000,
     open: |credential| {
         Ok(Arc::new(Telegram {
-            web: Web::new(Service::Telegram, credential)?,
+            web: Web::new(&PROFILE, credential)?,
             contested: AtomicBool::new(false),
         }))
     },
@@ -69,11 +72,11 @@ impl Messenger for Telegram {
         let me = self.call("getMe", &json!({})).await?;
         let (id, name) = text_of(&me["id"])
             .zip(text_of(&me["username"]))
-            .ok_or_else(|| Fault::bad_token(Service::Telegram))?;
+            .ok_or_else(|| self.web.bad_token())?;
         Ok(Bot { id, name })
     }
 
-    async fn listen(&self, line: &Line) -> Result<Infallible> {
+    async fn listen(&self, inbound: &Inbound) -> Result<Infallible> {
         let mut wait = if self.contested.load(Ordering::Relaxed) {
             POLL_SECONDS
         } else {
@@ -85,16 +88,16 @@ impl Messenger for Telegram {
             let poll = json!({"offset": offset, "timeout": wait, "allowed_updates": ["message"]});
             let updates = self.call("getUpdates", &poll).await?;
             self.contested.store(false, Ordering::Relaxed);
-            line.connected();
+            inbound.connected();
             offset = 0;
             for update in items(&updates) {
                 let message = &update["message"];
                 if let Some((old, new)) =
                     text_of(&message["chat"]["id"]).zip(text_of(&message["migrate_to_chat_id"]))
                 {
-                    line.group_moved(&old, &new)?;
-                } else if let Some(incoming) = read(update, &self.web.credential.bot) {
-                    line.receive(incoming)?;
+                    inbound.group_moved(&old, new).await?;
+                } else if let Some(incoming) = update::read(update, &self.web.credential.bot) {
+                    inbound.receive(incoming).await?;
                 }
                 offset = update["update_id"]
                     .as_i64()
@@ -108,10 +111,10 @@ impl Messenger for Telegram {
         }
     }
 
-    async fn send(&self, to: &Address, part: &Rich, _: &str) -> Result<()> {
+    async fn send(&self, to: &ChatAddress, part: &Rich, _: &str) -> Result<()> {
         let part = without_mentions(part);
         let entities = Vec::from_iter(part.utf16_spans().map(entity));
-        self.post(to, |to| {
+        self.send_to(to, |to| {
             let mut message = target(to);
             message["text"] = json!(part.text);
             message["entities"] = json!(entities);
@@ -121,8 +124,8 @@ impl Messenger for Telegram {
         .await
     }
 
-    async fn send_file(&self, to: &Address, file: &File, _: &str) -> Result<()> {
-        self.post(to, |to| {
+    async fn send_file(&self, to: &ChatAddress, file: &File, _: &str) -> Result<()> {
+        self.send_to(to, |to| {
             let mut fields = vec![("chat_id", to.room.clone())];
             fields.extend(
                 to.thread
@@ -134,7 +137,7 @@ impl Messenger for Telegram {
         .await
     }
 
-    async fn show_work(&self, to: &Address, _: &str, done: &CancellationToken) {
+    async fn show_work(&self, to: &ChatAddress, _: &str, done: &CancellationToken) {
         let mut action = target(to);
         action["action"] = "typing".into();
         keep_typing(done, || self.call("sendChatAction", &action)).await;
@@ -158,32 +161,36 @@ impl Telegram {
     }
 
     async fn call(&self, method: &str, parameters: &Value) -> Result<Value> {
-        self.judge(self.web.call(self.request(method).json(parameters)).await?)
+        self.check_reply(self.web.call(self.request(method).json(parameters)).await?)
     }
 
     /// Sends to a chat, following a group that has moved and leaving a topic that is gone.
-    async fn post(&self, to: &Address, request: impl Fn(&Address) -> RequestBuilder) -> Result<()> {
+    async fn send_to(
+        &self,
+        to: &ChatAddress,
+        request: impl Fn(&ChatAddress) -> RequestBuilder,
+    ) -> Result<()> {
         let (status, body) = self.web.call(request(to)).await?;
         let instead = match text_of(&body["parameters"]["migrate_to_chat_id"]) {
-            Some(room) => Address { room, ..to.clone() },
-            None if description(&body).contains("thread not found") => Address {
+            Some(room) => ChatAddress { room, ..to.clone() },
+            None if description(&body).contains("thread not found") => ChatAddress {
                 thread: None,
                 ..to.clone()
             },
-            None => return self.judge((status, body)).map(drop),
+            None => return self.check_reply((status, body)).map(drop),
         };
-        self.judge(self.web.call(request(&instead)).await?)
+        self.check_reply(self.web.call(request(&instead)).await?)
             .map(drop)
     }
 
-    fn judge(&self, (status, mut body): (StatusCode, Value)) -> Result<Value> {
+    fn check_reply(&self, (status, mut body): (StatusCode, Value)) -> Result<Value> {
         if body["ok"] == true {
             return Ok(body["result"].take());
         }
         let words = description(&body);
-        let report = self.web.said(words);
+        let reason = self.web.answered(words);
         Err(match status.as_u16() {
-            401 | 404 => Fault::bad_token(Service::Telegram),
+            401 | 404 => self.web.bad_token(),
             409 => {
                 self.contested.store(true, Ordering::Relaxed);
                 let rival = if words.contains("webhook") {
@@ -191,20 +198,18 @@ impl Telegram {
                 } else {
                     "another program is polling this bot"
                 };
-                Fault::Passing(
-                    Report::new(format!("{rival} (409 Conflict)"))
-                        .hint("stop that, or make this agent a bot of its own"),
-                )
+                Fault::passing(format!("{rival} (409 Conflict)"))
+                    .hint("stop that, or make this agent a bot of its own")
             }
-            403 => Fault::Barred(report.hint("open the chat with the bot, and press Start")),
+            403 => Fault::barred(reason).hint("open the chat with the bot, and press Start"),
             400 if words.contains("chat not found")
                 || words.contains("rights")
                 || words.contains("TOPIC_CLOSED") =>
             {
-                Fault::Barred(report)
+                Fault::barred(reason)
             }
-            400 | 413 => Fault::Rejected(report),
-            _ => Fault::Passing(report),
+            400 | 413 => Fault::rejected(reason),
+            _ => Fault::passing(reason),
         })
     }
 }
@@ -215,7 +220,7 @@ fn description(body: &Value) -> &str {
         .unwrap_or("something other than its API's JSON")
 }
 
-fn target(to: &Address) -> Value {
+fn target(to: &ChatAddress) -> Value {
     let mut target = json!({"chat_id": to.room.parse::<i64>().ok()});
     if let Some(thread) = &to.thread {
         target["message_thread_id"] = json!(thread.parse::<i64>().ok());
@@ -251,105 +256,4 @@ fn without_mentions(part: &Rich) -> Rich {
     };
     let mentions = text.match_indices('@').map(|(at, _)| at).filter(is_mention);
     part.with_insertions(mentions.map(|at| (at + 1, "\u{2060}".into())))
-}
-
-fn read(update: &Value, bot: &Bot) -> Option<Incoming> {
-    let message = &update["message"];
-    let written = text_of(&message["text"])
-        .or_else(|| text_of(&message["caption"]))
-        .or_else(|| in_words(message));
-    let written = written.unwrap_or_default();
-    // A forward has the forwarder as its sender, and so has what an inline bot wrote for them.
-    let (own, forwards) = match message.get("forward_origin").or(message.get("via_bot")) {
-        Some(origin) => (
-            String::new(),
-            vec![Forward {
-                origin: name_of(origin),
-                text: written,
-            }],
-        ),
-        None => (written, Vec::new()),
-    };
-    let (text, names_bot) = without_name(&own, &bot.name);
-    // In a topic, a message that answers nothing counts as a reply to the topic's first.
-    let answered = &message["reply_to_message"];
-    let answers_bot = text_of(&answered["from"]["id"]).as_ref() == Some(&bot.id)
-        && answered["forum_topic_created"].is_null();
-    let group = Group {
-        id: text_of(&message["chat"]["id"])?,
-        mentions_bot: names_bot || answers_bot,
-    };
-    Some(Incoming {
-        id: format!("{}:{}", update["update_id"], message["message_id"]),
-        sender: vec![text_of(&message["from"]["id"])?],
-        group: (message["chat"]["type"] != "private").then_some(group),
-        thread: text_of(&message["message_thread_id"])
-            .filter(|_| message["is_topic_message"] == true),
-        text,
-        forwards,
-        attachments: attachment(message).into_iter().collect(),
-        mark: None,
-    })
-}
-
-/// Who is behind a `MessageOrigin` or a `User`.
-fn name_of(origin: &Value) -> Option<String> {
-    let author = ["sender_user", "sender_chat", "chat"]
-        .iter()
-        .find_map(|key| origin.get(key));
-    let parts = ["sender_user_name", "title", "first_name", "last_name"];
-    let parts = Vec::from_iter(
-        parts
-            .iter()
-            .filter_map(|part| author.unwrap_or(origin)[part].as_str()),
-    );
-    Some(parts.join(" ")).filter(|name| !name.is_empty())
-}
-
-/// The text without `@name`, and whether it had that.
-fn without_name(text: &str, name: &str) -> (String, bool) {
-    let mention = format!("@{name}").to_ascii_lowercase();
-    let ends_there =
-        |end: usize| !text[end..].starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_');
-    match text
-        .to_ascii_lowercase()
-        .match_indices(&mention)
-        .find(|(at, _)| ends_there(at + mention.len()))
-    {
-        Some((at, _)) => ([&text[..at], &text[at + mention.len()..]].concat(), true),
-        None => (text.into(), false),
-    }
-}
-
-/// What a message shows that has neither text nor a file.
-fn in_words(message: &Value) -> Option<String> {
-    let shared = ["location", "contact", "poll"]
-        .into_iter()
-        .find(|kind| message[kind].is_object());
-    text_of(&message["sticker"]["emoji"])
-        .or_else(|| shared.map(|kind| format!("[{kind}: {}]", message[kind])))
-}
-
-fn attachment(message: &Value) -> Option<Attachment> {
-    // A photo comes in several sizes, the largest last.
-    let photo = items(&message["photo"])
-        .last()
-        .map(|photo| (photo, "photo.jpg"));
-    let kinds = [
-        ("document", "file"),
-        ("voice", "voice.ogg"),
-        ("audio", "audio.mp3"),
-        ("video", "video.mp4"),
-        ("video_note", "video.mp4"),
-    ];
-    let (file, name) = photo.or_else(|| {
-        kinds
-            .into_iter()
-            .find_map(|(kind, name)| Some((message.get(kind)?, name)))
-    })?;
-    Some(Attachment {
-        name: text_of(&file["file_name"]).unwrap_or_else(|| name.into()),
-        size: file["file_size"].as_u64(),
-        reference: text_of(&file["file_id"])?,
-    })
 }

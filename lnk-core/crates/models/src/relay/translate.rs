@@ -74,13 +74,13 @@ fn message(chat: &Value, earlier: &[Value]) -> Value {
     }))
 }
 
-/// One of Ollama's answers, on its way back.
-pub struct Reply {
+/// Translates one of Ollama's answers.
+pub struct Translator {
     id: String,
     tool_calls: usize,
 }
 
-impl Reply {
+impl Translator {
     pub fn new() -> Self {
         Self {
             id: fresh_id("chatcmpl-"),
@@ -109,8 +109,8 @@ impl Reply {
     }
 
     fn completion(&mut self, object: &str, key: &str, part: &Value) -> Value {
-        let said = &part["message"];
-        let calls = items(&said["tool_calls"]).iter().map(|call| {
+        let answer = &part["message"];
+        let calls = items(&answer["tool_calls"]).iter().map(|call| {
             self.tool_calls += 1;
             let function = &call["function"];
             let arguments = function["arguments"].as_object().cloned();
@@ -120,7 +120,7 @@ impl Reply {
             })
         });
         let message = without_nulls(json!({
-            "role": "assistant", "content": said["content"], "reasoning": said["thinking"],
+            "role": "assistant", "content": answer["content"], "reasoning": answer["thinking"],
             "tool_calls": if_any(calls),
         }));
         let finish = (part["done"] == true).then(|| match self.tool_calls {
@@ -193,7 +193,7 @@ mod tests {
     fn tool_calls_are_numbered_across_a_stream_that_ends_with_its_usage() {
         let call = json!({"message": {"tool_calls": [{"function": {"name": "ls", "arguments": {"n": 1}}}]}});
         let end = json!({"done": true, "prompt_eval_count": 7, "eval_count": 2});
-        let events = Reply::new().events(format!("{call}\n{call}\n{end}\n").as_bytes());
+        let events = Translator::new().events(format!("{call}\n{call}\n{end}\n").as_bytes());
         let events = str::from_utf8(&events).unwrap();
         let events = events.strip_suffix("\n\ndata: [DONE]\n\n").unwrap();
         let parse = |event: &str| serde_json::from_str::<Value>(&event["data:".len()..]).unwrap();

@@ -3,9 +3,8 @@
 use std::time::Duration;
 
 use futures::{SinkExt, StreamExt};
-use lnk_agent::Report;
-use lnk_agent::config::Service;
 use lnk_agent::text::excerpt;
+use lnk_net::client::{USER_AGENT, client_for};
 use reqwest::header::{self, CONTENT_TYPE, RETRY_AFTER};
 use reqwest::{Client, Method, RequestBuilder, Response, StatusCode, Upgraded};
 use secrecy::ExposeSecret;
@@ -17,9 +16,10 @@ use tokio_tungstenite::tungstenite::handshake::client::generate_key;
 use tokio_tungstenite::tungstenite::protocol::Role;
 use url::Url;
 
-use super::Credential;
-use super::service::{Fault, File, MAX_DOWNLOAD_BYTES, Result};
-use crate::ServiceExt;
+use crate::credential::Credential;
+use crate::error::{ChatError, Fault, Result};
+use crate::message::{File, MAX_DOWNLOAD_BYTES};
+use crate::messenger::ServiceProfile;
 
 const CALL_TIME: Duration = Duration::from_secs(40);
 pub const TRANSFER_TIME: Duration = Duration::from_secs(300);
@@ -27,30 +27,25 @@ pub const TRANSFER_TIME: Duration = Duration::from_secs(300);
 const PAUSE_SECONDS: (f64, f64) = (0.05, 86_400.0);
 
 pub struct Web {
-    service: Service,
+    profile: &'static ServiceProfile,
     client: Client,
     pub credential: Credential,
 }
 
 impl Web {
-    pub fn new(service: Service, credential: Credential) -> Result<Self> {
-        let mut client = Client::builder()
-            // A redirect would take the token to an address that it was not saved with.
-            .redirect(reqwest::redirect::Policy::none())
-            .user_agent(concat!("lnk/", env!("CARGO_PKG_VERSION")))
-            .connect_timeout(Duration::from_secs(10))
-            .http1_only();
-        if lnk_net::http::is_loopback(&credential.address) {
-            client = client.no_proxy();
-        }
-        let client = client
-            .build()
-            .map_err(|error| Fault::Fatal(Report::plain(error)))?;
+    pub fn new(profile: &'static ServiceProfile, credential: Credential) -> Result<Self> {
+        // A WebSocket is an upgrade of HTTP/1.
+        let client = client_for(&credential.address).http1_only();
+        let client = client.user_agent(USER_AGENT).build();
         Ok(Self {
-            service,
-            client,
+            profile,
+            client: client.map_err(|error| Fault::fatal(link_plugin::describe(&error)))?,
             credential,
         })
+    }
+
+    pub fn bad_token(&self) -> Fault {
+        Fault::Fatal(ChatError::BadToken(self.profile.service, self.profile.title).into())
     }
 
     /// The token of that place in the service's profile.
@@ -88,7 +83,7 @@ impl Web {
         let (Ok(url), Ok(api)) = (Url::parse(url), Url::parse(&self.credential.address)) else {
             return false;
         };
-        let is_official = self.service.profile().api == Some(&self.credential.address);
+        let is_official = self.profile.api == Some(&self.credential.address);
         let in_domain = url
             .domain()
             .and_then(|host| host.strip_suffix(domain))
@@ -122,7 +117,7 @@ impl Web {
         if status.is_success() || is_refusal {
             Ok((status, body))
         } else {
-            Err(Fault::Passing(self.said(&status.to_string())))
+            Err(Fault::passing(self.answered(&status.to_string())))
         }
     }
 
@@ -131,9 +126,9 @@ impl Web {
         match response.status() {
             status if status.is_success() => self.body(response).await,
             status if status.is_server_error() => {
-                Err(Fault::Passing(self.said(&status.to_string())))
+                Err(Fault::passing(self.answered(&status.to_string())))
             }
-            status => Err(Fault::Rejected(self.said(&status.to_string()))),
+            status => Err(Fault::rejected(self.answered(&status.to_string()))),
         }
     }
 
@@ -150,7 +145,9 @@ impl Web {
             .await
             .map_err(|_| went_silent())??;
         if response.status() != StatusCode::SWITCHING_PROTOCOLS {
-            return Err(Fault::Passing(self.said(&response.status().to_string())));
+            return Err(Fault::passing(
+                self.answered(&response.status().to_string()),
+            ));
         }
         let stream = response
             .upgrade()
@@ -162,7 +159,7 @@ impl Web {
     }
 
     /// The service's own words, which may quote the request.
-    pub fn said(&self, words: &str) -> Report {
+    pub fn answered(&self, words: &str) -> String {
         let words = self
             .credential
             .tokens
@@ -170,11 +167,7 @@ impl Web {
             .fold(words.to_owned(), |words, token| {
                 words.replace(token.expose_secret(), "[secret]")
             });
-        Report::new(format!(
-            "{} answered: {}",
-            self.service.profile().title,
-            excerpt(&words, 300)
-        ))
+        format!("{} answered: {}", self.profile.title, excerpt(&words, 300))
     }
 
     async fn send(&self, request: RequestBuilder) -> Result<Response> {
@@ -202,10 +195,7 @@ impl Web {
     fn unreachable(&self, error: reqwest::Error) -> Fault {
         // An address may hold a token.
         let cause = link_plugin::describe(&error.without_url());
-        Fault::passing(format!(
-            "cannot reach {}: {cause}",
-            self.service.profile().title
-        ))
+        Fault::passing(format!("cannot reach {}: {cause}", self.profile.title))
     }
 }
 

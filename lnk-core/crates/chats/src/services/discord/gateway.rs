@@ -3,16 +3,15 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
-use lnk_agent::Report;
-use lnk_agent::config::Service;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 
 use super::Discord;
-use crate::line::Line;
-use crate::service::{Fault, Result, text_of};
-use crate::web::{Frame, Socket, went_silent};
+use crate::error::{Fault, Result};
+use crate::inbound::Inbound;
+use crate::services::text_of;
+use crate::services::web::{Frame, Socket, went_silent};
 
 const DISPATCH: u64 = 0;
 const HEARTBEAT: u64 = 1;
@@ -41,7 +40,7 @@ pub struct Session {
 }
 
 impl Discord {
-    pub(super) async fn attend_gateway(&self, line: &Line) -> Result<Infallible> {
+    pub(super) async fn run_gateway(&self, inbound: &Inbound) -> Result<Infallible> {
         let token = self.web.token(0);
         let (url, greeting) = match self.session_to_resume() {
             Some(session) => (
@@ -73,8 +72,8 @@ impl Discord {
         let (events, queue) = mpsc::unbounded_channel();
         tokio::select! {
             biased;
-            ended = self.take_events(queue, line) => ended,
-            ended = self.keep_alive(socket, greeting, events, line) => ended,
+            ended = self.take_events(queue, inbound) => ended,
+            ended = self.keep_alive(socket, greeting, events, inbound) => ended,
         }
     }
 
@@ -104,7 +103,7 @@ impl Discord {
         mut socket: Socket,
         greeting: Value,
         events: mpsc::UnboundedSender<Value>,
-        line: &Line,
+        inbound: &Inbound,
     ) -> Result<Infallible> {
         let (mut interval, mut sequence) = (HELLO_TIME, greeting["d"]["seq"].clone());
         let (mut due, mut is_answered) = (Instant::now() + interval, false);
@@ -140,7 +139,7 @@ impl Discord {
                 Some(HEARTBEAT) => socket.send(json!({"op": HEARTBEAT, "d": sequence})).await,
                 Some(HEARTBEAT_ACK) => {
                     is_answered = true;
-                    line.heard();
+                    inbound.note_traffic();
                 }
                 Some(DISPATCH) => {
                     sequence = payload["s"].clone();
@@ -161,14 +160,15 @@ impl Discord {
     async fn take_events(
         &self,
         mut events: mpsc::UnboundedReceiver<Value>,
-        line: &Line,
+        inbound: &Inbound,
     ) -> Result<Infallible> {
         while let Some(event) = events.recv().await {
             let data = &event["d"];
             match event["t"].as_str() {
                 Some("READY") => {
-                    for chat in line.rooms().into_iter().chain(line.threads()?) {
-                        line.excuse(self.catch_up(&chat, line).await)?;
+                    let rooms = inbound.connection.rooms();
+                    for chat in rooms.into_iter().chain(inbound.threads().await?) {
+                        inbound.skip_unreadable(self.catch_up(&chat, inbound).await)?;
                     }
                     // Only now, since a session that is resumed does not catch up.
                     let named =
@@ -180,28 +180,32 @@ impl Discord {
                         resumes: 0,
                     });
                 }
-                Some("MESSAGE_CREATE") => {
-                    line.excuse(self.hand_over(data, data["guild_id"].is_null(), line).await)?
-                }
+                Some("MESSAGE_CREATE") => inbound.skip_unreadable(
+                    self.ingest(data, data["guild_id"].is_null(), inbound).await,
+                )?,
                 _ => {}
             }
             if let Some(session) = self.session.lock().as_mut() {
                 session.sequence = event["s"].as_u64().unwrap_or(session.sequence);
                 session.resumes = 0;
             }
-            line.connected();
+            inbound.connected();
         }
         Err(went_silent())
     }
 
     fn closed(&self, code: Option<u16>) -> Fault {
         match code {
-            Some(4004) => Fault::bad_token(Service::Discord),
-            Some(code @ (4013 | 4014)) => Fault::Fatal(
-                Report::new(format!("Discord does not allow the bot the intents GUILDS, GUILD_MESSAGES and DIRECT_MESSAGES ({code})"))
-                    .hint("check the Bot page at https://discord.com/developers/applications, then run `lnk agent start`"),
-            ),
-            Some(code @ 4010..=4012) => Fault::Fatal(Report::new(format!("Discord refuses this kind of connection ({code})")).hint("update lnk")),
+            Some(4004) => self.web.bad_token(),
+            Some(code @ (4013 | 4014)) => {
+                let intents = "GUILDS, GUILD_MESSAGES and DIRECT_MESSAGES";
+                Fault::fatal(format!("Discord does not allow the bot the intents {intents} ({code})"))
+                    .hint("check the Bot page at https://discord.com/developers/applications, then run `lnk agent start`")
+            }
+            Some(code @ 4010..=4012) => {
+                Fault::fatal(format!("Discord refuses this kind of connection ({code})"))
+                    .hint("update lnk")
+            }
             Some(code) => {
                 self.session.lock().take_if(|_| matches!(code, 4007 | 4009));
                 Fault::passing(format!("Discord closed the connection ({code})"))

@@ -2,16 +2,18 @@
 
 use std::time::Duration;
 
-use lnk_agent::Report;
 use lnk_agent::journal::Attachment;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::Slack;
 use super::markup::as_typed;
-use crate::line::Line;
-use crate::service::{Address, Fault, Forward, Group, Incoming, Result, items, patiently, text_of};
-use crate::web::{Frame, Socket, went_silent};
+use crate::error::{Fault, Result};
+use crate::inbound::Inbound;
+use crate::message::{ChatAddress, Forward, Group, Incoming};
+use crate::retry::past_rate_limits;
+use crate::services::web::{Frame, Socket, went_silent};
+use crate::services::{items, text_of};
 
 /// A socket is pinged after this much silence, and given up after as much again.
 const QUIET: Duration = Duration::from_secs(8);
@@ -26,14 +28,14 @@ impl Slack {
     }
 
     /// Returns when Slack asks for a new socket.
-    pub(super) async fn attend(&self, socket: &mut Socket, line: &Line) -> Result<()> {
+    pub(super) async fn read_events(&self, socket: &mut Socket, inbound: &Inbound) -> Result<()> {
         let (opened, mut pinged) = (Instant::now(), false);
         let mut next_catch_up = opened;
         loop {
             // Before any event is read, as that would move its channel's mark past what was missed.
             if Instant::now() >= next_catch_up {
-                for room in line.rooms() {
-                    line.excuse(self.catch_up(&room, line).await)?;
+                for room in inbound.connection.rooms() {
+                    inbound.skip_unreadable(self.catch_up(&room, inbound).await)?;
                 }
                 next_catch_up = Instant::now() + CATCH_UP_EVERY;
             }
@@ -49,13 +51,11 @@ impl Slack {
                 }
             };
             pinged = false;
-            line.connected();
+            inbound.connected();
             match envelope["type"].as_str() {
                 Some("disconnect") if envelope["reason"] == "link_disabled" => {
-                    return Err(Fault::Fatal(
-                        Report::new("Socket Mode is off for this Slack app")
-                            .hint("turn it on in the app's settings, and run `lnk agent start`"),
-                    ));
+                    return Err(Fault::fatal("Socket Mode is off for this Slack app")
+                        .hint("turn it on in the app's settings, and run `lnk agent start`"));
                 }
                 Some("disconnect") => {
                     sleep(Duration::from_secs(1).saturating_sub(opened.elapsed())).await;
@@ -63,7 +63,8 @@ impl Slack {
                 }
                 Some("events_api") => {
                     let event = &envelope["payload"]["event"];
-                    self.hand_over(event["channel"].as_str().unwrap_or_default(), event, line)?;
+                    let channel = event["channel"].as_str().unwrap_or_default();
+                    self.ingest(channel, event, inbound).await?;
                 }
                 _ => {}
             }
@@ -73,13 +74,12 @@ impl Slack {
         }
     }
 
-    async fn catch_up(&self, room: &Address, line: &Line) -> Result<()> {
-        let channel = patiently(|| self.channel(room)).await?;
-        let mark = line.mark(
-            &channel,
-            self.web.credential.since,
-            jiff::Timestamp::as_microsecond,
-        )?;
+    async fn catch_up(&self, room: &ChatAddress, inbound: &Inbound) -> Result<()> {
+        let channel = past_rate_limits(|| self.channel(room)).await?;
+        let since = self.web.credential.since;
+        let mark = inbound
+            .mark(&channel, since, jiff::Timestamp::as_microsecond)
+            .await?;
         let is_new = |ts: &Value| micros(ts) > Some(mark);
         // One page at least, since an old message may have new replies.
         let has_old = |page: &[Value]| page.iter().any(|message| !is_new(&message["ts"]));
@@ -98,24 +98,19 @@ impl Slack {
         );
         for thread in threads {
             let oldest = format!("{}.{:06}", mark / MICROS, mark % MICROS);
-            messages.extend(
-                self.pages(
-                    "conversations.replies",
-                    json!({"channel": channel, "ts": thread, "oldest": oldest}),
-                    |_| false,
-                )
-                .await?,
-            );
+            let arguments = json!({"channel": channel, "ts": thread, "oldest": oldest});
+            let replies = self.pages("conversations.replies", arguments, |_| false);
+            messages.extend(replies.await?);
         }
         messages.retain(|message| is_new(&message["ts"]));
         messages.sort_by_key(|message| micros(&message["ts"]));
-        messages
-            .iter()
-            .try_for_each(|message| self.hand_over(&channel, message, line))?;
-        messages
-            .last()
-            .and_then(|last| micros(&last["ts"]))
-            .map_or(Ok(()), |last| line.advance(&channel, last))
+        for message in &messages {
+            self.ingest(&channel, message, inbound).await?;
+        }
+        if let Some(last) = messages.last().and_then(|last| micros(&last["ts"])) {
+            inbound.advance(&channel, last).await?;
+        }
+        Ok(())
     }
 
     async fn pages(
@@ -127,7 +122,7 @@ impl Slack {
         let mut messages = Vec::new();
         arguments["limit"] = 200.into();
         for _ in 0..MAX_PAGES {
-            let page = patiently(|| self.call(method, arguments.clone())).await?;
+            let page = past_rate_limits(|| self.call(method, arguments.clone())).await?;
             messages.extend_from_slice(items(&page["messages"]));
             match page["response_metadata"]["next_cursor"].as_str() {
                 Some(cursor) if !cursor.is_empty() && !is_enough(items(&page["messages"])) => {
@@ -139,19 +134,15 @@ impl Slack {
         Ok(messages)
     }
 
-    fn hand_over(&self, channel: &str, message: &Value, line: &Line) -> Result<()> {
+    async fn ingest(&self, channel: &str, message: &Value, inbound: &Inbound) -> Result<()> {
         let Some(incoming) = read(channel, message, &self.web.credential.bot.id) else {
             return Ok(());
         };
         if incoming.group.is_none() {
-            self.direct.lock().extend(
-                incoming
-                    .sender
-                    .iter()
-                    .map(|user| (user.clone(), channel.to_owned())),
-            );
+            let entry = |user: &String| (user.clone(), channel.to_owned());
+            self.direct.lock().extend(incoming.sender.iter().map(entry));
         }
-        line.receive(incoming)
+        inbound.receive(incoming).await
     }
 }
 

@@ -7,7 +7,6 @@ use std::path::PathBuf;
 use std::process::{Output, Stdio};
 use std::time::Duration;
 
-use lnk_agent::Report;
 use lnk_agent::text::excerpt;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
@@ -16,27 +15,24 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::sleep;
 
 use super::spool::Spool;
-use crate::Credential;
-use crate::line::Line;
-use crate::service::{Fault, Result};
+use crate::credential::Credential;
+use crate::error::{ChatError, Fault, Result};
+use crate::inbound::Inbound;
 
 /// The spool can be emptied only between two runs of the program.
 const MAX_SPOOL_BYTES: u64 = 64 << 20;
 const LOOK_EVERY: Duration = Duration::from_millis(200);
 const LOOK_EVERY_WHEN_BUSY: Duration = Duration::from_millis(5);
 
-pub struct Call {
+pub(super) struct Call {
     pub method: &'static str,
     pub params: Value,
     pub response: oneshot::Sender<Value>,
 }
 
 /// Where `signal-cli` is on this `PATH`. A service manager's may be shorter.
-pub fn find() -> std::result::Result<PathBuf, Report> {
-    which::which("signal-cli").map_err(|_| {
-        Report::new("signal-cli is not installed, and Link needs it for Signal")
-            .hint("get it from https://github.com/AsamK/signal-cli/releases, or with `brew install signal-cli`, and put it on your PATH")
-    })
+pub fn find() -> Result<PathBuf, ChatError> {
+    which::which("signal-cli").map_err(|_| ChatError::NoSignalCli)
 }
 
 /// Makes Link a device of a Signal account. `show` gets the address that the phone must scan.
@@ -57,7 +53,7 @@ pub async fn link(credential: &Credential, show: impl FnOnce(&str)) -> Result<()
     succeeded(child.wait_with_output().await).map(drop)
 }
 
-pub async fn accounts(credential: &Credential) -> Result<Value> {
+pub(super) async fn accounts(credential: &Credential) -> Result<Value> {
     let listed = succeeded(
         command(credential)
             .args(["-o", "json", "listAccounts"])
@@ -67,39 +63,23 @@ pub async fn accounts(credential: &Credential) -> Result<Value> {
     Ok(serde_json::from_slice(&listed).unwrap_or_default())
 }
 
-/// Runs the program until it fails: makes the `calls`, and gives `receive` each envelope.
-pub async fn run(
+/// Runs the program until it fails: makes the `calls`, and gives `inbound` each message.
+pub(super) async fn run(
     credential: &Credential,
     calls: &mut mpsc::UnboundedReceiver<Call>,
-    line: &Line,
-    receive: impl Fn(&Value) -> Result<()>,
+    inbound: &Inbound,
 ) -> Result<Infallible> {
-    let mut waiting = HashMap::<u64, oneshot::Sender<Value>>::new();
-    let drain = |spool: &mut Spool, waiting: &mut HashMap<u64, oneshot::Sender<Value>>| {
-        while let Some(printed) = spool.peek().map_err(cannot_run)? {
-            let message: Value = serde_json::from_slice(printed).unwrap_or_default();
-            if message["method"] == "receive" {
-                let params = &message["params"];
-                receive(&params.get("result").unwrap_or(params)["envelope"])?;
-            } else if let Some(response) = message["id"].as_u64().and_then(|id| waiting.remove(&id))
-            {
-                line.connected();
-                response.send(message).ok();
-            }
-            spool.wipe().map_err(cannot_run)?;
-        }
-        Ok::<_, Fault>(())
-    };
-
+    let mut waiting = HashMap::new();
+    let account = credential.bot.id.as_str();
     let (mut spool, output) = Spool::open(&credential.folder.join("spool"))
         .await
         .map_err(cannot_run)?;
-    drain(&mut spool, &mut waiting)?;
+    drain(&mut spool, &mut waiting, account, inbound).await?;
     let mut spool = spool.emptied().map_err(cannot_run)?;
     let mut child = command(credential)
         .args([
             "-a",
-            &credential.bot.id,
+            account,
             "jsonRpc",
             "--receive-mode=manual",
             "--ignore-stories",
@@ -113,7 +93,7 @@ pub async fn run(
         .take()
         .zip(child.stderr.take())
         .ok_or_else(no_pipes)?;
-    let (mut complaints, mut last_words) = (BufReader::new(stderr).lines(), String::new());
+    let (mut errors, mut last_error) = (BufReader::new(stderr).lines(), String::new());
 
     let (response, _subscribed) = oneshot::channel();
     let mut next = Some(Call {
@@ -132,13 +112,13 @@ pub async fn run(
             id += 1;
             waiting.insert(id, response);
             let request = json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params});
-            // If the program has ended, its last words say why.
+            // If the program has ended, its last error says why.
             input
                 .write_all(format!("{request}\n").as_bytes())
                 .await
                 .ok();
         }
-        drain(&mut spool, &mut waiting)?;
+        drain(&mut spool, &mut waiting, account, inbound).await?;
         waiting.retain(|_, response| !response.is_closed());
         if waiting.is_empty() && spool.bytes_wiped() > MAX_SPOOL_BYTES {
             return Err(Fault::passing(
@@ -147,14 +127,38 @@ pub async fn run(
         }
         tokio::select! {
             call = calls.recv() => next = call,
-            complaint = complaints.next_line() => match complaint {
-                Ok(Some(words)) => last_words = words,
-                Ok(None) => return Err(ended(&last_words)),
+            error = errors.next_line() => match error {
+                Ok(Some(words)) => last_error = words,
+                Ok(None) => return Err(ended(&last_error)),
                 Err(_) => {}
             },
             () = sleep(if waiting.is_empty() { LOOK_EVERY } else { LOOK_EVERY_WHEN_BUSY }) => {}
         }
     }
+}
+
+/// Deals with what the program has printed. A message is wiped only once it is stored.
+async fn drain(
+    spool: &mut Spool,
+    waiting: &mut HashMap<u64, oneshot::Sender<Value>>,
+    account: &str,
+    inbound: &Inbound,
+) -> Result<()> {
+    while let Some(printed) = spool.peek().map_err(cannot_run)? {
+        let message: Value = serde_json::from_slice(printed).unwrap_or_default();
+        if message["method"] == "receive" {
+            let params = &message["params"];
+            let envelope = &params.get("result").unwrap_or(params)["envelope"];
+            if let Some(incoming) = super::read(envelope, account) {
+                inbound.receive(incoming).await?;
+            }
+        } else if let Some(response) = message["id"].as_u64().and_then(|id| waiting.remove(&id)) {
+            inbound.connected();
+            response.send(message).ok();
+        }
+        spool.wipe().map_err(cannot_run)?;
+    }
+    Ok(())
 }
 
 fn command(credential: &Credential) -> Command {
@@ -178,21 +182,18 @@ fn succeeded(output: io::Result<Output>) -> Result<Vec<u8>> {
 }
 
 fn ended(words: &str) -> Fault {
-    let report = Report::new(format!("signal-cli ended: {}", excerpt(words, 300)));
+    let message = format!("signal-cli ended: {}", excerpt(words, 300));
     if words.contains("not registered") || words.contains("Authorization failed") {
-        Fault::Fatal(report.hint("run `lnk agent disconnect signal`, and connect it again"))
+        Fault::fatal(message).hint("run `lnk agent disconnect signal`, and connect it again")
     } else {
-        Fault::Passing(
-            report.hint("a signal-cli that is more than three months old may need updating"),
-        )
+        Fault::passing(message)
+            .hint("a signal-cli that is more than three months old may need updating")
     }
 }
 
 fn cannot_run(error: io::Error) -> Fault {
-    Fault::Passing(
-        Report::new(format!("cannot run signal-cli: {error}"))
-            .hint("if it has moved, run `lnk agent connect signal`"),
-    )
+    Fault::passing(format!("cannot run signal-cli: {error}"))
+        .hint("if it has moved, run `lnk agent connect signal`")
 }
 
 fn no_pipes() -> Fault {

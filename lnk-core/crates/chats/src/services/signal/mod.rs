@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use lnk_agent::Report;
+use lnk_agent::config::Service;
 use lnk_agent::journal::Attachment;
 use lnk_agent::text::excerpt;
 use serde_json::{Value, json};
@@ -18,13 +18,13 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use self::program::Call;
-use super::Credential;
-use super::line::Line;
-use super::service::{
-    Address, Bot, Fault, File, Group, Incoming, MAX_DOWNLOAD_BYTES, Messenger, Profile, Result,
-    is_number, items, keep_typing, text_of,
-};
-use super::text::{Rich, Style};
+use super::{is_number, items, keep_typing, text_of};
+use crate::credential::{Bot, Credential};
+use crate::error::{Fault, Result};
+use crate::inbound::Inbound;
+use crate::message::{ChatAddress, File, Group, Incoming, MAX_DOWNLOAD_BYTES};
+use crate::messenger::{Messenger, ServiceProfile};
+use crate::text::{Rich, Style};
 
 /// A longer text would travel as an attachment.
 const MAX_BYTES: usize = 2000;
@@ -32,9 +32,11 @@ const CALL_TIME: Duration = Duration::from_secs(180);
 /// Stands in the text where a mention is.
 const MENTION: char = '\u{fffc}';
 
-pub static PROFILE: Profile = Profile {
+pub static PROFILE: ServiceProfile = ServiceProfile {
+    service: Service::Signal,
     title: "Signal",
     api: None,
+    program: Some(program::find),
     tokens: &[],
     setup: |_| {
         "In Signal on the phone, open Settings, Linked devices, Link a new device, and scan this:"
@@ -77,29 +79,23 @@ struct Signal {
 impl Messenger for Signal {
     async fn identify(&self) -> Result<Bot> {
         let number = text_of(&program::accounts(&self.credential).await?[0]["number"]);
-        let number =
-            number.ok_or_else(|| Fault::Barred(Report::new("signal-cli has no account")))?;
+        let number = number.ok_or_else(|| Fault::barred("signal-cli has no account"))?;
         Ok(Bot {
             id: number.clone(),
             name: number,
         })
     }
 
-    async fn listen(&self, line: &Line) -> Result<Infallible> {
-        let receive = |envelope: &Value| {
-            read(envelope, &self.credential.bot.id)
-                .map_or(Ok(()), |incoming| line.receive(incoming))
-        };
-        program::run(
-            &self.credential,
-            &mut *self.queue.lock().await,
-            line,
-            receive,
-        )
-        .await
+    async fn link_device(&self, show: &(dyn for<'a> Fn(&'a str) + Sync)) -> Result<()> {
+        program::link(&self.credential, show).await
     }
 
-    async fn send(&self, to: &Address, part: &Rich, _: &str) -> Result<()> {
+    async fn listen(&self, inbound: &Inbound) -> Result<Infallible> {
+        let mut calls = self.queue.lock().await;
+        program::run(&self.credential, &mut calls, inbound).await
+    }
+
+    async fn send(&self, to: &ChatAddress, part: &Rich, _: &str) -> Result<()> {
         let part = part.with_links_spelled_out();
         let styles = part.utf16_spans().filter_map(|(start, length, style)| {
             let name = match style {
@@ -111,19 +107,12 @@ impl Messenger for Signal {
             };
             Some(format!("{start}:{length}:{name}"))
         });
-        self.call(
-            "send",
-            addressed(
-                to,
-                json!({"message": part.text, "textStyle": Vec::from_iter(styles)}),
-            ),
-        )
-        .await
-        .map(drop)
+        let message = json!({"message": part.text, "textStyle": Vec::from_iter(styles)});
+        self.call("send", addressed(to, message)).await.map(drop)
     }
 
-    async fn send_file(&self, to: &Address, file: &File, _: &str) -> Result<()> {
-        let kind = super::files::image_type(&file.bytes).unwrap_or("application/octet-stream");
+    async fn send_file(&self, to: &ChatAddress, file: &File, _: &str) -> Result<()> {
+        let kind = crate::files::image_type(&file.bytes).unwrap_or("application/octet-stream");
         let data = format!(
             "data:{kind};filename={};base64,{}",
             file.name,
@@ -134,7 +123,7 @@ impl Messenger for Signal {
             .map(drop)
     }
 
-    async fn show_work(&self, to: &Address, _: &str, done: &CancellationToken) {
+    async fn show_work(&self, to: &ChatAddress, _: &str, done: &CancellationToken) {
         keep_typing(done, || self.call("sendTyping", addressed(to, json!({})))).await;
     }
 
@@ -142,7 +131,7 @@ impl Messenger for Signal {
         let found = self.call("getAttachment", json!({"id": id})).await?;
         let bytes = BASE64_STANDARD
             .decode(found["data"].as_str().unwrap_or_default())
-            .map_err(|error| Fault::Rejected(Report::plain(error)))?;
+            .map_err(|error| Fault::rejected(error.to_string()))?;
         Some(bytes)
             .filter(|bytes| bytes.len() <= MAX_DOWNLOAD_BYTES)
             .ok_or_else(Fault::too_large)
@@ -165,10 +154,8 @@ impl Signal {
         let Some(error) = answer.get("error") else {
             return Ok(answer["result"].take());
         };
-        let report = Report::new(format!(
-            "signal-cli answered: {}",
-            excerpt(error["message"].as_str().unwrap_or_default(), 300)
-        ));
+        let words = error["message"].as_str().unwrap_or_default();
+        let reason = format!("signal-cli answered: {}", excerpt(words, 300));
         let results = items(&error["data"]["response"]["results"]);
         Err(match error["code"].as_i64() {
             Some(-5) => {
@@ -178,17 +165,16 @@ impl Signal {
                     .max();
                 Fault::RateLimit(Duration::from_secs(asked.unwrap_or(60).clamp(1, 86_400)))
             }
-            Some(-4) => Fault::Barred(
-                report.hint("the safety number has changed; accept it with `signal-cli trust`"),
-            ),
+            Some(-4) => Fault::barred(reason)
+                .hint("the safety number has changed; accept it with `signal-cli trust`"),
             // With results, the message was fine and the way to its recipient was not.
-            Some(-1 | -32602) if results.is_empty() => Fault::Rejected(report),
-            _ => Fault::Passing(report),
+            Some(-1 | -32602) if results.is_empty() => Fault::rejected(reason),
+            _ => Fault::passing(reason),
         })
     }
 }
 
-fn addressed(to: &Address, mut params: Value) -> Value {
+fn addressed(to: &ChatAddress, mut params: Value) -> Value {
     if to.is_direct {
         params["recipient"] = json!([to.room]);
     } else {
