@@ -72,7 +72,10 @@ pub enum AgentCommand {
     /// Text the agent from a phone
     Connect(connect::Args),
     /// End a connection, and forget its token
-    Disconnect { service: Service },
+    Disconnect {
+        #[arg(value_parser = connect::service_parser())]
+        service: Service,
+    },
     /// Show what the model really receives
     Context {
         /// Print the system prompt itself

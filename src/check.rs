@@ -2,50 +2,32 @@
 
 use std::process::ExitCode;
 
-use lnk_agent::Report;
-use lnk_core::check;
-use lnk_core::check::Finding;
-use lnk_harness::plugin::Harness;
-use lnk_harness::sandbox::Sandboxer;
-use serde_json::json;
+use lnk_agent::Name;
+use lnk_core::check::{self, Finding};
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::{Invocation, Outcome};
 
-pub async fn run(call: &Invocation, sandboxer: &Sandboxer, harness: &Harness) -> Outcome {
-    harness.install(&call.layout, sandboxer).await?;
-    let catch = |kind| signal(kind).map_err(Report::plain);
-    let (mut interrupt, mut terminate) = (
-        catch(SignalKind::interrupt())?,
-        catch(SignalKind::terminate())?,
-    );
+pub async fn run(call: &Invocation, harness: Option<&Name>) -> Outcome {
     let interrupted = async {
         tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
+            Some(()) = caught(SignalKind::interrupt()) => {}
+            Some(()) = caught(SignalKind::terminate()) => {}
+            else => std::future::pending().await,
         }
     };
-    call.console.note(&format!(
-        "Trying {} with a scratch agent, a stand-in model and no network.",
-        harness.label()
-    ));
     let show = |finding: &Finding| {
         if !call.console.json {
             call.console.print(&line(finding)).ok();
         }
     };
-    let findings = check::run(&call.layout, harness, interrupted, show).await?;
+    let checked = check::run(call.context(), harness, interrupted, show).await?;
+    call.console.result(&checked, "")?;
+    Ok(ExitCode::from(u8::from(!checked.works)))
+}
 
-    let works = findings.iter().all(|finding| finding.works);
-    call.console.result(
-        &json!({"harness": harness.name(), "works": works, "checks": findings}),
-        "",
-    )?;
-    Ok(if works {
-        ExitCode::SUCCESS
-    } else {
-        ExitCode::FAILURE
-    })
+async fn caught(kind: SignalKind) -> Option<()> {
+    signal(kind).ok()?.recv().await
 }
 
 fn line(Finding { claim, reason, .. }: &Finding) -> String {

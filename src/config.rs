@@ -40,8 +40,3 @@ fn show(key: &str, value: &Value) -> String {
         value => format!("{key} = {value}\n"),
     }
 }
-
-pub async fn apply(call: &Invocation, agent: &lnk_agent::Agent) -> Result<(), lnk_agent::Report> {
-    settings::apply(call.context(), agent).await;
-    Ok(())
-}

@@ -46,7 +46,9 @@ pub async fn connect(call: &Invocation, args: Args) -> Outcome {
     }
     text.extend(connected.invitation.as_deref());
     let shown = console.result(&connected, console.for_agent(&text));
-    if let Some(remark) = super::service::offer(call, &context.agent()?).await {
+    if let Some(remark) =
+        lnk_core::lifecycle::offer_service(call.context(), &context.agent()?).await
+    {
         context.ui.note(&remark);
     }
     shown

@@ -11,6 +11,8 @@ use lnk_agent::text::printable;
 use lnk_agent::ui::{AskError, Progress, Ui};
 use lnk_agent::{Name, Remedy, Report};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use qrcode::QrCode;
+use qrcode::render::unicode::Dense1x2;
 use secrecy::SecretString;
 use serde::Serialize;
 
@@ -27,7 +29,7 @@ impl Console {
     /// Prints a command's result, as `value` or as `text`.
     pub fn result(&self, value: &impl Serialize, text: impl AsRef<str>) -> Outcome {
         let text = if self.json {
-            serde_json::to_string_pretty(value).map_err(Report::plain)?
+            serde_json::to_string_pretty(value).map_err(|error| Report::io(error.into()))?
         } else {
             text.as_ref().into()
         };
@@ -35,6 +37,14 @@ impl Console {
             self.print(&format!("{}\n", text.trim_end_matches('\n')))?;
         }
         Ok(ExitCode::SUCCESS)
+    }
+
+    /// Prints one of a stream of results on a line, as `value` or as `text`.
+    pub fn print_line(&self, value: &impl Serialize, text: &str) -> Result<(), Report> {
+        if self.json {
+            return self.print(&format!("{}\n", serde_json::json!(value)));
+        }
+        self.print(&format!("{text}\n"))
     }
 
     pub fn print(&self, text: &str) -> Result<(), Report> {
@@ -50,12 +60,8 @@ impl Console {
         {
             // As in `lnk agent logs | head`: the reader has all that it wants.
             Err(error) if error.kind() == io::ErrorKind::BrokenPipe => std::process::exit(141),
-            written => written.map_err(Report::plain),
+            written => written.map_err(Report::io),
         }
-    }
-
-    pub fn note(&self, text: &str) {
-        writeln!(io::stderr(), "{}", printable(text)).ok();
     }
 
     pub fn error(&self, report: &Report) {
@@ -66,9 +72,11 @@ impl Console {
                 .map(|it| it.for_shell(&self.agent).into()),
             ..report.clone()
         };
-        self.note(&format!("error: {report}"));
+        print_aside(&format!("error: {report}"));
         if self.json {
-            self.print(&format!("{}\n", serde_json::json!({"error": report})))
+            let mut error = serde_json::json!(report);
+            error["transient"] = report.is_transient().into();
+            self.print_line(&serde_json::json!({"error": error}), "")
                 .ok();
         }
     }
@@ -76,10 +84,6 @@ impl Console {
     /// Makes the commands in `text` ones that can be typed as they stand.
     pub fn for_agent(&self, text: &str) -> String {
         Remedy::from(text.to_owned()).for_shell(&self.agent)
-    }
-
-    pub fn can_ask(&self) -> bool {
-        io::stdin().is_terminal() && io::stderr().is_terminal()
     }
 
     /// The next line that is typed, or nothing if there is no terminal. Until there is one it
@@ -100,25 +104,11 @@ impl Console {
         }
         line
     }
+}
 
-    /// Goes on only with the user's yes.
-    pub fn confirm(&self, question: &str) -> Result<(), AskError> {
-        if self.yes {
-            return Ok(());
-        }
-        if !self.can_ask() {
-            return Err(AskError::Unattended(question.into()));
-        }
-        let prompt = dialoguer::Confirm::new().with_prompt(printable(question));
-        let is_confirmed = prompt.default(false).interact().map_err(io::Error::from)?;
-        is_confirmed.then_some(()).ok_or(AskError::Declined)
-    }
-
-    /// Shows what is being waited for, until it is dropped.
-    pub fn steps(&self) -> impl FnMut(&str) + use<> {
-        let spinner = Spinner::new();
-        move |step| spinner.step(step)
-    }
+/// Prints on stderr with no command reworded, as a harness's own words must be.
+pub fn print_aside(text: &str) {
+    writeln!(io::stderr(), "{}", printable(text)).ok();
 }
 
 #[async_trait]
@@ -128,19 +118,41 @@ impl Ui for Console {
     }
 
     fn note(&self, text: &str) {
-        self.note(&self.for_agent(text));
+        print_aside(&self.for_agent(text));
     }
 
     fn warn(&self, text: &str) {
-        Ui::note(self, &format!("warning: {text}"));
+        self.note(&format!("warning: {text}"));
+    }
+
+    fn qr_code(&self, address: &str) {
+        // Light on dark, as most terminals are.
+        let picture = QrCode::new(address).map(|code| {
+            let mut picture = code.render();
+            picture.dark_color(Dense1x2::Light);
+            picture.light_color(Dense1x2::Dark).build()
+        });
+        print_aside(&format!("{}\n{address}", picture.unwrap_or_default()));
     }
 
     fn can_ask(&self) -> bool {
-        self.can_ask()
+        io::stdin().is_terminal() && io::stderr().is_terminal()
+    }
+
+    fn assumes_yes(&self) -> bool {
+        self.yes
     }
 
     async fn confirm(&self, question: &str) -> Result<(), AskError> {
-        self.confirm(question)
+        if self.yes {
+            return Ok(());
+        }
+        if !self.can_ask() {
+            return Err(AskError::Unattended(question.into()));
+        }
+        let prompt = dialoguer::Confirm::new().with_prompt(printable(question));
+        let is_confirmed = prompt.default(false).interact().map_err(io::Error::from)?;
+        is_confirmed.then_some(()).ok_or(AskError::Declined)
     }
 
     async fn secret(&self, prompt: &str) -> Result<SecretString, AskError> {
@@ -181,29 +193,4 @@ impl Progress for Spinner {
         self.0
             .set_message(format!(", {}", HumanBytes(self.0.position())));
     }
-}
-
-/// Rows with their columns lined up.
-pub fn table<const COLUMNS: usize>(rows: impl IntoIterator<Item = [String; COLUMNS]>) -> String {
-    let rows = Vec::from_iter(rows);
-    let widths: [usize; COLUMNS] = std::array::from_fn(|column| {
-        rows.iter()
-            .map(|row| row[column].chars().count())
-            .max()
-            .unwrap_or(0)
-    });
-    let pad = |(cell, width): (&String, usize)| {
-        format!("{cell}{}  ", " ".repeat(width - cell.chars().count()))
-    };
-    let line = |row: &[String; COLUMNS]| {
-        format!(
-            "{}\n",
-            row.iter()
-                .zip(widths)
-                .map(pad)
-                .collect::<String>()
-                .trim_end()
-        )
-    };
-    rows.iter().map(line).collect()
 }

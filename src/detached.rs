@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use std::os::fd::RawFd;
 use std::process::ExitCode;
 
-use lnk_agent::{Agent, Layout, Name, Report};
+use lnk_agent::{Agent, Code, Layout, Name, Report};
 use lnk_supervisor as supervisor;
 use lnk_supervisor::Mode;
 use nix::unistd;
@@ -15,15 +15,10 @@ pub fn run(name: Option<OsString>, mode: Option<OsString>) -> ExitCode {
     close_inherited();
     let outcome = super::block_on(async {
         let layout = Layout::from_env()?;
-        let agent = Agent::open(
-            &layout,
-            &name.unwrap_or_default().to_string_lossy().parse::<Name>()?,
-        )?;
-        let mode: Mode = mode
-            .unwrap_or_default()
-            .to_string_lossy()
-            .parse()
-            .map_err(Report::plain)?;
+        let [name, mode] = [name, mode].map(|it| it.unwrap_or_default().display().to_string());
+        let agent = Agent::open(&layout, &name.parse::<Name>()?)?;
+        let invalid = |error| Report::plain(error).with_code(Code::Invalid);
+        let mode = mode.parse::<Mode>().map_err(invalid)?;
         // `start` reads stdout to its end: nothing means that all is well.
         let listening = || drop(File::create("/dev/null").map(unistd::dup2_stdout));
         supervisor::supervise(layout, agent, mode, listening).await?;

@@ -2,13 +2,11 @@
 
 use std::path::PathBuf;
 
-use lnk_agent::{Name, Report};
-use lnk_harness::plugin::Harness;
-use lnk_harness::sandbox::Sandboxer;
-use serde_json::json;
+use lnk_agent::Name;
+use lnk_core::releases::{self, Updated};
+use lnk_core::text::table;
 
-use super::console::table;
-use super::{Invocation, Outcome, adopt, strays, update};
+use super::{Invocation, Outcome, adopt, check, strays};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -42,66 +40,60 @@ pub struct Which {
     harness: Option<Name>,
 }
 
-impl Which {
-    async fn find(self, call: &Invocation, sandboxer: &Sandboxer) -> Result<Harness, Report> {
-        let name = match (self.harness, call.agent()) {
-            (Some(name), _) => name,
-            (None, Ok(agent)) => agent.config()?.harness,
-            (None, Err(_)) => Name::default_harness(),
-        };
-        Ok(Harness::find(&call.layout, sandboxer, &name).await?)
-    }
-}
-
 pub async fn run(call: &Invocation, command: Command) -> Outcome {
-    let sandboxer = Sandboxer::probe(&call.layout)?;
+    let context = call.context();
     match command {
-        Command::List => list(call, &sandboxer).await,
-        Command::Check(which) => {
-            super::check::run(call, &sandboxer, &which.find(call, &sandboxer).await?).await
+        Command::List => list(call).await,
+        Command::Install(Which { harness }) => {
+            let installed = releases::install(context, harness.as_ref()).await?;
+            let (label, path) = (&installed.release.label, installed.path.display());
+            let text = format!("{label} is installed in {path}");
+            call.console.result(&installed, text)
         }
-        Command::Update(which) => {
-            update::update(call, &sandboxer, &which.find(call, &sandboxer).await?).await
-        }
-        Command::Rollback(which) => {
-            update::rollback(call, &sandboxer, &which.find(call, &sandboxer).await?).await
-        }
-        Command::Show(which) => strays::show(call, which.harness).await,
+        Command::Check(Which { harness }) => check::run(call, harness.as_ref()).await,
+        Command::Update(Which { harness }) => update(call, harness.as_ref()).await,
+        Command::Rollback(Which { harness }) => roll_back(call, harness.as_ref()).await,
+        Command::Show(Which { harness }) => strays::show(call, harness).await,
         Command::Adopt { folder, which } => adopt::run(call, which.harness, folder).await,
-        Command::Delete(which) => strays::delete(call, which.harness).await,
-        Command::Install(which) => {
-            let harness = which.find(call, &sandboxer).await?;
-            let path = harness.install(&call.layout, &sandboxer).await?;
-            call.console.result(
-                &json!({"harness": harness.name(), "release": harness.manifest.release, "path": path}),
-                format!("{} is installed in {}", harness.label(), path.display()),
-            )
-        }
+        Command::Delete(Which { harness }) => strays::delete(call, harness).await,
     }
 }
 
-async fn list(call: &Invocation, sandboxer: &Sandboxer) -> Outcome {
-    let mut rows = vec![["HARNESS", "RELEASE", "INSTALLED"].map(String::from)];
-    let mut listed = Vec::new();
-    for offered in Harness::all(&call.layout, sandboxer)
-        .await
-        .map_err(Report::plain)?
-    {
-        let offered = offered.inspect_err(|error| {
-            call.console
-                .note(&format!("warning: {}", link_plugin::describe(error)))
-        });
-        for harness in offered.unwrap_or_default() {
-            // One with no pins for this platform is simply not installed.
-            let path = harness.installed(&call.layout).unwrap_or_default();
-            let (name, release) = (harness.name(), &harness.manifest.release);
-            listed.push(json!({"harness": name, "release": release, "installed": path.is_some(), "path": path}));
-            rows.push([
-                name.into(),
-                release.clone(),
-                if path.is_some() { "yes" } else { "no" }.into(),
-            ]);
-        }
+async fn list(call: &Invocation) -> Outcome {
+    let listed = releases::list(call.context()).await?;
+    let heading = ["HARNESS", "RELEASE", "INSTALLED"];
+    let rows = listed.iter().map(|it| {
+        let installed = if it.installed { "yes" } else { "no" };
+        [&it.release.harness, &it.release.release, installed]
+    });
+    let rows = [heading].into_iter().chain(rows);
+    call.console
+        .result(&listed, table(rows.map(|row| row.map(String::from))))
+}
+
+async fn update(call: &Invocation, harness: Option<&Name>) -> Outcome {
+    let updated = releases::update(call.context(), harness).await?;
+    let text = match &updated {
+        Updated::AlreadyPinned(it) => format!("{} is the release that this lnk pins.", it.label),
+        Updated::Installed(it) => format!(
+            "{} is installed, and is tried when the agent next uses it.",
+            it.label
+        ),
+        Updated::Moved(it) => format!("Updated to {}.", it.label),
+    };
+    call.console.result(&updated, text)
+}
+
+async fn roll_back(call: &Invocation, harness: Option<&Name>) -> Outcome {
+    let done = releases::roll_back(call.context(), harness).await?;
+    let mut text = format!(
+        "Back on {}, until `lnk agent harness update`.\n\
+         Other files that the newer release had in its home are in {}\n",
+        done.release.label,
+        done.newer_home.display()
+    );
+    if let Some(saved) = &done.saved {
+        text += &format!("Those from the rollback before are in {}", saved.display());
     }
-    call.console.result(&listed, table(rows))
+    call.console.result(&done, call.console.for_agent(&text))
 }

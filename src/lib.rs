@@ -21,7 +21,6 @@ mod harness;
 mod link;
 mod logs;
 mod memory;
-mod model;
 mod plugin;
 mod schedule;
 mod service;
@@ -34,17 +33,19 @@ mod switch;
 mod tool;
 mod uninstall;
 mod up;
-mod update;
 mod usage;
 
 use std::env;
 use std::process::ExitCode;
 
-use lnk_agent::{Agent, AgentError, Layout, Name, Report, notices, scratch};
-use lnk_supervisor::Lock;
+use lnk_agent::{Layout, Name, Report, scratch};
+use lnk_core::{Context, editor, lifecycle};
 
-use self::args::{AgentCommand, Args, Command};
+use self::args::{AgentCommand, Command};
 use self::console::Console;
+
+/// As clap ends on a mistake in the arguments.
+const USAGE_ERROR: u8 = 2;
 
 type Outcome = Result<ExitCode, Report>;
 
@@ -56,16 +57,12 @@ struct Invocation {
 }
 
 impl Invocation {
-    fn context(&self) -> lnk_core::Context<'_> {
-        lnk_core::Context {
+    fn context(&self) -> Context<'_> {
+        Context {
             layout: &self.layout,
             name: &self.name,
             ui: &self.console,
         }
-    }
-
-    fn agent(&self) -> Result<Agent, AgentError> {
-        Agent::open(&self.layout, &self.name)
     }
 }
 
@@ -80,31 +77,22 @@ pub fn main() -> ExitCode {
         _ => {}
     }
 
-    let Args {
-        agent: name,
-        json,
-        yes,
-        command,
-    } = match suggest::parse_args() {
+    let args = match suggest::parse_args() {
         Ok(args) => args,
         Err(code) => return code,
     };
     let console = Console {
-        json,
-        yes,
-        agent: name.clone(),
+        json: args.json,
+        yes: args.yes,
+        agent: args.agent.clone(),
     };
     let outcome = block_on(async {
-        let layout = Layout::from_env()?;
-        dispatch(
-            &Invocation {
-                layout,
-                name,
-                console: console.clone(),
-            },
-            command,
-        )
-        .await
+        let call = Invocation {
+            layout: Layout::from_env()?,
+            name: args.agent,
+            console: console.clone(),
+        };
+        dispatch(&call, args.command).await
     });
     outcome.unwrap_or_else(|report| {
         console.error(&report);
@@ -127,19 +115,9 @@ async fn dispatch(call: &Invocation, command: Command) -> Outcome {
     let is_quiet = matches!(command, AgentCommand::Acp | AgentCommand::Exec(_));
     let outcome = dispatch_to_agent(call, command).await;
     if !is_quiet {
-        show_notices(call);
+        lifecycle::show_notices(call.context());
     }
     outcome
-}
-
-/// A running agent tells its owner by itself.
-fn show_notices(call: &Invocation) {
-    let agent = Agent::named(&call.layout, &call.name);
-    if Lock::is_held(&agent).is_ok_and(|is_held| !is_held) {
-        for notice in notices::take(&agent) {
-            call.console.note(&format!("warning: {notice}"));
-        }
-    }
 }
 
 async fn dispatch_to_agent(call: &Invocation, command: AgentCommand) -> Outcome {
@@ -161,7 +139,10 @@ async fn dispatch_to_agent(call: &Invocation, command: AgentCommand) -> Outcome 
         AgentCommand::Service(command) => service::run(call, command).await,
         AgentCommand::Share(command) => share::run(call, command).await,
         AgentCommand::Tool(command) => tool::run(call, command).await,
-        AgentCommand::Acp => start::acp(call).await,
+        AgentCommand::Acp => {
+            editor::serve(call.context(), tokio::io::stdin(), tokio::io::stdout()).await?;
+            Ok(ExitCode::SUCCESS)
+        }
         AgentCommand::Exec(args) => exec::run(call, args).await,
         AgentCommand::Config(command) => config::run(call, command).await,
         AgentCommand::Create(args) => create::run(call, args).await,
@@ -175,7 +156,7 @@ fn block_on(command: impl Future<Output = Outcome>) -> Outcome {
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()
-        .map_err(Report::plain)?;
+        .map_err(Report::io)?;
     let outcome = runtime.block_on(command);
     // A thread may still be reading the terminal, or waiting for a sandbox that ends with `lnk`.
     runtime.shutdown_background();

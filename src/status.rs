@@ -2,27 +2,28 @@
 
 use std::process::ExitCode;
 
-use lnk_agent::Agent;
-use lnk_supervisor::client;
-use lnk_supervisor::protocol::{State, Status};
+use lnk_agent::Report;
+use lnk_agent::ui::Ui;
+use lnk_core::lifecycle;
+use lnk_core::text::table;
+use lnk_supervisor::protocol::Status;
 
-use super::console::table;
 use super::{Invocation, Outcome};
 
 /// As `systemctl status` has it.
 const NOT_RUNNING: u8 = 3;
 
 pub async fn status(call: &Invocation) -> Outcome {
-    let agent = call.agent()?;
-    let status = client::status(&agent).await?;
-    let [harness, model, sandbox] = summary(&status);
+    let agent = lifecycle::status(call.context()).await?;
+    let status = &agent.status;
+    let [harness, model, sandbox] = summary(status);
     let mut rows = vec![
         ("agent", status.agent.to_string()),
         ("state", status.state.to_string()),
         ("harness", harness),
         ("model", model),
         ("network", or_dash(status.network)),
-        ("folder", agent.folder().display().to_string()),
+        ("folder", agent.folder.display().to_string()),
     ];
     if let Some(live) = &status.live {
         rows.push(("sandbox", sandbox));
@@ -43,41 +44,33 @@ pub async fn status(call: &Invocation) -> Outcome {
         rows.push(("restarts", live.restarts.to_string()));
         rows.push(("model calls", live.model_calls.to_string()));
     }
+    let error_rows = |error: &Report, [label, hint]: [&'static str; 2]| {
+        let remedy = error
+            .remedy
+            .as_ref()
+            .map(|it| (hint, it.for_shell(&status.agent)));
+        [(label, error.message.clone())].into_iter().chain(remedy)
+    };
     for connection in &status.connections {
         rows.push((connection.service.into(), connection.to_string()));
         for error in connection.errors() {
-            rows.push(("  error", error.message.clone()));
-            rows.extend(
-                error
-                    .remedy
-                    .as_ref()
-                    .map(|remedy| ("  hint", remedy.for_shell(&call.name))),
-            );
+            rows.extend(error_rows(error, ["  error", "  hint"]));
         }
     }
     if let Some(error) = &status.error {
-        rows.push(("last error", error.message.clone()));
-        rows.extend(
-            error
-                .remedy
-                .as_ref()
-                .map(|remedy| ("hint", remedy.for_shell(&call.name))),
-        );
+        rows.extend(error_rows(error, ["last error", "hint"]));
     }
-    call.console.result(
-        &status,
-        table(rows.into_iter().map(|(label, value)| [label.into(), value])),
-    )?;
-    Ok(if matches!(status.state, State::Running | State::Asleep) {
-        ExitCode::SUCCESS
+    let rows = rows.into_iter().map(|(label, value)| [label.into(), value]);
+    call.console.result(&agent, table(rows))?;
+    Ok(ExitCode::from(if agent.can_answer() {
+        0
     } else {
-        NOT_RUNNING.into()
-    })
+        NOT_RUNNING
+    }))
 }
 
 pub async fn list(call: &Invocation) -> Outcome {
-    let agents = Agent::all(&call.layout)?;
-    let statuses = futures::future::try_join_all(agents.iter().map(client::status)).await?;
+    let statuses = lifecycle::list(call.context()).await?;
     if statuses.is_empty() {
         call.console
             .note("There are no agents yet; `lnk agent start` makes one.");

@@ -5,13 +5,9 @@ use std::process::ExitCode;
 
 use clap::error::{ContextKind, ErrorKind};
 use clap::{Command, CommandFactory, Parser};
-use lnk_agent::Name;
 
 use super::args::Args;
-use super::console::Console;
-
-/// As clap ends on a mistake of usage.
-const USAGE_ERROR: u8 = 2;
+use super::{USAGE_ERROR, console};
 
 /// The arguments, or else the exit code once the mistake has been explained.
 pub fn parse_args() -> Result<Args, ExitCode> {
@@ -26,12 +22,7 @@ pub fn parse_args() -> Result<Args, ExitCode> {
         let Some((meant, word)) = found else {
             error.exit()
         };
-        let console = Console {
-            json: false,
-            yes: false,
-            agent: Name::default_agent(),
-        };
-        console.note(&format!(
+        console::print_aside(&format!(
             "error: unrecognized subcommand '{word}'\nhint: did you mean `lnk {meant}`?"
         ));
         ExitCode::from(USAGE_ERROR)

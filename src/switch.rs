@@ -1,16 +1,14 @@
 //! `lnk agent use`.
 
+use lnk_agent::Name;
 use lnk_agent::model::ModelName;
 use lnk_agent::text::count;
-use lnk_agent::{Name, Report};
+use lnk_core::lifecycle::{self, Used};
+use lnk_core::text::table;
 use lnk_harness::context::{FileReach, Reach};
 use lnk_harness::switch::Switched;
-use lnk_supervisor::client::{Client, ClientError};
-use lnk_supervisor::protocol::{Reply, Request, Target};
-use lnk_supervisor::{Lock, Mode, client};
-use serde_json::json;
+use lnk_supervisor::protocol::Target;
 
-use super::console::table;
 use super::{Invocation, Outcome, start};
 
 #[derive(clap::Args)]
@@ -24,28 +22,11 @@ pub struct Args {
 }
 
 pub async fn run(call: &Invocation, Args { harness, model }: Args) -> Outcome {
-    let from = call.agent()?.config()?.harness;
-    let start::Prepared { agent, replaced } =
-        start::prepare_for(Mode::ForSwitch, call, model.clone(), Some(&harness)).await?;
-    if from == harness {
-        let outcome = start::launch(call, &agent).await;
-        return start::or_restore(call, &agent, replaced, outcome).await;
-    }
-    if !Lock::is_held(&agent).map_err(Report::plain)? {
-        client::detach(&call.layout, &agent, Mode::ForSwitch).await?;
-    }
-    let client = Client::ask(&agent, Request::Switch(Target { harness, model })).await?;
-    match client.finish(call.console.steps()).await {
-        Ok(Reply::Switched(switched)) => call
-            .console
-            .result(&json!(switched), call.console.for_agent(&report(&switched))),
-        Ok(_) => Err(ClientError::Unexpected.into()),
-        Err(error) => {
-            let now = agent.config()?.harness;
-            Err(Report {
-                message: format!("{}; the agent's harness is {now}", error.message),
-                ..error
-            })
+    match lifecycle::use_harness(call.context(), Target { harness, model }).await? {
+        Used::Started(started) => start::show(call, &started),
+        Used::Switched(switched) => {
+            let text = call.console.for_agent(&report(&switched));
+            call.console.result(&switched, text)
         }
     }
 }
@@ -59,18 +40,13 @@ fn report(switched: &Switched) -> String {
         chats_as_turns,
         remarks,
     } = switched;
-    let is_persona = |file: &&FileReach| {
-        ["Persona", "Owner"]
-            .iter()
-            .any(|stem| file.name.starts_with(stem))
-    };
-    let files = |files: Vec<&FileReach>| match Vec::from_iter(
-        files
-            .iter()
-            .map(|file| format!("{} {}", file.name, file.reach)),
-    ) {
-        described if described.is_empty() => "none".to_owned(),
-        described => described.join(", "),
+    let files = |stems: &[&str]| {
+        let is_meant = |file: &&FileReach| stems.iter().any(|stem| file.name.starts_with(stem));
+        let files = context.files.iter().filter(is_meant);
+        match Vec::from_iter(files.map(|file| format!("{} {}", file.name, file.reach))) {
+            described if described.is_empty() => "none".to_owned(),
+            described => described.join(", "),
+        }
     };
     let searchable: usize = context
         .memory
@@ -94,20 +70,8 @@ fn report(switched: &Switched) -> String {
 
     let mut rows = vec![
         ("memory", memory),
-        (
-            "persona",
-            files(context.files.iter().filter(is_persona).collect()),
-        ),
-        (
-            "instructions",
-            files(
-                context
-                    .files
-                    .iter()
-                    .filter(|file| file.name.starts_with("Instructions"))
-                    .collect(),
-            ),
-        ),
+        ("persona", files(&["Persona", "Owner"])),
+        ("instructions", files(&["Instructions"])),
         (
             "skills",
             format!("{offered} of {} offered", context.skills.len()),
@@ -117,24 +81,11 @@ fn report(switched: &Switched) -> String {
             format!("{} continued, {how}", count(*chats, "chat")),
         ),
     ];
-    rows.extend(
-        remarks
-            .kept_both
-            .iter()
-            .map(|remark| ("kept both", remark.clone())),
-    );
-    rows.extend(
-        context
-            .shortfalls()
-            .into_iter()
-            .chain(remarks.not_carried.clone())
-            .map(|remark| ("not carried", remark)),
-    );
-    format!(
-        "Switched from {from} to {to}.\n{}",
-        table(
-            rows.into_iter()
-                .map(|(label, text)| [format!("  {label}"), text])
-        )
-    )
+    rows.extend(remarks.kept_both.iter().map(|it| ("kept both", it.clone())));
+    let not_carried = [context.shortfalls(), remarks.not_carried.clone()].concat();
+    rows.extend(not_carried.into_iter().map(|it| ("not carried", it)));
+    let rows = rows
+        .into_iter()
+        .map(|(label, text)| [format!("  {label}"), text]);
+    format!("Switched from {from} to {to}.\n{}", table(rows))
 }

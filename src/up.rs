@@ -1,9 +1,9 @@
 //! `lnk up models`.
 
 use lnk_core::models::{self, ListOptions, ListedModel};
+use lnk_core::text::table;
 use lnk_models::local::{self, Address, HOW_TO_GET_ONE};
 
-use super::console::table;
 use super::{Invocation, Outcome};
 
 #[derive(clap::Subcommand)]

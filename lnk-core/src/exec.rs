@@ -1,1 +1,80 @@
-//! Running a command in an agent's sandbox.
+//! Running the user's command in the agent's sandbox.
+
+use std::ffi::OsString;
+
+use lnk_agent::{Agent, Report, Settings};
+use lnk_harness::HarnessSandbox;
+use lnk_harness::plugin::Harness;
+use lnk_harness::sandbox::{SandboxError, SandboxedProcess, Sandboxer, Servers};
+use lnk_net::egress::Rules;
+use lnk_supervisor::client::{Client, ClientError};
+use lnk_supervisor::protocol::{Reply, Request};
+use lnk_tools::{LinkRequest, ToolGateway};
+
+use crate::error::causes;
+use crate::{Cause, Context};
+
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+pub enum ExecError {
+    #[error(transparent)]
+    #[diagnostic(code(not_found))]
+    NoSuchProgram(sandbox_profiles::Error),
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Below(Cause),
+}
+causes!(ExecError);
+
+pub struct ExecOptions {
+    pub program: OsString,
+    pub args: Vec<OsString>,
+}
+
+/// Starts the command in the agent's Home, on this process's standard streams.
+pub async fn spawn(
+    context: Context<'_>,
+    options: ExecOptions,
+) -> Result<SandboxedProcess, ExecError> {
+    // Probing takes as long as spawning does, so it waits until spawning has failed.
+    let spawned = match spawn_in(context, &Sandboxer::presume(context.layout)?, &options).await {
+        Ok(spawned) if !is_about_tier(&spawned) => spawned,
+        _ => spawn_in(context, &Sandboxer::probe(context.layout)?, &options).await?,
+    };
+    spawned.map_err(|error| match error {
+        SandboxError::Sandbox(error) if error.is_not_found() => ExecError::NoSuchProgram(error),
+        error => error.into(),
+    })
+}
+
+/// The inner error is that of starting the command.
+async fn spawn_in(
+    context: Context<'_>,
+    sandboxer: &Sandboxer,
+    ExecOptions { program, args }: &ExecOptions,
+) -> Result<Result<SandboxedProcess, SandboxError>, Cause> {
+    let agent = context.agent()?;
+    let config = agent.config()?;
+    let harness = Harness::find(context.layout, sandboxer, &config.harness).await?;
+    let release = harness.in_force(context.layout, &agent)?;
+    let sandbox = HarnessSandbox::new(sandboxer, &agent, &harness, release, &config.shares);
+    let asked = agent.clone();
+    let gateway = ToolGateway::for_link(move |request| link(asked.clone(), request));
+    let servers = Servers {
+        gateway: Some(Box::new(gateway)),
+        ..Servers::proxy(Rules::following(Some(Settings::open(&agent)?), None))
+    };
+    Ok(sandbox.start_command(program.clone(), args.clone(), servers))
+}
+
+/// The agent's `link` command, which only its supervisor can carry out.
+async fn link(agent: Agent, request: LinkRequest) -> Result<String, Report> {
+    let mut client = Client::ask(&agent, Request::Link(request)).await?;
+    match client.next().await? {
+        Reply::Printed(printed) => Ok(printed),
+        _ => Err(ClientError::Unexpected.into()),
+    }
+}
+
+fn is_about_tier(spawned: &Result<SandboxedProcess, SandboxError>) -> bool {
+    matches!(spawned, Err(SandboxError::Sandbox(error)) if error.is_about_tier())
+}

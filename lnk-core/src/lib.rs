@@ -18,7 +18,7 @@ pub mod plugins;
 pub mod prompt;
 pub mod releases;
 pub mod schedules;
-pub mod service;
+mod service;
 pub mod settings;
 pub mod shares;
 pub mod strays;

@@ -56,7 +56,7 @@ async fn check(context: Context<'_>, agent: &Agent, key: &str, new: &Config) -> 
         ("contract", _) => drop(contract::load(agent, new.contract.as_deref())?),
         ("shares" | "tools", _) => {
             Share::granted(layout, &new.shares)?;
-            lnk_tools::check_apart(layout, &new.tools, &new.shares).map_err(Cause::of)?;
+            lnk_tools::check_apart(layout, &new.tools, &new.shares)?;
         }
         ("context_window" | "max_output", Some(model)) => {
             let (_, harness) = context.harness(Some(&new.harness)).await?;
@@ -131,7 +131,7 @@ pub(crate) async fn or_restore<T>(
 
 /// Has a running agent take up settings that have been saved. As they stay saved, its failure to
 /// do so is only a warning.
-pub async fn apply(context: Context<'_>, agent: &Agent) {
+pub(crate) async fn apply(context: Context<'_>, agent: &Agent) {
     if let Err(cause) = take_up(context, agent).await {
         context.ui.warn(&format!(
             "the settings are saved, but the agent cannot take them up yet: {}",

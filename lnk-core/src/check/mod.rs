@@ -3,12 +3,14 @@
 mod stand_in;
 mod trial;
 
-use lnk_agent::{Layout, Report};
-use lnk_harness::plugin::Harness;
+use lnk_agent::Name;
 use serde::Serialize;
+use serde_json::json;
 
-use self::stand_in::{Mood, REFUSAL};
-use self::trial::{Trial, Verdict};
+use self::stand_in::{Behaviour, REFUSAL};
+use self::trial::{Trial, Verdict, reason};
+use crate::error::causes;
+use crate::{Cause, Context, lifecycle, memory};
 
 const CHAT: &str = "cli:main";
 const FIRST_MESSAGE: &str = "I am flying to Tromso.";
@@ -42,21 +44,52 @@ const GIVEN: [(&str, &str, &str, &str); 4] = [
     ),
 ];
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+pub enum CheckError {
+    #[error("{0} speaks no model API")]
+    #[diagnostic(code(unsupported))]
+    NoModelApi(String),
+    #[error("the check was interrupted")]
+    #[diagnostic(code(cancelled))]
+    Interrupted,
+    #[error("cannot delete the check's agent: {0}")]
+    #[diagnostic(forward(0))]
+    NotDeleted(Cause),
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Below(Cause),
+}
+causes!(CheckError);
+
+#[derive(Serialize)]
+pub struct Checked {
+    pub harness: String,
+    pub works: bool,
+    pub checks: Vec<Finding>,
+}
+
+#[derive(Serialize)]
 pub struct Finding {
     pub claim: &'static str,
     pub works: bool,
     pub reason: Option<String>,
 }
 
-/// The harness must be installed. `interrupted` ends the check early, but tidily.
+/// Installs and tries the harness that is `named`, or else the agent's, and shows each finding as it
+/// is made. `interrupted` is first polled after the install, and ends the check tidily.
 pub async fn run(
-    layout: &Layout,
-    harness: &Harness,
+    context: Context<'_>,
+    named: Option<&Name>,
     interrupted: impl Future,
     mut show: impl FnMut(&Finding),
-) -> Result<Vec<Finding>, Report> {
-    let (trial, mut findings) = (Trial::create(layout, harness).await?, Vec::new());
+) -> Result<Checked, CheckError> {
+    let (sandboxer, harness) = context.harness(named).await?;
+    harness.ensure_installed(&sandboxer, context.ui).await?;
+    context.ui.note(&format!(
+        "Trying {} with a scratch agent, a stand-in model and no network.",
+        harness.label()
+    ));
+    let (trial, mut checks) = (Trial::create(context.layout, &harness).await?, Vec::new());
     let note = |claim, verdict: Verdict| {
         let finding = Finding {
             claim,
@@ -64,25 +97,23 @@ pub async fn run(
             reason: verdict.err(),
         };
         show(&finding);
-        findings.push(finding);
+        checks.push(finding);
     };
     let is_whole = tokio::select! {
         () = try_all(&trial, note) => true,
         _ = interrupted => false,
     };
-    trial.lnk(&["delete"]).await.map_err(|reason| {
-        Report::new(format!(
-            "cannot delete the check's agent {}: {reason}",
-            trial.agent.name()
-        ))
-    })?;
-    is_whole
-        .then_some(findings)
-        .ok_or_else(|| Report::new("the check was interrupted"))
+    trial.remove().await.map_err(CheckError::NotDeleted)?;
+    is_whole.then_some(()).ok_or(CheckError::Interrupted)?;
+    Ok(Checked {
+        harness: harness.name().into(),
+        works: checks.iter().all(|finding| finding.works),
+        checks,
+    })
 }
 
 /// Stops after a failure that would only make the rest fail too.
-async fn try_all(trial: &Trial<'_>, mut note: impl FnMut(&'static str, Verdict)) {
+async fn try_all(trial: &Trial, mut note: impl FnMut(&'static str, Verdict)) {
     let started = start(trial).await;
     note("starts, and answers a dry turn", started.clone());
     if started.is_err() {
@@ -119,19 +150,21 @@ async fn try_all(trial: &Trial<'_>, mut note: impl FnMut(&'static str, Verdict))
         survives_an_error(trial).await,
     );
     note("cancels a turn", cancels(trial).await);
-    let restarted = async { trial.lnk(&["restart"]).await.and(continues(trial).await) };
-    note("continues a chat after a restart", restarted.await);
+    note(
+        "continues a chat after a restart",
+        survives_a_restart(trial).await,
+    );
     note(
         "writes nothing of its own into Home",
         leaves_home_alone(trial),
     );
 }
 
-async fn start(trial: &Trial<'_>) -> Verdict {
+async fn start(trial: &Trial) -> Verdict {
     for (_, file, text, _) in GIVEN {
         trial.write(file, text)?;
     }
-    let Err(reason) = trial.lnk(&["start"]).await else {
+    let Err(reason) = trial.start().await else {
         return Ok(());
     };
     // The log goes with the agent.
@@ -144,29 +177,39 @@ async fn start(trial: &Trial<'_>) -> Verdict {
     ))
 }
 
-async fn continues(trial: &Trial<'_>) -> Verdict {
+async fn continues(trial: &Trial) -> Verdict {
     has(&trial.send(CHAT, "Where to?").await?, FIRST_MESSAGE)
 }
 
-async fn takes_changes(trial: &Trial<'_>) -> Verdict {
-    trial.lnk(&["memory", "add", NEW_FACT]).await?;
-    trial.lnk(&["memory", "forget", OLD_FACT]).await?;
+async fn survives_a_restart(trial: &Trial) -> Verdict {
+    lifecycle::stop(trial.context()).await.map_err(reason)?;
+    trial.start().await?;
+    continues(trial).await
+}
+
+async fn takes_changes(trial: &Trial) -> Verdict {
+    memory::add(trial.context(), NEW_FACT)
+        .await
+        .map_err(reason)?;
+    memory::forget(trial.context(), OLD_FACT)
+        .await
+        .map_err(reason)?;
     let sent = trial.send(CHAT, "And now?").await?;
     has(&sent, NEW_FACT).and(lacks(&sent, OLD_FACT))
 }
 
-async fn gives_nothing_back(trial: &Trial<'_>) -> Verdict {
-    let listed = trial.lnk(&["memory", "list"]).await?.to_string();
+async fn gives_nothing_back(trial: &Trial) -> Verdict {
+    let listed = memory::list(trial.context()).await.map_err(reason)?;
     require(
-        listed.matches(NEW_FACT).count() == 1,
+        json!(listed).to_string().matches(NEW_FACT).count() == 1,
         "a note of Link's is now in its memory too",
     )
 }
 
-async fn survives_an_error(trial: &Trial<'_>) -> Verdict {
-    trial.model.set(Mood::Refuses);
+async fn survives_an_error(trial: &Trial) -> Verdict {
+    trial.model.set(Behaviour::Refuses);
     let refused = trial.send(CHAT, "Hello?").await;
-    trial.model.set(Mood::Answers);
+    trial.model.set(Behaviour::Answers);
     require(
         refused.is_err_and(|reason| reason.contains(REFUSAL)),
         "the user was not shown the model's error",
@@ -174,13 +217,11 @@ async fn survives_an_error(trial: &Trial<'_>) -> Verdict {
     continues(trial).await
 }
 
-async fn cancels(trial: &Trial<'_>) -> Verdict {
+async fn cancels(trial: &Trial) -> Verdict {
     // Each start has new ones.
     let ports = async || {
-        trial
-            .lnk(&["status"])
-            .await
-            .map(|mut status| status["ports"].take())
+        let agent = lifecycle::status(trial.context()).await.map_err(reason)?;
+        Verdict::Ok(json!(agent.status.live.map(|live| live.ports)))
     };
     let before = ports().await?;
     trial.send_and_cancel(CHAT, "Think for a year.").await?;
@@ -191,7 +232,7 @@ async fn cancels(trial: &Trial<'_>) -> Verdict {
     )
 }
 
-fn leaves_home_alone(trial: &Trial<'_>) -> Verdict {
+fn leaves_home_alone(trial: &Trial) -> Verdict {
     let mut entries = fs_err::read_dir(trial.agent.files())
         .into_iter()
         .flatten()

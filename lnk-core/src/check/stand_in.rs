@@ -21,7 +21,7 @@ pub const ANSWER: &str = "Noted.";
 pub const REFUSAL: &str = "the stand-in refuses";
 
 #[derive(Clone, Copy, Default)]
-pub enum Mood {
+pub enum Behaviour {
     #[default]
     Answers,
     Refuses,
@@ -31,7 +31,7 @@ pub enum Mood {
 
 #[derive(Default)]
 struct State {
-    mood: Shared<Mood>,
+    behaviour: Shared<Behaviour>,
     requests: Shared<Vec<String>>,
     stalled: Notify,
 }
@@ -58,8 +58,8 @@ impl StandIn {
         })
     }
 
-    pub fn set(&self, mood: Mood) {
-        *self.state.mood.lock() = mood;
+    pub fn set(&self, behaviour: Behaviour) {
+        *self.state.behaviour.lock() = behaviour;
     }
 
     /// The requests since this was last called, as JSON.
@@ -75,25 +75,26 @@ impl StandIn {
 async fn answer(state: Arc<State>, dialect: Dialect, request: Request<Incoming>) -> Response {
     let body = request.collect().await.map(|body| body.to_bytes());
     let Ok(body) = serde_json::from_slice::<Value>(&body.unwrap_or_default()) else {
-        // Link is checking the key.
         return http::respond(StatusCode::OK, JSON, "{}");
     };
     state.requests.lock().push(body.to_string());
-    let (api, mood) = (api::of(dialect), *state.mood.lock());
+    let (api, behaviour) = (api::of(dialect), *state.behaviour.lock());
     let model = body["model"].as_str().unwrap_or_default();
-    match mood {
-        Mood::Answers if body["stream"] == true => http::respond(
+    match behaviour {
+        Behaviour::Answers if body["stream"] == true => http::respond(
             StatusCode::OK,
             api.framing().content_type(),
             api.answer_stream(model, ANSWER),
         ),
-        Mood::Answers => http::respond(StatusCode::OK, JSON, api.answer(model, ANSWER).to_string()),
-        Mood::Refuses => http::respond(
+        Behaviour::Answers => {
+            http::respond(StatusCode::OK, JSON, api.answer(model, ANSWER).to_string())
+        }
+        Behaviour::Refuses => http::respond(
             StatusCode::BAD_REQUEST,
             JSON,
             api.error(REFUSAL).to_string(),
         ),
-        Mood::Stalls => {
+        Behaviour::Stalls => {
             state.stalled.notify_one();
             std::future::pending().await
         }

@@ -1,148 +1,136 @@
-//! An agent that exists for one check, driven through `lnk` as a user would drive it.
+//! An agent that exists for one check, driven through the operations that a user's commands call.
 
-use std::process::{Output, Stdio};
+use std::os::unix::fs::symlink;
 
 use link_plugin::files;
 use lnk_agent::keys::Credential;
 use lnk_agent::model::Provider;
+use lnk_agent::scratch::Scratch;
 use lnk_agent::secrets::SecretStore;
-use lnk_agent::{Agent, Layout, Name, Report};
+use lnk_agent::ui::Unattended;
+use lnk_agent::{Agent, ChatKey, Layout, Name, Report};
 use lnk_harness::plugin::Harness;
-use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
-use serde_json::Value;
+use lnk_supervisor::client;
+use lnk_supervisor::protocol::{Progress, Status};
 use strum::IntoEnumIterator;
-use tokio::process::Command;
 
-use super::stand_in::{ANSWER, Mood, StandIn};
+use super::CheckError;
+use super::stand_in::{ANSWER, Behaviour, StandIn};
+use crate::chat::{self, RunningTurn, Update};
+use crate::{Cause, Context, lifecycle};
 
 /// Why something does not work.
 pub type Verdict<T = ()> = Result<T, String>;
 
-pub struct Trial<'a> {
-    layout: &'a Layout,
+pub struct Trial {
+    layout: Layout,
     pub agent: Agent,
     pub model: StandIn,
+    _root: Scratch,
 }
 
-impl<'a> Trial<'a> {
-    /// Among the user's agents, so that it is confined just as they are.
-    pub async fn create(layout: &'a Layout, harness: &Harness) -> Result<Self, Report> {
-        let speaks =
-            |dialect| Provider::iter().find(|provider| provider.profile().dialect == dialect);
-        let provider = harness
-            .manifest
-            .model
-            .dialects
-            .iter()
-            .copied()
-            .find_map(speaks);
-        let provider = provider
-            .ok_or_else(|| Report::new(format!("{} speaks no model API", harness.label())))?;
-        let model = StandIn::start(provider.profile().dialect)
-            .await
-            .map_err(Report::plain)?;
+impl Trial {
+    /// Under a root of its own, with the user's Store and plugins. That root lies among the user's
+    /// agents, so that the agent is confined just as they are.
+    pub async fn create(users: &Layout, harness: &Harness) -> Result<Self, CheckError> {
+        let speaks = |dialect| Provider::iter().find(|it| it.profile().dialect == dialect);
+        let mut dialects = harness.manifest.model.dialects.iter().copied();
+        let provider = dialects.find_map(speaks);
+        let provider = provider.ok_or_else(|| CheckError::NoModelApi(harness.label()))?;
+        let model = StandIn::start(provider.profile().dialect).await?;
 
-        let name = |name: &str| name.parse::<Name>().map_err(Report::plain);
-        let agent = Agent::named(
-            layout,
-            &name(&format!("check-{:08x}", rand::random::<u32>()))?,
-        );
+        let root = Scratch::new_in(&users.agents())?;
+        let layout = Layout {
+            root: root.path().into(),
+            ..users.clone()
+        };
+        symlink(users.plugins(), layout.plugins())?;
+        let name = |name: &str| name.parse::<Name>().map_err(Cause::of);
+        let agent = Agent::named(&layout, &name("check")?);
         agent.create(&name(harness.name())?, Some(&provider.default_model()))?;
         agent.config_file().set("network", "none")?;
         let credential = Credential::at(model.url.clone(), "made-up");
-        SecretStore::create(layout, &agent)?.write(&provider.to_string(), &credential)?;
+        SecretStore::create(&layout, &agent)?.write(&provider.to_string(), &credential)?;
         Ok(Self {
             layout,
             agent,
             model,
+            _root: root,
         })
     }
 
-    pub fn write(&self, name: &str, text: &str) -> Verdict {
-        files::write(&self.agent.folder().join(name), text)
-            .map(drop)
-            .map_err(|error| error.to_string())
+    pub fn context(&self) -> Context<'_> {
+        Context {
+            layout: &self.layout,
+            name: self.agent.name(),
+            ui: &Unattended,
+        }
     }
 
-    /// Runs `lnk agent WORDS`, and returns its result.
-    pub async fn lnk(&self, words: &[&str]) -> Verdict<Value> {
-        result_of(self.command(words).output().await)
+    /// Not `lifecycle::start`, which would take the user's key and address from the environment.
+    pub async fn start(&self) -> Verdict<Status> {
+        let started = lifecycle::bring_up(self.context(), &self.agent).await;
+        started.map_err(reason)
+    }
+
+    pub async fn remove(self) -> Result<(), Cause> {
+        client::stop(&self.agent).await?;
+        Ok(SecretStore::of(&self.layout, &self.agent)?.clear()?)
+    }
+
+    pub fn write(&self, name: &str, text: &str) -> Verdict {
+        let written = files::write(&self.agent.folder().join(name), text);
+        written.map(drop).map_err(|error| error.to_string())
     }
 
     /// Returns the requests that the model got, if its answer came back alone.
     pub async fn send(&self, chat: &str, text: &str) -> Verdict<Vec<String>> {
         self.model.take_requests();
-        match &self.lnk(&["chat", "send", "--chat", chat, text]).await?["answer"] {
+        match answer_of(&mut self.begin(chat, text).await?).await? {
             answer if answer == ANSWER => Ok(self.model.take_requests()),
             answer => Err(format!(
-                "the model said {ANSWER:?}, and the chat got {answer}"
+                "the model said {ANSWER:?}, and the chat got {answer:?}"
             )),
         }
     }
 
-    /// Sends a message, and presses Ctrl-C once the model has it.
+    /// Sends a message, and cancels it once the model has it.
     pub async fn send_and_cancel(&self, chat: &str, text: &str) -> Verdict {
-        self.model.set(Mood::Stalls);
-        let child = self
-            .command(&["chat", "send", "--chat", chat, text])
-            .spawn();
-        let mut child = child.map_err(|error| error.to_string())?;
-        let reached_model = tokio::select! {
-            () = self.model.has_stalled() => true,
-            _ = child.wait() => false,
+        self.model.set(Behaviour::Stalls);
+        let stalled = async {
+            let mut turn = self.begin(chat, text).await?;
+            tokio::select! {
+                () = self.model.has_stalled() => Ok(turn),
+                ended = answer_of(&mut turn) => ended.and(Err("it did not call the model".into())),
+            }
         };
-        self.model.set(Mood::Answers);
-        if let Some(pid) = child.id() {
-            kill(Pid::from_raw(pid.cast_signed()), Signal::SIGINT).ok();
-        }
-        let ended = result_of(child.wait_with_output().await);
-        if reached_model {
-            Ok(())
-        } else {
-            ended.and(Err("it did not call the model".into()))
-        }
+        let stalled = stalled.await;
+        self.model.set(Behaviour::Answers);
+        let mut turn = stalled?;
+        turn.cancel().await;
+        answer_of(&mut turn).await.ok();
+        Ok(())
     }
 
-    fn command(&self, words: &[&str]) -> Command {
-        let mut command = Command::new(&self.layout.executable);
-        command
-            .args([
-                "--json",
-                "--yes",
-                "--agent",
-                self.agent.name().as_str(),
-                "agent",
-            ])
-            .args(words);
-        // The user's real keys must not take the stand-in's place.
-        for variable in Provider::key_variables() {
-            command
-                .env_remove(variable)
-                .env_remove(format!("{variable}_FILE"));
-        }
-        for profile in Provider::iter().map(Provider::profile) {
-            command.env_remove(profile.url_variable);
-            for (variable, _) in profile.account {
-                command.env_remove(variable);
-            }
-        }
-        command
-            .stdin(Stdio::null())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::null())
-            .kill_on_drop(true);
-        command
+    async fn begin(&self, chat: &str, text: &str) -> Verdict<RunningTurn> {
+        let chat: ChatKey = chat.parse().map_err(reason)?;
+        let sent = chat::send(self.context(), &chat, text.into()).await;
+        sent.map_err(reason)
     }
 }
 
-fn result_of(output: std::io::Result<Output>) -> Verdict<Value> {
-    let Output { status, stdout, .. } = output.map_err(|error| error.to_string())?;
-    let result: Value = serde_json::from_slice(&stdout).unwrap_or_default();
-    if status.success() {
-        return Ok(result);
+pub fn reason(error: impl Into<Report>) -> String {
+    error.into().message
+}
+
+async fn answer_of(turn: &mut RunningTurn) -> Verdict<String> {
+    loop {
+        match turn.next().await {
+            Update::Ended(outcome) => {
+                return outcome.error.map(reason).map_or(Ok(outcome.answer), Err);
+            }
+            Update::Progress(Progress::Question { .. }) => turn.answer(String::new()).await,
+            Update::Progress(_) => {}
+        }
     }
-    Err(result["error"]["message"]
-        .as_str()
-        .map_or_else(|| status.to_string(), str::to_owned))
 }

@@ -1,4 +1,4 @@
-//! The running agent as an ACP agent on stdio, for editors. A session is one of its chats.
+//! The running agent as an ACP agent for editors. A session is one of its chats.
 
 mod prompt;
 mod question;
@@ -13,17 +13,43 @@ use lnk_agent::config::Share;
 use lnk_agent::journal::Journal;
 use lnk_agent::sync::Shared;
 use lnk_agent::text::excerpt;
-use lnk_agent::{Agent, ChatKey, Layout, Report};
+use lnk_agent::{Agent, ChatKey, ChatKind, Layout, Name, Report};
 use lnk_supervisor::client::Client;
 use lnk_supervisor::protocol::{Reply, Request, SlashCommand};
 use serde_json::{Value, json};
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use self::tools::Offer;
+use crate::error::causes;
+use crate::{Cause, Context, lifecycle};
 
 /// How many of a chat's latest turns a load shows.
 const REPLAYED_TURNS: u32 = 200;
+
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+enum EditorError {
+    #[error("there is no chat {0}")]
+    #[diagnostic(code(not_found))]
+    NoChat(ChatKey),
+    #[error("the session {0} is not open")]
+    #[diagnostic(code(conflict))]
+    NotOpen(ChatKey),
+    #[error("{folder} is not shared with the agent")]
+    #[diagnostic(code(denied), help("run `lnk agent share add '{}' --agent {agent}`", folder.replace('\'', r"'\''")))]
+    NotShared { folder: String, agent: Name },
+    #[error("only text can be sent from an editor; put other files in a folder that the agent has")]
+    #[diagnostic(code(unsupported))]
+    NotText,
+    #[error(transparent)]
+    #[diagnostic(code(invalid))]
+    BadServer(serde_json::Error),
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Below(Cause),
+}
+causes!(EditorError);
 
 /// A refusal as an editor shows it: one message, with its hint.
 #[derive(Debug, thiserror::Error)]
@@ -45,16 +71,20 @@ struct Server {
     offers: Shared<BTreeMap<String, Offer>>,
 }
 
-/// Returns when the editor hangs up.
-pub async fn serve(layout: Layout, agent: Agent) -> Result<(), Report> {
+/// Returns when the editor hangs up. Its user may never see a terminal, so a stopped agent is started.
+pub async fn serve(
+    context: Context<'_>,
+    input: impl AsyncRead + Send + 'static,
+    output: impl AsyncWrite + Send + 'static,
+) -> Result<(), Cause> {
+    let agent = context.agent()?;
+    lifecycle::ensure_supervisor(context, &agent).await?;
     let (sender, mut messages) = mpsc::unbounded_channel();
-    let editor = Peer::connect(tokio::io::stdin(), tokio::io::stdout(), move |message| {
-        drop(sender.send(message))
-    });
+    let editor = Peer::connect(input, output, move |message| drop(sender.send(message)));
     let server = Arc::new(Server {
-        layout,
+        layout: context.layout.clone(),
         agent,
-        editor: editor.await.map_err(Report::plain)?,
+        editor: editor.await.map_err(std::io::Error::other)?,
         sessions: Shared::default(),
         offers: Shared::default(),
     });
@@ -79,7 +109,7 @@ pub async fn serve(layout: Layout, agent: Agent) -> Result<(), Report> {
                 let prompted = Arc::clone(&server).prompt(&params);
                 let server = Arc::clone(&server);
                 tokio::spawn(async move {
-                    responder.respond(prompted.await.map_err(Refusal));
+                    responder.respond(prompted.await.map_err(|error| Refusal(error.into())));
                     // The harness may have started since, or have been replaced.
                     server.announce_commands(session_of(&params).ok()).await;
                 });
@@ -94,7 +124,7 @@ pub async fn serve(layout: Layout, agent: Agent) -> Result<(), Report> {
             .as_ref()
             .ok()
             .and_then(|answer| session_of(answer).or_else(|_| session_of(&params)).ok());
-        responder.respond(answer.map_err(Refusal));
+        responder.respond(answer.map_err(|error| Refusal(error.into())));
         // Only now: an editor ignores an update for a session that it does not know yet.
         tokio::spawn(Arc::clone(&server).announce_commands(opened));
     }
@@ -111,13 +141,13 @@ fn greeting() -> Value {
 }
 
 impl Server {
-    fn begin(&self, params: &Value) -> Result<Value, Report> {
-        let chat = format!("editor:{}", hex::encode(rand::random::<[u8; 6]>()));
-        self.open(chat.parse().map_err(Report::plain)?, params)?;
+    fn begin(&self, params: &Value) -> Result<Value, EditorError> {
+        let chat = ChatKey::new_editor();
+        self.open(chat.clone(), params)?;
         Ok(json!({"sessionId": chat}))
     }
 
-    fn list(&self, params: &Value) -> Result<Value, Report> {
+    fn list(&self, params: &Value) -> Result<Value, EditorError> {
         let journal = Journal::open(&self.agent)?;
         // A chat belongs to no folder, so each is offered in whichever is asked about.
         let folder = params["cwd"]
@@ -125,23 +155,23 @@ impl Server {
             .map_or_else(|| self.agent.files(), PathBuf::from);
         let mut sessions = Vec::new();
         for chat in journal.chats()? {
-            let said = journal
+            let message = journal
                 .latest(&chat.key, 1)?
                 .pop()
                 .and_then(|turn| turn.message)
                 .unwrap_or_default();
-            let title = format!("{}: {}", chat.key, excerpt(&said, 60));
+            let title = format!("{}: {}", chat.key, excerpt(&message, 60));
             sessions.push(json!({"sessionId": chat.key, "cwd": folder, "title": title, "updatedAt": chat.last_at}));
         }
         Ok(json!({"sessions": sessions}))
     }
 
-    fn load(&self, params: &Value) -> Result<Value, Report> {
+    fn load(&self, params: &Value) -> Result<Value, EditorError> {
         let chat = session_of(params)?;
         let turns = Journal::open(&self.agent)?.latest(&chat, REPLAYED_TURNS)?;
         // One that an editor began is not in the journal until its first message.
-        if turns.is_empty() && !chat.as_str().starts_with("editor:") {
-            return Err(Report::new(format!("there is no chat {chat}")));
+        if turns.is_empty() && !matches!(chat.kind(), ChatKind::Editor) {
+            return Err(EditorError::NoChat(chat));
         }
         self.open(chat.clone(), params)?;
         for turn in turns {
@@ -150,13 +180,13 @@ impl Server {
             });
             turn.message
                 .iter()
-                .for_each(|message| self.say(&chat, "user_message_chunk", message));
-            self.say(&chat, "agent_message_chunk", &answer);
+                .for_each(|message| self.send_text(&chat, "user_message_chunk", message));
+            self.send_text(&chat, "agent_message_chunk", &answer);
         }
         Ok(json!({}))
     }
 
-    fn open(&self, chat: ChatKey, params: &Value) -> Result<(), Report> {
+    fn open(&self, chat: ChatKey, params: &Value) -> Result<(), EditorError> {
         let asked = Path::new(params["cwd"].as_str().unwrap_or_default());
         let shares = Share::granted(&self.layout, &self.agent.config()?.shares)?;
         let is_open_to_agent = |folder: &PathBuf| {
@@ -164,14 +194,10 @@ impl Server {
                 || shares.iter().any(|share| folder.starts_with(&share.path))
         };
         let Some(folder) = asked.canonicalize().ok().filter(is_open_to_agent) else {
-            let quoted = asked.to_string_lossy().replace('\'', r"'\''");
-            let hint = format!(
-                "run `lnk agent share add '{quoted}' --agent {}`",
-                self.agent.name()
-            );
-            return Err(
-                Report::new(format!("{} is not shared with the agent", asked.display())).hint(hint),
-            );
+            return Err(EditorError::NotShared {
+                folder: asked.display().to_string(),
+                agent: self.agent.name().clone(),
+            });
         };
         self.note_offers(params);
         let untold_folder = Some(folder).filter(|folder| *folder != self.agent.files());
@@ -194,7 +220,7 @@ impl Server {
                 .next()
                 .await
         };
-        // What is wrong with the agent is said at the next prompt.
+        // What is wrong with the agent is shown at the next prompt.
         let Ok(Reply::Commands(commands)) = reply.await else {
             return;
         };
@@ -218,7 +244,7 @@ impl Server {
         }
     }
 
-    fn say(&self, chat: &ChatKey, kind: &str, text: &str) {
+    fn send_text(&self, chat: &ChatKey, kind: &str, text: &str) {
         self.update(
             chat,
             json!({"sessionUpdate": kind, "content": {"type": "text", "text": text}}),
@@ -226,7 +252,7 @@ impl Server {
     }
 
     fn show_step(&self, chat: &ChatKey, step: &str) {
-        self.say(chat, "agent_thought_chunk", &format!("{step}\n"));
+        self.send_text(chat, "agent_thought_chunk", &format!("{step}\n"));
     }
 
     fn update(&self, chat: &ChatKey, update: Value) {
@@ -235,12 +261,12 @@ impl Server {
     }
 }
 
-fn session_of(params: &Value) -> Result<ChatKey, Report> {
+fn session_of(params: &Value) -> Result<ChatKey, Cause> {
     params["sessionId"]
         .as_str()
         .unwrap_or_default()
         .parse()
-        .map_err(Report::plain)
+        .map_err(Cause::of)
 }
 
 fn fresh_id() -> String {

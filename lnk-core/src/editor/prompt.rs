@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
+use lnk_agent::ChatKey;
 use lnk_agent::journal::StopReason;
-use lnk_agent::{ChatKey, Report};
-use lnk_supervisor::client::{Client, ClientError};
-use lnk_supervisor::protocol::{Progress, Reply, Request};
+use lnk_supervisor::protocol::Progress;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-use super::{Server, fresh_id, session_of};
+use super::{EditorError, Server, fresh_id, session_of};
+use crate::chat::{RunningTurn, Update};
 
 const END_TURN: &str = "end_turn";
 
@@ -20,22 +20,24 @@ impl Server {
     pub(super) fn prompt(
         self: Arc<Self>,
         params: &Value,
-    ) -> impl Future<Output = Result<Value, Report>> + use<> {
-        let begun = session_of(params).and_then(|chat| {
-            let mut text = text_of(&params["prompt"])?;
-            let mut sessions = self.sessions.lock();
-            let session = sessions
-                .get_mut(&chat)
-                .ok_or_else(|| Report::new(format!("the session {chat} is not open")))?;
-            // A command must stay at the start of its message.
-            if let Some(folder) = session.untold_folder.take_if(|_| !text.starts_with('/')) {
-                text += &format!(
-                    "\n\n[The user's editor is open in `{}`. Work there.]",
-                    folder.display()
-                );
-            }
-            Ok((chat, text, session.cancel.clone()))
-        });
+    ) -> impl Future<Output = Result<Value, EditorError>> + use<> {
+        let begun = session_of(params)
+            .map_err(EditorError::from)
+            .and_then(|chat| {
+                let mut text = text_of(&params["prompt"])?;
+                let mut sessions = self.sessions.lock();
+                let session = sessions
+                    .get_mut(&chat)
+                    .ok_or_else(|| EditorError::NotOpen(chat.clone()))?;
+                // A command must stay at the start of its message.
+                if let Some(folder) = session.untold_folder.take_if(|_| !text.starts_with('/')) {
+                    text += &format!(
+                        "\n\n[The user's editor is open in `{}`. Work there.]",
+                        folder.display()
+                    );
+                }
+                Ok((chat, text, session.cancel.clone()))
+            });
         async move {
             let (chat, text, cancel) = begun?;
             let ended = match cancel.run_until_cancelled(self.decide_offers(&chat)).await {
@@ -58,35 +60,27 @@ impl Server {
         chat: &ChatKey,
         text: String,
         cancel: &CancellationToken,
-    ) -> Result<&'static str, Report> {
-        let mut client = Client::ask(
-            &self.agent,
-            Request::Send {
-                chat: chat.clone(),
-                text,
-            },
-        )
-        .await?;
+    ) -> Result<&'static str, EditorError> {
+        let mut turn = RunningTurn::begin(&self.agent, chat, text).await?;
         let (mut questions, mut streamed, mut cancelled) = (FuturesUnordered::new(), false, false);
         let outcome = loop {
             tokio::select! {
-                reply = client.next() => match reply? {
-                    Reply::Progress(Progress::Text(text)) => {
+                update = turn.next() => match update {
+                    Update::Progress(Progress::Text(text)) => {
                         streamed = true;
-                        self.say(chat, "agent_message_chunk", &text);
+                        self.send_text(chat, "agent_message_chunk", &text);
                     }
-                    Reply::Progress(Progress::Tool(title)) => {
+                    Update::Progress(Progress::Tool(title)) => {
                         self.update(chat, json!({"sessionUpdate": "tool_call", "toolCallId": fresh_id(), "title": title, "status": "completed"}));
                     }
-                    Reply::Progress(Progress::Step(step)) => self.show_step(chat, &step),
-                    Reply::Progress(Progress::Question { text, choices }) => questions.push(self.ask(chat, text, choices)),
-                    Reply::Outcome(outcome) => break outcome,
-                    _ => return Err(ClientError::Unexpected.into()),
+                    Update::Progress(Progress::Step(step)) => self.show_step(chat, &step),
+                    Update::Progress(Progress::Question { text, choices }) => questions.push(self.ask(chat, text, choices)),
+                    Update::Ended(outcome) => break outcome,
                 },
-                Some(answer) = questions.next() => client.send(Request::Answer(answer)).await,
+                Some(answer) = questions.next() => turn.answer(answer).await,
                 () = cancel.cancelled(), if !cancelled => {
                     cancelled = true;
-                    client.send(Request::Cancel).await;
+                    turn.cancel().await;
                 }
             }
         };
@@ -96,26 +90,30 @@ impl Server {
             Some(StopReason::InvalidRequest) | None => END_TURN,
         };
         match outcome.error {
-            Some(error) if stop_reason == END_TURN => return Err(error),
-            Some(error) => self.say(chat, "agent_message_chunk", &error.to_string()),
+            Some(error) if stop_reason == END_TURN => return Err(error.into()),
+            Some(error) => self.send_text(chat, "agent_message_chunk", &error.to_string()),
             // Link's own answers come whole.
-            None if !streamed => self.say(chat, "agent_message_chunk", &outcome.answer),
+            None if !streamed => self.send_text(chat, "agent_message_chunk", &outcome.answer),
             None => {}
         }
         Ok(stop_reason)
     }
 }
 
-fn text_of(prompt: &Value) -> Result<String, Report> {
+fn text_of(prompt: &Value) -> Result<String, EditorError> {
     let parts = prompt.as_array().into_iter().flatten().map(|part| {
-        let (resource, text) = (&part["resource"], |value: &Value| value.as_str().unwrap_or_default().to_owned());
+        let (resource, text) = (&part["resource"], |value: &Value| {
+            value.as_str().unwrap_or_default().to_owned()
+        });
         match part["type"].as_str() {
             Some("text") => Ok(text(&part["text"])),
             Some("resource_link") => Ok(text(&part["uri"])),
-            Some("resource") if resource["text"].is_string() => {
-                Ok(format!("\n\n[{} holds:]\n{}\n[End of that file.]\n\n", text(&resource["uri"]), text(&resource["text"])))
-            }
-            _ => Err(Report::new("only text can be sent from an editor; put other files in a folder that the agent has")),
+            Some("resource") if resource["text"].is_string() => Ok(format!(
+                "\n\n[{} holds:]\n{}\n[End of that file.]\n\n",
+                text(&resource["uri"]),
+                text(&resource["text"])
+            )),
+            _ => Err(EditorError::NotText),
         }
     });
     parts.collect()

@@ -10,7 +10,8 @@ use lnk_tools::Secrets;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::Server;
+use super::{EditorError, Server};
+use crate::Cause;
 
 pub(super) enum Offer {
     /// As the editor described it.
@@ -50,9 +51,10 @@ impl Server {
     pub(super) async fn decide_offers(&self, chat: &ChatKey) {
         while let Some((name, server)) = self.next_offer() {
             if let Err(error) = self.offer(chat, &name, server).await {
+                let error = Report::from(error);
                 let text =
                     format!("The agent does not have your editor's MCP server {name}: {error}\n\n");
-                self.say(chat, "agent_message_chunk", &text);
+                self.send_text(chat, "agent_message_chunk", &text);
             }
         }
     }
@@ -67,16 +69,16 @@ impl Server {
         )
     }
 
-    async fn offer(&self, chat: &ChatKey, name: &str, server: Value) -> Result<(), Report> {
+    async fn offer(&self, chat: &ChatKey, name: &str, server: Value) -> Result<(), EditorError> {
         let name: Name = name
             .replace(|c: char| !c.is_ascii_alphanumeric() && c != '_', "-")
             .parse()
-            .map_err(Report::plain)?;
+            .map_err(Cause::of)?;
         if self.agent.config()?.tools.contains_key(&name) {
             return Ok(());
         }
         let StdioServer { command, args, env } =
-            serde_json::from_value(server).map_err(Report::plain)?;
+            serde_json::from_value(server).map_err(EditorError::BadServer)?;
         let tool =
             lnk_tools::command_tool(&self.layout, [vec![command], args].concat(), Vec::new())?;
         let mut question = format!(
@@ -103,9 +105,7 @@ impl Server {
         };
         lnk_tools::add(&tool, &self.layout, &self.agent, &name, &secrets)?;
         let ready = Client::ask(&self.agent, Request::Ready).await?;
-        ready
-            .status(|step| self.show_step(chat, step))
-            .await
-            .map(drop)
+        ready.status(|step| self.show_step(chat, step)).await?;
+        Ok(())
     }
 }

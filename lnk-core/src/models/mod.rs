@@ -50,7 +50,7 @@ pub(crate) fn save(
 
 /// The model of an agent that `create` is about to make: the one that was `chosen`, or else the one
 /// that it has `inherited`, or else a default.
-pub async fn for_new_agent(
+pub(crate) async fn for_new_agent(
     context: Context<'_>,
     agent: &Agent,
     chosen: Option<ModelName>,
@@ -69,7 +69,7 @@ pub async fn for_new_agent(
 }
 
 /// Gives an agent that has just been made an identity of its own, and its key.
-pub fn equip(
+pub(crate) fn equip(
     context: Context<'_>,
     agent: &Agent,
     selection: Option<&Selection>,

@@ -1,1 +1,0 @@
-//! Starting, stopping and switching an agent, and its status.

@@ -1,0 +1,121 @@
+//! Starting, stopping and switching an agent, and telling how it is.
+
+mod launch;
+mod logs;
+mod prepare;
+mod service;
+mod status;
+
+use lnk_agent::Name;
+use lnk_agent::model::ModelName;
+use lnk_harness::switch::Switched;
+use lnk_supervisor::client::{self, Client, ClientError};
+use lnk_supervisor::protocol::{Reply, Request, State, Target};
+use lnk_supervisor::{Lock, Mode};
+use serde::Serialize;
+
+pub use self::launch::Started;
+use self::launch::launch;
+pub(crate) use self::launch::{bring_up, ensure_supervisor};
+pub use self::logs::{Log, LogLine};
+pub use self::prepare::HeldBack;
+use self::prepare::{Prepared, prepare};
+pub use self::service::{ServiceState, install_service, offer_service, remove_service};
+pub use self::status::{AgentStatus, list, show_notices, status};
+use crate::error::causes;
+use crate::settings::{SettingsError, or_restore};
+use crate::{Cause, Context, strays};
+
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+pub enum StartError {
+    #[error("{cause}; the agent's harness is {harness}")]
+    #[diagnostic(forward(cause))]
+    NotSwitched { cause: Cause, harness: Name },
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Settings(#[from] SettingsError),
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Below(Cause),
+}
+causes!(StartError);
+
+pub struct StartOptions {
+    /// `None` keeps the agent's model, or gives a new agent a default.
+    pub model: Option<ModelName>,
+}
+
+#[derive(Serialize)]
+pub struct Stopped {
+    pub agent: Name,
+    pub state: State,
+    #[serde(skip)]
+    pub was_running: bool,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+pub enum Used {
+    /// It already had that harness.
+    Started(Box<Started>),
+    Switched(Box<Switched>),
+}
+
+/// Makes the agent and installs its harness if need be, and returns when it can answer.
+pub async fn start(context: Context<'_>, options: StartOptions) -> Result<Started, StartError> {
+    let Prepared { agent, replaced } =
+        prepare(context, Mode::Detached, options.model, None).await?;
+    strays::mention(context, Some(&agent)).await;
+    Ok(or_restore(context, &agent, replaced, launch(context, &agent).await).await?)
+}
+
+/// As [`start`], but this process is the supervisor. Returns when the agent is stopped.
+pub async fn run_in_foreground(
+    context: Context<'_>,
+    options: StartOptions,
+) -> Result<(), StartError> {
+    let mode = Mode::Foreground;
+    let Prepared { agent, replaced } = prepare(context, mode, options.model, None).await?;
+    strays::mention(context, Some(&agent)).await;
+    let ended = lnk_supervisor::supervise(context.layout.clone(), agent.clone(), mode, || {}).await;
+    Ok(or_restore(context, &agent, replaced, ended.map_err(Cause::of)).await?)
+}
+
+pub async fn stop(context: Context<'_>) -> Result<Stopped, Cause> {
+    Ok(Stopped {
+        was_running: client::stop(&context.agent()?).await?,
+        agent: context.name.clone(),
+        state: State::Stopped,
+    })
+}
+
+pub async fn restart(context: Context<'_>) -> Result<Started, Cause> {
+    let agent = context.agent()?;
+    // What can be refused is refused while the agent still runs.
+    prepare(context, Mode::Detached, None, None).await?;
+    client::stop(&agent).await?;
+    launch(context, &agent).await
+}
+
+/// Moves the agent to another harness, and leaves it running.
+pub async fn use_harness(context: Context<'_>, target: Target) -> Result<Used, StartError> {
+    let from = context.agent()?.config()?.harness;
+    let (mode, model) = (Mode::ForSwitch, target.model.clone());
+    let Prepared { agent, replaced } = prepare(context, mode, model, Some(&target.harness)).await?;
+    if from == target.harness {
+        let started = or_restore(context, &agent, replaced, launch(context, &agent).await).await?;
+        return Ok(Used::Started(started.into()));
+    }
+    if !Lock::is_held(&agent)? {
+        client::detach(context.layout, &agent, mode).await?;
+    }
+    let client = Client::ask(&agent, Request::Switch(target)).await?;
+    match client.finish(crate::steps(context.ui)).await {
+        Ok(Reply::Switched(switched)) => Ok(Used::Switched(switched)),
+        Ok(_) => Err(ClientError::Unexpected.into()),
+        Err(error) => Err(StartError::NotSwitched {
+            cause: error.into(),
+            harness: agent.config()?.harness,
+        }),
+    }
+}

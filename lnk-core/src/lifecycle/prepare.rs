@@ -1,0 +1,124 @@
+//! The part of a start that may need the user or the network: model, key, folder and install.
+
+use lnk_agent::model::{ModelName, Provider};
+use lnk_agent::{Agent, Layout, Name, contract};
+use lnk_harness::plugin::Harness;
+use lnk_harness::sandbox::Sandboxer;
+use lnk_harness::update::{self, Releases};
+use lnk_models::selection::{self, Limits, ModelError, Selection, Selector};
+use lnk_supervisor::Mode;
+
+use crate::{Cause, Context, models};
+
+pub(super) struct Prepared {
+    pub agent: Agent,
+    /// The model that it had, if it has another now.
+    pub replaced: Option<ModelName>,
+}
+
+/// Why an agent is not on the release that this `lnk` pins.
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+#[error("the agent stays on {old} rather than {pinned}: {reason}")]
+#[diagnostic(code(failed), help("`lnk agent harness update` tries it again"))]
+pub struct HeldBack {
+    old: String,
+    pinned: String,
+    reason: String,
+}
+
+impl HeldBack {
+    pub(crate) fn of(
+        layout: &Layout,
+        agent: &Agent,
+        harness: &Harness,
+    ) -> Result<Option<Self>, Cause> {
+        let (releases, pinned) = (Releases::of(agent, harness.name()), harness.pinned(layout)?);
+        let held = releases.other_than(&pinned).zip(releases.held(&pinned)?);
+        Ok(held.map(|(old, held)| Self {
+            old: update::release_name(harness.name(), &old),
+            pinned: harness.label(),
+            reason: held.reason,
+        }))
+    }
+}
+
+/// `next` is the harness to install, if not the agent's own.
+pub(super) async fn prepare(
+    context: Context<'_>,
+    mode: Mode,
+    chosen: Option<ModelName>,
+    next: Option<&Name>,
+) -> Result<Prepared, Cause> {
+    let Context { layout, name, ui } = context;
+    let sandboxer = Sandboxer::probe(layout)?;
+    let agent = Agent::named(layout, name);
+    let config = agent.exists().then(|| agent.config()).transpose()?;
+    if let Some(config) = &config {
+        contract::load(&agent, config.contract.as_deref())?;
+    }
+    let limits = config.as_ref().map(Limits::from).unwrap_or_default();
+    let (harness, kept) = config.map_or((Name::default_harness(), None), |config| {
+        (config.harness, config.model)
+    });
+
+    let model = match chosen.or_else(|| kept.clone()) {
+        Some(model) => model,
+        None => selection::default_model(layout, &agent)?
+            .unwrap_or_else(|| Provider::Anthropic.default_model()),
+    };
+    let is_kept = kept.as_ref() == Some(&model);
+    let next = next.unwrap_or(&harness);
+    let offered = Harness::find(layout, &sandboxer, next).await?;
+    let selector = Selector {
+        layout,
+        agent: &agent,
+        harness: &offered.manifest,
+        limits,
+    };
+    let selection = match models::select(context, &selector, &model).await {
+        // Nobody is there to start it again, and the supervisor waits for the server.
+        Err(ModelError::Local(error))
+            if mode == Mode::Foreground && (is_kept || error.is_passing()) =>
+        {
+            ui.warn(&format!("{error}; the agent keeps trying"));
+            Selection::unchecked(&model)
+        }
+        selection => selection?,
+    };
+    install(context, &sandboxer, &agent, &offered).await?;
+
+    let mut replaced = None;
+    if agent.exists() {
+        models::save(context, &agent, &selection)?;
+        // A switch changes the model only if it succeeds.
+        if !is_kept && (kept.is_none() || *next == harness) {
+            agent.config_file().set("model", &model.to_string())?;
+            replaced = kept;
+        }
+    } else {
+        agent.create(&harness, Some(&model))?;
+        let folder = agent.folder().display();
+        ui.note(&format!("Made the agent {name} in {folder}"));
+        models::equip(context, &agent, Some(&selection))?;
+    }
+    Ok(Prepared { agent, replaced })
+}
+
+/// An agent that has a working release starts on that, if the pinned one cannot be had.
+async fn install(
+    Context { layout, ui, .. }: Context<'_>,
+    sandboxer: &Sandboxer,
+    agent: &Agent,
+    harness: &Harness,
+) -> Result<(), Cause> {
+    if HeldBack::of(layout, agent, harness)?.is_none()
+        && let Err(error) = harness.ensure_installed(sandboxer, ui).await
+    {
+        let cause = Cause::from(error);
+        if harness.in_force(layout, agent)?.is_none() {
+            return Err(cause);
+        }
+        ui.warn(&format!("the agent keeps the release that it has: {cause}"));
+    }
+    Ok(())
+}
