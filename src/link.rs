@@ -1,4 +1,5 @@
-//! The `link` command as it runs inside the sandbox: it only hands its arguments to the supervisor.
+//! The `link` command as it runs inside the sandbox: it parses its arguments, and sends the request
+//! to the supervisor.
 //!
 //! It is a command rather than an MCP server because a harness may distrust, and withhold, memory
 //! that the model writes after any MCP call.
@@ -8,33 +9,80 @@ use std::io::{self, Read, Write};
 use std::net::TcpStream;
 use std::process::ExitCode;
 
+use clap::Parser;
 use link_plugin::setup::var;
+use lnk_agent::Name;
+use lnk_tools::LinkRequest;
+
+use crate::schedule::AddArgs;
+
+/// Reach your owner, your schedules and your past chats
+#[derive(Parser)]
+#[command(name = "link")]
+enum Command {
+    /// Have a message sent to you later; your answer to it goes to the owner
+    #[command(subcommand)]
+    Schedule(Schedule),
+    /// Send the owner a message, or files from your working folder, right now
+    Send {
+        #[arg(long)]
+        file: Vec<String>,
+        #[arg(required_unless_present = "file", allow_hyphen_values = true)]
+        text: Option<String>,
+    },
+    /// Find the past turns, in any chat, that hold all of these words
+    Search {
+        #[arg(required = true, num_args = 1..=LinkRequest::MAX_WORDS)]
+        words: Vec<String>,
+    },
+}
+
+#[derive(clap::Subcommand)]
+enum Schedule {
+    Add(Box<AddArgs>),
+    List,
+    Remove { name: Name },
+}
+
+impl From<Command> for LinkRequest {
+    fn from(command: Command) -> Self {
+        match command {
+            Command::Schedule(Schedule::Add(add)) => Self::AddSchedule(Box::new((*add).into())),
+            Command::Schedule(Schedule::List) => Self::ListSchedules,
+            Command::Schedule(Schedule::Remove { name }) => Self::RemoveSchedule { name },
+            Command::Send { file: files, text } => Self::Send { files, text },
+            Command::Search { words } => Self::Search { words },
+        }
+    }
+}
 
 pub fn main() -> ExitCode {
-    let args = Vec::from_iter(
-        env::args_os()
-            .skip(2)
-            .map(|arg| arg.to_string_lossy().into_owned()),
-    );
-    match ask(&args) {
+    let args = env::args_os().skip(2);
+    let args = args.map(|arg| arg.to_string_lossy().into_owned());
+    let printed = match Command::try_parse_from(["link".into()].into_iter().chain(args)) {
+        Ok(command) => post(&command.into()).map_err(|error| error.to_string()),
+        Err(help) if !help.use_stderr() => Ok(help.to_string()),
+        Err(error) => Err(error.to_string().trim_start_matches("error: ").into()),
+    };
+    match printed {
         Ok(printed) => writeln!(io::stdout(), "{}", printed.trim_end())
             .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS),
         Err(error) => {
-            eprintln!("error: {}", error.to_string().trim_end());
+            eprintln!("error: {}", error.trim_end());
             ExitCode::FAILURE
         }
     }
 }
 
-fn ask(args: &[String]) -> io::Result<String> {
+fn post(request: &LinkRequest) -> io::Result<String> {
     let variable = |name| {
         env::var(name).map_err(|_| {
             io::Error::other(format!("{name} is not set; `link` is for the agent to run"))
         })
     };
-    let (door, token) = (variable(var::DOOR)?, variable(var::DOOR_TOKEN)?);
-    let mut stream = TcpStream::connect(door.trim_start_matches("http://"))?;
-    let body = serde_json::to_string(args)?;
+    let (gateway, token) = (variable(var::DOOR)?, variable(var::DOOR_TOKEN)?);
+    let mut stream = TcpStream::connect(gateway.trim_start_matches("http://"))?;
+    let body = serde_json::to_string(request)?;
     let head = format!(
         "POST /link HTTP/1.0\r\nAuthorization: Bearer {token}\r\nContent-Length: {}",
         body.len()
