@@ -16,7 +16,7 @@ pub(crate) fn install(agent: &Agent, executable: &Path) -> io::Result<PathBuf> {
     let folder = agent.private().join("bin").join(&digest[..8]);
     let script = folder.join("link");
     let quoted = executable.to_string_lossy().replace('\'', r"'\''");
-    link_plugin::files::write(
+    agent.write(
         &script,
         format!("#!/bin/sh\nexec '{quoted}' {COMMAND} \"$@\"\n"),
     )?;

@@ -116,10 +116,10 @@ impl ToolGateway {
                 Tool::Command { command, read } => {
                     let sandbox = Arc::new(ToolSandbox {
                         sandboxer: sandboxer.clone(),
+                        agent: agent.clone(),
                         settings: settings.clone(),
                         asker: Arc::clone(asker),
                         name: name.clone(),
-                        home: agent.tool_home(name),
                         command,
                         read,
                         secrets: Arc::clone(&secrets),

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use lnk_agent::config::Share;
-use lnk_agent::{Name, Settings};
+use lnk_agent::{Agent, Name, Settings};
 use lnk_harness::sandbox::{Launch, SandboxError, SandboxedProcess, Sandboxer, Servers, Streams};
 use lnk_net::egress::{Asker, Rules};
 use sandbox_profiles::Policy;
@@ -15,10 +15,10 @@ use crate::Secrets;
 
 pub struct ToolSandbox {
     pub sandboxer: Sandboxer,
+    pub agent: Agent,
     pub settings: Settings,
     pub asker: Asker,
     pub name: Name,
-    pub home: PathBuf,
     pub command: Vec<String>,
     pub read: Vec<PathBuf>,
     pub secrets: Arc<Secrets>,
@@ -26,6 +26,8 @@ pub struct ToolSandbox {
 
 impl ToolSandbox {
     pub fn start(&self) -> Result<SandboxedProcess, SandboxError> {
+        self.agent.check_present()?;
+        let home = self.agent.tool_home(&self.name);
         let wanted = Vec::from_iter(self.read.iter().map(|path| Share {
             path: path.clone(),
             read_only: true,
@@ -41,8 +43,8 @@ impl ToolSandbox {
             program: program.into(),
             args: words.collect(),
             env: Vec::from_iter(env.map(|(name, value)| (name.into(), value.into()))),
-            cwd: self.home.clone(),
-            home: self.home.clone(),
+            cwd: home.clone(),
+            home,
             streams: Streams::Piped,
             policy: Policy {
                 read: granted.into_iter().map(|share| share.path).collect(),

@@ -68,7 +68,7 @@ pub struct Captured {
 impl Captured {
     /// Keeps it for when the agent is stopped.
     pub fn save(&self, agent: &Agent) -> io::Result<()> {
-        files::write(&Self::path(agent), serde_json::to_vec(self)?).map(drop)
+        agent.write(&Self::path(agent), serde_json::to_vec(self)?)
     }
 
     pub fn saved(agent: &Agent) -> io::Result<Option<Self>> {

@@ -16,7 +16,7 @@ const MAX_OVERRIDES: usize = 100;
 /// Tells the owner what a start has overridden, and keeps it for the command that waits for the start.
 pub fn tell(agent: &Agent, overridden: &[Override]) -> io::Result<()> {
     let lines = lines(agent.name(), overridden);
-    files::write(&path(agent), serde_json::to_vec(&lines)?)?;
+    agent.write(&path(agent), serde_json::to_vec(&lines)?)?;
     if lines.is_empty() {
         return Ok(());
     }

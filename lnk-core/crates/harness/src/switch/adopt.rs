@@ -93,7 +93,7 @@ impl<'a> Adopted<'a> {
             self.take(
                 original,
                 digest_at,
-                |path| files::write(path, &text).map(drop),
+                |path| agent.write(path, &text),
                 remarks,
             )?;
         }
@@ -179,7 +179,8 @@ impl<'a> Adopted<'a> {
 
     /// A copy that a kill leaves unrecorded is known next time by being the same as its source.
     fn save(&self) -> io::Result<()> {
-        files::write(&record_path(self.agent), serde_json::to_vec(&self.copies)?).map(drop)
+        let record = serde_json::to_vec(&self.copies)?;
+        self.agent.write(&record_path(self.agent), record)
     }
 
     fn came_from(&self, place: &str, harness: &str) -> bool {

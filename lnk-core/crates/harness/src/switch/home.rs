@@ -23,6 +23,7 @@ pub fn note_if_new(agent: &Agent, harness: &Harness) -> Result<(), SyncError> {
     if exists(RECORDS) && state.is_none_or(exists) {
         return Ok(());
     }
+    agent.check_present()?;
     Journal::open(agent)?.forget_seen(harness.name())?;
     Mirror::of(agent, harness.name()).forget_base()?;
     // The plugin's records are of a state that is gone.

@@ -56,15 +56,14 @@ pub async fn update(
         let (known, unknown) = by_chat(&chats, sessions);
         for (chat, threads) in known {
             let path = agent.conversations().join(harness).join(chat.file_name());
-            append(&path.with_extension("jsonl"), threads.values())?;
+            append(agent, &path.with_extension("jsonl"), threads.values())?;
         }
         remarks.not_carried.extend((unknown > 0).then(|| {
             let sessions = count(unknown, "session");
             format!("{harness}'s own record of {sessions} outside the agent's chats")
         }));
     }
-    files::write(&stamp(agent, harness), last.to_string())?;
-    Ok(())
+    Ok(agent.write(&stamp(agent, harness), last.to_string())?)
 }
 
 /// A chat's sessions, by the turn with which each began.
@@ -88,7 +87,11 @@ fn by_chat(chats: &[ChatKey], sessions: Vec<Session>) -> (BTreeMap<&ChatKey, Thr
     (known, unknown)
 }
 
-fn append<'a>(path: &Path, sessions: impl Iterator<Item = &'a Session>) -> io::Result<()> {
+fn append<'a>(
+    agent: &Agent,
+    path: &Path,
+    sessions: impl Iterator<Item = &'a Session>,
+) -> io::Result<()> {
     let mut record = files::read(path)?.unwrap_or_default();
     let lines = |session: &Session| session.updates.iter().map(ToString::to_string).collect();
     let new = unrecorded(&record, sessions.map(lines));
@@ -102,7 +105,7 @@ fn append<'a>(path: &Path, sessions: impl Iterator<Item = &'a Session>) -> io::R
             .then_some(b'\n'),
     );
     record.extend(new.into_bytes());
-    files::write(path, record).map(drop)
+    agent.write(path, record)
 }
 
 /// Each session's lines from the first that `record` does not have in that order. Every prompt

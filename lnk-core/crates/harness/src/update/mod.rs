@@ -90,6 +90,7 @@ impl<'a> Releases<'a> {
 
     /// Makes `release` the one in force.
     pub fn link(&self, release: &Path) -> io::Result<()> {
+        self.agent.check_present()?;
         roots::register(release, &self.path(""));
         replace_link(&self.path("release"), release)
     }
@@ -156,19 +157,12 @@ impl<'a> Releases<'a> {
     }
 
     fn hold(&self, release: &Path, reason: &str) -> io::Result<()> {
-        let release = release
-            .file_name()
-            .unwrap_or_default()
-            .to_string_lossy()
-            .into_owned();
-        files::write(
-            &self.path("held.json"),
-            serde_json::to_vec(&Held {
-                release,
-                reason: reason.into(),
-            })?,
-        )
-        .map(drop)
+        let name = release.file_name().unwrap_or_default();
+        let held = serde_json::to_vec(&Held {
+            release: name.to_string_lossy().into(),
+            reason: reason.into(),
+        })?;
+        self.agent.write(&self.path("held.json"), held)
     }
 
     fn path(&self, name: &str) -> PathBuf {

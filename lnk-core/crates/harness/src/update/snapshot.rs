@@ -113,11 +113,10 @@ impl<'a> Snapshot<'a> {
     }
 
     fn save(&self, record: &Record) -> io::Result<()> {
-        files::write(
-            &self.folder.join("record.json"),
-            serde_json::to_vec(record)?,
-        )
-        .map(drop)
+        let path = self.folder.join("record.json");
+        self.releases
+            .agent
+            .write(&path, serde_json::to_vec(record)?)
     }
 }
 
