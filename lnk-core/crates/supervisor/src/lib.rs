@@ -8,6 +8,7 @@ pub mod client;
 mod control;
 mod dispatch;
 mod events;
+mod folder_watch;
 mod harness;
 mod inbound;
 mod link;

@@ -80,7 +80,7 @@ impl MemorySync {
 
     /// Notes what a turn changed, and restores whatever of Link's it removed.
     pub async fn after_turn(&self, run: &Run, chat: &ChatKey) {
-        if !run.plugin.has_ended() {
+        if !run.plugin.has_ended() && !self.agent.has_moved() {
             warn_of(self.refresh(run, &format!("a turn in {chat}")).await);
             warn_of(self.tell_of_withheld(run).await);
             warn_of(self.archive_if_due(run).await);
@@ -117,11 +117,12 @@ impl MemorySync {
 
     /// Adds the harness's own record of the chats to Link's.
     pub async fn archive(&self, run: &Run, remarks: &mut Remarks) -> Result<(), Report> {
-        transcripts::archive(&self.agent, &self.journal, &run.plugin, remarks).await?;
+        transcripts::update(&self.agent, &self.journal, &run.plugin, remarks).await?;
         Ok(())
     }
 
     pub async fn open(&self) -> Result<StateSync<'_>, Report> {
+        self.agent.check_present().map_err(Report::io)?;
         let mut sync =
             StateSync::open(&self.sandboxer.layout, &self.sandboxer, &self.agent).await?;
         sync.config = Some(self.settings.current());
@@ -130,6 +131,7 @@ impl MemorySync {
 
     /// Makes the running harness and the agent's folder agree, if either has changed.
     async fn refresh(&self, run: &Run, cause: &str) -> Result<(), Report> {
+        self.agent.check_present().map_err(Report::io)?;
         let revision = self.revision(run).await?;
         if revision.is_some() && revision == *run.synced.lock() {
             return Ok(());
@@ -152,7 +154,7 @@ impl MemorySync {
     /// Differs once a file on either side has changed. `None` if that cannot be known.
     async fn revision(&self, run: &Run) -> Result<Option<String>, Report> {
         let nothing = Export { kinds: Vec::new() };
-        let exported = timeout(REVISION_WAIT, run.plugin.call(&nothing)).await;
+        let exported = timeout(REVISION_WAIT, run.plugin.request(&nothing)).await;
         let theirs = exported.map_err(|_| NoRevision)??.state.revision;
         let ours = switch::revision(&self.agent, &self.settings.current());
         Ok(ours.zip(theirs).map(|(ours, theirs)| ours + &theirs))

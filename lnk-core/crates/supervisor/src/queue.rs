@@ -134,9 +134,9 @@ impl TurnQueue {
     ) -> Result<Option<Accepted>, Report> {
         let mut reply = lnk_chats::post(message.chat.clone(), &answer);
         reply.contents.retain(|_| message.reply_to.is_some());
-        let stored = self
-            .journal
-            .say(&reply, Some(&message.text), message.source.as_deref())?;
+        let stored =
+            self.journal
+                .record_outgoing(&reply, Some(&message.text), message.source.as_deref())?;
         self.outbound.chats.wake();
         Ok(stored.map(|id| {
             let accepted = self.announce(message, id);

@@ -1,7 +1,7 @@
 //! Wiring the parts together, and stopping them in order.
 
 use std::io;
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 use std::time::Duration;
 
 use lnk_agent::journal::Journal;
@@ -18,6 +18,7 @@ use crate::approvals::Approvals;
 use crate::control::ControlServer;
 use crate::dispatch::Dispatcher;
 use crate::events::Events;
+use crate::folder_watch::FolderWatch;
 use crate::harness::{HarnessHandle, Phase};
 use crate::inbound::Inbound;
 use crate::link::LinkCommand;
@@ -131,7 +132,14 @@ impl Supervisor {
             outbound: outbound.clone(),
             status: status.clone(),
         });
+        let folder = Arc::new(FolderWatch {
+            agent: agent.clone(),
+            outbound: outbound.clone(),
+            stopping: harness.stopping.clone(),
+            told: Once::new(),
+        });
         let dispatcher = Arc::new(Dispatcher {
+            folder: folder.clone(),
             agent: agent.clone(),
             journal: journal.clone(),
             queue: queue.clone(),
@@ -143,6 +151,7 @@ impl Supervisor {
             tasks: tasks.clone(),
         });
         let ticker = Ticker {
+            folder,
             agent: agent.clone(),
             settings: settings.clone(),
             harness: harness.clone(),

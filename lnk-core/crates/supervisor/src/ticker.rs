@@ -8,6 +8,7 @@ use lnk_agent::config::Config;
 use lnk_agent::{Agent, Published, Report, Settings, notices};
 use tokio::time::sleep;
 
+use crate::folder_watch::FolderWatch;
 use crate::harness::{HarnessHandle, Order, Phase};
 use crate::inbound::Inbound;
 use crate::outbound::Outbound;
@@ -21,6 +22,7 @@ const LEAD: Duration = Duration::from_secs(90);
 pub struct Ticker {
     pub agent: Agent,
     pub settings: Settings,
+    pub folder: Arc<FolderWatch>,
     pub harness: Arc<HarnessHandle>,
     pub queue: Arc<TurnQueue>,
     pub outbound: Arc<Outbound>,
@@ -40,7 +42,7 @@ impl Ticker {
 
     async fn tick_from(self, mut seen: Published) {
         let (mut records, mut is_failing) = (self.scheduler.records(), false);
-        while !self.harness.stopping.is_cancelled() {
+        while self.folder.may_go_on() {
             let (was_saved, new_fault) = observe(&mut seen, self.settings.published());
             if let Some(fault) = new_fault {
                 self.notify("The agent keeps its old settings", &fault);

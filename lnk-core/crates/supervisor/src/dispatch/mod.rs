@@ -20,6 +20,7 @@ use tokio_util::task::TaskTracker;
 
 use self::recovery::FailureStreaks;
 use crate::approvals::Approvals;
+use crate::folder_watch::FolderWatch;
 use crate::harness::{HarnessHandle, Order, Phase};
 use crate::memory::MemorySync;
 use crate::outbound::Outbound;
@@ -36,6 +37,7 @@ pub struct Dispatcher {
     pub agent: Agent,
     pub journal: Arc<Journal>,
     pub queue: Arc<TurnQueue>,
+    pub folder: Arc<FolderWatch>,
     pub harness: Arc<HarnessHandle>,
     pub memory: Arc<MemorySync>,
     pub approvals: Arc<Approvals>,
@@ -57,7 +59,7 @@ impl Dispatcher {
     }
 
     async fn work_through(self: Arc<Self>, chat: ChatKey) {
-        while !self.harness.stopping.is_cancelled() {
+        while self.folder.may_go_on() {
             match self.take_next(&chat).await {
                 Ok(true) => {}
                 Ok(false) => break,
@@ -130,7 +132,8 @@ impl Dispatcher {
             self.memory.before_turn(&run).await;
         }
         // If the phase has changed meanwhile, the message is taken up again.
-        let Ok(lease) = self.harness.lease().await else {
+        let lease = self.harness.lease().await.ok();
+        let Some(lease) = lease.filter(|_| self.folder.may_go_on()) else {
             return Ok(false);
         };
         let run = Arc::clone(&lease.run);

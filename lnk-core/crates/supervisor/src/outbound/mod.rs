@@ -144,7 +144,7 @@ impl Outbound {
                 .extend(service.map(|_| Content::File((*path).into())));
             message.text += &format!("\n{SEND_FILE} {path}");
         }
-        self.journal.say(&message, None, None)?;
+        self.journal.record_outgoing(&message, None, None)?;
         self.chats.wake();
         self.publish(chat, message.text);
         Ok(())
@@ -288,7 +288,7 @@ pub mod tests {
 
         assert_eq!(journal.undelivered("telegram").unwrap(), 1);
         assert_eq!(
-            journal.first_letters("telegram").unwrap()[0].content,
+            journal.outbox_heads("telegram").unwrap()[0].content,
             Content::Text("NOTHING but rain".into())
         );
         assert_eq!(

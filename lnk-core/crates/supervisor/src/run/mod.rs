@@ -118,7 +118,7 @@ impl Run {
                 .map(ToString::to_string)
                 .collect(),
         };
-        let configured = self.plugin.call(&setup).await?;
+        let configured = self.plugin.request(&setup).await?;
         overrides::tell(&self.agent, &configured.overridden).map_err(Report::io)
     }
 
@@ -141,7 +141,7 @@ impl Run {
         }
         let opened = Opened::from(
             self.plugin
-                .call(&thread.request(self.agent.files()))
+                .request(&thread.request(self.agent.files()))
                 .await?,
         );
         if !opened.terms.one_turn {

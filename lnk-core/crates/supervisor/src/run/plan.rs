@@ -42,6 +42,7 @@ impl Plan {
         config: Config,
     ) -> Result<Self, Report> {
         let layout = &sandboxer.layout;
+        agent.check_present().map_err(Report::io)?;
         Share::granted(layout, &config.shares)?;
         lnk_tools::check_apart(layout, &config.tools, &config.shares)?;
         let mut harness = Harness::find(layout, sandboxer, &config.harness).await?;
