@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use lnk_agent::journal::{Journal, Message, Purpose};
 use lnk_agent::text::count;
-use lnk_agent::{Agent, ChatKey, Report};
-use lnk_chats::Hear;
+use lnk_agent::{Agent, ChatKey, Report, Settings};
+use lnk_chats::OnMessage;
 use strum::{EnumMessage, IntoEnumIterator};
 
 use crate::approvals::{Answer, Approvals};
@@ -48,6 +48,7 @@ impl Command {
 
 pub struct Inbound {
     pub agent: Agent,
+    pub settings: Settings,
     pub journal: Arc<Journal>,
     pub queue: Arc<TurnQueue>,
     pub harness: Arc<HarnessHandle>,
@@ -60,7 +61,7 @@ impl Inbound {
     /// Has the chat services take up the agent's connections as they now are.
     pub fn refresh_connections(self: &Arc<Self>) {
         let inbound = Arc::downgrade(self);
-        let on_message: Hear = Arc::new(move |message| {
+        let on_message: OnMessage = Arc::new(move |message| {
             let inbound = inbound.upgrade().ok_or(NotReady::Stopping)?;
             inbound.on_phone_message(message)
         });
@@ -123,7 +124,7 @@ impl Inbound {
                     .split_once(char::is_whitespace)
                     .unwrap_or_default()
                     .1;
-                lnk_models::spend::budget_command(&self.agent, amount)
+                lnk_models::spend::budget_reply(&self.agent, &self.settings, amount)
             }
             Some(Command::Help) => help(),
             None => match self.approvals.answer(&message.chat, &message.text) {

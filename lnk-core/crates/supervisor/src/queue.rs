@@ -132,7 +132,7 @@ impl TurnQueue {
         message: &Message,
         answer: String,
     ) -> Result<Option<Accepted>, Report> {
-        let mut reply = lnk_chats::post(message.chat.clone(), &answer);
+        let mut reply = lnk_chats::outgoing(message.chat.clone(), &answer);
         reply.contents.retain(|_| message.reply_to.is_some());
         let stored =
             self.journal

@@ -125,6 +125,7 @@ impl Supervisor {
         });
         let inbound = Arc::new(Inbound {
             agent: agent.clone(),
+            settings: settings.clone(),
             journal: journal.clone(),
             queue: queue.clone(),
             harness: harness.clone(),
@@ -221,7 +222,7 @@ impl Supervisor {
 async fn pass_on(mut notices: mpsc::UnboundedReceiver<String>, outbound: Arc<Outbound>) {
     while let Some(text) = notices.recv().await {
         let outbound = Arc::clone(&outbound);
-        threads::unblock(move || outbound.notify_owner(&text)).await;
+        lnk_net::unblock(move || outbound.notify_owner(&text)).await;
     }
 }
 

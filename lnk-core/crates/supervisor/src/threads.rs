@@ -1,5 +1,6 @@
 //! Keeping the event loop free. It serves the socket, the relay, the proxy and the chat services,
-//! so whatever waits for the disk runs on another thread, and may block there.
+//! so whatever waits for the disk runs on another thread, and may block there: one of these,
+//! or for a single call `lnk_net::unblock`.
 
 use std::thread;
 
@@ -19,15 +20,5 @@ pub fn spawn(work: impl Future<Output = ()> + Send + 'static) {
         Ok(_) => drop(give.send(work)),
         // Better slow than lost.
         Err(_) => drop(tokio::spawn(work)),
-    }
-}
-
-/// For a task on the event loop that has one blocking call to make.
-pub async fn unblock<T: Send + 'static>(call: impl FnOnce() -> T + Send + 'static) -> T {
-    match tokio::task::spawn_blocking(call).await {
-        Ok(done) => done,
-        Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
-        // The process is exiting.
-        Err(_) => std::future::pending().await,
     }
 }

@@ -9,10 +9,10 @@ use futures::stream::FuturesUnordered;
 use lnk_agent::ChatKey;
 use lnk_agent::config::Service;
 use lnk_net::egress::Verdict;
+use lnk_net::unblock;
 
 use super::questions::Decision;
 use super::{Approvals, Question};
-use crate::threads::unblock;
 
 const QUESTION_TIME: Duration = Duration::from_secs(600);
 

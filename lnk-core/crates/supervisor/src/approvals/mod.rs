@@ -10,6 +10,7 @@ use std::time::Duration;
 use lnk_agent::config::Service;
 use lnk_agent::sync::Shared;
 use lnk_agent::{Agent, ChatKey};
+use lnk_net::unblock;
 use tokio::time::timeout;
 
 pub use self::questions::Answer;
@@ -19,7 +20,6 @@ use crate::outbound::Outbound;
 use crate::protocol::{Choice, Event};
 use crate::queue::TurnQueue;
 use crate::run::Permission;
-use crate::threads::unblock;
 
 const PERMISSION_TIME: Duration = Duration::from_secs(120);
 

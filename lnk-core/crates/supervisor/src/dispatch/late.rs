@@ -4,12 +4,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use lnk_agent::journal::Turn;
+use lnk_net::unblock;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use crate::outbound::{Outbound, is_quiet};
 use crate::run::{MAX_ANSWER_BYTES, Updates};
-use crate::threads::unblock;
 
 /// The text is whole once this long has passed without more.
 const PAUSE: Duration = Duration::from_secs(1);

@@ -11,12 +11,12 @@ use lnk_models::relay::{CallPolicy, Relay, RunningTurns, Upstream};
 use lnk_models::spend::Meter;
 use lnk_net::egress::{Asker, Rules};
 use lnk_net::http::Token;
+use lnk_net::unblock;
 use lnk_tools::ToolGateway;
 
 use crate::approvals::Approvals;
 use crate::link::LinkCommand;
 use crate::run::{Plan, Run};
-use crate::threads::unblock;
 
 pub struct Launcher {
     pub agent: Agent,

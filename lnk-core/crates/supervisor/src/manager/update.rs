@@ -6,11 +6,11 @@ use lnk_agent::config::Config;
 use lnk_agent::{Report, checkpoint};
 use lnk_harness::update;
 use lnk_harness::update::Releases;
+use lnk_net::unblock;
 
 use super::HarnessManager;
 use crate::harness::{Phase, Step};
 use crate::run::Plan;
-use crate::threads::unblock;
 
 impl HarnessManager {
     /// The plan for a harness that is not running, having moved it to its pinned release if that

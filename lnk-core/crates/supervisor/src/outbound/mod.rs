@@ -11,7 +11,7 @@ use lnk_agent::journal::{Content, Journal, Outcome, OutgoingMessage, SEND_FILE, 
 use lnk_agent::sync::Shared;
 use lnk_agent::text::excerpt;
 use lnk_agent::{Agent, ChatKey, Report};
-use lnk_chats::{ChatConnections, ServiceExt, files, post};
+use lnk_chats::{ChatConnections, ServiceExt, files, outgoing};
 
 use self::unasked::{UnaskedError, UnaskedLimit};
 use crate::events::Events;
@@ -134,7 +134,7 @@ impl Outbound {
 
     /// Sends Markdown, and then files from Home. Returns once they are stored.
     pub fn send(&self, chat: &ChatKey, text: &str, paths: &[&str]) -> Result<(), Report> {
-        let (mut message, service) = (post(chat.clone(), text), Service::of(chat));
+        let (mut message, service) = (outgoing(chat.clone(), text), Service::of(chat));
         self.check_reach(chat)?;
         for path in paths {
             let limit = service.map_or(MAX_FILE_BYTES, |it| it.profile().max_upload_bytes);
@@ -159,7 +159,7 @@ impl Outbound {
     pub fn reply(&self, turn: &Turn, outcome: &Outcome) -> Option<OutgoingMessage> {
         let chat = turn.reply_to.clone()?;
         let Some(error) = &outcome.error else {
-            return (!is_quiet(turn, &outcome.answer)).then(|| post(chat, &outcome.answer));
+            return (!is_quiet(turn, &outcome.answer)).then(|| outgoing(chat, &outcome.answer));
         };
         if turn.quiet.is_some() {
             return None;
@@ -167,11 +167,11 @@ impl Outbound {
         let asked = excerpt(turn.message.as_deref().unwrap_or_default(), 40);
         let why = format!("Not answered (“{asked}”): {}", self.worded(error));
         // Apart, as half an answer may end in the middle of a block of code.
-        let mut message = post(chat.clone(), &outcome.answer);
+        let mut message = outgoing(chat.clone(), &outcome.answer);
         message
             .contents
             .retain(|content| matches!(content, Content::Text(_)));
-        message.contents.extend(post(chat, &why).contents);
+        message.contents.extend(outgoing(chat, &why).contents);
         Some(OutgoingMessage {
             text: why,
             ..message
