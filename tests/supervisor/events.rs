@@ -21,7 +21,7 @@ fn next(subscription: &mut Subscription) -> Option<Event> {
 /// Returns once the subscription is in force.
 fn subscribe(world: &World) -> Subscription {
     let layout = Layout {
-        root: world.root(),
+        root: world.home().join("Link"),
         user_home: world.home(),
         store: Default::default(),
         secrets: Default::default(),

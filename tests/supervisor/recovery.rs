@@ -221,15 +221,15 @@ fn an_agent_whose_folder_is_moved_stops_says_so_once_and_answers_after_the_next_
     let mut world = World::fake();
     let phone = Phone::connected(Service::Telegram, &mut world);
     world.lnk("agent start").ok();
-    let moved = world.home().join("elsewhere");
-    std::fs::rename(world.root(), &moved).unwrap();
+    let [root, moved] = ["Link", "elsewhere"].map(|name| world.home().join(name));
+    std::fs::rename(&root, &moved).unwrap();
     phone.say("!sh echo still here");
 
     assert_has(&phone.next().text, "folder was moved");
     eventually("no process is left", || world.processes().is_empty());
-    assert!(!world.root().exists(), "the old path was made again");
+    assert!(!root.exists(), "the old path was made again");
 
-    std::fs::rename(moved, world.root()).unwrap();
+    std::fs::rename(moved, root).unwrap();
     world.lnk("agent start").ok();
     assert_eq!(phone.next().text, "still here");
 }

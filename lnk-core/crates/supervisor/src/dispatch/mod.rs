@@ -129,6 +129,8 @@ impl Dispatcher {
             return Ok(false);
         }
         if let Phase::Ready(run) = phase {
+            // An edit that is being saved, such as a lower budget, holds for this turn.
+            run.settings.settled().await;
             self.memory.before_turn(&run).await;
         }
         // If the phase has changed meanwhile, the message is taken up again.
