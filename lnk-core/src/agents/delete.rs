@@ -82,13 +82,10 @@ async fn archive_and_delete(context: Context<'_>, agent: &Agent) -> Result<Delet
     // By the file system's own clock.
     let began = change_time(&tempfile::tempfile_in(agent.folder())?.metadata()?);
     let time = jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S");
-    let archive = unused(
-        &saved::archives(layout),
-        &format!("{}-{time}", agent.name()),
-    );
+    let archive = unused(&layout.archives(), &format!("{}-{time}", agent.name()));
     let export = async {
         update::recover_all(agent)?;
-        fs::create_dir_all(saved::archives(layout))?;
+        fs::create_dir_all(layout.archives())?;
         let exporter = Exporter::open(layout, sandboxer, agent).await?;
         Ok((exporter.save(&archive).await?, exporter))
     };

@@ -121,6 +121,11 @@ impl<'a> Exporter<'a> {
             .carry_into(&copy)
             .await
             .unwrap_or_else(|cause| vec![format!("what the harnesses hold of their own: {cause}")]);
+        // The user knows the agent's folder, not the copy's.
+        let [copied, real] = [&copy, self.agent].map(|it| it.folder().display().to_string());
+        for line in &mut exported.not_carried {
+            *line = line.replace(&copied, &real);
+        }
         let mut carried = pack::entries(&copy, Scope::Fork, &mut Exported::default())?;
         entries.append(&mut carried);
 

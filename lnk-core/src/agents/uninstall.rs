@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use link_plugin::files;
+use lnk_agent::Agent;
 use lnk_agent::secrets::SecretStore;
-use lnk_agent::{Agent, saved};
 use lnk_harness::update;
 use serde::Serialize;
 
@@ -37,7 +37,7 @@ pub async fn uninstall(context: Context<'_>) -> Result<Uninstalled, Cause> {
     files::remove(&layout.manifests())?;
 
     let mut kept = Vec::from_iter(agents.iter().map(|agent| agent.folder().to_owned()));
-    let copies = [saved::archives(layout), saved::root(layout)];
+    let copies = [layout.archives(), layout.saved()];
     kept.extend(copies.into_iter().filter(|copies| copies.exists()));
     Ok(Uninstalled {
         kept,

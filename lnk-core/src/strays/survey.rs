@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use link_plugin::stray::{Role, Trace};
 use lnk_agent::ui::Ui;
-use lnk_agent::{Agent, Layout, saved};
+use lnk_agent::{Agent, Layout};
 use lnk_harness::plugin::Harness;
 use lnk_harness::sandbox::Sandboxer;
 use lnk_supervisor::Lock;
@@ -89,7 +89,7 @@ impl<'a> Survey<'a> {
     pub async fn root_commands(&self) -> Vec<String> {
         let mut commands = Vec::new();
         for found in self.found.iter().filter(|it| it.fate == Fate::NeedsRoot) {
-            let (path, saved) = (found.path.to_string_lossy(), saved::root(self.layout));
+            let (path, saved) = (found.path.to_string_lossy(), self.layout.saved());
             let remove = if found.is_saved {
                 as_root(["mv", "--", &path, &saved.to_string_lossy()])
             } else {
