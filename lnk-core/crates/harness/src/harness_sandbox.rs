@@ -15,13 +15,12 @@ use crate::sandbox::{
     Launch, SandboxError, SandboxedProcess, Sandboxer, Servers, Streams, TMP, listen, port,
 };
 
-pub struct HarnessSandbox<'a, S = &'a [Share], A = ()> {
-    pub sandboxer: &'a Sandboxer,
-    pub agent: &'a Agent,
-    pub harness: &'a Harness,
-    pub release: Option<PathBuf>,
-    pub config: S,
-    pub asker: A,
+pub struct HarnessSandbox<'a> {
+    sandboxer: &'a Sandboxer,
+    agent: &'a Agent,
+    pub(crate) harness: &'a Harness,
+    release: Option<PathBuf>,
+    shares: &'a [Share],
 }
 
 impl<'a> HarnessSandbox<'a> {
@@ -38,8 +37,7 @@ impl<'a> HarnessSandbox<'a> {
             agent,
             harness,
             release,
-            config: shares,
-            asker: (),
+            shares,
         }
     }
 
@@ -162,7 +160,7 @@ impl<'a> HarnessSandbox<'a> {
         policy
             .read
             .extend(description.and_then(Path::parent).map(PathBuf::from));
-        for share in Share::granted(&self.sandboxer.layout, self.config)? {
+        for share in Share::granted(&self.sandboxer.layout, self.shares)? {
             if share.read_only {
                 &mut policy.read
             } else {

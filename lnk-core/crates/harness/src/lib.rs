@@ -7,7 +7,6 @@ mod connection;
 pub mod context;
 mod harness_sandbox;
 pub mod link_script;
-mod old;
 pub mod plugin;
 mod reader_sandbox;
 pub mod sandbox;

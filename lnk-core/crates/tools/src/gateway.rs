@@ -28,7 +28,7 @@ use crate::{LinkRequest, MAX_MESSAGE_BYTES, Secrets, ToolSecretError, stdio};
 
 const NO_SUCH_TOOL: (StatusCode, &str) = (StatusCode::NOT_FOUND, "there is no such tool");
 
-type Link = dyn Fn(serde_json::Value) -> BoxFuture<'static, Result<String, Report>> + Send + Sync;
+type Link = dyn Fn(LinkRequest) -> BoxFuture<'static, Result<String, Report>> + Send + Sync;
 type Gateway = State<Arc<ToolGateway>>;
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
@@ -52,49 +52,17 @@ pub struct ToolGateway {
     servers: HashMap<String, Server>,
 }
 
-// OLD-BEGIN
-impl ToolGateway {
-    pub fn new(
-        sandboxer: &Sandboxer,
-        agent: &Agent,
-        config: &Config,
-        token: Token,
-        link: Box<dyn Fn(Vec<String>) -> Result<String, Report> + Send + Sync>,
-        asker: &Asker,
-    ) -> Result<Self, SetupError> {
-        let settings = Settings::starting_with(agent, config.clone());
-        Self::without_tools(token, move |args| std::future::ready(link(args)))
-            .with_tools(sandboxer, agent, config, &settings, asker)
-    }
-
-    pub fn without_tools<R: serde::de::DeserializeOwned, F>(
-        token: Token,
-        link: impl Fn(R) -> F + Send + Sync + 'static,
-    ) -> Self
-    where
-        F: Future<Output = Result<String, Report>> + Send + 'static,
-    {
-        let link: Box<Link> = Box::new(move |request| {
-            let answer = serde_json::from_value(request).map(&link);
-            Box::pin(async { answer.map_err(Report::plain)?.await })
-        });
-        let servers = HashMap::new();
-        Self {
-            token,
-            link,
-            servers,
-        }
-    }
-}
-// OLD-END
-
 impl ToolGateway {
     /// `link` carries out the agent's `link` command, and returns what that prints.
     pub fn for_link<F>(link: impl Fn(LinkRequest) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Result<String, Report>> + Send + 'static,
     {
-        Self::without_tools(Token::random(), link)
+        Self {
+            token: Token::random(),
+            link: Box::new(move |request| Box::pin(link(request))),
+            servers: HashMap::new(),
+        }
     }
 
     /// Adds the tools in `config`. What a command may reach follows `settings`.

@@ -17,7 +17,6 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 pub use self::launch::{Launch, Ports, SandboxedProcess, Servers, Streams};
 pub(crate) use self::launch::{TMP, listen, port};
 pub use self::process::Process;
-pub use crate::old::Services;
 
 /// The hidden first argument that makes `lnk` a sandbox's launcher.
 pub const LAUNCHER: &str = "__sandbox";
