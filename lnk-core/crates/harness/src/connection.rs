@@ -117,12 +117,6 @@ impl Connection {
         self.exchange(request).await
     }
 
-    // OLD-BEGIN
-    pub async fn call<M: Method>(&self, request: &M) -> Result<M::Reply, Report> {
-        Ok(self.request(request).await?)
-    }
-    // OLD-END
-
     /// A failure that the plugin or its harness is to blame for.
     pub fn complaint(&self, reason: &str) -> Report {
         self.failure(reason).into()

@@ -25,17 +25,6 @@ pub fn backlog(agent: &Agent, journal: &Journal, harness: &str) -> Result<i64, S
     Ok(last.map_or(0, |last| (last - archived.unwrap_or(0)).abs()))
 }
 
-// OLD-BEGIN
-pub async fn archive(
-    agent: &Agent,
-    journal: &Journal,
-    from: &Connection,
-    remarks: &mut Remarks,
-) -> Result<(), lnk_agent::Report> {
-    Ok(update(agent, journal, from, remarks).await?)
-}
-// OLD-END
-
 /// Adds to the record whatever is new in the harness's sessions.
 pub async fn update(
     agent: &Agent,
