@@ -18,7 +18,6 @@ use crate::Name;
     Ord,
     Serialize,
     Deserialize,
-    clap::ValueEnum,
     strum::Display,
     strum::EnumIter,
     strum::EnumString,

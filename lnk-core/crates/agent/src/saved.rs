@@ -13,15 +13,6 @@ use crate::Layout;
 /// The caches that any program may have in its home.
 pub const CACHES: [&str; 3] = [".cache", ".npm", ".tmp"];
 
-pub fn root(layout: &Layout) -> PathBuf {
-    layout.saved()
-}
-
-/// Where the archives of deleted agents lie.
-pub fn archives(layout: &Layout) -> PathBuf {
-    layout.archives()
-}
-
 /// A new, empty folder whose name begins with `label`. Only the user can get into it.
 pub fn new_folder(layout: &Layout, label: &str) -> io::Result<PathBuf> {
     let (root, private) = (layout.saved(), std::fs::Permissions::from_mode(0o700));

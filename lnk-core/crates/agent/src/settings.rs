@@ -37,10 +37,6 @@ impl Settings {
     pub fn open(agent: &Agent) -> Result<Self, ConfigError> {
         let file = agent.config_file();
         let config = file.read().or_else(|error| file.last_good().ok_or(error))?;
-        Ok(Self::starting_with(agent, config))
-    }
-
-    pub fn starting_with(agent: &Agent, config: Config) -> Self {
         let state = State {
             published: Published {
                 config: Arc::new(config),
@@ -49,10 +45,10 @@ impl Settings {
             seen: None,
             is_pending: true,
         };
-        Self(Arc::new(Watcher {
-            file: agent.config_file(),
+        Ok(Self(Arc::new(Watcher {
+            file,
             state: Shared::new(state),
-        }))
+        })))
     }
 
     /// The settings in force. It costs one `stat`, and never waits.

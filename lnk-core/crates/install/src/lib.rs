@@ -20,10 +20,9 @@ mod tests;
 mod tool;
 mod user_env;
 
-use std::error::Error;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use link_plugin::manifest::{HarnessManifest, Packages};
+use link_plugin::manifest::HarnessManifest;
 
 pub use self::error::InstallError;
 pub use self::installer::Installer;
@@ -49,28 +48,6 @@ impl Store {
 
     pub fn is_installed(&self, harness: &HarnessManifest) -> Result<bool, InstallError> {
         Ok(fs_err::exists(self.release_dir(harness)?)?)
-    }
-
-    /// Gives way to `Installer::install`.
-    pub async fn install<E: Error + Send + Sync + 'static>(
-        &self,
-        harness: &HarnessManifest,
-        finish: impl AsyncFnOnce(&Path) -> Result<(), E>,
-    ) -> Result<PathBuf, InstallError> {
-        self.unattended().install(harness, finish).await
-    }
-
-    /// Gives way to `Installer::lock`.
-    pub async fn lock(&self, harness: &HarnessManifest) -> Result<Option<Packages>, InstallError> {
-        self.unattended().lock(harness).await
-    }
-
-    fn unattended(&self) -> Installer<'_> {
-        Installer {
-            store: self,
-            ui: &lnk_agent::ui::Unattended,
-            client: || reqwest::Client::builder().build(),
-        }
     }
 }
 

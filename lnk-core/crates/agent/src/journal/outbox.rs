@@ -46,11 +46,6 @@ impl Journal {
         self.outbox_heads(service)
     }
 
-    /// Gives way to `clear_outbox`.
-    pub fn abandon_letters(&self, service: &str) -> Result<()> {
-        self.clear_outbox(service)
-    }
-
     /// The oldest item of each of a service's chats.
     pub fn outbox_heads(&self, service: &str) -> Result<Vec<OutboxItem>> {
         let sql = format!(

@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Records, Run};
+use super::{Records, Run, RunOutcome};
 use crate::config::schedule::{Schedule, Timing, TimingError, Written};
 use crate::config::{ConfigError, Span};
 use crate::text::excerpt;
@@ -59,26 +59,17 @@ pub enum ScheduleError {
 }
 
 /// A schedule to add. It has exactly one of `cron`, `every` and `at`.
-#[derive(Debug, Clone, Serialize, Deserialize, clap::Args)]
-#[command(group = clap::ArgGroup::new("when").required(true))]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Add {
     pub name: Name,
-    /// Five fields, as in "0 9 * * 1-5"
-    #[arg(long, value_name = "EXPR", group = "when")]
     pub cron: Option<String>,
-    /// An interval, as in 30m or 2h
-    #[arg(long, value_name = "SPAN", group = "when", value_parser = |text: &str| Span::try_from(text.to_owned()))]
     pub every: Option<Span>,
-    /// Once: "2027-01-31 09:00", 09:00, "tomorrow 09:00" or 20m
-    #[arg(long, value_name = "TIME", group = "when")]
+    /// As the user wrote it: `2027-01-31 09:00`, `tomorrow 09:00` or `20m`.
     pub at: Option<String>,
-    /// The zone of --cron or --at [default: this machine's]
-    #[arg(long, value_name = "ZONE")]
+    /// The zone of `cron` or `at`. By default, this machine's.
     pub tz: Option<String>,
-    /// The chat that gets the answer [default: the owner's]
-    #[arg(long, value_name = "KEY")]
+    /// The chat that gets the answer. By default, the owner's.
     pub to: Option<ChatKey>,
-    /// What the agent is told each time
     pub text: String,
 }
 
@@ -177,9 +168,9 @@ pub fn find(agent: &Agent, name: &Name) -> Result<Schedule, ScheduleError> {
     agent.config()?.schedules.remove(name).ok_or_else(missing)
 }
 
-pub fn remove(agent: &Agent, name: &Name, author: Author) -> Result<(), crate::Report> {
+pub fn remove(agent: &Agent, name: &Name, author: Author) -> Result<(), ScheduleError> {
     if !find(agent, name)?.written.by_agent && author == Author::Agent {
-        return Err(ScheduleError::Owners(name.clone()).into());
+        return Err(ScheduleError::Owners(name.clone()));
     }
     Ok(agent
         .config_file()
@@ -212,9 +203,11 @@ impl Listed {
         Self {
             next: next.filter(|_| !schedule.written.paused),
             last: record.last.as_ref().map(|run| run.at),
-            last_outcome: record
-                .last
-                .map(|run| run.outcome.unwrap_or_else(|| "running".into())),
+            last_outcome: record.last.map(|run| match run.outcome {
+                None => "running".into(),
+                Some(RunOutcome::Ok) => "ok".into(),
+                Some(RunOutcome::Failed(error)) => error,
+            }),
             missed: record.missed,
             written: schedule.written,
             timing: schedule.timing,

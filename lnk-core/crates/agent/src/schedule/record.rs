@@ -39,7 +39,7 @@ pub struct Run {
     /// Its message's name in the journal.
     pub source: String,
     /// `None` until its turn has ended.
-    pub outcome: Option<String>,
+    pub outcome: Option<RunOutcome>,
 }
 
 /// How a run ended. It is stored as `ok`, or as the error.
@@ -53,10 +53,7 @@ pub enum RunOutcome {
 
 impl Run {
     pub fn finish(&mut self, outcome: RunOutcome) {
-        self.outcome = Some(match outcome {
-            RunOutcome::Ok => "ok".into(),
-            RunOutcome::Failed(error) => error,
-        });
+        self.outcome = Some(outcome);
     }
 
     /// The journal's name for a schedule's run at `due`.
@@ -132,4 +129,18 @@ impl Records {
 
 fn path(agent: &Agent) -> PathBuf {
     agent.private().join("schedules.json")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_outcome_is_stored_as_one_string() {
+        let failed = RunOutcome::Failed("no key".into());
+        for (outcome, stored) in [(RunOutcome::Ok, r#""ok""#), (failed, r#""no key""#)] {
+            assert_eq!(serde_json::to_string(&outcome).unwrap(), stored);
+            assert_eq!(serde_json::from_str::<RunOutcome>(stored).unwrap(), outcome);
+        }
+    }
 }
