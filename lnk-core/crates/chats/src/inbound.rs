@@ -179,7 +179,9 @@ impl Inbound {
         let connection = &self.connection;
         let message = outgoing(ChatKey::in_service(connection.service, owner, None)?, text);
         let source = connection.scoped(occasion);
-        connection.journal.say(&message, None, Some(&source))?;
+        connection
+            .journal
+            .record_outgoing(&message, None, Some(&source))?;
         connection.outbox_changed.notify_one();
         Ok(())
     }

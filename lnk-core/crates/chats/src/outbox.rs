@@ -62,7 +62,7 @@ impl OutboxSender<'_> {
     /// Tries each chat's first item, and returns whether any went.
     async fn round(&self, holds: &mut HashMap<ChatKey, Hold>) -> Result<bool> {
         let connection = self.connection;
-        let read = |it: &LiveConnection| it.journal.first_letters(&it.service.to_string());
+        let read = |it: &LiveConnection| it.journal.outbox_heads(&it.service.to_string());
         let items = connection.on_disk(read).await?;
         let addressed = |item: OutboxItem| Some((connection.address(&item.chat)?, item));
         let items = Vec::from_iter(items.into_iter().filter_map(addressed));

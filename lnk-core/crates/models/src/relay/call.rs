@@ -51,7 +51,7 @@ impl Call<'_> {
     async fn run(mut self, calls: &Arc<TurnCalls>) -> Response {
         let (relay, api) = (self.relay, self.relay.api());
         let is_billed = !api.is_free(self.endpoint);
-        if is_billed && let Err(report) = relay.governor.count(self.origin.as_ref()).await {
+        if is_billed && let Err(report) = relay.policy.count(self.origin.as_ref()).await {
             return relay.deny(calls, report);
         }
         let usual_output = relay.model.max_output.into();
@@ -67,7 +67,7 @@ impl Call<'_> {
             let reservation = if is_billed {
                 let origin = self.origin.as_ref();
                 match relay
-                    .governor
+                    .policy
                     .admit(&relay.model, origin, &mut self.body, output)
                     .await
                 {
@@ -148,7 +148,7 @@ impl Call<'_> {
                 origin.calls.allow_silence(wait, is_long.then_some(notice));
             }
             // A summary shows no sign of the turn that waits for it.
-            None => self.relay.witnesses.allow_silence(wait),
+            None => self.relay.turns.allow_silence(wait),
         }
         calls.set_delay(report);
         tokio::time::sleep(wait).await;
@@ -169,7 +169,7 @@ impl Call<'_> {
         // Otherwise the harness gets one chance, since it may make a picture smaller.
         let is_for_link = omission == Omission::Reasoning
             || refusal.is_unusable_attachment()
-            || !self.relay.governor.is_first_time(&subject).await;
+            || !self.relay.policy.is_first_time(&subject).await;
         is_for_link.then_some((omission, parts))
     }
 
@@ -183,14 +183,14 @@ impl Call<'_> {
         );
         if let (Omission::Attachments, Some(newest)) = (trial.omission, trial.parts.last())
             && let subject = format!("omitted {}", hex::encode(newest))
-            && self.relay.governor.is_first_time(&subject).await
+            && self.relay.policy.is_first_time(&subject).await
         {
             let notice = format!(
                 "The chat goes on without the pictures and files sent so far, which the model cannot see ({cause})."
             );
             match &self.turn {
                 Some(turn) => turn.add_note(notice),
-                None => self.relay.governor.notify_owner(notice),
+                None => self.relay.policy.notify_owner(notice),
             }
         }
     }
@@ -206,7 +206,7 @@ impl Call<'_> {
                 failure.report.message
             );
             let subject = format!("side {:?}", refusal.kind);
-            self.relay.governor.notify_daily(&subject, notice).await;
+            self.relay.policy.notify_daily(&subject, notice).await;
         }
         calls.fail(failure);
         match refusal.verbatim {

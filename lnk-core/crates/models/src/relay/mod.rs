@@ -63,8 +63,8 @@ pub struct Relay {
     pub model: Model,
     /// `None` for `echo`.
     pub upstream: Option<Arc<Upstream>>,
-    pub governor: CallPolicy,
-    pub witnesses: RunningTurns,
+    pub policy: CallPolicy,
+    pub turns: RunningTurns,
     pub journal: Arc<Journal>,
     /// Every call other than a dry turn's, whether or not a turn made it.
     pub calls: Arc<AtomicU64>,
@@ -141,7 +141,7 @@ impl Relay {
                 let notice = format!(
                     "Link refused an unknown call of the harness's, {call}, so some of its work may be missing. Link relays only calls to the agent's model."
                 );
-                self.governor.notify_daily("unknown call", notice).await;
+                self.policy.notify_daily("unknown call", notice).await;
             }
             return refuse(api, StatusCode::NOT_FOUND, "Link relays inference only.");
         };
@@ -159,7 +159,7 @@ impl Relay {
                 let reason = format!("Link refused a model call, because {error}.");
                 tracing::warn!("model: {reason}");
                 if !matches!(error, intake::BadRequest::BrokeOff) {
-                    self.governor.notify_daily(&reason, reason.clone()).await;
+                    self.policy.notify_daily(&reason, reason.clone()).await;
                 }
                 refuse(api, error.status(), &reason)
             }
@@ -191,7 +191,7 @@ impl Relay {
             Caller::Turn(origin) => (Some(origin.clone()), Some(origin.calls), false),
             Caller::Background => (None, None, false),
         };
-        let contract = self.governor.contract(origin.as_ref()).await;
+        let contract = self.policy.contract(origin.as_ref()).await;
         if let Ok(Some(contract)) = &contract {
             api.prepend_system(&mut body, contract);
         }
@@ -205,13 +205,13 @@ impl Relay {
         if let Err(error) = self.check_model(&body) {
             if turn.is_none() && !is_dry {
                 let notice = format!("Link refused a model call for side work: {error}");
-                self.governor.notify_daily("wrong model", notice).await;
+                self.policy.notify_daily("wrong model", notice).await;
             }
             let (report, cause) = (error.into(), Cause::WrongModel);
             calls.fail(Failure { report, cause });
             return refuse(api, StatusCode::BAD_REQUEST, NEUTRAL);
         }
-        self.governor.restrict(self.model.dialect, &mut body);
+        self.policy.restrict(self.model.dialect, &mut body);
         if calls.failure().is_some_and(|it| it.cause == Cause::Fatal) {
             return refuse(api, StatusCode::BAD_REQUEST, NEUTRAL);
         }
@@ -260,12 +260,12 @@ impl Relay {
             .iter()
             .rev()
             .filter(|tag| **tag != TurnTag::DRY)
-            .find_map(|tag| Some((*tag, self.witnesses.get(*tag)?)));
+            .find_map(|tag| Some((*tag, self.turns.get(*tag)?)));
         // One of the harness's own commands is known by the chat of the turn before it.
         let chat_of = |tag: &TurnTag| self.journal.chat_of(*tag).ok().flatten();
         let is_its_chat =
             |(tag, _): &(TurnTag, _)| tags.last().is_none_or(|last| chat_of(last) == chat_of(tag));
-        let running = running.or_else(|| self.witnesses.unmarked().into_iter().find(is_its_chat));
+        let running = running.or_else(|| self.turns.unmarked().into_iter().find(is_its_chat));
         match (running, tags.last()) {
             (Some((_, turn)), _) if turn.cut.is_cancelled() => Caller::CutOff,
             (Some((tag, calls)), _) => Caller::Turn(CallOrigin {
@@ -273,9 +273,9 @@ impl Relay {
                 tag,
                 calls,
             }),
-            (None, Some(&TurnTag::DRY)) => Caller::Dry(self.witnesses.get(TurnTag::DRY)),
+            (None, Some(&TurnTag::DRY)) => Caller::Dry(self.turns.get(TurnTag::DRY)),
             // A running turn may have its history summarised, up to a turn that was cut off.
-            (None, _) if !has_tools && self.witnesses.has_any() => Caller::Background,
+            (None, _) if !has_tools && self.turns.has_any() => Caller::Background,
             (None, Some(tag)) if self.journal.was_cut_short(*tag).unwrap_or(true) => Caller::CutOff,
             (None, _) => Caller::Background,
         }

@@ -175,7 +175,7 @@ impl TurnCalls {
     }
 
     /// For how much longer the turn is silent because a call waits.
-    pub fn excused(&self) -> Duration {
+    pub fn allowed_silence(&self) -> Duration {
         let until = self.seen.lock().silent_until;
         until.map_or(Duration::ZERO, |it| {
             it.saturating_duration_since(Instant::now())

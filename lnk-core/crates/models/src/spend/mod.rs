@@ -70,13 +70,6 @@ pub fn budget_reply(agent: &Agent, settings: &Settings, amount: &str) -> String 
     reply().unwrap_or_else(|report: Report| report.to_string())
 }
 
-pub fn budget_command(agent: &Agent, amount: &str) -> String {
-    Settings::open(agent).map_or_else(
-        |error| Report::from(error).to_string(),
-        |settings| budget_reply(agent, &settings, amount),
-    )
-}
-
 #[cfg(test)]
 mod tests {
     use lnk_agent::{Layout, Name};

@@ -51,8 +51,8 @@ impl Launcher {
             token: Token::random(),
             model: plan.model.clone(),
             upstream: upstream.transpose()?.map(Arc::new),
-            governor: CallPolicy::new(agent, settings, &self.meter, plan.model_name.clone()),
-            witnesses: turns.clone(),
+            policy: CallPolicy::new(agent, settings, &self.meter, plan.model_name.clone()),
+            turns: turns.clone(),
             journal: Arc::clone(&self.journal),
             calls: Arc::clone(&self.model_calls),
         };

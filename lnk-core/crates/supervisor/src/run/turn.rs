@@ -136,7 +136,7 @@ impl Run {
                 () = calls.alive.notified() => if let Some(notice) = calls.take_notice() {
                     (answer.show)(TurnEvent::Step(notice));
                 },
-                () = sleep(ask.timeout.0.saturating_add(calls.excused())), if questions.is_empty() => {
+                () = sleep(ask.timeout.0.saturating_add(calls.allowed_silence())), if questions.is_empty() => {
                     break Err(CancelledBecause::Silent(ask.timeout.into()).into());
                 }
             }
