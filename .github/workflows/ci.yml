@@ -36,7 +36,7 @@ jobs:
       - uses: mamba-org/setup-micromamba@v2
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --component clippy
       - run: cargo clippy --locked -- -D warnings
-      - run: .ci/lint-scripts
+      - run: .ci/lint
       - run: cargo build --locked
       - run: target/debug/lnk doctor
 
