@@ -14,6 +14,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 CRATES = [ROOT / "src", ROOT / "lnk-core/src", *sorted(ROOT.glob("lnk-core/crates/*/src"))]
 CODES = ROOT / "lnk-core/crates/agent/src/report.rs"
+DEFINITION = "(const|enum|fn|static|struct|trait|type)"
 
 Module = tuple[str, ...]
 
@@ -55,14 +56,18 @@ def references(module: Module, code: str) -> Iterator[Module]:
 
 
 def cycles(crate: Path) -> Iterator[str]:
-    named = {module: list(references(module, code)) for module, code in modules(crate).items()}
+    code = modules(crate)
+    named = {module: list(references(module, code[module])) for module in code}
 
-    def home(path: Module) -> Module:
+    def home(path: Module, passed: tuple[Module, ...] = ()) -> Module:
         """The module that defines an item, past any re-export."""
         depth = max(depth for depth in range(len(path) + 1) if path[:depth] in named)
-        module, item = path[:depth], path[: depth + 1]
-        origin = (other for other in named[module] if other[-1:] == item[depth:] and other != item)
-        return next(map(home, origin), module)
+        module, name = path[:depth], path[depth : depth + 1]
+        defines = name and re.search(rf"\b{DEFINITION} {re.escape(name[0])}\b", code[module])
+        if not name or defines or module in passed:
+            return module
+        origins = (other for other in named[module] if other[-1:] == name)
+        return next((home(origin, (*passed, module)) for origin in origins), module)
 
     graph = defaultdict(set)
     for module, paths in named.items():

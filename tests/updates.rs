@@ -25,7 +25,7 @@ fn shell(world: &World, script: &str) -> Invocation {
     Invocation::new(shell)
 }
 
-fn pin(world: &World, release: &str) {
+pub fn pin(world: &World, release: &str) {
     shell(
         world,
         r#"cp lnk-fake new; printf @$0 >> new; mv new lnk-fake"#,

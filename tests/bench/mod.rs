@@ -4,6 +4,7 @@
 mod bare;
 mod harnesses;
 mod own;
+mod responsive;
 
 use std::time::Instant;
 
@@ -18,13 +19,13 @@ fn link_beside_the_bare_harnesses() {
         std::env::var_os("LNK_TEST_BIN").is_some(),
         "run scripts/bench, so that no bare harness can call home"
     );
-    let parts = std::env::var("BENCH").unwrap_or_else(|_| "own hermes openclaw".into());
+    let parts = std::env::var("BENCH").unwrap_or_else(|_| "own responsive hermes openclaw".into());
     let mut rows = Vec::new();
     for part in parts.split(' ') {
-        rows.extend(if part == "own" {
-            own::measure()
-        } else {
-            harnesses::measure(part)
+        rows.extend(match part {
+            "own" => own::measure(),
+            "responsive" => responsive::measure(),
+            harness => harnesses::measure(harness),
         });
     }
     println!("\n| Measure | Link | Against | Ratio |\n|---|---|---|---|");
