@@ -329,9 +329,9 @@ fn a_share_is_taken_away_even_if_the_agent_then_cannot_start() {
     write(world.home().join("work/file"), "");
     world.lnk("agent share add work").ok();
     write(world.path("Contract.md"), "@enforce Instructions.md");
-    world
-        .lnk("agent share remove work")
-        .fails_with("cannot be part of the contract");
+    let removed = world.lnk("agent share remove work").output();
+    assert_has(&String::from_utf8_lossy(&removed.stderr), "cannot be part of the contract");
+    assert!(removed.status.success());
     crate::sleep::wait_for(&world, "failed");
     eventually("only the supervisor is left", || {
         world.processes().len() == 1

@@ -13,6 +13,12 @@ fn notices(world: &World) -> Vec<String> {
     unasked.map(|turn| turn["answer"].to_string()).collect()
 }
 
+/// The notices, once there is one. The supervisor passes them on each second.
+fn awaited_notices(world: &World) -> Vec<String> {
+    eventually("the owner is told", || !notices(world).is_empty());
+    notices(world)
+}
+
 fn utf16(text: &str, to_bytes: fn(u16) -> [u8; 2]) -> Vec<u8> {
     let marked = format!("\u{feff}{text}");
     marked.encode_utf16().flat_map(to_bytes).collect()
@@ -71,7 +77,7 @@ fn a_file_that_cannot_be_read_keeps_its_last_good_text_and_holds_up_no_other() {
         fs::read(world.path("Persona.md")).unwrap(),
         b"You run a caf\xe9.\n"
     );
-    let told = notices(&world);
+    let told = awaited_notices(&world);
     assert_eq!(told.len(), 1, "{told:?}");
     assert_has(&told[0], "Persona.md is not UTF-8");
 
@@ -115,7 +121,7 @@ fn a_linked_folder_that_is_away_is_not_taken_for_forgotten() {
     let sent = prompt(&world, &provider);
     assert!(sent.contains("is red") && sent.contains("You are Ada."));
     assert_has(
-        &notices(&world)[0],
+        &awaited_notices(&world)[0],
         "Memory/fake is a link that leads nowhere",
     );
     fs::rename(&away, &vault).unwrap();
@@ -151,7 +157,7 @@ fn a_file_made_by_hand_in_memory_is_memory() {
         }
     }
     assert_has(
-        &notices(&world)[0],
+        &awaited_notices(&world)[0],
         "cv.docx is neither Markdown nor plain text",
     );
     assert_has(&world.lnk("agent memory list").ok(), "Memory/family.md");
