@@ -330,7 +330,10 @@ fn a_share_is_taken_away_even_if_the_agent_then_cannot_start() {
     world.lnk("agent share add work").ok();
     write(world.path("Contract.md"), "@enforce Instructions.md");
     let removed = world.lnk("agent share remove work").output();
-    assert_has(&String::from_utf8_lossy(&removed.stderr), "cannot be part of the contract");
+    assert_has(
+        &String::from_utf8_lossy(&removed.stderr),
+        "cannot be part of the contract",
+    );
     assert!(removed.status.success());
     crate::sleep::wait_for(&world, "failed");
     eventually("only the supervisor is left", || {

@@ -43,7 +43,7 @@ pub fn on_each_machine(check: impl Fn(&World)) {
     WARNING.call_once_force(|_| {
         for missing in missing_cover() {
             // `eprintln!` is shown only for a test that fails.
-            writeln!(stderr(), "warning: this run does not test {missing}").unwrap();
+            writeln!(stderr(), "warning: this run does not test {missing}").ok();
         }
     });
     for machine in Machine::all() {

@@ -104,7 +104,7 @@ async fn add_signed(context: Context<'_>, candidate: Candidate) -> Result<Added,
         label,
         version: Some(manifest.version.clone()),
         harnesses,
-        path: Some(candidate.add(context.layout)?.program()),
+        path: Some(candidate.install(context.layout)?.program()),
     })
 }
 
@@ -129,7 +129,7 @@ async fn add_manifest(context: Context<'_>, draft: Draft) -> Result<Added, Cause
 
     ui.confirm(&format!("Add {label}?")).await?;
     let candidate = draft.lock_packages(layout, ui).await?;
-    candidate.add(layout)?;
+    candidate.install(layout)?;
     Ok(Added {
         harnesses: vec![Offered {
             harness: plugin.to_string(),

@@ -12,7 +12,10 @@ use crate::support::{World, read, write};
 use crate::updates::pin;
 
 pub fn measure() -> Vec<Row> {
-    [update, export, memory].iter().flat_map(|part| part()).collect()
+    [update, export, memory]
+        .iter()
+        .flat_map(|part| part())
+        .collect()
 }
 
 /// The slowest `probe` while `work` runs, and the slowest of as many afterwards, in milliseconds.
@@ -31,7 +34,9 @@ fn slowest_during(work: impl FnOnce() + Send, probe: impl Fn()) -> (Samples, Sam
         Vec::from_iter(std::iter::from_fn(|| is_working().then(time)))
     });
     let after = Vec::from_iter(during.iter().take(200).map(|_| time()));
-    [during, after].map(|times| Samples::one(Samples(times).at(1.0))).into()
+    [during, after]
+        .map(|times| Samples::one(Samples(times).at(1.0)))
+        .into()
 }
 
 fn status(world: &World) {
@@ -41,12 +46,23 @@ fn status(world: &World) {
 fn update() -> Vec<Row> {
     let world = World::started();
     for n in 0..20_000 {
-        write(world.harness_path(&format!("data/{}/{n}", n / 100)), "text ".repeat(200));
+        write(
+            world.harness_path(&format!("data/{}/{n}", n / 100)),
+            "text ".repeat(200),
+        );
     }
     pin(&world, "2.0");
-    let (during, idle) = slowest_during(|| drop(world.lnk("agent harness update").ok()), || status(&world));
+    let (during, idle) = slowest_during(
+        || drop(world.lnk("agent harness update").ok()),
+        || status(&world),
+    );
     assert_eq!(world.status()["release"], "2.0");
-    vec![Row::new("Slowest `status` during an update of a 20,000-file home, against idle", "ms", during, idle)]
+    vec![Row::new(
+        "Slowest `status` during an update of a 20,000-file home, against idle",
+        "ms",
+        during,
+        idle,
+    )]
 }
 
 fn export() -> Vec<Row> {
@@ -60,16 +76,31 @@ fn export() -> Vec<Row> {
         world.lnk("agent export out.tar.gz").slow().ok();
         fs::remove_file(world.home().join("out.tar.gz")).unwrap();
     };
-    let (status, turn) = (slowest_during(export, || status(&world)), slowest_during(export, || drop(world.send("!sh echo hi").ok())));
+    let (status, turn) = (
+        slowest_during(export, || status(&world)),
+        slowest_during(export, || drop(world.send("!sh echo hi").ok())),
+    );
     vec![
-        Row::new("Slowest `status` during an export of a 2 GB Home, against idle", "ms", status.0, status.1),
-        Row::new("Slowest turn during that export, against idle", "ms", turn.0, turn.1),
+        Row::new(
+            "Slowest `status` during an export of a 2 GB Home, against idle",
+            "ms",
+            status.0,
+            status.1,
+        ),
+        Row::new(
+            "Slowest turn during that export, against idle",
+            "ms",
+            turn.0,
+            turn.1,
+        ),
     ]
 }
 
 fn with_memory(entries: usize) -> World {
     let world = World::fake();
-    let notes: String = (0..entries).map(|n| format!("- Note {n} is about something of its own.\n")).collect();
+    let notes: String = (0..entries)
+        .map(|n| format!("- Note {n} is about something of its own.\n"))
+        .collect();
     write(world.path("Memory/notes.md"), notes);
     world.lnk("agent start").ok();
     world
@@ -78,12 +109,22 @@ fn with_memory(entries: usize) -> World {
 /// The kilobytes that the supervisor reads for a turn that adds to the harness's memory.
 fn read_by_a_turn(world: &World) -> Samples {
     let counters = format!("/proc/{}/io", supervisor(world));
-    let so_far = || read(&counters).split_whitespace().nth(1).unwrap().parse::<f64>().unwrap() / 1e3;
+    let so_far = || {
+        read(&counters)
+            .split_whitespace()
+            .nth(1)
+            .unwrap()
+            .parse::<f64>()
+            .unwrap()
+            / 1e3
+    };
     let turn = |n| {
         // The memory is collected after the answer, and trusted to be unchanged only once it is old.
         sleep(Duration::from_secs(3));
         let before = so_far();
-        world.send(&format!("!sh echo '- Fact {n}' >> ~/MEMORY.md; echo ok")).ok();
+        world
+            .send(&format!("!sh echo '- Fact {n}' >> ~/MEMORY.md; echo ok"))
+            .ok();
         sleep(Duration::from_secs(3));
         so_far() - before
     };
@@ -96,7 +137,17 @@ fn memory() -> Vec<Row> {
     let log = |world: &World| drop(world.lnk("agent memory log").ok());
     let (large_log, small_log) = Samples::interleaved(5, || log(&large), || log(&small));
     vec![
-        Row::new("Read by a turn that remembers, with 120,000 entries, against a tenth", "kB", read_by_a_turn(&large), read_by_a_turn(&small)),
-        Row::new("`memory log` with 120,000 entries, against a tenth", "ms", large_log, small_log),
+        Row::new(
+            "Read by a turn that remembers, with 120,000 entries, against a tenth",
+            "kB",
+            read_by_a_turn(&large),
+            read_by_a_turn(&small),
+        ),
+        Row::new(
+            "`memory log` with 120,000 entries, against a tenth",
+            "ms",
+            large_log,
+            small_log,
+        ),
     ]
 }

@@ -57,6 +57,9 @@ fn a_file_that_cannot_be_read_keeps_its_last_good_text_and_holds_up_no_other() {
     write(world.path("Persona.md"), "You are Ada.\n");
     assert_has(&prompt(&world, &provider), "You are Ada.");
 
+    // Caught in the middle of the save.
+    write(world.path("Persona.md"), "");
+    world.lnk("agent memory log").ok();
     write(world.path("Persona.md"), b"You run a caf\xe9.\n");
     write(world.path("Instructions.md"), "Use metric units.\n");
     world.lnk("agent memory forget Rex").ok();

@@ -62,3 +62,31 @@ fn a_turn_reads_no_memory_that_has_not_changed() {
     write(world.path("Memory/family.md"), "- Ann is my sister\n");
     assert_has(&prompt(&world, &provider), "my sister");
 }
+
+#[test]
+fn a_turn_that_changes_the_harnesss_own_memory_reads_no_other_and_loses_none() {
+    let (world, provider) = with_provider();
+    let large = notes(20_000) + "- Ann is my sister\n";
+    write(world.path("Memory/notes.md"), &large);
+    let counters = format!("/proc/{}/io", world.status()["pid"]);
+    let bytes_read = || {
+        let counters = read(&counters);
+        let first = counters.lines().find_map(|it| it.strip_prefix("rchar: "));
+        first.unwrap().parse::<usize>().unwrap()
+    };
+    eventually("three such turns read less than the notes hold", || {
+        let before = bytes_read();
+        for _ in 0..3 {
+            world
+                .send("!sh echo \"- Fact $RANDOM\" >> ~/MEMORY.md; echo ok")
+                .ok();
+        }
+        bytes_read() - before < large.len()
+    });
+    world
+        .send("!sh echo '- Written anew' > ~/MEMORY.md; echo ok")
+        .ok();
+    world.send("hi").ok();
+    assert_has(&provider.last().text(), "my sister");
+    assert_has(&read(world.path("Memory/fake/MEMORY.md")), "Written anew");
+}

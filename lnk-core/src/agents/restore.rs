@@ -22,7 +22,7 @@ use crate::{Cause, Context};
 pub enum RestoreError {
     #[error("cannot restore {}: {cause}", file.display())]
     #[diagnostic(forward(cause))]
-    Archive { file: PathBuf, cause: ArchiveError },
+    Archive { file: PathBuf, cause: Cause },
     #[error(transparent)]
     #[diagnostic(transparent)]
     Export(#[from] ExportError),
@@ -46,7 +46,7 @@ pub(super) async fn restore(
     };
     let (config, asked) = read().map_err(|cause| RestoreError::Archive {
         file: file.into(),
-        cause,
+        cause: Cause::of(cause),
     })?;
     let mut is_granted = false;
     if let Some(asked) = asked.describe() {

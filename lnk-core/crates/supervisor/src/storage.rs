@@ -8,7 +8,7 @@ use lnk_agent::sync::Shared;
 use lnk_agent::{Agent, ChatKey, Report};
 
 /// About what the records of one short turn take.
-const PROBE: [u8; 64 << 10] = [0; 64 << 10];
+static PROBE: [u8; 64 << 10] = [0; 64 << 10];
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 #[error("the disk is full, so the agent cannot store anything")]

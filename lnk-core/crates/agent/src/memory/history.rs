@@ -114,7 +114,28 @@ impl<'a> History<'a> {
 
     /// The last text of the file that could be read.
     pub(super) fn last_good(&self, name: &str) -> Result<String, MemoryError> {
-        self.with_database(|database| text_at(database, name, i64::MAX))
+        // Editors empty a file before they write it, and the history may have caught it so.
+        const SAVE_MS: i64 = 5000;
+        let sql = "SELECT change FROM versions JOIN changes ON id = change
+            WHERE path = ? AND contents IS NULL AND abs(at_ms - ?) < ? ORDER BY change DESC";
+        let saved = self
+            .agent
+            .folder()
+            .join(name)
+            .metadata()
+            .and_then(|file| file.modified());
+        let saved = saved
+            .ok()
+            .and_then(|time| Timestamp::try_from(time).ok())
+            .map(Timestamp::as_millisecond);
+        self.with_database(|database| {
+            let emptied =
+                database.query_row(sql, (name, saved, SAVE_MS), |row| row.get::<_, i64>(0));
+            match (text_at(database, name, i64::MAX)?, emptied.optional()?) {
+                (text, Some(change)) if text.is_empty() => text_at(database, name, change - 1),
+                (text, _) => Ok(text),
+            }
+        })
     }
 
     fn find(&self, sql: &str, id: i64) -> Result<Option<i64>, MemoryError> {

@@ -153,7 +153,7 @@ impl Candidate {
         })
     }
 
-    pub fn add(self, layout: &Layout) -> io::Result<Added> {
+    pub fn install(self, layout: &Layout) -> io::Result<Added> {
         self.staging.commit(layout, &self.name, &self.record)
     }
 }

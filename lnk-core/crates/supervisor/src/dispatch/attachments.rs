@@ -27,7 +27,7 @@ impl Dispatcher {
                         kind,
                     )));
                 }
-                Ok::<_, Report>(files::keep(&self.agent, &attachment.name, &bytes)?)
+                files::keep(&self.agent, &attachment.name, &bytes)
             };
             let note = match kept.await {
                 Ok(path) => format!(
