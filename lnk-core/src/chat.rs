@@ -1,9 +1,8 @@
 //! Talking to an agent, and reading its chats.
 
-use lnk_agent::Agent;
-use lnk_agent::ChatKey;
 use lnk_agent::journal::{Chat, Journal, Outcome, Turn};
 use lnk_agent::text::local_time;
+use lnk_agent::{Agent, ChatKey};
 use lnk_supervisor::Lock;
 use lnk_supervisor::client::{Client, ClientError};
 use lnk_supervisor::protocol::{Progress, Reply, Request};

@@ -61,7 +61,7 @@ async fn spawn_in(
     let gateway = ToolGateway::for_link(move |request| link(asked.clone(), request));
     let servers = Servers {
         gateway: Some(Box::new(gateway)),
-        ..Servers::proxy(Rules::following(Some(Settings::open(&agent)?), None))
+        ..Servers::proxy(Rules::new(Some(Settings::open(&agent)?), None))
     };
     Ok(sandbox.start_command(program.clone(), args.clone(), servers))
 }

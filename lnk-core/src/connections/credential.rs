@@ -1,8 +1,10 @@
 //! Getting a chat service's credential, and checking it with the service.
 
+use std::path::Path;
+
 use lnk_agent::config::Service;
 use lnk_agent::{BaseUrl, secrets};
-use lnk_chats::{Credential, Fault, ServiceExt, Vault, signal_cli};
+use lnk_chats::{Credential, Fault, ServiceExt, Vault};
 use secrecy::{ExposeSecret, SecretString};
 
 use super::{ConnectError, ConnectOptions};
@@ -16,10 +18,13 @@ pub(super) async fn obtain(
     // A damaged file is replaced.
     let (service, saved) = (options.service, vault.credential().unwrap_or_default());
     let asked = options.api_url.as_deref().map(api_address).transpose()?;
-    let mut credential = match service.profile().api {
-        Some(api) => with_tokens(context, vault, service, saved.as_ref(), asked, api).await?,
-        None if asked.is_some() => return Err(ConnectError::NoApi),
-        None => with_signal_cli(context, vault, saved.as_ref()).await?,
+    let mut credential = match (service.profile().api, service.profile().program) {
+        (Some(api), _) => with_tokens(context, vault, service, saved.as_ref(), asked, api).await?,
+        (None, Some(find)) if asked.is_none() => {
+            let program = find().map_err(Cause::of)?;
+            with_program(context, vault, service, saved.as_ref(), &program).await?
+        }
+        (None, _) => return Err(ConnectError::NoApi),
     };
     if let Some(saved) = saved.filter(|saved| saved.is_same_bot(&credential)) {
         credential.since = saved.since;
@@ -68,30 +73,33 @@ async fn with_tokens(
     Ok(identified(service, vault.draft(address, tokens)?).await?)
 }
 
-async fn with_signal_cli(
+async fn with_program(
     Context { name, ui, .. }: Context<'_>,
     vault: &Vault,
+    service: Service,
     saved: Option<&Credential>,
+    program: &Path,
 ) -> Result<Credential, Cause> {
-    let program = signal_cli::find().map_err(Cause::of)?;
     let draft = vault.draft(program.display().to_string(), Vec::new())?;
-    // A running signal-cli keeps any other from its account.
+    // A running program keeps any other from its account.
     if let Some(saved) = saved {
         return Ok(Credential {
             address: draft.address,
             ..saved.clone()
         });
     }
-    match identified(Service::Signal, draft.clone()).await {
+    match identified(service, draft.clone()).await {
         Err(Fault::Barred(_)) => {}
         known => return Ok(known?),
     }
     let show = |address: &str| {
-        ui.note(&(Service::Signal.profile().setup)(name.as_str()));
+        ui.note(&(service.profile().setup)(name.as_str()));
         ui.qr_code(address);
     };
-    signal_cli::link(&draft, show).await?;
-    Ok(identified(Service::Signal, draft).await?)
+    (service.profile().open)(draft.clone())?
+        .link_device(&show)
+        .await?;
+    Ok(identified(service, draft).await?)
 }
 
 async fn identified(service: Service, credential: Credential) -> Result<Credential, Fault> {

@@ -78,7 +78,7 @@ pub(super) async fn prepare(
     let selection = match models::select(context, &selector, &model).await {
         // Nobody is there to start it again, and the supervisor waits for the server.
         Err(ModelError::Local(error))
-            if mode == Mode::Foreground && (is_kept || error.is_passing()) =>
+            if mode == Mode::Foreground && (is_kept || error.is_transient()) =>
         {
             ui.warn(&format!("{error}; the agent keeps trying"));
             Selection::unchecked(&model)

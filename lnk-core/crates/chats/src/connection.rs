@@ -4,9 +4,8 @@ use std::sync::Arc;
 
 use lnk_agent::config::{Connection, Service};
 use lnk_agent::journal::Journal;
-use lnk_agent::sync::Shared;
+use lnk_agent::sync::{Shared, unblock};
 use lnk_agent::{Agent, ChatKey, ChatKind, Report};
-use lnk_net::unblock;
 use tokio::sync::Notify;
 
 use crate::message::ChatAddress;

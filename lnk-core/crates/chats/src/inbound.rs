@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use lnk_agent::journal::Message;
+use lnk_agent::sync::unblock;
 use lnk_agent::{ChatKey, Report};
-use lnk_net::unblock;
 
 use crate::connection::LiveConnection;
 use crate::error::{Fault, Result};

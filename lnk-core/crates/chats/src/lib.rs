@@ -25,6 +25,5 @@ pub use self::credential::{Credential, Vault};
 pub use self::error::{ChatError, Fault};
 pub use self::files::outgoing;
 pub use self::inbound::{MEMORY_WARNING, OnMessage};
-pub use self::services::signal::program as signal_cli;
 pub use self::services::{ServiceExt, token_variables};
 pub use self::status::{ConnectionState, ConnectionStatus, Health};

@@ -2,11 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
+use lnk_agent::sync::unblock;
 use lnk_agent::unpack::{self, Limits, Links, UnpackError};
 
+use super::InstallError;
 use super::download::{Downloader, parse_web_url};
 use super::staging::Staging;
-use super::{InstallError, unblock};
 
 const LIMITS: Limits = Limits {
     bytes: 16 << 30,

@@ -7,16 +7,17 @@ use std::path::Path;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use link_plugin::manifest::CondaPackage;
+use lnk_agent::sync::unblock;
 use rattler::install::{ExternalSymlinkPolicy, Installer};
 use rattler::package_cache::PackageCache;
 use rattler_conda_types::{Channel, ChannelConfig, RepoDataRecord};
 use url::Url;
 
+use super::InstallError;
 use super::download::{Downloader, parse_web_url};
 use super::pins::plain_name;
 use super::staging::Staging;
 use super::user_env::UserEnv;
-use super::{InstallError, unblock};
 
 const PARALLEL_DOWNLOADS: usize = 6;
 

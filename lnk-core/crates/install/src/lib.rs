@@ -50,10 +50,3 @@ impl Store {
         Ok(fs_err::exists(self.release_dir(harness)?)?)
     }
 }
-
-/// Runs long file work off the async threads.
-async fn unblock<T: Send + 'static>(
-    work: impl FnOnce() -> std::io::Result<T> + Send + 'static,
-) -> std::io::Result<T> {
-    tokio::task::spawn_blocking(work).await?
-}

@@ -12,8 +12,9 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use lnk_agent::sync::unblock;
+
 use super::progress::Progress;
-use super::unblock;
 
 const LOCK_RETRY: Duration = Duration::from_millis(100);
 

@@ -5,6 +5,3 @@
 pub mod client;
 pub mod egress;
 pub mod http;
-mod unblock;
-
-pub use self::unblock::unblock;

@@ -222,7 +222,7 @@ impl Supervisor {
 async fn pass_on(mut notices: mpsc::UnboundedReceiver<String>, outbound: Arc<Outbound>) {
     while let Some(text) = notices.recv().await {
         let outbound = Arc::clone(&outbound);
-        lnk_net::unblock(move || outbound.notify_owner(&text)).await;
+        lnk_agent::sync::unblock(move || outbound.notify_owner(&text)).await;
     }
 }
 

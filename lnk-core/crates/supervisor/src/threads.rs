@@ -1,6 +1,6 @@
 //! Keeping the event loop free. It serves the socket, the relay, the proxy and the chat services,
 //! so whatever waits for the disk runs on another thread, and may block there: one of these,
-//! or for a single call `lnk_net::unblock`.
+//! or for a single call `lnk_agent::sync::unblock`.
 
 use std::thread;
 

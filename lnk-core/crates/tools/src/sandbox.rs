@@ -51,7 +51,7 @@ impl ToolSandbox {
                 ..Policy::default()
             },
         };
-        let rules = Rules::following(Some(self.settings.clone()), Some(self.asker.clone()));
+        let rules = Rules::new(Some(self.settings.clone()), Some(self.asker.clone()));
         self.sandboxer.launch(launch, Servers::proxy(rules))
     }
 }

@@ -86,16 +86,6 @@ impl Journal {
             .run(|connection| insert_once(connection, sql, values))?)
     }
 
-    /// Gives way to `record_outgoing`.
-    pub fn say(
-        &self,
-        message: &OutgoingMessage,
-        asked: Option<&str>,
-        source: Option<&str>,
-    ) -> Result<Option<i64>> {
-        self.record_outgoing(message, asked, source)
-    }
-
     /// Stores a message of Link's own, unasked or in answer to `asked`. `None` if
     /// `source` is known.
     pub fn record_outgoing(

@@ -41,11 +41,6 @@ pub struct OutboxItem {
 const OF_SERVICE: &str = "chat > ?1 || ':' AND chat < ?1 || ';'";
 
 impl Journal {
-    /// Gives way to `outbox_heads`.
-    pub fn first_letters(&self, service: &str) -> Result<Vec<OutboxItem>> {
-        self.outbox_heads(service)
-    }
-
     /// The oldest item of each of a service's chats.
     pub fn outbox_heads(&self, service: &str) -> Result<Vec<OutboxItem>> {
         let sql = format!(

@@ -269,7 +269,7 @@ impl<'a> StateSync<'a> {
             .in_force(self.layout, self.agent())
             .unwrap_or_default();
         let sandbox = HarnessSandbox::new(self.sandboxer, self.agent(), &harness, release, &[]);
-        let servers = Servers::proxy(Rules::following(None, None));
+        let servers = Servers::proxy(Rules::new(None, None));
         Ok(Connection::start(&sandbox, servers, drop).await?)
     }
 

@@ -118,7 +118,7 @@ pub enum LocalError {
 
 impl LocalError {
     /// Whether nothing is known to be wrong but that the server is not up yet.
-    pub fn is_passing(&self) -> bool {
+    pub fn is_transient(&self) -> bool {
         let code = self.code().and_then(|code| code.to_string().parse().ok());
         code.is_some_and(Code::is_transient)
     }

@@ -7,9 +7,8 @@ use link_plugin::manifest::Dialect;
 use link_plugin::setup::Model;
 use lnk_agent::journal::TurnTag;
 use lnk_agent::model::{ModelName, Provider};
-use lnk_agent::sync::Shared;
+use lnk_agent::sync::{Shared, unblock};
 use lnk_agent::{Agent, ChatKey, Report, Settings, contract};
-use lnk_net::unblock;
 use serde_json::Value;
 
 use super::tokens::{Counts, Pieces};

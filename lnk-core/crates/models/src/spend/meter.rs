@@ -6,9 +6,8 @@ use std::time::Duration;
 
 use lnk_agent::config::{Budget, Usd};
 use lnk_agent::database::DatabaseError;
-use lnk_agent::sync::Shared;
+use lnk_agent::sync::{Shared, unblock};
 use lnk_agent::{Agent, Report, Settings};
-use lnk_net::unblock;
 use tokio::runtime::Handle;
 use tokio::sync::{Notify, mpsc};
 use tokio::time::{Instant, timeout_at};

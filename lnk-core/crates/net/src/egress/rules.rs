@@ -48,7 +48,7 @@ pub struct Rules {
 
 impl Rules {
     /// Rules that change with `settings`. Without any, the sandbox has no network.
-    pub fn following(settings: Option<Settings>, asker: Option<Asker>) -> Self {
+    pub fn new(settings: Option<Settings>, asker: Option<Asker>) -> Self {
         Self {
             settings,
             asker,

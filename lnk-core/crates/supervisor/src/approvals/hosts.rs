@@ -8,8 +8,8 @@ use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use lnk_agent::ChatKey;
 use lnk_agent::config::Service;
+use lnk_agent::sync::unblock;
 use lnk_net::egress::Verdict;
-use lnk_net::unblock;
 
 use super::questions::Decision;
 use super::{Approvals, Question};

@@ -8,9 +8,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use lnk_agent::config::Service;
-use lnk_agent::sync::Shared;
+use lnk_agent::sync::{Shared, unblock};
 use lnk_agent::{Agent, ChatKey};
-use lnk_net::unblock;
 use tokio::time::timeout;
 
 pub use self::questions::Answer;

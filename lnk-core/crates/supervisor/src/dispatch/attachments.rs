@@ -2,7 +2,6 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use link_plugin::acp::schema::{ContentBlock, ImageContent};
-use lnk_agent::Report;
 use lnk_agent::journal::Turn;
 use lnk_chats::files;
 

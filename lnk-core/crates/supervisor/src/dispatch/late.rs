@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use lnk_agent::journal::Turn;
-use lnk_net::unblock;
+use lnk_agent::sync::unblock;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 

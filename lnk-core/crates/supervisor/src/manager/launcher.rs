@@ -5,13 +5,13 @@ use std::sync::atomic::AtomicU64;
 
 use lnk_agent::config::Config;
 use lnk_agent::journal::Journal;
+use lnk_agent::sync::unblock;
 use lnk_agent::{Agent, Report, Settings};
 use lnk_harness::sandbox::{Sandboxer, Servers};
 use lnk_models::relay::{CallPolicy, Relay, RunningTurns, Upstream};
 use lnk_models::spend::Meter;
 use lnk_net::egress::{Asker, Rules};
 use lnk_net::http::Token;
-use lnk_net::unblock;
 use lnk_tools::ToolGateway;
 
 use crate::approvals::Approvals;
@@ -65,7 +65,7 @@ impl Launcher {
         });
         let gateway = gateway.with_tools(sandboxer, agent, &plan.config, settings, &asker)?;
         let servers = Servers {
-            proxy: Rules::following(Some(settings.clone()), Some(asker)),
+            proxy: Rules::new(Some(settings.clone()), Some(asker)),
             relay: Some(Box::new(relay)),
             gateway: Some(Box::new(gateway)),
         };

@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use lnk_agent::config::Config;
+use lnk_agent::sync::unblock;
 use lnk_agent::{Report, checkpoint};
 use lnk_harness::update;
 use lnk_harness::update::Releases;
-use lnk_net::unblock;
 
 use super::HarnessManager;
 use crate::harness::{Phase, Step};
