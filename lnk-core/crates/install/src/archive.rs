@@ -26,7 +26,7 @@ pub(super) async fn install(
     downloader.fetch(&url, sha256, &archive).await?;
 
     let unpacked = staging.scratch().join("unpacked");
-    let top = unblock(move || Ok(extract(&archive, &unpacked))).await?;
+    let top = unblock(move || extract(&archive, &unpacked)).await;
     let top = top.map_err(|error| InstallError::Unpack(error.into()))?;
     Ok(fs_err::rename(top, staging.runtime())?)
 }
