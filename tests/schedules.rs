@@ -266,3 +266,12 @@ fn the_agent_sends_and_searches_within_its_limits() {
         "not this start's token",
     );
 }
+
+#[test]
+fn parallel_requests_do_not_pass_the_agents_limit_of_schedules() {
+    let world = World::started();
+    let adds = "!sh for n in $(seq 30); do link schedule add job$n --every 1h work & done; wait";
+    world.send(adds).ok();
+    let listed = world.lnk("agent schedule list").json();
+    assert_eq!(listed.as_array().unwrap().len(), 20);
+}

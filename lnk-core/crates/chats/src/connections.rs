@@ -74,8 +74,8 @@ impl ChatConnections {
 
     /// Takes up what has changed in the settings and tokens, and tries again what has failed.
     pub fn refresh(&self, on_message: &OnMessage) {
-        let config = self.settings.current();
         let mut slots = self.slots.lock();
+        let config = self.settings.current();
         let mut before = std::mem::take(&mut *slots);
         for (service, settings) in config.connections.clone() {
             let before = before.remove(&service).and_then(Result::ok);
@@ -212,7 +212,11 @@ impl ChatConnections {
             running.credential == credential
                 && running.connection.health.lock().state != ConnectionState::Failed
         }) {
-            *running.connection.settings.lock() = settings.clone();
+            // Read again under the connection's lock: it may have paired meanwhile.
+            let mut own = running.connection.settings.lock();
+            let config = self.settings.current();
+            own.clone_from(config.connections.get(&service).unwrap_or(settings));
+            drop(own);
             running.connection.outbox_changed.notify_one();
             return Ok(running);
         }

@@ -171,14 +171,14 @@ impl Inbound {
 
     /// Restarts the harness, and tells `chat` what came of that.
     fn restart_for(self: &Arc<Self>, chat: ChatKey) -> Result<(), Report> {
-        for turn in self.queue.running()? {
-            self.queue.cancel(turn.id)?;
-        }
+        self.cancel_running()?;
         let was_down = matches!(self.harness.phase(), Phase::Failed { .. });
         let (begun, inbound) = (self.harness.order(Order::Restart), Arc::clone(self));
         threads::spawn(async move {
             inbound.refresh_connections();
             begun.await.ok();
+            // A turn may have begun before the manager took the order.
+            inbound.cancel_running().ok();
             // The manager itself tells the owner when the agent goes down or comes back.
             let text = match inbound.harness.settled(drop).await {
                 Phase::Ready(_) if !was_down => "The agent has restarted.".into(),
@@ -197,9 +197,18 @@ impl Inbound {
         Ok(())
     }
 
+    fn cancel_running(&self) -> Result<(), Report> {
+        for turn in self.queue.running()? {
+            self.queue.cancel(turn.id)?;
+        }
+        Ok(())
+    }
+
     fn stop_chat(&self, chat: &ChatKey) -> Result<String, Report> {
         let waiting = self.journal.waiting(chat)?;
-        waiting.iter().try_for_each(|id| self.queue.cancel(*id))?;
+        // The running one last, or its worker could begin the next.
+        let mut in_order = waiting.iter().skip(1).chain(waiting.first());
+        in_order.try_for_each(|id| self.queue.cancel(*id))?;
         Ok(match waiting.len() {
             0 => "Nothing is running here.".into(),
             number => format!("Stopped {}.", count(number, "message")),

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use lnk_agent::journal::{Journal, Turn};
 use lnk_agent::schedule::command::{self, Author, Listed};
+use lnk_agent::sync::Shared;
 use lnk_agent::text::{excerpt, local_time};
 use lnk_agent::{Agent, Report};
 use lnk_tools::LinkRequest;
@@ -26,6 +27,8 @@ pub struct LinkCommand {
     pub agent: Agent,
     pub journal: Arc<Journal>,
     pub outbound: Arc<Outbound>,
+    /// Held from counting the agent's schedules until a new one is saved.
+    pub adding: Shared<()>,
 }
 
 impl LinkCommand {
@@ -33,6 +36,7 @@ impl LinkCommand {
     pub fn run(&self, request: LinkRequest) -> Result<String, Report> {
         Ok(match request {
             LinkRequest::AddSchedule(add) => {
+                let _adding = self.adding.lock();
                 let added = add.apply(&self.agent, Author::Agent)?;
                 tracing::info!("the agent added the schedule {}", added.name);
                 format!(

@@ -11,6 +11,7 @@ use link_plugin::asp::{Export, Kind, Session};
 use link_plugin::files;
 use lnk_agent::journal::Journal;
 use lnk_agent::memory::Mirror;
+use lnk_agent::sync::Shared;
 use lnk_agent::text::count;
 use lnk_agent::{Agent, ChatKey, memory};
 
@@ -81,6 +82,9 @@ fn append<'a>(
     path: &Path,
     sessions: impl Iterator<Item = &'a Session>,
 ) -> io::Result<()> {
+    // The turns of two chats can end at once.
+    static APPENDING: Shared<()> = Shared::new(());
+    let _appending = APPENDING.lock();
     let mut record = files::read(path)?.unwrap_or_default();
     let lines = |session: &Session| session.updates.iter().map(ToString::to_string).collect();
     let new = unrecorded(&record, sessions.map(lines));

@@ -132,7 +132,12 @@ impl Meter {
         loop {
             let a_call_settled = self.settled.notified();
             let (meter, demand) = (Arc::clone(self), demand.clone());
-            if let Some(reservation) = unblock(move || meter.try_admit(demand, deadline)).await? {
+            if let Some(mut reservation) =
+                unblock(move || meter.try_admit(demand, deadline)).await?
+            {
+                if let Some(call) = &mut reservation.call {
+                    call.exact = None;
+                }
                 return Ok(reservation);
             }
             timeout_at(deadline, a_call_settled).await.ok();
@@ -199,7 +204,8 @@ impl Meter {
             meter: Arc::clone(self),
             began: Instant::now(),
             so_far: Unfinished::default(),
-            exact: None,
+            // Free, should the caller have gone before it is handed this.
+            exact: Some(Usage::default()),
             id,
             demand,
             held,

@@ -59,9 +59,18 @@ impl Launcher {
         let (approvals, link) = (Arc::clone(&self.approvals), Arc::clone(&self.link));
         let asker: Asker =
             Arc::new(move |host| Box::pin(Arc::clone(&approvals).ask_about_host(host)));
+        // One at a time, even if the caller hangs up, or a harness could fill the blocking pool.
+        let serial = Arc::new(tokio::sync::Mutex::new(()));
         let gateway = ToolGateway::for_link(move |request| {
-            let link = Arc::clone(&link);
-            unblock(move || link.run(request))
+            let (link, serial) = (Arc::clone(&link), Arc::clone(&serial));
+            async move {
+                let guard = serial.lock_owned().await;
+                unblock(move || {
+                    let _guard = guard;
+                    link.run(request)
+                })
+                .await
+            }
         });
         let gateway = gateway.with_tools(sandboxer, agent, &plan.config, settings, &asker)?;
         let servers = Servers {
