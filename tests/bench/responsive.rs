@@ -78,7 +78,9 @@ fn export() -> Vec<Row> {
     };
     let (status, turn) = (
         slowest_during(export, || status(&world)),
-        slowest_during(export, || drop(world.send("!sh echo hi").ok())),
+        slowest_during(export, || {
+            drop(world.send("!sh date +%s%N >> ~/MEMORY.md; echo hi").ok())
+        }),
     );
     vec![
         Row::new(

@@ -5,6 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use fs_err as fs;
+use lnk_agent::archive::pack::Scope;
 use lnk_agent::memory::Memory;
 use lnk_agent::scratch::Scratch;
 use lnk_agent::secrets::SecretStore;
@@ -87,7 +88,8 @@ async fn archive_and_delete(context: Context<'_>, agent: &Agent) -> Result<Delet
         update::recover_all(agent)?;
         fs::create_dir_all(layout.archives())?;
         let exporter = Exporter::open(layout, sandboxer, agent).await?;
-        Ok((exporter.save(&archive).await?, exporter))
+        let contents = exporter.collect(Scope::Whole).await?;
+        Ok((contents.save(layout, &archive)?, exporter))
     };
     // Held to the end, so that no note is added that the archive lacks.
     let (exported, _exporter) = export.await.map_err(not_archived)?;

@@ -61,7 +61,10 @@ pub async fn export(context: Context<'_>, file: PathBuf) -> Result<Export, Expor
     }
     let sandboxer = Sandboxer::probe(layout)?;
     let exporter = Exporter::open(layout, &sandboxer, &agent).await?;
-    let exported = exporter.save(&file).await?;
+    let contents = exporter.collect(Scope::Whole).await?;
+    // Packing a large Home takes minutes, and turns must not wait for the memory meanwhile.
+    drop(exporter);
+    let exported = contents.save(layout, &file)?;
     note_left_out(ui, &exported);
     let left_out = exported.omissions().into_iter().map(String::from).collect();
     Ok(Export { file, left_out })
@@ -70,6 +73,37 @@ pub async fn export(context: Context<'_>, file: PathBuf) -> Result<Export, Expor
 pub(super) fn note_left_out(ui: &dyn Ui, exported: &Exported) {
     for what in exported.omissions() {
         ui.note(&format!("left out: {what}"));
+    }
+}
+
+/// What goes in an archive. Its persona, memory and skills are a copy, which no longer changes.
+pub(super) struct Contents<'a> {
+    agent: &'a Agent,
+    scope: Scope,
+    entries: Entries,
+    exported: Exported,
+    _scratch: Scratch,
+}
+
+impl Contents<'_> {
+    /// Writes the archive to `path`, which exists only once it is whole.
+    pub fn save(self, layout: &Layout, path: &Path) -> Result<Exported, ExportError> {
+        let scratch = Scratch::new_in(&layout.agents())?;
+        let (file, staged) = scratch.stage_file(path)?;
+        let exported = self.write(&file)?;
+        fs::rename(staged, path)?;
+        Ok(exported)
+    }
+
+    pub fn write(mut self, out: &File) -> Result<Exported, ExportError> {
+        pack::pack(
+            self.agent,
+            self.entries,
+            self.scope,
+            out,
+            &mut self.exported,
+        )?;
+        Ok(self.exported)
     }
 }
 
@@ -99,16 +133,7 @@ impl<'a> Exporter<'a> {
         })
     }
 
-    /// Writes the whole agent to `path`, which exists only once it is whole.
-    pub async fn save(&self, path: &Path) -> Result<Exported, ExportError> {
-        let scratch = Scratch::new_in(&self.layout.agents())?;
-        let (file, staged) = scratch.stage_file(path)?;
-        let exported = self.write(Scope::Whole, &file).await?;
-        fs::rename(staged, path)?;
-        Ok(exported)
-    }
-
-    pub async fn write(&self, scope: Scope, out: &File) -> Result<Exported, ExportError> {
+    pub async fn collect(&self, scope: Scope) -> Result<Contents<'a>, ExportError> {
         let scratch = Scratch::new_in(&self.layout.agents())?;
         let copy = self.agent.working_copy(&scratch.path().join("agent"));
         let mut exported = Exported::default();
@@ -129,8 +154,13 @@ impl<'a> Exporter<'a> {
         let mut carried = pack::entries(&copy, Scope::Fork, &mut Exported::default())?;
         entries.append(&mut carried);
 
-        pack::pack(self.agent, entries, scope, out, &mut exported)?;
-        Ok(exported)
+        Ok(Contents {
+            agent: self.agent,
+            scope,
+            entries,
+            exported,
+            _scratch: scratch,
+        })
     }
 
     /// A visit makes a new home look used, so the agent itself must learn of it first: it would

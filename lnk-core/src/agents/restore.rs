@@ -89,7 +89,7 @@ pub(super) async fn fork(
     let staged = Staged::new(layout, new)?;
     let mut archive = tempfile::tempfile_in(layout.agents())?;
     let exporter = Exporter::open(layout, sandboxer, source).await?;
-    let exported = exporter.write(Scope::Fork, &archive).await?;
+    let exported = exporter.collect(Scope::Fork).await?.write(&archive)?;
     archive.rewind()?;
     unpack_into(archive, &staged.agent)?;
     staged.agent.config_file().edit("connections", |settings| {
