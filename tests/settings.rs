@@ -127,3 +127,16 @@ fn a_half_saved_file_that_also_holds_an_edit_lifts_no_limit() {
     write(&file, half + "# The default network will do.\n");
     assert_eq!(world.lnk("agent config get network").json(), "public");
 }
+
+#[test]
+fn a_lost_end_that_lifts_no_limit_is_told_of_and_can_be_copied_back() {
+    let world = World::started();
+    let beginning = read(world.path("agent.toml"));
+    world.lnk("agent schedule add news --every 1h news").ok();
+    let whole = read(world.path("agent.toml"));
+    write(world.path("agent.toml"), format!("# mine\n{beginning}"));
+    eventually("the owner is told", || {
+        notices(&world, "settings in: schedules") == 1
+    });
+    assert_eq!(read(world.path(".lnk/agent.longer.toml")), whole);
+}

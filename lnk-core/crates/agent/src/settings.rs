@@ -86,7 +86,7 @@ impl Watcher {
             state.is_pending = false;
             match text.and_then(|text| Ok((self.file.parse(&text)?, text))) {
                 Ok((config, text)) => {
-                    self.file.remember(&text);
+                    self.file.accept(&text);
                     state.published = Published {
                         config: Arc::new(config),
                         fault: None,

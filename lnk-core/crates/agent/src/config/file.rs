@@ -2,6 +2,7 @@
 
 mod edit;
 
+use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -11,7 +12,8 @@ use link_plugin::files;
 use toml_edit::{DocumentMut, Item};
 
 use super::document::{Config, FORMAT};
-use super::truncation::lifted_limits;
+use super::truncation::{lifted_limits, lost_tail};
+use crate::notices;
 
 /// An editor saves in several steps, so a file counts once it has been left alone for this long.
 const SETTLE_TIME: Duration = Duration::from_millis(400);
@@ -20,6 +22,8 @@ const PATIENCE: Duration = Duration::from_secs(10);
 pub(crate) const POLL: Duration = Duration::from_millis(25);
 /// The text that was last in force, by its path in the agent's folder.
 const LAST_GOOD: &str = ".lnk/agent.last.toml";
+/// The text from before the file last lost its end.
+const BEFORE_CUT: &str = ".lnk/agent.longer.toml";
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum ConfigError {
@@ -100,10 +104,31 @@ impl ConfigFile {
     }
 
     /// Notes that `text` is in force.
-    pub(crate) fn remember(&self, text: &str) {
+    fn remember(&self, text: &str) {
         if let Err(error) = files::write(&self.path.with_file_name(LAST_GOOD), text) {
             tracing::warn!("cannot keep a copy of the settings: {error}");
         }
+    }
+
+    /// Notes that `text`, which the user saved, is in force. If it has lost the file's last tables,
+    /// that may be a failed save. It still holds, since a removed grant must go, but the owner is told.
+    pub(crate) fn accept(&self, text: &str) {
+        let whole = self.last_good_text().unwrap_or_default();
+        let lost = lost_tail(&whole, text);
+        let tables =
+            BTreeSet::from_iter(lost.iter().filter_map(|key| Some(key.split_once('.')?.0)));
+        if !tables.is_empty() {
+            let copy = self.path.with_file_name(BEFORE_CUT);
+            let notice = format!(
+                "agent.toml has lost its end, with settings in: {}. If you did not mean that, copy them back from {}.",
+                Vec::from_iter(tables).join(", "),
+                copy.display()
+            );
+            let told = files::write(&copy, whole)
+                .and_then(|_| notices::leave(&self.path.with_file_name(".lnk"), &notice));
+            told.unwrap_or_else(|error| tracing::warn!("{notice} ({error})"));
+        }
+        self.remember(text);
     }
 
     /// The file as it is now. It keeps the time of `before` if it has not changed since.

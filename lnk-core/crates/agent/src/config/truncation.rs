@@ -66,7 +66,7 @@ pub(super) fn lifted_limits(whole: &str, text: &str, config: &Config) -> Vec<&'s
 }
 
 /// The last keys of `whole`, if `text` has all those before them and none of these.
-fn lost_tail(whole: &str, text: &str) -> Vec<String> {
+pub(super) fn lost_tail(whole: &str, text: &str) -> Vec<String> {
     let (mut old, new) = (keys(whole), keys(text));
     let kept = old.iter().take_while(|key| new.contains(key)).count();
     let tail = old.split_off(kept);
