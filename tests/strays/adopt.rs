@@ -109,7 +109,7 @@ fn what_skills_share_comes_with_them_from_a_workspace_or_a_harness() {
         ("skills/notes/SKILL.md", &*skill("notes", "Keep them.")),
         (
             "skills/notes/run",
-            "cat \"$(dirname \"$0\")/../shared/store.py\"",
+            "cat \"$(dirname \"$(dirname \"$0\")\")/shared/store.py\"",
         ),
         ("skills/shared/store.py", "the store"),
         ("skills/loose.py", ""),

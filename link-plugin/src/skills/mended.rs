@@ -17,7 +17,7 @@ pub fn mend(folder: Option<&Path>, into: &Path) -> io::Result<BTreeMap<OsString,
         let text = mended_text(&skill.join(INDEX))?;
         Some((name.clone(), (skill.clone(), text)))
     }));
-    // A skill may reach for `../shared`.
+    // A skill may use files in a folder beside its own.
     others.retain(|_, other| !texts.is_empty() && !other.join(INDEX).exists());
     for (name, path) in children(into)? {
         if !texts.contains_key(&name) && !path.is_symlink() {

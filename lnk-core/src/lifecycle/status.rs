@@ -41,7 +41,7 @@ pub async fn list(context: Context<'_>) -> Result<Vec<Status>, Cause> {
 pub fn show_notices(context: Context<'_>) {
     let agent = Agent::named(context.layout, context.name);
     if Lock::is_held(&agent).is_ok_and(|is_held| !is_held) {
-        for notice in notices::take(&agent) {
+        for notice in notices::take(&agent.private()) {
             context.ui.warn(&notice);
         }
     }

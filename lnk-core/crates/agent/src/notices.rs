@@ -6,8 +6,6 @@ use std::path::Path;
 
 use fs_err as fs;
 
-use crate::Agent;
-
 const FILE: &str = "notices";
 
 /// `records` is the agent's private folder.
@@ -21,12 +19,12 @@ pub fn leave(records: &Path, text: &str) -> io::Result<()> {
 }
 
 /// The notices that nobody has taken yet.
-pub fn take(agent: &Agent) -> Vec<String> {
+pub fn take(records: &Path) -> Vec<String> {
     let take = || {
         let mut file = std::fs::File::options()
             .read(true)
             .write(true)
-            .open(agent.private().join(FILE))?;
+            .open(records.join(FILE))?;
         let mut lines = String::new();
         file.lock()?;
         if file.read_to_string(&mut lines)? > 0 {

@@ -50,7 +50,7 @@ impl Ticker {
             if was_saved {
                 self.take_up_settings();
             }
-            for notice in notices::take(&self.agent) {
+            for notice in notices::take(&self.agent.private()) {
                 self.outbound.notify_owner(&notice);
             }
 
