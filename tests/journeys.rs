@@ -171,6 +171,7 @@ fn an_agent_goes_from_openclaw_to_hermes_and_back_and_loses_nothing() {
 }
 
 #[test]
+#[ignore = "takes a minute; .ci/run runs it"]
 fn a_phone_chat_a_schedule_and_a_tool_work_on_both_and_across_a_switch() {
     let mut world = World::real("openclaw", Tier::Native);
     world.install("hermes");

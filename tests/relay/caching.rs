@@ -56,6 +56,7 @@ fn on_a_real_harness(harness: &str) {
 
 mod openclaw {
     #[test]
+    #[ignore = "takes a minute; .ci/run runs it"]
     fn its_chat_is_cached() {
         super::on_a_real_harness("openclaw");
     }
@@ -63,6 +64,7 @@ mod openclaw {
 
 mod nanobot {
     #[test]
+    #[ignore = "takes a minute; .ci/run runs it"]
     fn its_chat_is_cached() {
         super::on_a_real_harness("nanobot");
     }

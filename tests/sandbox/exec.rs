@@ -40,6 +40,7 @@ fn on_hermes_it_has_the_harnesss_variables() {
 }
 
 #[test]
+#[ignore = "installs 600 MB; .ci/run runs it"]
 fn on_a_harness_from_a_manifest_it_has_the_manifests_variables() {
     let world = World::real("codex", Tier::Native);
     assert_eq!(

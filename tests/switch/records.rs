@@ -92,6 +92,7 @@ fn hermess_record_has_its_tool_calls_and_its_history_has_what_a_tool_replaced() 
 }
 
 #[test]
+#[ignore = "takes a minute; .ci/run runs it"]
 fn openclaws_record_has_the_turns_from_before_its_last_start() {
     let mut world = World::real("openclaw", Tier::Native);
     let provider = Provider::for_world(&mut world);
