@@ -8,6 +8,11 @@ use tokio::process::Command;
 use crate::manifest::Runtime;
 use crate::process::{self, RunError};
 
+/// The interpreter, in a release's folder.
+pub const PYTHON: &str = "runtime/bin/python3";
+/// The script that [`compile_python_library`] runs.
+pub const COMPILE_PYTHON_LIBRARY: &str = include_str!("../python/compile_library.py");
+
 pub fn node() -> BTreeMap<String, Runtime> {
     pins(include_str!("../pins/node.json"))
 }
@@ -18,7 +23,7 @@ pub fn python() -> BTreeMap<String, Runtime> {
 
 /// A release's Python, deaf to the working folder and to what the agent has installed for itself.
 pub fn python_command(release: &Path) -> Command {
-    let mut command = Command::new(release.join("runtime/bin/python3"));
+    let mut command = Command::new(release.join(PYTHON));
     command.args(["-P", "-s", "-X", "utf8"]).kill_on_drop(true);
     command
 }
@@ -26,7 +31,7 @@ pub fn python_command(release: &Path) -> Command {
 /// For `finish`: the installer compiles the packages, but not Python's own library.
 pub async fn compile_python_library(release: &Path) -> Result<(), RunError> {
     let mut compile = python_command(release);
-    compile.args(["-c", include_str!("../python/compile_library.py")]);
+    compile.args(["-c", COMPILE_PYTHON_LIBRARY]);
     process::run("Python", &mut compile).await
 }
 

@@ -108,7 +108,10 @@ impl ControlServer {
                 Ok(Reply::Switched(Box::new(switched)))
             }
             Request::RunSchedule { name } => self.run_schedule(&name).await,
-            Request::Link(request) => self.link.run(request).map(Reply::Printed),
+            Request::Link(request) => {
+                let printed = Arc::clone(&self.link).run(request).await;
+                printed.map(Reply::Printed)
+            }
             Request::Commands => Ok(Reply::Commands(self.inbound.slash_commands())),
             Request::Deliver => self.memory.deliver_all().await.map(Reply::Delivered),
             Request::Prompt => self.prompt().await,

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use lnk_agent::journal::{Journal, Turn};
-use lnk_agent::schedule::command::{self, Author, Listed};
-use lnk_agent::sync::Shared;
+use lnk_agent::schedule::command::{self, Add, Author, Listed};
+use lnk_agent::sync::unblock;
 use lnk_agent::text::{excerpt, local_time};
-use lnk_agent::{Agent, Report};
+use lnk_agent::{Agent, Name, Report};
 use lnk_tools::LinkRequest;
 
 use crate::outbound::Outbound;
@@ -27,53 +27,76 @@ pub struct LinkCommand {
     pub agent: Agent,
     pub journal: Arc<Journal>,
     pub outbound: Arc<Outbound>,
-    /// Held from counting the agent's schedules until a new one is saved.
-    pub adding: Shared<()>,
+    /// Held while a request works on the disk.
+    pub serial: Arc<tokio::sync::Mutex<()>>,
 }
 
 impl LinkCommand {
     /// What the command prints.
-    pub fn run(&self, request: LinkRequest) -> Result<String, Report> {
-        Ok(match request {
-            LinkRequest::AddSchedule(add) => {
-                let _adding = self.adding.lock();
-                let added = add.apply(&self.agent, Author::Agent)?;
-                tracing::info!("the agent added the schedule {}", added.name);
-                format!(
-                    "Scheduled {}; it next runs {}.",
-                    added.name,
-                    added.next_shown()
-                )
-            }
-            LinkRequest::ListSchedules => {
-                let listed = command::list(&self.agent)?;
-                let rows = [Listed::HEADING.map(String::from)].into_iter();
-                let rows = rows.chain(listed.iter().map(Listed::row));
-                Vec::from_iter(rows.map(|row| row.join(" | "))).join("\n")
-            }
+    pub async fn run(self: Arc<Self>, request: LinkRequest) -> Result<String, Report> {
+        match request {
+            LinkRequest::AddSchedule(add) => self.on_disk(|it| it.add_schedule(*add)).await,
+            LinkRequest::ListSchedules => self.on_disk(Self::list_schedules).await,
             LinkRequest::RemoveSchedule { name } => {
-                command::remove(&self.agent, &name, Author::Agent)?;
-                format!("Removed {name}.")
+                self.on_disk(move |it| it.remove_schedule(&name)).await
             }
             LinkRequest::Send { files, text } => {
-                if files.is_empty() && text.is_none() {
-                    return Err(LinkError::NothingToSend.into());
-                }
-                let paths = Vec::from_iter(files.iter().map(String::as_str));
-                let (chat, text) = (self.outbound.owner_chat(), text.unwrap_or_default());
-                self.outbound.send_unasked(&chat, &text, &paths)?;
-                "Sent.".into()
+                self.on_disk(move |it| it.send(&files, text)).await
             }
-            LinkRequest::Search { words } => {
-                if !(1..=LinkRequest::MAX_WORDS).contains(&words.len()) {
-                    return Err(LinkError::WordCount.into());
-                }
-                let words = Vec::from_iter(words.iter().flat_map(|word| word.split_whitespace()));
-                match self.journal.search(&words, MOST_FOUND)?.as_slice() {
-                    [] => "Nothing found.".into(),
-                    found => found.iter().map(quote).collect(),
-                }
-            }
+            LinkRequest::Search { words } => self.on_disk(move |it| it.search(&words)).await,
+        }
+    }
+
+    /// One at a time, even if the caller hangs up, or a harness could fill the blocking pool.
+    async fn on_disk<T: Send + 'static>(
+        self: Arc<Self>,
+        work: impl FnOnce(&Self) -> T + Send + 'static,
+    ) -> T {
+        let guard = Arc::clone(&self.serial).lock_owned().await;
+        unblock(move || {
+            let _guard = guard;
+            work(&self)
+        })
+        .await
+    }
+
+    fn add_schedule(&self, add: Add) -> Result<String, Report> {
+        let added = add.apply(&self.agent, Author::Agent)?;
+        let (name, next) = (&added.name, added.next_shown());
+        tracing::info!("the agent added the schedule {name}");
+        Ok(format!("Scheduled {name}; it next runs {next}."))
+    }
+
+    fn list_schedules(&self) -> Result<String, Report> {
+        let listed = command::list(&self.agent)?;
+        let rows = [Listed::HEADING.map(String::from)].into_iter();
+        let rows = rows.chain(listed.iter().map(Listed::row));
+        Ok(Vec::from_iter(rows.map(|row| row.join(" | "))).join("\n"))
+    }
+
+    fn remove_schedule(&self, name: &Name) -> Result<String, Report> {
+        command::remove(&self.agent, name, Author::Agent)?;
+        Ok(format!("Removed {name}."))
+    }
+
+    fn send(&self, files: &[String], text: Option<String>) -> Result<String, Report> {
+        if files.is_empty() && text.is_none() {
+            return Err(LinkError::NothingToSend.into());
+        }
+        let paths = Vec::from_iter(files.iter().map(String::as_str));
+        let (chat, text) = (self.outbound.owner_chat(), text.unwrap_or_default());
+        self.outbound.send_unasked(&chat, &text, &paths)?;
+        Ok("Sent.".into())
+    }
+
+    fn search(&self, words: &[String]) -> Result<String, Report> {
+        if !(1..=LinkRequest::MAX_WORDS).contains(&words.len()) {
+            return Err(LinkError::WordCount.into());
+        }
+        let words = Vec::from_iter(words.iter().flat_map(|word| word.split_whitespace()));
+        Ok(match self.journal.search(&words, MOST_FOUND)?.as_slice() {
+            [] => "Nothing found.".into(),
+            found => found.iter().map(quote).collect(),
         })
     }
 }

@@ -104,7 +104,7 @@ impl Supervisor {
             records: Default::default(),
         });
         let link = Arc::new(LinkCommand {
-            adding: Default::default(),
+            serial: Arc::default(),
             agent: agent.clone(),
             journal: journal.clone(),
             outbound: outbound.clone(),

@@ -4,6 +4,7 @@
 //! It must not know any particular harness, nor how a `link` request is carried out.
 
 mod add;
+mod bundle;
 mod error;
 mod gateway;
 mod link;
@@ -18,6 +19,7 @@ mod sse;
 mod stdio;
 
 pub use self::add::{AddError, add, check_apart, command_tool};
+pub use self::bundle::Bundle;
 pub use self::gateway::{SetupError, ToolGateway};
 pub use self::link::LinkRequest;
 pub use self::secrets::{Secrets, ToolSecretError};

@@ -103,7 +103,7 @@ impl Sandboxer {
     }
 
     /// Runs a short command with no network, and returns what it printed.
-    pub(crate) async fn output(
+    pub async fn output(
         &self,
         policy: Policy,
         program: &Path,

@@ -5,7 +5,6 @@ use std::sync::atomic::AtomicU64;
 
 use lnk_agent::config::Config;
 use lnk_agent::journal::Journal;
-use lnk_agent::sync::unblock;
 use lnk_agent::{Agent, Report, Settings};
 use lnk_harness::sandbox::{Sandboxer, Servers};
 use lnk_models::relay::{CallPolicy, Relay, RunningTurns, Upstream};
@@ -59,19 +58,7 @@ impl Launcher {
         let (approvals, link) = (Arc::clone(&self.approvals), Arc::clone(&self.link));
         let asker: Asker =
             Arc::new(move |host| Box::pin(Arc::clone(&approvals).ask_about_host(host)));
-        // One at a time, even if the caller hangs up, or a harness could fill the blocking pool.
-        let serial = Arc::new(tokio::sync::Mutex::new(()));
-        let gateway = ToolGateway::for_link(move |request| {
-            let (link, serial) = (Arc::clone(&link), Arc::clone(&serial));
-            async move {
-                let guard = serial.lock_owned().await;
-                unblock(move || {
-                    let _guard = guard;
-                    link.run(request)
-                })
-                .await
-            }
-        });
+        let gateway = ToolGateway::for_link(move |request| Arc::clone(&link).run(request));
         let gateway = gateway.with_tools(sandboxer, agent, &plan.config, settings, &asker)?;
         let servers = Servers {
             proxy: Rules::new(Some(settings.clone()), Some(asker)),
