@@ -140,7 +140,7 @@ async fn link(State(gateway): Gateway, body: Bytes) -> Result<String, (StatusCod
     let refusal = |reason| (StatusCode::BAD_REQUEST, reason);
     let request = serde_json::from_slice(&body).map_err(|error| refusal(error.to_string()))?;
     let printed = (gateway.link)(request).await;
-    printed.map_err(|error| refusal(error.message))
+    printed.map_err(|error| refusal(error.to_string()))
 }
 
 async fn tool(
