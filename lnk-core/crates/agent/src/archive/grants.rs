@@ -2,11 +2,11 @@
 
 use toml_edit::{DocumentMut, Item};
 
-use crate::config::{Budget, Config};
+use crate::config::{Budget, Config, Limits};
 
 /// Settings that give an agent nothing that a new one does not have, whatever their values. Any
 /// other needs the user's yes, so a grant that is added later is safe until someone decides.
-const HARMLESS: [&str; 9] = [
+const HARMLESS: [&str; 10] = [
     "format",
     "harness",
     "model",
@@ -15,10 +15,12 @@ const HARMLESS: [&str; 9] = [
     "network",
     "turn_timeout",
     "sleep_after",
+    "timezone",
     "contract",
 ];
 const BUDGET: &str = "budget";
 const CONNECTIONS: &str = "connections";
+const LIMITS: &str = "limits";
 const SCHEDULES: &str = "schedules";
 
 /// What settings ask for beyond what a new agent has.
@@ -28,9 +30,13 @@ impl Grants {
     /// `written` is the text that `config` was read from.
     pub fn of(mut written: toml::Table, config: &Config) -> Self {
         written.retain(|key, _| !HARMLESS.contains(&key) && key != CONNECTIONS);
-        if let Some(toml::Value::Table(budget)) = written.get_mut(BUDGET) {
-            let raised = Vec::from_iter(raised_limits(&config.budget));
-            budget.retain(|key, _| raised.contains(&key));
+        for (table, raised) in [
+            (BUDGET, Vec::from_iter(raised_limits(&config.budget))),
+            (LIMITS, config.limits.higher_than(&Limits::default())),
+        ] {
+            if let Some(toml::Value::Table(limits)) = written.get_mut(table) {
+                limits.retain(|key, _| raised.contains(&key));
+            }
         }
         written.retain(|_, value| match value {
             toml::Value::Table(table) => !table.is_empty(),
@@ -50,10 +56,10 @@ impl Grants {
         for (key, asked) in &self.0 {
             match (key.as_str(), asked) {
                 (SCHEDULES, _) => pause_schedules(settings, |_| true),
-                (BUDGET, toml::Value::Table(raised)) => {
-                    if let Some(budget) = settings[BUDGET].as_table_like_mut() {
+                (BUDGET | LIMITS, toml::Value::Table(raised)) => {
+                    if let Some(limits) = settings[key.as_str()].as_table_like_mut() {
                         for limit in raised.keys() {
-                            budget.remove(limit);
+                            limits.remove(limit);
                         }
                     }
                 }
@@ -113,7 +119,7 @@ mod tests {
         for key in all.as_object().unwrap().keys().map(String::as_str) {
             let is_known = HARMLESS.contains(&key)
                 || grants.contains(&key)
-                || [BUDGET, CONNECTIONS].contains(&key);
+                || [BUDGET, CONNECTIONS, LIMITS].contains(&key);
             assert!(is_known, "decide what a restore does with `{key}`");
         }
     }

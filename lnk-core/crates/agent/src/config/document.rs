@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 use std::time::Duration;
 
+use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
 use crate::Name;
 use crate::chat_key::Service;
 use crate::config::schedule::Schedule;
-use crate::config::{Budget, HostPattern, LocalHost, Share, Span, Tool};
+use crate::config::{Budget, HostPattern, Limits, LocalHost, Share, Span, Tool, Zone};
 use crate::model::ModelName;
 
 pub(crate) const FORMAT: i64 = 1;
@@ -35,6 +36,8 @@ pub struct Config {
     pub local_hosts: Vec<LocalHost>,
     /// A harness that has been idle for this long is stopped, until it is needed.
     pub sleep_after: Option<Span>,
+    /// Read it with [`Self::zone`].
+    pub timezone: Option<Zone>,
     #[serde(default)]
     pub shares: Vec<Share>,
     #[serde(default)]
@@ -48,6 +51,8 @@ pub struct Config {
     pub contract: Option<String>,
     #[serde(default)]
     pub budget: Budget,
+    #[serde(default)]
+    pub limits: Limits,
     #[serde(default)]
     pub connections: BTreeMap<Service, Connection>,
 }
@@ -89,10 +94,17 @@ pub enum Network {
 }
 
 impl Config {
+    /// The zone of the shell, the prompt, schedules and the budget's day.
+    pub fn zone(&self) -> TimeZone {
+        let chosen = self.timezone.clone();
+        chosen.map_or_else(TimeZone::system, |zone| zone.0)
+    }
+
     /// Whether going to `new` takes something away. Only a restart does that for sure, since it
     /// also ends the connections that are open.
     pub fn grants_more_than(&self, new: &Self) -> bool {
         new.network > self.network
+            || !self.limits.higher_than(&new.limits).is_empty()
             || !self
                 .local_hosts
                 .iter()

@@ -34,6 +34,11 @@ pub(super) fn lifted_limits(whole: &str, text: &str, config: &Config) -> Vec<&'s
             "budget.calls_per_turn",
             left.calls_per_turn > budget.calls_per_turn,
         ),
+        ("limits.memory", config.limits.memory > before.limits.memory),
+        (
+            "limits.processes",
+            config.limits.processes > before.limits.processes,
+        ),
     ];
     // To lose a whole share or schedule grants nothing.
     let opens_share = config.shares.iter().any(|share| {
