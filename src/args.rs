@@ -98,6 +98,9 @@ pub enum AgentCommand {
     /// Let the agent into folders of yours
     #[command(subcommand)]
     Share(share::Command),
+    /// Give the agent programs, without root
+    #[command(subcommand)]
+    Program(super::program::Command),
     /// Give the agent MCP servers
     #[command(subcommand)]
     Tool(tool::Command),

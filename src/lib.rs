@@ -22,6 +22,7 @@ mod link;
 mod logs;
 mod memory;
 mod plugin;
+mod program;
 mod schedule;
 mod service;
 mod share;
@@ -138,6 +139,7 @@ async fn dispatch_to_agent(call: &Invocation, command: AgentCommand) -> Outcome 
         AgentCommand::Schedule(command) => schedule::run(call, command).await,
         AgentCommand::Service(command) => service::run(call, command).await,
         AgentCommand::Share(command) => share::run(call, command).await,
+        AgentCommand::Program(command) => program::run(call, command).await,
         AgentCommand::Tool(command) => tool::run(call, command).await,
         AgentCommand::Acp => {
             editor::serve(call.context(), tokio::io::stdin(), tokio::io::stdout()).await?;

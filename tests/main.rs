@@ -22,6 +22,7 @@ mod openclaw;
 mod phone;
 mod plugins;
 mod portable;
+mod programs;
 mod relay;
 mod released;
 mod rules;

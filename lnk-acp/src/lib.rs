@@ -237,7 +237,12 @@ impl Harness for AcpHarness {
         let values = self.values()?;
         let mut words = self.recipe.command.iter().map(|word| values.text(word));
         let program = words.next().transpose()?.unwrap_or_default();
-        let mut command = Command::new(&program);
+        // On the `PATH`, the agent's own Node or Python comes before the pinned one.
+        let pinned = self.place.release.join("runtime/bin").join(&program);
+        let mut command = match pinned.is_file() {
+            true => Command::new(pinned),
+            false => Command::new(&program),
+        };
         for word in words {
             command.arg(word?);
         }

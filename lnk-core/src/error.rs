@@ -84,6 +84,7 @@ below!(
     lnk_supervisor::client::ClientError,
     lnk_tools::AddError,
     lnk_tools::SetupError,
+    lnk_tools::programs::ProgramError,
 );
 
 /// Lets `?` put an error from below into the variant `Below(Cause)`.

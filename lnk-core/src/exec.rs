@@ -56,7 +56,8 @@ async fn spawn_in(
     let config = agent.config()?;
     let harness = Harness::find(context.layout, sandboxer, &config.harness).await?;
     let release = harness.in_force(context.layout, &agent)?;
-    let sandbox = HarnessSandbox::new(sandboxer, &agent, &harness, release, &config.shares);
+    let sandbox = HarnessSandbox::new(sandboxer, &agent, &harness, release, &config.shares)
+        .with_programs(&config.program_folders);
     let asked = agent.clone();
     let gateway = ToolGateway::for_link(move |request| link(asked.clone(), request));
     let servers = Servers {

@@ -72,6 +72,10 @@ impl Gateway {
         }
     }
 
+    pub fn is_running(&self) -> bool {
+        self.process.is_running()
+    }
+
     pub async fn exited(&self) -> Error {
         match self.process.exited().await {
             Ok(status) => {

@@ -8,6 +8,7 @@ mod manifest;
 mod memory;
 mod program;
 mod provider;
+mod refresh;
 mod release;
 mod sessions;
 mod settings;
@@ -212,6 +213,10 @@ impl Harness for OpenClaw {
         }
         if let Some(skills) = &state.skills {
             self.settings.set_skills_folder(skills.folder.as_deref())?;
+            let is_changed = refresh::note_changes(&self.place.home, skills.folder.as_deref())?;
+            if is_changed && self.gateway.is_running() {
+                tokio::time::sleep(refresh::NOTICE_TIME).await;
+            }
             imported.taken.push(Kind::Skills);
         }
         Ok(imported)

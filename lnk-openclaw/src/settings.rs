@@ -9,7 +9,7 @@ use link_plugin::{files, skills};
 use serde_json::{Value, json};
 
 use crate::jsonc::Jsonc;
-use crate::{Error, program, provider};
+use crate::{Error, program, provider, refresh};
 
 /// Tools whose job Link does, or that need what the sandbox does not have.
 const DENIED_TOOLS: [&str; 9] = [
@@ -78,6 +78,7 @@ impl Settings {
         });
         settings.update_list(&["tools", "deny"], &DENIED_TOOLS, &[]);
         settings.update_list(&["plugins", "allow"], &PLUGINS, &[]);
+        settings.update_list(&SKILL_FOLDERS, &[&format!("~/{}", refresh::FOLDER)], &[]);
 
         settings.update_list(
             &["tools", "exec", "pathPrepend"],
@@ -311,7 +312,11 @@ mod tests {
         assert_eq!(start(), start());
         assert_eq!(
             settings.read().unwrap().get(&SKILL_FOLDERS),
-            Some(json!(["/a/$${HOME}/Skills", "~/.lnk/mended-skills"]))
+            Some(json!([
+                "~/.lnk/skill-refresh",
+                "/a/$${HOME}/Skills",
+                "~/.lnk/mended-skills"
+            ]))
         );
     }
 

@@ -104,6 +104,7 @@ pub async fn create(context: Context<'_>, options: CreateOptions) -> Result<Crea
         ));
     }
     models::equip(context, &agent, selection.as_ref())?;
+    crate::programs::install_missing(context, &sandboxer, &agent).await?;
     Ok(Created {
         agent: agent.name().clone(),
         folder: agent.folder().into(),

@@ -66,9 +66,12 @@ pub async fn delete(context: Context<'_>, options: DeleteOptions) -> Result<Dele
     context.ui.confirm(&question).await?;
     service::remove(context, &agent).await?;
     if !options.no_archive {
-        return archive_and_delete(context, &agent).await;
+        let deleted = archive_and_delete(context, &agent).await;
+        lnk_tools::programs::sweep(context.layout);
+        return deleted;
     }
     destroy(context.layout, &agent).await?;
+    lnk_tools::programs::sweep(context.layout);
     Ok(Deleted {
         agent: agent.name().clone(),
         archive: None,

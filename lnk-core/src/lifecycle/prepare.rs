@@ -101,6 +101,7 @@ pub(super) async fn prepare(
         ui.note(&format!("Made the agent {name} in {folder}"));
         models::equip(context, &agent, Some(&selection))?;
     }
+    crate::programs::install_missing(context, &sandboxer, &agent).await?;
     Ok(Prepared { agent, replaced })
 }
 

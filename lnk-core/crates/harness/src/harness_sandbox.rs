@@ -5,15 +5,15 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use link_plugin::setup::var;
-use lnk_agent::config::Share;
+use lnk_agent::config::{ProgramFolder, Share};
 use lnk_agent::{Agent, untrusted};
 use sandbox_profiles::Policy;
 
-use crate::link_script;
 use crate::plugin::Harness;
 use crate::sandbox::{
     Launch, SandboxError, SandboxedProcess, Sandboxer, Servers, Streams, TMP, listen, port,
 };
+use crate::{link_script, programs};
 
 pub struct HarnessSandbox<'a> {
     sandboxer: &'a Sandboxer,
@@ -21,6 +21,8 @@ pub struct HarnessSandbox<'a> {
     pub(crate) harness: &'a Harness,
     release: Option<PathBuf>,
     shares: &'a [Share],
+    /// `None` where none of the agent's commands is run.
+    program_folders: Option<&'a [ProgramFolder]>,
 }
 
 impl<'a> HarnessSandbox<'a> {
@@ -38,7 +40,14 @@ impl<'a> HarnessSandbox<'a> {
             harness,
             release,
             shares,
+            program_folders: None,
         }
+    }
+
+    /// Adds the agent's programs, and these folders of the owner's.
+    pub fn with_programs(mut self, folders: &'a [ProgramFolder]) -> Self {
+        self.program_folders = Some(folders);
+        self
     }
 
     pub fn start(
@@ -71,6 +80,13 @@ impl<'a> HarnessSandbox<'a> {
                 .iter()
                 .map(|release| release.join("runtime/bin")),
         );
+        if let Some(folders) = self.program_folders {
+            let (layout, agent) = (&self.sandboxer.layout, self.agent);
+            policy
+                .read
+                .extend(programs::readable(layout, agent, folders)?);
+            path.splice(..0, programs::search_path(layout, agent, folders));
+        }
         if servers.gateway.is_some() {
             let executable = &self.sandboxer.layout.executable;
             let commands = link_script::install(self.agent, executable)?;

@@ -8,6 +8,7 @@ pub mod context;
 mod harness_sandbox;
 pub mod link_script;
 pub mod plugin;
+pub mod programs;
 mod reader_sandbox;
 pub mod sandbox;
 pub mod switch;

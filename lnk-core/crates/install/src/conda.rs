@@ -1,5 +1,6 @@
 //! A runtime made of conda packages. They are all listed, so nothing is solved here.
 
+use std::collections::BTreeMap;
 use std::fs::Permissions;
 use std::io;
 use std::os::unix::fs::PermissionsExt;
@@ -10,7 +11,7 @@ use link_plugin::manifest::CondaPackage;
 use lnk_agent::sync::unblock;
 use rattler::install::{ExternalSymlinkPolicy, Installer};
 use rattler::package_cache::PackageCache;
-use rattler_conda_types::{Channel, ChannelConfig, RepoDataRecord};
+use rattler_conda_types::{Channel, ChannelConfig, PrefixRecord, RepoDataRecord};
 use url::Url;
 
 use super::InstallError;
@@ -19,6 +20,8 @@ use super::pins::plain_name;
 use super::staging::Staging;
 use super::user_env::UserEnv;
 
+/// Beside the runtime: the commands that each of its packages has.
+pub(super) const COMMANDS: &str = "commands.json";
 const PARALLEL_DOWNLOADS: usize = 6;
 
 pub(super) async fn install(
@@ -53,12 +56,27 @@ pub(super) async fn install(
 
     let runtime = staging.runtime();
     unblock(move || {
+        list_commands(&runtime)?;
         // Rattler's records are private, name the staging folder, and serve only to update.
         fs_err::remove_dir_all(runtime.join("conda-meta"))?;
         deny_shared_writes(&runtime)
     })
     .await?;
     Ok(())
+}
+
+fn list_commands(runtime: &Path) -> io::Result<()> {
+    let mut commands = BTreeMap::new();
+    for record in PrefixRecord::collect_from_prefix::<PrefixRecord>(runtime)? {
+        let in_bin = record.files.iter().filter_map(|file| {
+            let name = file.strip_prefix("bin").ok()?.to_str()?;
+            Some(name.to_owned())
+        });
+        let package = record.repodata_record.package_record.name.as_normalized();
+        commands.insert(package.to_owned(), Vec::from_iter(in_bin));
+    }
+    let listing = serde_json::to_vec(&commands)?;
+    fs_err::write(runtime.with_file_name(COMMANDS), listing)
 }
 
 /// Conda packages mark their files group-writable, whatever the umask.
@@ -76,7 +94,7 @@ fn deny_shared_writes(dir: &Path) -> io::Result<()> {
     Ok(())
 }
 
-fn channel(user: &UserEnv, scratch: &Path) -> Result<Channel, InstallError> {
+pub(super) fn channel(user: &UserEnv, scratch: &Path) -> Result<Channel, InstallError> {
     match user.text("LNK_CONDA_CHANNEL") {
         Some(mirror) => parse_web_url(mirror)
             .map(Channel::from_url)
@@ -95,6 +113,10 @@ async fn fetch(
     downloader: &Downloader<'_>,
     downloads: &Path,
 ) -> Result<RepoDataRecord, InstallError> {
+    // Rattler names its own folders and records after these.
+    for part in [&package.name, &package.version, &package.build] {
+        plain_name(part)?;
+    }
     let subdir = plain_name(&package.subdir)?;
     let file_name = plain_name(&package.file_name)?;
     let invalid = |reason: String| InstallError::InvalidPins(format!("{file_name}: {reason}"));

@@ -4,6 +4,7 @@ use std::error::Error;
 use std::path::{Path, PathBuf};
 use std::{io, iter};
 
+use lnk_agent::config::Program;
 use lnk_agent::tells_of_full_disk;
 
 type Cause = Box<dyn Error + Send + Sync>;
@@ -16,6 +17,17 @@ pub enum InstallError {
         help("update the plugin, or report this to its authors")
     )]
     InvalidPins(String),
+
+    #[error("its lock is not valid: {0}")]
+    #[diagnostic(code(invalid))]
+    InvalidLock(String),
+
+    #[error("{} has no package {}{}", .0.registry, .0.name, in_version(.0))]
+    #[diagnostic(
+        code(not_found),
+        help("check the spelling; for a package on npm or PyPI, write npm:NAME or pypi:NAME")
+    )]
+    UnknownPackage(Program),
 
     #[error("{harness} has no runtime for {platform}")]
     #[diagnostic(code(unsupported), help("it can be installed on {supported}"))]
@@ -85,7 +97,7 @@ pub enum InstallError {
     )]
     Incomplete(Vec<String>),
 
-    #[error("the harness could not finish its install")]
+    #[error("the last step of the install failed")]
     #[diagnostic(code(failed))]
     Finish(#[source] Cause),
 
@@ -95,6 +107,11 @@ pub enum InstallError {
         help("check the folder's permissions, or set LNK_STORE to another")
     )]
     Io(#[from] io::Error),
+}
+
+fn in_version(program: &Program) -> String {
+    let version = program.version.as_ref();
+    version.map_or_else(String::new, |it| format!(" in version {it}"))
 }
 
 impl InstallError {

@@ -35,7 +35,7 @@ impl Installer<'_> {
         let pins = Pins::of(harness)?;
         let release_dir = self.store.root.join(pins.folder_name());
         if !fs_err::exists(&release_dir)? {
-            self.build(&pins, &release_dir, finish)
+            self.build(pins.name, &pins, &release_dir, finish)
                 .await
                 .map_err(|error| error.name_full_disk(&self.store.root))?;
         }
@@ -46,10 +46,19 @@ impl Installer<'_> {
     /// package is built or run, but its runtime's package manager is, so Link must trust that.
     pub async fn lock(&self, harness: &HarnessManifest) -> Result<Option<Packages>, InstallError> {
         let pins = Pins::of(harness)?;
+        self.lock_pins(pins.name, &pins).await
+    }
+
+    /// `lock_name` is as for [`Self::build`].
+    pub(crate) async fn lock_pins(
+        &self,
+        lock_name: &str,
+        pins: &Pins<'_>,
+    ) -> Result<Option<Packages>, InstallError> {
         let Some((runtime, wanted)) = pins.runtime.zip(pins.packages) else {
             return Ok(None);
         };
-        let (lock, progress) = self.begin(&pins).await?;
+        let (lock, progress) = self.begin(lock_name, pins).await?;
         // It is never committed.
         let staging = Staging::create(lock, &self.store.root.join(pins.folder_name())).await?;
         let user = UserEnv::of_this_process();
@@ -63,19 +72,25 @@ impl Installer<'_> {
         locked.map(Some)
     }
 
-    async fn begin(&self, pins: &Pins<'_>) -> Result<(InstallLock, Progress<'_>), InstallError> {
+    async fn begin(
+        &self,
+        lock_name: &str,
+        pins: &Pins<'_>,
+    ) -> Result<(InstallLock, Progress<'_>), InstallError> {
         let progress = Progress::new(self.ui, format!("{} {}", pins.name, pins.release));
-        let lock = InstallLock::acquire(&self.store.root, pins.name, &progress).await?;
+        let lock = InstallLock::acquire(&self.store.root, lock_name, &progress).await?;
         Ok((lock, progress))
     }
 
-    async fn build<E: Error + Send + Sync + 'static>(
+    /// Installs with the same `lock_name` take turns.
+    pub(crate) async fn build<E: Error + Send + Sync + 'static>(
         &self,
+        lock_name: &str,
         pins: &Pins<'_>,
         release_dir: &Path,
         finish: impl AsyncFnOnce(&Path) -> Result<(), E>,
     ) -> Result<(), InstallError> {
-        let (lock, progress) = self.begin(pins).await?;
+        let (lock, progress) = self.begin(lock_name, pins).await?;
         // The install that held the lock may have been of this very release.
         if fs_err::exists(release_dir)? {
             return Ok(());
@@ -117,7 +132,7 @@ impl Installer<'_> {
         user: &UserEnv,
         progress: &Progress<'_>,
     ) -> Result<(), InstallError> {
-        progress.step("downloading its runtime");
+        progress.step("downloading");
         let client = (self.client)().map_err(InstallError::Tls)?;
         let downloader = Downloader { client, progress };
         match runtime {

@@ -12,6 +12,7 @@ mod error;
 mod installer;
 mod npm;
 mod pins;
+mod program;
 mod progress;
 mod python;
 mod staging;
@@ -27,6 +28,7 @@ use link_plugin::manifest::HarnessManifest;
 pub use self::error::InstallError;
 pub use self::installer::Installer;
 use self::pins::Pins;
+pub use self::program::{InstalledProgram, ProgramLock, ProgramRecord};
 
 /// A folder of installed releases.
 #[derive(Debug, Clone)]

@@ -1,5 +1,6 @@
 //! The part of a manifest that applies to this platform, checked before it names any path.
 
+use std::collections::BTreeMap;
 use std::env::consts::{ARCH, OS};
 
 use link_plugin::manifest::{HarnessManifest, Packages, Runtime};
@@ -26,12 +27,7 @@ impl<'a> Pins<'a> {
         let packages = harness.install.packages.as_ref();
 
         if runtime.is_none() && !runtimes.is_empty() {
-            let supported: Vec<_> = runtimes.keys().map(|key| format!("{key:?}")).collect();
-            return Err(InstallError::UnsupportedPlatform {
-                harness: name.to_owned(),
-                platform: platform(),
-                supported: supported.join(", "),
-            });
+            return Err(unsupported(name, runtimes));
         }
         if runtime.is_none() && packages.is_some() {
             let reason = "there are packages, but no runtime to install them";
@@ -57,6 +53,22 @@ pub(super) fn platform() -> String {
     format!("{OS}-{ARCH}")
 }
 
+pub(super) fn for_this_platform(
+    name: &str,
+    mut runtimes: BTreeMap<String, Runtime>,
+) -> Result<Runtime, InstallError> {
+    (runtimes.remove(&platform())).ok_or_else(|| unsupported(name, &runtimes))
+}
+
+fn unsupported(name: &str, runtimes: &BTreeMap<String, Runtime>) -> InstallError {
+    let supported: Vec<_> = runtimes.keys().map(|key| format!("{key:?}")).collect();
+    InstallError::UnsupportedPlatform {
+        harness: name.to_owned(),
+        platform: platform(),
+        supported: supported.join(", "),
+    }
+}
+
 /// Accepts a name that is safe as one segment of a path or URL. Leading dots are kept for the
 /// Store's own files.
 pub(super) fn plain_name(name: &str) -> Result<&str, InstallError> {
@@ -64,7 +76,7 @@ pub(super) fn plain_name(name: &str) -> Result<&str, InstallError> {
         && !name.starts_with(['.', '-'])
         && name
             .chars()
-            .all(|c| c.is_ascii_alphanumeric() || "._+-".contains(c));
+            .all(|c| c.is_ascii_alphanumeric() || "._+-!".contains(c));
     is_plain
         .then_some(name)
         .ok_or_else(|| InstallError::InvalidPins(format!("{name:?} is not a plain name")))

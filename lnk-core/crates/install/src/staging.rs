@@ -13,6 +13,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use lnk_agent::sync::unblock;
+use lnk_agent::untrusted::remove_tree;
 
 use super::progress::Progress;
 
@@ -69,7 +70,7 @@ impl Staging {
         let destination = destination.to_owned();
         let staging = Staging { lock, destination };
         unblock(move || {
-            remove_if_present(&staging.lock.staging_dir)?;
+            remove_tree(&staging.lock.staging_dir)?;
             fs_err::create_dir_all(staging.release())?;
             DirBuilder::new().mode(0o700).create(staging.scratch())?;
             Ok(staging)
@@ -105,7 +106,7 @@ impl Staging {
 
     pub async fn clear_scratch(&self) -> io::Result<()> {
         let scratch = self.scratch();
-        unblock(move || remove_if_present(&scratch)).await
+        unblock(move || remove_tree(&scratch)).await
     }
 
     /// Flushes first: a power cut must not leave a release's name over empty files.
@@ -122,16 +123,9 @@ impl Staging {
 
 impl Drop for Staging {
     fn drop(&mut self) {
-        if let Err(error) = remove_if_present(&self.lock.staging_dir) {
+        if let Err(error) = remove_tree(&self.lock.staging_dir) {
             tracing::debug!(%error, "staging is left for the next install to clear");
         }
-    }
-}
-
-fn remove_if_present(dir: &Path) -> io::Result<()> {
-    match fs_err::remove_dir_all(dir) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
-        result => result,
     }
 }
 

@@ -59,15 +59,24 @@ pub(super) async fn run(
     command: Command,
     staging: &Staging,
 ) -> Result<Output, InstallError> {
-    let output = run_tethered(command, staging).await.map_err(|error| {
-        let source = error.into();
-        InstallError::Tool { tool, source }
-    })?;
+    let output = output(tool, command, staging).await?;
     if output.status.success() {
         Ok(output)
     } else {
         Err(failure(tool, &output))
     }
+}
+
+/// The same, however it ends.
+pub(super) async fn output(
+    tool: &'static str,
+    command: Command,
+    staging: &Staging,
+) -> Result<Output, InstallError> {
+    run_tethered(command, staging).await.map_err(|error| {
+        let source = error.into();
+        InstallError::Tool { tool, source }
+    })
 }
 
 async fn run_tethered(mut command: Command, staging: &Staging) -> io::Result<Output> {

@@ -11,7 +11,7 @@ use lnk_agent::{Agent, Layout, Name};
 use crate::Secrets;
 
 /// What every sandbox can read already.
-const SYSTEM: [&str; 3] = ["/usr", "/bin", "/sbin"];
+pub(crate) const SYSTEM: [&str; 3] = ["/usr", "/bin", "/sbin"];
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum AddError {

@@ -69,19 +69,26 @@ impl Bundle {
         let store = Store::new(sandboxer.layout.store.clone());
         let finish = async |staged: &Path| -> Result<(), SandboxError> {
             if let Some(Packages::Python { .. }) = self.0.install.packages {
-                let policy = Policy {
-                    write: vec![staged.into()],
-                    ..Policy::default()
-                };
-                let args = ["-I", "-c", runtime::COMPILE_PYTHON_LIBRARY].map(AsRef::as_ref);
-                let python = staged.join(runtime::PYTHON);
-                let compile = sandboxer.output(policy, &python, &args, staged, FINISH_TIME);
-                compile.await?;
+                compile_python_library(sandboxer, staged).await?;
             }
             Ok(())
         };
         installer(&store, ui).install(&self.0, finish).await
     }
+}
+
+pub(crate) async fn compile_python_library(
+    sandboxer: &Sandboxer,
+    staged: &Path,
+) -> Result<(), SandboxError> {
+    let policy = Policy {
+        write: vec![staged.into()],
+        ..Policy::default()
+    };
+    let args = ["-I", "-c", runtime::COMPILE_PYTHON_LIBRARY].map(AsRef::as_ref);
+    let python = staged.join(runtime::PYTHON);
+    let compile = sandboxer.output(policy, &python, &args, staged, FINISH_TIME);
+    compile.await.map(drop)
 }
 
 pub(crate) fn installer<'a>(store: &'a Store, ui: &'a dyn Ui) -> Installer<'a> {

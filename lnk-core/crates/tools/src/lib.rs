@@ -9,6 +9,7 @@ mod error;
 mod gateway;
 mod link;
 mod origin;
+pub mod programs;
 mod remote;
 mod rpc;
 mod sandbox;

@@ -114,7 +114,15 @@ mod tests {
     /// A new limit that nobody has classified would be withheld, and so lifted.
     #[test]
     fn every_setting_is_known_to_be_harmless_a_limit_or_a_grant() {
-        let grants = ["hosts", "local_hosts", "shares", "tools", SCHEDULES];
+        let grants = [
+            "hosts",
+            "local_hosts",
+            "shares",
+            "tools",
+            "programs",
+            "program_folders",
+            SCHEDULES,
+        ];
         let all = serde_json::json!(toml::from_str::<Config>("").unwrap());
         for key in all.as_object().unwrap().keys().map(String::as_str) {
             let is_known = HARMLESS.contains(&key)

@@ -10,7 +10,9 @@ use serde::{Deserialize, Serialize};
 use crate::Name;
 use crate::chat_key::Service;
 use crate::config::schedule::Schedule;
-use crate::config::{Budget, HostPattern, Limits, LocalHost, Share, Span, Tool, Zone};
+use crate::config::{
+    Budget, HostPattern, Limits, LocalHost, Program, ProgramFolder, Share, Span, Tool, Zone,
+};
 use crate::model::ModelName;
 
 pub(crate) const FORMAT: i64 = 1;
@@ -42,6 +44,10 @@ pub struct Config {
     pub shares: Vec<Share>,
     #[serde(default)]
     pub tools: BTreeMap<Name, Tool>,
+    #[serde(default)]
+    pub programs: Vec<Program>,
+    #[serde(default)]
+    pub program_folders: Vec<ProgramFolder>,
     #[serde(default)]
     pub schedules: BTreeMap<Name, Schedule>,
     /// A turn that shows no sign of life for this long is cancelled.
@@ -112,6 +118,7 @@ impl Config {
             || !self.hosts.iter().all(|host| new.hosts.contains(host))
             || !self.shares.iter().all(|share| new.shares.contains(share))
             || !self.tools.keys().all(|name| new.tools.contains_key(name))
+            || !(self.program_folders.iter()).all(|folder| new.program_folders.contains(folder))
     }
 }
 

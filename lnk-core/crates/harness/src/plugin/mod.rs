@@ -26,6 +26,7 @@ pub use self::added::Added;
 pub use self::candidate::{AddError, Candidate};
 pub use self::catalog::Plugin;
 pub use self::described::Draft;
+pub use self::packages::keep_to_registry;
 pub use self::reach::reach;
 pub use self::signature::{Key, SignatureError};
 pub use self::source::Source;

@@ -23,7 +23,7 @@ fn whole(pattern: &str) -> Regex {
 }
 
 /// The error is the part that could lead elsewhere. The installer then demands the hashes.
-pub(super) fn keep_to_registry(packages: &mut Packages) -> Result<(), String> {
+pub fn keep_to_registry(packages: &mut Packages) -> Result<(), String> {
     match packages {
         Packages::Npm { package_json, lock } => {
             let parse = |text| serde_json::from_str::<Value>(text).map_err(|e| e.to_string());

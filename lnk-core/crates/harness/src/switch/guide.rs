@@ -26,6 +26,11 @@ pub fn guide(agent: &Agent, config: Option<&Config>) -> Document {
         ),
     ];
     paragraphs.push(LINK_COMMAND.into());
+    let commands = crate::programs::commands(agent).join(", ");
+    paragraphs.extend((!commands.is_empty()).then(|| {
+        let commands = lnk_agent::text::excerpt(&commands, 600);
+        format!("The owner has installed these commands for you: {commands}.")
+    }));
     if let Some(config) = config {
         paragraphs.extend(config.shares.iter().map(|share| {
             let access = if share.read_only {

@@ -67,12 +67,18 @@ pub fn is_needed_elsewhere(release: &Path, own: &Path) -> io::Result<bool> {
 /// Removes what Link put in the Store, but for what agents under another `LNK_HOME` need.
 pub fn clear_store(layout: &Layout) -> io::Result<()> {
     let store = &layout.store;
+    let programs = lnk_install::Store::new(store.clone());
+    programs.clear_programs(&layout.root)?;
     for user in entries(&store.join(USERS))? {
         if !user.exists() || fs::read_link(&user)?.starts_with(&layout.root) {
             files::remove(&user)?;
         }
     }
     fs::remove_dir(store.join(USERS)).ok();
+    // Another agent's running sandbox holds on to the folder, even while that is empty.
+    if !store.join(USERS).exists() {
+        fs::remove_dir(programs.programs()).ok();
+    }
     for path in entries(store)? {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         if is_release(&path) && !is_needed_elsewhere(&path, &layout.root)? {

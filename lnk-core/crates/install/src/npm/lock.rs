@@ -11,7 +11,7 @@ use crate::InstallError;
 const ROOT: &str = "";
 
 #[derive(Deserialize)]
-pub(super) struct Lock {
+pub(crate) struct Lock {
     /// By folder, such as `node_modules/a/node_modules/b`.
     packages: BTreeMap<String, Package>,
 }
@@ -19,6 +19,9 @@ pub(super) struct Lock {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Package {
+    version: Option<String>,
+    bin: BTreeMap<String, String>,
+    has_install_script: bool,
     integrity: Option<String>,
     resolved: Option<String>,
     in_bundle: bool,
@@ -70,7 +73,7 @@ impl Lock {
     }
 
     /// The folders that a whole install on `platform` has.
-    pub fn folders_for(&self, platform: &Platform) -> BTreeSet<&str> {
+    pub(super) fn folders_for(&self, platform: &Platform) -> BTreeSet<&str> {
         let mut folders = BTreeSet::new();
         let mut pending = Vec::from_iter(self.packages.get_key_value(ROOT));
         while let Some((dependent, package)) = pending.pop() {
@@ -84,6 +87,23 @@ impl Lock {
             }
         }
         folders
+    }
+
+    pub fn version_of(&self, name: &str) -> Option<String> {
+        self.resolve(ROOT, name)?.1.version.clone()
+    }
+
+    pub fn commands_of(&self, name: &str) -> Vec<String> {
+        let package = self.resolve(ROOT, name).into_iter();
+        Vec::from_iter(package.flat_map(|(_, it)| it.bin.keys().cloned()))
+    }
+
+    /// The names of this platform's packages that have an install script.
+    pub fn scripted_packages(&self) -> Vec<String> {
+        let folders = self.folders_for(&Platform::current()).into_iter();
+        let scripted = folders.filter(|folder| self.packages[*folder].has_install_script);
+        let names = scripted.filter_map(|folder| Some(folder.rsplit_once("node_modules/")?.1));
+        Vec::from_iter(BTreeSet::from_iter(names.map(String::from)))
     }
 
     /// Finds `name` as Node does: in the nearest `node_modules` at or above `dependent`.

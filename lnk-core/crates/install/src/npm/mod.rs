@@ -6,7 +6,8 @@ mod settings;
 use link_plugin::manifest::Packages;
 use tokio::process::Command;
 
-use self::lock::{Lock, Platform};
+pub(super) use self::lock::Lock;
+use self::lock::Platform;
 use super::staging::Staging;
 use super::user_env::UserEnv;
 use super::{InstallError, tool};

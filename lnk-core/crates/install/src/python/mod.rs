@@ -92,6 +92,19 @@ pub(super) async fn lock(
     Ok(Packages::Python { requirements })
 }
 
+/// The version at which locked `requirements` hold a package.
+pub(super) fn version_in(requirements: &str, name: &str) -> Option<String> {
+    let mut pins = requirements.lines().filter_map(|it| it.split_once("=="));
+    let (_, rest) = pins.find(|(package, _)| is_same_name(package, name))?;
+    rest.split_whitespace().next().map(String::from)
+}
+
+/// PyPI tells neither case nor `-`, `_` and `.` apart.
+pub(super) fn is_same_name(one: &str, other: &str) -> bool {
+    let normal = |name: &str| name.to_lowercase().replace(['_', '.'], "-");
+    normal(one) == normal(other)
+}
+
 fn netrc(user: &UserEnv) -> Option<(&'static str, PathBuf)> {
     Some((
         "NETRC",

@@ -59,7 +59,8 @@ impl Run {
         turns: RunningTurns,
     ) -> Result<Self, Report> {
         let (harness, release) = (&plan.harness, Some(plan.release.clone()));
-        let sandbox = HarnessSandbox::new(sandboxer, agent, harness, release, &plan.config.shares);
+        let sandbox = HarnessSandbox::new(sandboxer, agent, harness, release, &plan.config.shares)
+            .with_programs(&plan.config.program_folders);
         switch::note_if_new(agent, harness)?;
         Releases::of(agent, harness.name())
             .link(&plan.release)

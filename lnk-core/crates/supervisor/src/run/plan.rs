@@ -80,5 +80,6 @@ impl Plan {
             && (&self.release, &self.model, &self.source, self.billing)
                 == (&other.release, &other.model, &other.source, other.billing)
             && (&new.shares, &new.tools) == (&old.shares, &old.tools)
+            && new.program_folders == old.program_folders
     }
 }

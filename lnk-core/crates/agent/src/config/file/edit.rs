@@ -82,6 +82,14 @@ impl ConfigFile {
         })
     }
 
+    /// Sets a top-level list of texts, or removes it if there are none.
+    pub fn set_names(&self, key: &str, names: &[String]) -> Result<(), ConfigError> {
+        self.edit(key, |document| match names {
+            [] => drop(document.remove(key)),
+            _ => put(document, key, Array::from_iter(names).into()),
+        })
+    }
+
     /// Sets the harness and, if one is given, the model, in one write.
     pub fn switch(&self, harness: &Name, model: Option<&ModelName>) -> Result<(), ConfigError> {
         self.edit("harness", |document| {
