@@ -1,18 +1,22 @@
 //! `lnk agent chat`.
 
+mod input;
+mod markdown;
+mod session;
+mod transcript;
+
 use std::io::{self, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use lnk_agent::journal::{self, Turn};
 use lnk_agent::text::local_time;
 use lnk_agent::ui::Ui;
 use lnk_agent::{ChatKey, Report};
-use lnk_core::chat::{self, Update};
+use lnk_core::chat::{self, SendOptions, Update};
 use lnk_core::text::table;
 use lnk_supervisor::protocol::{Choice, Progress};
 use lnk_supervisor::{MAX_MESSAGE_BYTES, MessageError};
-use rustyline::DefaultEditor;
 use rustyline::error::ReadlineError;
 use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
@@ -50,8 +54,11 @@ enum Command {
     /// Send one message, and print the answer
     Send {
         /// The message, or `-` to read it from stdin
-        #[arg(required = true)]
+        #[arg(required_unless_present = "file")]
         text: Vec<String>,
+        /// A file to send with it, such as a PDF or a picture
+        #[arg(long, value_name = "PATH")]
+        file: Vec<PathBuf>,
     },
     /// List the chats
     List,
@@ -69,14 +76,18 @@ enum Command {
 
 pub async fn run(call: &Invocation, args: Args) -> Outcome {
     match args.command {
-        None => converse(call, &args.chat).await,
-        Some(Command::Send { text }) => {
+        None => session::converse(call, &args.chat).await,
+        Some(Command::Send { text, file }) => {
             let text = if text == ["-"] {
                 read_stdin()?
             } else {
                 text.join(" ")
             };
-            send(call, &args.chat, text).await
+            let options = SendOptions {
+                files: file,
+                ..SendOptions::new(&args.chat, &text)
+            };
+            send(call, options).await
         }
         Some(Command::List) => list(call),
         Some(Command::Show { key, last }) => {
@@ -92,9 +103,11 @@ pub async fn run(call: &Invocation, args: Args) -> Outcome {
     }
 }
 
-async fn send(call: &Invocation, chat: &ChatKey, text: String) -> Outcome {
+async fn send(call: &Invocation, options: SendOptions) -> Outcome {
+    let chat = options.chat.clone();
+    chat::show_unseen(call.context(), &chat)?;
     let mut spinner = call.console.progress();
-    let (outcome, interrupted) = take_turn(call, chat, text, move |progress| {
+    let (outcome, interrupted) = take_turn(call, options, move |progress| {
         match progress {
             Progress::Step(step) => spinner.step(&step),
             Progress::Question { text, choices } if call.console.can_ask() => {
@@ -105,6 +118,10 @@ async fn send(call: &Invocation, chat: &ChatKey, text: String) -> Outcome {
             Progress::Question { text: question, .. } => print_aside(&format!(
                 "{question}\nThere is no terminal to ask, so Link takes that as a no."
             )),
+            Progress::Warning(text) => {
+                spinner = call.console.progress();
+                call.console.warn(&text);
+            }
             Progress::Text(_) | Progress::Tool(_) => {}
         }
         Ok(())
@@ -122,74 +139,14 @@ async fn send(call: &Invocation, chat: &ChatKey, text: String) -> Outcome {
     }
 }
 
-async fn converse(call: &Invocation, chat: &ChatKey) -> Outcome {
-    let console = &call.console;
-    chat::require_running(call.context())?;
-    if console.can_ask() {
-        console.note(&format!(
-            "Talking to {} in {chat}. Ctrl-C cancels a turn; Ctrl-D or /exit leaves.",
-            call.name
-        ));
-    }
-    let mut editor = DefaultEditor::new().map_err(InputError::Terminal)?;
-    let mut exit = ExitCode::SUCCESS;
-    loop {
-        let line = match editor.readline(if console.can_ask() { "> " } else { "" }) {
-            Ok(line) if line.trim().is_empty() => continue,
-            Ok(line) if matches!(line.trim(), "/exit" | "/quit") => return Ok(exit),
-            Ok(line) => line,
-            // As in a shell, Ctrl-C drops what was typed.
-            Err(ReadlineError::Interrupted) => continue,
-            Err(ReadlineError::Eof) => return Ok(exit),
-            Err(error) => return Err(InputError::Terminal(error).into()),
-        };
-        editor.add_history_entry(&line).ok();
-        let (mut mid_line, mut streamed) = (false, false);
-        let (outcome, interrupted) = take_turn(call, chat, line, |progress| {
-            streamed |= matches!(progress, Progress::Text(_));
-            let aside = match progress {
-                _ if console.json => return console.print_line(&progress, ""),
-                Progress::Text(text) => {
-                    let text = if mid_line {
-                        &text
-                    } else {
-                        text.trim_start_matches('\n')
-                    };
-                    mid_line = true;
-                    return console.print(text);
-                }
-                Progress::Tool(title) => format!("[{title}]"),
-                Progress::Step(step) => format!("{step}..."),
-                Progress::Question { text, choices } => Choice::ask(&text, &choices),
-            };
-            if std::mem::take(&mut mid_line) {
-                console.print("\n")?;
-            }
-            print_aside(&aside);
-            Ok(())
-        })
-        .await?;
-        console.print(if mid_line { "\n" } else { "" })?;
-        // Link's own answers come whole.
-        if !streamed && !outcome.answer.is_empty() {
-            console.print_line(&Progress::Text(outcome.answer.clone()), &outcome.answer)?;
-        }
-        if let Some(error) = outcome.error {
-            console.error(&error);
-            exit = if interrupted { exit } else { ExitCode::FAILURE };
-        }
-    }
-}
-
 /// Returns the outcome, and whether Ctrl-C asked for it. A second Ctrl-C stops waiting.
 async fn take_turn(
     call: &Invocation,
-    chat: &ChatKey,
-    text: String,
+    options: SendOptions,
     mut show: impl FnMut(Progress) -> Result<(), Report>,
 ) -> Result<(journal::Outcome, bool), Report> {
     let mut interrupts = signal(SignalKind::interrupt()).map_err(Report::io)?;
-    let mut turn = chat::send(call.context(), chat, text).await?;
+    let mut turn = chat::send(call.context(), options).await?;
     let (mut interrupted, mut questions) = (false, 0);
     loop {
         tokio::select! {

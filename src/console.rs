@@ -155,6 +155,18 @@ impl Ui for Console {
         is_confirmed.then_some(()).ok_or(AskError::Declined)
     }
 
+    async fn choose(&self, question: &str, choices: &[&str]) -> Result<usize, AskError> {
+        let prompt = dialoguer::Select::new().with_prompt(printable(question));
+        let prompt = prompt.items(choices.iter().map(|it| printable(it)));
+        Ok(prompt.default(0).interact().map_err(io::Error::from)?)
+    }
+
+    async fn line(&self, question: &str) -> Result<String, AskError> {
+        let prompt = dialoguer::Input::new().with_prompt(printable(question));
+        let line = prompt.allow_empty(true).interact_text();
+        Ok(line.map_err(io::Error::from)?)
+    }
+
     async fn secret(&self, prompt: &str) -> Result<SecretString, AskError> {
         let prompt = dialoguer::Password::new().with_prompt(printable(prompt));
         Ok(prompt.interact().map_err(io::Error::from)?.into())

@@ -7,6 +7,7 @@
 use std::env;
 use std::io::{self, Read, Write};
 use std::net::TcpStream;
+use std::path::{self, PathBuf};
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -30,6 +31,8 @@ enum Command {
         #[arg(required_unless_present = "file", allow_hyphen_values = true)]
         text: Option<String>,
     },
+    /// Print the text of a PDF, Word, Excel, PowerPoint or audio file in your working folder
+    Read { file: PathBuf },
     /// Find the past turns, in any chat, that hold all of these words
     Search {
         #[arg(required = true, num_args = 1..=LinkRequest::MAX_WORDS)]
@@ -51,6 +54,12 @@ impl From<Command> for LinkRequest {
             Command::Schedule(Schedule::List) => Self::ListSchedules,
             Command::Schedule(Schedule::Remove { name }) => Self::RemoveSchedule { name },
             Command::Send { file: files, text } => Self::Send { files, text },
+            Command::Read { file } => Self::Read {
+                path: path::absolute(&file)
+                    .unwrap_or(file)
+                    .to_string_lossy()
+                    .into(),
+            },
             Command::Search { words } => Self::Search { words },
         }
     }

@@ -3,7 +3,9 @@
 use nix::sys::signal::Signal;
 
 use crate::support::terminal::Terminal;
-use crate::support::{Answer, Provider, World, assert_has, assert_lacks, eventually, read};
+use crate::support::{
+    Answer, Provider, Tier, World, assert_has, assert_lacks, eventually, read, write,
+};
 
 pub fn with_provider() -> (World, Provider) {
     let mut world = World::fake();
@@ -191,4 +193,76 @@ fn a_turn_that_never_ends_is_cancelled_and_frees_its_chat() {
         assert_has(&world.send("next").ok(), "next");
     }
     assert_eq!(world.logs().matches("no longer responds").count(), 1);
+}
+
+#[test]
+fn the_terminal_renders_markdown_and_has_lines_completion_files_and_history() {
+    let (world, provider) = with_provider();
+    write(world.home().join("my notes.txt"), "plain");
+    provider.will(["Buy **milk**.".into(), "Seen.".into()]);
+    let terminal = Terminal::run(world.lnk("agent chat"));
+    terminal.enter("one\\\rtwo\x1b\rthree\r");
+    terminal.wait_for("Buy \x1b[1mmilk");
+    assert_has(&provider.last().text(), "one\ntwo\nthree");
+
+    terminal.enter("/stat\t\r");
+    terminal.wait_for("This chat: cli:main");
+    terminal.enter(&format!("/fi\t{}/my\t\r", world.home().display()));
+    terminal.wait_for("1 file will go");
+    terminal.enter("look\r");
+    terminal.wait_for("Seen.");
+    assert_has(&provider.last().text(), "Inbox/my_notes.txt");
+    world.exec("link send 'Meanwhile, news.'").ok();
+    terminal.wait_for("Meanwhile, news.");
+    terminal.enter("\x04");
+    terminal.running.ok();
+
+    let again = Terminal::run(world.lnk("agent chat"));
+    again.wait_for("Seen.");
+    again.enter("\x1b[A again\r");
+    provider.wait_for("look again");
+}
+
+#[test]
+fn the_examples_in_a_new_agents_files_never_reach_the_model() {
+    let (world, provider) = with_provider();
+    let example = read(world.path("Persona.md"));
+    assert_has(&example, "calm, direct");
+    let saved = format!("\u{feff}{example}You are terse.\n").replace('\n', "\r\n");
+    write(world.path("Persona.md"), saved);
+    world.send("hi").ok();
+    assert_has(&provider.last().text(), "You are terse.");
+    for unwanted in ["<!-- An example", "calm, direct", "physics", "Lists/"] {
+        assert_lacks(&provider.last().text(), unwanted);
+    }
+    world
+        .lnk("agent memory forget physics")
+        .fails_with("physics");
+}
+
+#[test]
+#[ignore = "starts OpenClaw; .ci/run runs it"]
+fn a_first_start_asks_for_the_model_and_the_persona() {
+    let mut world = World::real("openclaw", Tier::Native);
+    world.lnk("agent delete main --yes").ok();
+    let provider = Provider::start();
+    world
+        .env
+        .push(("ANTHROPIC_BASE_URL".into(), provider.url.clone().into()));
+    let terminal = Terminal::run(world.lnk("agent start"));
+    for (question, answer) in [
+        ("Which model", ""),
+        ("API key", crate::support::provider::KEY),
+        ("how should it talk?", "A terse sailor."),
+        ("know about you?", ""),
+    ] {
+        terminal.wait_for(question);
+        if world.path("agent.toml").exists() {
+            world.lnk("agent config set network none").ok();
+        }
+        terminal.enter(&format!("{answer}\r"));
+    }
+    terminal.running.ok();
+    world.send("hi").ok();
+    assert_has(&provider.last().text(), "A terse sailor.");
 }

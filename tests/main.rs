@@ -16,6 +16,7 @@ mod install;
 mod journeys;
 mod local;
 mod long_life;
+mod media;
 mod memory;
 mod models;
 mod openclaw;

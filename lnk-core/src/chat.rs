@@ -1,27 +1,70 @@
 //! Talking to an agent, and reading its chats.
 
+use std::path::{Path, PathBuf};
+
 use lnk_agent::journal::{Chat, Journal, Outcome, Turn};
 use lnk_agent::text::local_time;
 use lnk_agent::{Agent, ChatKey};
+use lnk_chats::files;
 use lnk_supervisor::Lock;
-use lnk_supervisor::client::{Client, ClientError};
-use lnk_supervisor::protocol::{Progress, Reply, Request};
+use lnk_supervisor::client::{self, Client, ClientError, Subscription};
+use lnk_supervisor::protocol::{Event, Progress, Reply, Request, SlashCommand};
 
 use crate::error::causes;
 use crate::{Cause, Context};
 
 const MOST_NOTICES: u32 = 10;
+const HISTORY: u32 = 200;
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum ChatError {
     #[error("there is no chat {0}")]
     #[diagnostic(code(not_found), help("`lnk agent chat list` shows the chats"))]
     Missing(ChatKey),
+    #[error("{} cannot be sent: {}", .0.display(), .1)]
+    #[diagnostic(
+        code(invalid),
+        help("to give the agent a folder or a larger file, use `lnk agent share add`")
+    )]
+    Unsendable(PathBuf, &'static str),
     #[error(transparent)]
     #[diagnostic(transparent)]
     Below(Cause),
 }
 causes!(ChatError);
+
+pub struct SendOptions {
+    pub chat: ChatKey,
+    pub text: String,
+    /// Each is copied into the agent's `Home/Inbox/`.
+    pub files: Vec<PathBuf>,
+}
+
+impl SendOptions {
+    pub fn new(chat: &ChatKey, text: &str) -> Self {
+        Self {
+            chat: chat.clone(),
+            text: text.into(),
+            files: Vec::new(),
+        }
+    }
+}
+
+/// What a front end needs to take up a chat.
+pub struct Opening {
+    /// The latest, oldest first.
+    pub turns: Vec<Turn>,
+    /// The owner's own words in those turns.
+    pub typed: Vec<String>,
+    pub commands: Vec<SlashCommand>,
+    pub notices: Notices,
+}
+
+/// What a chat is told from now on, outside its turns.
+pub struct Notices {
+    events: Subscription,
+    chat: ChatKey,
+}
 
 /// A message that was sent, and the supervisor's events for it.
 pub struct RunningTurn(Client);
@@ -33,15 +76,16 @@ pub enum Update {
 }
 
 impl RunningTurn {
-    pub(crate) async fn begin(
-        agent: &Agent,
-        chat: &ChatKey,
-        text: String,
-    ) -> Result<Self, ClientError> {
-        let chat = chat.clone();
-        Client::ask(agent, Request::Send { chat, text })
-            .await
-            .map(Self)
+    pub(crate) async fn begin(agent: &Agent, options: SendOptions) -> Result<Self, ChatError> {
+        let SendOptions { chat, text, files } = options;
+        files.iter().try_for_each(|path| check_file(path))?;
+        if !files.is_empty() && !Lock::is_held(agent)? {
+            return Err(ClientError::NotRunning.into());
+        }
+        let files = files.iter().map(|path| copy_to_inbox(agent, path));
+        let files = files.collect::<Result<_, _>>()?;
+        let request = Request::Send { chat, text, files };
+        Ok(Self(Client::ask(agent, request).await?))
     }
 
     /// Cancel safe. Losing the supervisor ends the turn as a failure.
@@ -65,26 +109,73 @@ impl RunningTurn {
     }
 }
 
-/// For a front end that is about to let its user type.
-pub fn require_running(context: Context<'_>) -> Result<(), Cause> {
-    let is_running = Lock::is_held(&context.agent()?)?;
-    Ok(is_running.then_some(()).ok_or(ClientError::NotRunning)?)
+impl Notices {
+    /// Cancel safe. `None` once the supervisor has gone.
+    pub async fn next(&mut self) -> Option<String> {
+        loop {
+            if let Event::Notice { chat, text } = self.events.next().await.ok()??
+                && chat == self.chat
+            {
+                return Some(text);
+            }
+        }
+    }
 }
 
-/// First shows what Link has sent to the chat since its last message, when nobody was there.
-pub async fn send(
-    context: Context<'_>,
-    chat: &ChatKey,
-    text: String,
-) -> Result<RunningTurn, Cause> {
+/// For a front end that is about to let its user type.
+pub async fn open(context: Context<'_>, chat: &ChatKey) -> Result<Opening, Cause> {
     let agent = context.agent()?;
-    let turns = Journal::open(&agent)?.latest(chat, MOST_NOTICES)?;
+    let events = client::subscribe(&agent).await?;
+    let Reply::Commands(commands) = Client::ask(&agent, Request::Commands).await?.next().await?
+    else {
+        return Err(ClientError::Unexpected.into());
+    };
+    let turns = Journal::open(&agent)?.latest(chat, HISTORY)?;
+    let messages = turns.iter().filter_map(|turn| turn.message.as_deref());
+    // Link's notes about a message's files follow what was typed.
+    let typed = messages.filter_map(|message| message.split("[Link").next());
+    Ok(Opening {
+        typed: typed.map(|text| text.trim_end().into()).collect(),
+        turns,
+        commands,
+        notices: Notices {
+            events,
+            chat: chat.clone(),
+        },
+    })
+}
+
+/// Shows what Link has sent to the chat since its last message, when nobody was there.
+pub fn show_unseen(context: Context<'_>, chat: &ChatKey) -> Result<(), Cause> {
+    let turns = Journal::open(&context.agent()?)?.latest(chat, MOST_NOTICES)?;
     let unseen = turns.rsplit(|turn| turn.message.is_some()).next();
     for Turn { at, outcome, .. } in unseen.unwrap_or_default() {
         let notice = format!("[{}] {}", local_time(*at), outcome.answer);
         context.ui.note(&notice);
     }
-    Ok(RunningTurn::begin(&agent, chat, text).await?)
+    Ok(())
+}
+
+pub async fn send(context: Context<'_>, options: SendOptions) -> Result<RunningTurn, ChatError> {
+    RunningTurn::begin(&context.agent()?, options).await
+}
+
+/// Fails unless the file can go with a message.
+pub fn check_file(path: &Path) -> Result<(), ChatError> {
+    let reason = match fs_err::metadata(path)? {
+        file if !file.is_file() => "it is not a regular file",
+        file if file.len() == 0 => "it is empty",
+        file if file.len() > files::MAX_LOCAL_BYTES as u64 => "it is larger than 100 MB",
+        _ => return Ok(()),
+    };
+    Err(ChatError::Unsendable(path.into(), reason))
+}
+
+/// Returns the copy's path in Home.
+fn copy_to_inbox(agent: &Agent, path: &Path) -> Result<String, Cause> {
+    let kept = files::keep(agent, &path.to_string_lossy(), &fs_err::read(path)?)?;
+    let inside = kept.strip_prefix(agent.files()).unwrap_or(&kept);
+    Ok(inside.to_string_lossy().into())
 }
 
 pub fn list(context: Context<'_>) -> Result<Vec<Chat>, Cause> {

@@ -25,6 +25,7 @@ pub struct Bare {
 
 pub struct Chat {
     peer: Peer,
+    opening: Value,
     session: Value,
     _processes: Vec<Child>,
 }
@@ -102,12 +103,10 @@ impl Bare {
             "initialize",
             json!({"protocolVersion": 1, "clientCapabilities": {}}),
         );
-        let session = call(
-            "session/new",
-            json!({"cwd": self.world.home(), "mcpServers": []}),
-        )["sessionId"]
-            .take();
+        let opening = json!({"cwd": self.world.home(), "mcpServers": []});
+        let session = call("session/new", opening.clone())["sessionId"].take();
         Chat {
+            opening,
             peer,
             session,
             _processes: processes,
@@ -151,7 +150,19 @@ impl Bare {
 
 impl Chat {
     pub fn send(&self, text: &str) {
-        let prompt = json!({"sessionId": self.session, "prompt": [{"type": "text", "text": text}]});
+        self.send_in(&self.session, text);
+    }
+
+    /// In a session of its own, as a cron job runs.
+    pub fn send_apart(&self, text: &str) {
+        let opened = self
+            .peer
+            .forward("session/new".into(), self.opening.clone());
+        self.send_in(&RUNTIME.block_on(opened).unwrap()["sessionId"], text);
+    }
+
+    fn send_in(&self, session: &Value, text: &str) {
+        let prompt = json!({"sessionId": session, "prompt": [{"type": "text", "text": text}]});
         let reply = RUNTIME
             .block_on(self.peer.forward("session/prompt".into(), prompt))
             .unwrap();

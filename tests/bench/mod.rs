@@ -2,6 +2,7 @@
 //! `scripts/bench`, which gives it a release build and a network of its own.
 
 mod bare;
+mod bill;
 mod harnesses;
 mod own;
 mod responsive;
@@ -25,7 +26,10 @@ fn link_beside_the_bare_harnesses() {
         rows.extend(match part {
             "own" => own::measure(),
             "responsive" => responsive::measure(),
-            harness => harnesses::measure(harness),
+            part => match part.split_once(':') {
+                Some((harness, day)) => bill::measure(harness, day),
+                None => harnesses::measure(part),
+            },
         });
     }
     println!("\n| Measure | Link | Against | Ratio |\n|---|---|---|---|");

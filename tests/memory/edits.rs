@@ -77,7 +77,7 @@ fn a_restore_shows_what_else_would_go_and_asks() {
 
     world.lnk("agent memory restore --yes").arg(&before).ok();
     assert_eq!(read(world.path("Memory/notes.md")), NOTES);
-    assert_eq!(read(world.path("Persona.md")), "");
+    assert_lacks(&read(world.path("Persona.md")), "You are Ada.");
     world.lnk("agent memory undo").arg(last_change(&world)).ok();
     assert_eq!(read(world.path("Persona.md")), "You are Ada.\n");
 }

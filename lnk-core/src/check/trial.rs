@@ -114,7 +114,7 @@ impl Trial {
 
     async fn begin(&self, chat: &str, text: &str) -> Verdict<RunningTurn> {
         let chat: ChatKey = chat.parse().map_err(reason)?;
-        let sent = chat::send(self.context(), &chat, text.into()).await;
+        let sent = chat::send(self.context(), chat::SendOptions::new(&chat, text)).await;
         sent.map_err(reason)
     }
 }

@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
-use lnk_agent::ChatKey;
 use lnk_agent::journal::StopReason;
+use lnk_agent::{ChatKey, Report};
 use lnk_supervisor::protocol::Progress;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use super::{EditorError, Server, fresh_id, session_of};
-use crate::chat::{RunningTurn, Update};
+use crate::chat::{RunningTurn, SendOptions, Update};
 
 const END_TURN: &str = "end_turn";
 
@@ -61,7 +61,9 @@ impl Server {
         text: String,
         cancel: &CancellationToken,
     ) -> Result<&'static str, EditorError> {
-        let mut turn = RunningTurn::begin(&self.agent, chat, text).await?;
+        let mut turn = RunningTurn::begin(&self.agent, SendOptions::new(chat, &text))
+            .await
+            .map_err(Report::from)?;
         let (mut questions, mut streamed, mut cancelled) = (FuturesUnordered::new(), false, false);
         let outcome = loop {
             tokio::select! {
@@ -73,7 +75,7 @@ impl Server {
                     Update::Progress(Progress::Tool(title)) => {
                         self.update(chat, json!({"sessionUpdate": "tool_call", "toolCallId": fresh_id(), "title": title, "status": "completed"}));
                     }
-                    Update::Progress(Progress::Step(step)) => self.show_step(chat, &step),
+                    Update::Progress(Progress::Step(step) | Progress::Warning(step)) => self.show_step(chat, &step),
                     Update::Progress(Progress::Question { text, choices }) => questions.push(self.ask(chat, text, choices)),
                     Update::Ended(outcome) => break outcome,
                 },

@@ -5,10 +5,12 @@ mod logs;
 mod prepare;
 mod service;
 mod status;
+mod welcome;
 
-use lnk_agent::Name;
 use lnk_agent::model::ModelName;
+use lnk_agent::{Agent, Name};
 use lnk_harness::switch::Switched;
+use lnk_models::selection;
 use lnk_supervisor::client::{self, Client, ClientError};
 use lnk_supervisor::protocol::{Reply, Request, State, Target};
 use lnk_supervisor::{Lock, Mode};
@@ -63,9 +65,17 @@ pub enum Used {
 
 /// Makes the agent and installs its harness if need be, and returns when it can answer.
 pub async fn start(context: Context<'_>, options: StartOptions) -> Result<Started, StartError> {
-    let Prepared { agent, replaced } =
-        prepare(context, Mode::Detached, options.model, None).await?;
+    let mut model = options.model;
+    let is_welcomed = model.is_none() && welcome::is_wanted(context)?;
+    let agent = Agent::named(context.layout, context.name);
+    if is_welcomed && selection::default_model(context.layout, &agent)?.is_none() {
+        model = Some(welcome::choose_model(context.ui).await?);
+    }
+    let Prepared { agent, replaced } = prepare(context, Mode::Detached, model, None).await?;
     strays::mention(context, Some(&agent)).await;
+    if is_welcomed {
+        welcome::ask_for_persona(context.ui, &agent).await?;
+    }
     Ok(or_restore(context, &agent, replaced, launch(context, &agent).await).await?)
 }
 

@@ -208,6 +208,10 @@ impl Provider {
         self.shared.0.releases.add_permits(1);
     }
 
+    pub fn calls(&self) -> usize {
+        self.state().requests.len()
+    }
+
     /// All but the probes.
     pub fn requests(&self) -> Vec<Request> {
         self.state().requests.clone()

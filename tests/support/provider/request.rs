@@ -15,6 +15,8 @@ pub struct Request {
     pub complaint: Option<String>,
     /// What it was billed.
     pub count: Count,
+    /// Those of its cache writes that last an hour.
+    pub written_for_long: u64,
 }
 
 impl Request {

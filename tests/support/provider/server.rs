@@ -38,6 +38,7 @@ pub async fn respond(
         body: serde_json::from_slice(&body).unwrap_or_default(),
         complaint: None,
         count: [0; 4],
+        written_for_long: 0,
     };
     let route = Api::at(&request.path).filter(|_| method == Method::POST);
     let api = route.map_or(Api::Messages, |(api, _)| api);
@@ -134,6 +135,7 @@ impl Call<'_> {
             written,
             ..
         } = reply.input;
+        self.request.written_for_long = reply.input.written_for_long;
         self.request.count = [fresh, reply.output_tokens, read, written];
         let forms = match api {
             Api::Messages => messages::forms(&reply),

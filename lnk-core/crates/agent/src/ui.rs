@@ -31,6 +31,16 @@ pub trait Ui: Send + Sync {
     /// Succeeds only with the user's yes.
     async fn confirm(&self, question: &str) -> Result<(), AskError>;
 
+    /// Returns the index of the choice. The first is the default.
+    async fn choose(&self, question: &str, _choices: &[&str]) -> Result<usize, AskError> {
+        Err(AskError::Unattended(question.into()))
+    }
+
+    /// Asks for a line of text, which may be empty.
+    async fn line(&self, question: &str) -> Result<String, AskError> {
+        Err(AskError::Unattended(question.into()))
+    }
+
     /// Asks for a key or token, without showing it.
     async fn secret(&self, prompt: &str) -> Result<SecretString, AskError>;
 }

@@ -11,6 +11,8 @@ use pulldown_cmark::{Event, Parser, Tag};
 use crate::error::ChatError;
 use crate::message::File;
 
+/// The largest file that passes between Home and a chat on this machine.
+pub const MAX_LOCAL_BYTES: usize = 100 << 20;
 const MAX_FILES: usize = 10;
 const INBOX: &str = "Inbox";
 const MAX_STEM_CHARS: usize = 48;

@@ -17,6 +17,7 @@ mod outbox;
 pub mod pairing;
 mod retry;
 mod services;
+mod spoken;
 mod status;
 mod text;
 
@@ -26,4 +27,5 @@ pub use self::error::{ChatError, Fault};
 pub use self::files::outgoing;
 pub use self::inbound::{MEMORY_WARNING, OnMessage};
 pub use self::services::{ServiceExt, token_variables};
+pub use self::spoken::spoken;
 pub use self::status::{ConnectionState, ConnectionStatus, Health};

@@ -9,6 +9,7 @@ mod archive;
 mod conda;
 mod download;
 mod error;
+mod files;
 mod installer;
 mod npm;
 mod pins;
@@ -26,6 +27,7 @@ use std::path::PathBuf;
 use link_plugin::manifest::HarnessManifest;
 
 pub use self::error::InstallError;
+pub use self::files::PinnedFiles;
 pub use self::installer::Installer;
 use self::pins::Pins;
 pub use self::program::{InstalledProgram, ProgramLock, ProgramRecord};

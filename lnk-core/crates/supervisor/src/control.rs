@@ -4,8 +4,8 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use lnk_agent::journal::Message;
-use lnk_agent::{ChatKey, Name, Report};
+use lnk_agent::journal::{Attachment, Message};
+use lnk_agent::{Name, Report};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::time::Instant;
 use tokio_util::task::TaskTracker;
@@ -115,7 +115,11 @@ impl ControlServer {
             Request::Commands => Ok(Reply::Commands(self.inbound.slash_commands())),
             Request::Deliver => self.memory.deliver_all().await.map(Reply::Delivered),
             Request::Prompt => self.prompt().await,
-            Request::Send { chat, text } => self.send(connection, &chat, &text).await,
+            Request::Send { chat, text, files } => {
+                let mut message = Message::new(chat, &text);
+                message.attachments = files.iter().map(|it| Attachment::in_home(it)).collect();
+                self.send(connection, message).await
+            }
             Request::Stop | Request::Subscribe | Request::Cancel | Request::Answer(_) => {
                 Err(ClientError::Unexpected.into())
             }
@@ -175,15 +179,9 @@ impl ControlServer {
     }
 
     /// A caller that only hangs up leaves its turn running, and the answer in the journal.
-    async fn send(
-        &self,
-        connection: &mut Connection,
-        chat: &ChatKey,
-        text: &str,
-    ) -> Result<Reply, Report> {
-        let Accepted { id, mut events } = self
-            .inbound
-            .on_client_message(Message::new(chat.clone(), text))?;
+    async fn send(&self, connection: &mut Connection, message: Message) -> Result<Reply, Report> {
+        let chat = &message.chat.clone();
+        let Accepted { id, mut events } = self.inbound.on_client_message(message)?;
         let mut is_listening = true;
         loop {
             tokio::select! {

@@ -15,6 +15,7 @@ mod link;
 mod lock;
 pub mod log;
 mod manager;
+mod media;
 mod memory;
 mod outbound;
 pub mod protocol;

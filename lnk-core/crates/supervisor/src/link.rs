@@ -9,6 +9,7 @@ use lnk_agent::text::{excerpt, local_time};
 use lnk_agent::{Agent, Name, Report};
 use lnk_tools::LinkRequest;
 
+use crate::media::MediaReader;
 use crate::outbound::Outbound;
 
 const MOST_FOUND: u32 = 20;
@@ -24,6 +25,7 @@ enum LinkError {
 }
 
 pub struct LinkCommand {
+    pub media: Arc<MediaReader>,
     pub agent: Agent,
     pub journal: Arc<Journal>,
     pub outbound: Arc<Outbound>,
@@ -42,6 +44,10 @@ impl LinkCommand {
             }
             LinkRequest::Send { files, text } => {
                 self.on_disk(move |it| it.send(&files, text)).await
+            }
+            LinkRequest::Read { path } => {
+                let chat = self.outbound.owner_chat();
+                self.media.read_in_home(&chat, path).await
             }
             LinkRequest::Search { words } => self.on_disk(move |it| it.search(&words)).await,
         }

@@ -23,6 +23,7 @@ use crate::harness::{HarnessHandle, Phase};
 use crate::inbound::Inbound;
 use crate::link::LinkCommand;
 use crate::manager::{HarnessManager, Launcher};
+use crate::media::MediaReader;
 use crate::memory::MemorySync;
 use crate::outbound::Outbound;
 use crate::queue::{MessageError, TurnQueue};
@@ -103,7 +104,14 @@ impl Supervisor {
             outbound: outbound.clone(),
             records: Default::default(),
         });
+        let media = Arc::new(MediaReader {
+            agent: agent.clone(),
+            settings: settings.clone(),
+            sandboxer: sandboxer.clone(),
+            outbound: outbound.clone(),
+        });
         let link = Arc::new(LinkCommand {
+            media: media.clone(),
             serial: Arc::default(),
             agent: agent.clone(),
             journal: journal.clone(),
@@ -149,6 +157,7 @@ impl Supervisor {
             memory: memory.clone(),
             approvals: approvals.clone(),
             outbound: outbound.clone(),
+            media,
             streaks: Default::default(),
             tasks: tasks.clone(),
         });

@@ -8,6 +8,7 @@ mod bundle;
 mod error;
 mod gateway;
 mod link;
+pub mod media;
 mod origin;
 pub mod programs;
 mod remote;

@@ -18,6 +18,10 @@ pub enum LinkRequest {
         files: Vec<String>,
         text: Option<String>,
     },
+    /// The text of a document or a recording in `Home/`.
+    Read {
+        path: String,
+    },
     /// The past turns that hold all of these words.
     Search {
         words: Vec<String>,

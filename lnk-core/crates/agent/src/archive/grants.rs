@@ -6,8 +6,9 @@ use crate::config::{Budget, Config, Limits};
 
 /// Settings that give an agent nothing that a new one does not have, whatever their values. Any
 /// other needs the user's yes, so a grant that is added later is safe until someone decides.
-const HARMLESS: [&str; 10] = [
+const HARMLESS: &[&str] = &[
     "format",
+    "voice",
     "harness",
     "model",
     "context_window",

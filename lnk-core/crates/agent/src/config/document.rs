@@ -60,6 +60,8 @@ pub struct Config {
     #[serde(default)]
     pub limits: Limits,
     #[serde(default)]
+    pub voice: super::Voice,
+    #[serde(default)]
     pub connections: BTreeMap<Service, Connection>,
 }
 

@@ -12,6 +12,7 @@ mod share;
 mod span;
 mod tool;
 mod truncation;
+mod voice;
 mod zone;
 
 pub use self::budget::Budget;
@@ -25,5 +26,6 @@ pub use self::program::{Program, ProgramFolder, Registry};
 pub use self::share::{Share, ShareError, in_home};
 pub use self::span::Span;
 pub use self::tool::Tool;
+pub use self::voice::{Voice, VoiceModel, Whisper};
 pub use self::zone::Zone;
 pub use crate::chat_key::Service;

@@ -21,6 +21,7 @@ pub(super) fn lifted_limits(whole: &str, text: &str, config: &Config) -> Vec<&'s
     };
     let (budget, left) = (&before.budget, &config.budget);
     let settings = [
+        ("voice.model", config.voice.model != before.voice.model),
         ("harness", config.harness != before.harness),
         ("model", config.model != before.model),
         ("network", config.network < before.network),

@@ -1,5 +1,6 @@
 //! The files that the user writes for the agent.
 
+mod examples;
 mod unreadable;
 
 use std::io;
@@ -10,13 +11,23 @@ use fs_err as fs;
 use link_plugin::asp::{Document, Kind, RelativeName};
 use link_plugin::files;
 
+use self::examples::STARTERS;
 use crate::{Agent, Name};
 
-/// Made empty with a new agent.
-pub(super) const STARTERS: [&str; 3] = ["Persona.md", "Owner.md", "Instructions.md"];
 const MAX_DOCUMENT_BYTES: u64 = 8 << 20;
 
 impl Agent {
+    /// Makes those of a new agent's files that the user has not made.
+    pub(super) fn make_starters(&self) -> io::Result<()> {
+        for (name, example) in STARTERS {
+            let path = self.folder.join(name);
+            if path.symlink_metadata().is_err() {
+                fs::write(path, examples::commented(example))?;
+            }
+        }
+        Ok(())
+    }
+
     /// The file that holds the agent's persona or instructions; or, where a harness's differ from
     /// that, the one beside it that holds the harness's.
     pub fn document_name(kind: Kind, harness: Option<&str>) -> String {
@@ -88,7 +99,7 @@ impl Agent {
     pub fn last_edit(&self) -> Option<SystemTime> {
         let files = STARTERS
             .iter()
-            .map(|name| self.folder.join(name))
+            .map(|(name, _)| self.folder.join(name))
             .chain([self.memory().join("notes.md")]);
         files
             .filter_map(|file| file.metadata().and_then(|file| file.modified()).ok())
@@ -121,6 +132,7 @@ impl Agent {
 }
 
 fn document(name: &str, text: String) -> io::Result<Option<Document>> {
+    let text = examples::without(text);
     if text.trim().is_empty() {
         return Ok(None);
     }

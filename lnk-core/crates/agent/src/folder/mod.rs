@@ -113,12 +113,7 @@ impl Agent {
         self.check_new()?;
         self.make_folders()?;
         fs::set_permissions(&self.folder, std::fs::Permissions::from_mode(0o700))?;
-        for name in documents::STARTERS {
-            fs::OpenOptions::new()
-                .append(true)
-                .create(true)
-                .open(self.folder.join(name))?;
-        }
+        self.make_starters()?;
         Ok(self.config_file().create(harness, model)?)
     }
 

@@ -39,6 +39,27 @@ pub struct Attachment {
     pub size: Option<u64>,
     /// What its service finds it by.
     pub reference: String,
+    /// Whether it is a voice note that the owner spoke.
+    #[serde(default)]
+    pub is_voice: bool,
+}
+
+impl Attachment {
+    const IN_HOME: &str = "home:";
+
+    /// A file that is already at `path` in the agent's Home.
+    pub fn in_home(path: &str) -> Self {
+        Self {
+            name: path.into(),
+            size: None,
+            reference: format!("{}{path}", Self::IN_HOME),
+            is_voice: false,
+        }
+    }
+
+    pub fn path_in_home(&self) -> Option<&str> {
+        self.reference.strip_prefix(Self::IN_HOME)
+    }
 }
 
 /// Who deals with a waiting message.

@@ -15,6 +15,7 @@ use lnk_agent::journal::{Journal, Message, Outcome, Purpose, Turn, TurnState};
 use lnk_agent::sync::Shared;
 use lnk_agent::{Agent, ChatKey, Report};
 use lnk_harness::switch::chats;
+use lnk_tools::media::Transcript;
 use tokio::sync::mpsc;
 use tokio_util::task::TaskTracker;
 
@@ -22,6 +23,7 @@ use self::recovery::FailureStreaks;
 use crate::approvals::Approvals;
 use crate::folder_watch::FolderWatch;
 use crate::harness::{HarnessHandle, Order, Phase};
+use crate::media::MediaReader;
 use crate::memory::MemorySync;
 use crate::outbound::Outbound;
 use crate::protocol::TurnEvent;
@@ -40,6 +42,7 @@ pub struct Dispatcher {
     pub folder: Arc<FolderWatch>,
     pub harness: Arc<HarnessHandle>,
     pub memory: Arc<MemorySync>,
+    pub media: Arc<MediaReader>,
     pub approvals: Arc<Approvals>,
     pub outbound: Arc<Outbound>,
     pub streaks: Shared<FailureStreaks>,
@@ -157,12 +160,13 @@ impl Dispatcher {
         if !self.queue.begin(turn, harness)? {
             return Ok(false);
         }
+        let (ended, spoken) = self.prompt(&run, turn, thread, &recap, ticket).await;
         let Ended {
             mut outcome,
             wedged,
             afterwards,
             prompt,
-        } = self.prompt(&run, turn, thread, &recap, ticket).await;
+        } = ended;
         drop(typing);
         let recap_waits = run.inbox.is_command(text) && !matches!(recap(false), Ok(None));
         if outcome.state == TurnState::Answered && !recap_waits {
@@ -193,6 +197,16 @@ impl Dispatcher {
         }
         run.mark_active();
         self.memory.after_turn(&run, &turn.chat).await;
+        if let Some((spoken, chat)) = spoken.zip(turn.reply_to.as_ref())
+            && run.settings.current().voice.reply
+            && outcome.state == TurnState::Answered
+        {
+            let language = spoken.language.as_deref();
+            let reply = self
+                .media
+                .reply_aloud(chat, turn.id, &outcome.answer, language);
+            self.harness.stopping.run_until_cancelled(reply).await;
+        }
         let is_suspect = outcome.state == TurnState::Failed && prompt.is_none();
         Ok(wedged || (is_suspect && self.is_broken(&run).await))
     }
@@ -209,6 +223,7 @@ impl Dispatcher {
             && self.harness.phase().is_ready_with(run)
     }
 
+    /// Also returns what the owner said, if the message was a voice note.
     async fn prompt(
         &self,
         run: &Run,
@@ -216,7 +231,7 @@ impl Dispatcher {
         thread: String,
         recap: &Recap<'_>,
         ticket: &Ticket,
-    ) -> Ended {
+    ) -> (Ended, Option<Transcript>) {
         let interrupted = async || {
             tokio::select! {
                 () = ticket.cancel.cancelled() => Outcome::cancelled(),
@@ -226,9 +241,9 @@ impl Dispatcher {
                 }
             }
         };
-        let (text, pictures) = tokio::select! {
+        let unpacked = tokio::select! {
             unpacked = self.unpack(turn) => unpacked,
-            outcome = interrupted() => return outcome.into(),
+            outcome = interrupted() => return (outcome.into(), None),
         };
         let timeout = run.settings.current().turn_timeout;
         let ask = Ask {
@@ -237,25 +252,27 @@ impl Dispatcher {
                 scratch: false,
             },
             tag: turn.tag,
-            text: &text,
-            pictures,
+            text: &unpacked.text,
+            pictures: unpacked.pictures,
             recap,
             timeout,
         };
-        let show = |event| {
-            // A phone shows no progress, but is told why a turn has to wait.
-            if let (TurnEvent::Step(wait), Some(chat), None) = (&event, &turn.reply_to, &turn.quiet)
-            {
-                self.outbound.send(chat, &format!("{wait}."), &[]).ok();
-            }
-            self.queue.publish(turn, event);
-        };
+        let show = |event| self.show(turn, event);
         let asked_in = turn.reply_to.as_ref().unwrap_or(&turn.chat);
         let consult = |permission| {
             self.approvals
                 .ask_permission(asked_in, permission, timeout.0)
         };
-        run.turn(ask, interrupted(), show, consult).await
+        let ended = run.turn(ask, interrupted(), show, consult).await;
+        (ended, unpacked.spoken)
+    }
+
+    fn show(&self, turn: &Turn, event: TurnEvent) {
+        // A phone shows no progress, but is told why a turn has to wait.
+        if let (TurnEvent::Step(wait), Some(chat), None) = (&event, &turn.reply_to, &turn.quiet) {
+            self.outbound.send(chat, &format!("{wait}."), &[]).ok();
+        }
+        self.queue.publish(turn, event);
     }
 
     /// Tells whoever waits in `chat` why it is held up, and pauses before the next try.

@@ -18,9 +18,6 @@ use crate::events::Events;
 use crate::protocol::Event;
 use crate::storage::Storage;
 
-/// For a chat whose service sets no limit.
-const MAX_FILE_BYTES: usize = 100 << 20;
-
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 #[error("{0} is neither the owner's chat nor in a group that is on")]
 #[diagnostic(code(denied))]
@@ -137,7 +134,7 @@ impl Outbound {
         let (mut message, service) = (outgoing(chat.clone(), text), Service::of(chat));
         self.check_reach(chat)?;
         for path in paths {
-            let limit = service.map_or(MAX_FILE_BYTES, |it| it.profile().max_upload_bytes);
+            let limit = service.map_or(files::MAX_LOCAL_BYTES, |it| it.profile().max_upload_bytes);
             files::read(&self.agent, path, limit)?;
             message
                 .contents

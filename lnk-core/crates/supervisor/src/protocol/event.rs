@@ -55,6 +55,8 @@ pub enum TurnEvent {
     Text(String),
     /// The title of a tool call.
     Tool(String),
+    /// Something that went wrong without ending the turn, such as a file that could not be read.
+    Warning(String),
     /// The message is kept, but its answer will be too long in coming to wait for.
     HeldUp(Report),
     /// The outcome has been stored.

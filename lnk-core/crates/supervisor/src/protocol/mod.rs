@@ -26,7 +26,7 @@ pub use self::event::{Choice, Event, TurnEvent};
 pub use self::status::{Live, State, Status};
 
 /// Raised by any change that the other end could misread. A supervisor that names none has 0.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 /// What an agent is to switch to.
 #[derive(Debug, Serialize, Deserialize)]
@@ -49,6 +49,9 @@ pub enum Request {
     Send {
         chat: ChatKey,
         text: String,
+        /// Paths in the agent's Home.
+        #[serde(default)]
+        files: Vec<String>,
     },
     Switch(Target),
     RunSchedule {
@@ -103,6 +106,7 @@ impl Reply {
                 TurnEvent::Step(step) => Progress::Step(step),
                 TurnEvent::Text(text) => Progress::Text(text),
                 TurnEvent::Tool(title) => Progress::Tool(title),
+                TurnEvent::Warning(text) => Progress::Warning(text),
                 TurnEvent::HeldUp(why) => return Some(Self::Failed(why)),
                 TurnEvent::Ended(outcome) => return Some(Self::Outcome(outcome)),
                 TurnEvent::Accepted { .. } | TurnEvent::Begun { .. } => return None,
@@ -125,6 +129,8 @@ pub enum Progress {
     Text(String),
     /// The title of a tool call.
     Tool(String),
+    /// Something that went wrong without ending the turn.
+    Warning(String),
     /// A question for the user, with its choices.
     Question { text: String, choices: Vec<Choice> },
 }

@@ -246,6 +246,7 @@ impl Discord {
             Some(Attachment {
                 name: text_of(&file["filename"])?,
                 size: file["size"].as_u64(),
+                is_voice: false,
                 reference: text_of(&file["url"])?,
             })
         };

@@ -202,6 +202,7 @@ fn read(envelope: &Value, account: &str) -> Option<Incoming> {
         Some(Attachment {
             name: text_of(&file["filename"]).unwrap_or_else(|| reference.clone()),
             size: file["size"].as_u64(),
+            is_voice: false,
             reference,
         })
     };

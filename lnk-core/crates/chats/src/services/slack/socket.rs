@@ -173,6 +173,7 @@ fn read(channel: &str, message: &Value, bot: &str) -> Option<Incoming> {
         Some(Attachment {
             name: text_of(&file["name"]).unwrap_or_default(),
             size: file["size"].as_u64(),
+            is_voice: false,
             reference: text_of(&file["url_private_download"])
                 .or_else(|| text_of(&file["url_private"]))?,
         })

@@ -104,6 +104,7 @@ fn attachment(message: &Value) -> Option<Attachment> {
     Some(Attachment {
         name: text_of(&file["file_name"]).unwrap_or_else(|| name.into()),
         size: file["file_size"].as_u64(),
+        is_voice: false,
         reference: text_of(&file["file_id"])?,
     })
 }

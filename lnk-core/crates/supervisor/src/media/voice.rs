@@ -1,0 +1,78 @@
+//! Voice notes, in and out.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use lnk_agent::config::{VoiceModel, Whisper};
+use lnk_agent::{ChatKey, Report, untrusted};
+use lnk_tools::media::Transcript;
+
+use super::{File, MediaReader};
+
+const OUTBOX: &str = "Outbox";
+/// About four minutes of speech. The text has gone out whole.
+const MAX_SPOKEN_CHARS: usize = 4000;
+
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+enum VoiceError {
+    #[error("the voice on this machine speaks only English")]
+    #[diagnostic(
+        code(unsupported),
+        help("a provider's model in `voice.model` speaks other languages")
+    )]
+    OnlyEnglish,
+}
+
+impl MediaReader {
+    pub async fn transcribe(
+        &self,
+        _chat: &ChatKey,
+        file: &File,
+        on_install: &(dyn Fn(&str) + Sync),
+    ) -> Result<Transcript, Report> {
+        let whisper = match &self.settings.current().voice.model {
+            Some(VoiceModel::Local(whisper)) => *whisper,
+            _ => Whisper::default(),
+        };
+        let (media, audio) = (self.media(on_install), Arc::clone(&file.bytes));
+        Ok(media.transcribe(whisper, audio).await?)
+    }
+
+    /// Follows the answer to a voice note in `language` with a spoken one.
+    pub async fn reply_aloud(
+        &self,
+        chat: &ChatKey,
+        turn: i64,
+        answer: &str,
+        language: Option<&str>,
+    ) {
+        let text = lnk_chats::spoken(answer, MAX_SPOKEN_CHARS);
+        if text.is_empty() {
+            return;
+        }
+        let sent = async {
+            let ogg = self.speak(chat, &text, language).await?;
+            let path = format!("{OUTBOX}/voice-{turn}-{:04x}.ogg", rand::random::<u16>());
+            untrusted::create_beneath(&self.agent.files(), Path::new(&path), &ogg)
+                .map_err(Report::io)?;
+            self.outbound.send(chat, "", &[&path])
+        };
+        if let Err(error) = sent.await {
+            let why = self.outbound.worded(&error);
+            let text = format!("Link could not say that aloud: {why}");
+            self.outbound.send(chat, &text, &[]).ok();
+        }
+    }
+
+    async fn speak(
+        &self,
+        _chat: &ChatKey,
+        text: &str,
+        language: Option<&str>,
+    ) -> Result<Vec<u8>, Report> {
+        if language.is_some_and(|language| language != "en") {
+            return Err(VoiceError::OnlyEnglish.into());
+        }
+        Ok(self.media(&|_| {}).speak(text).await?)
+    }
+}
