@@ -39,4 +39,5 @@ mod supervisor;
 mod support;
 mod switch;
 mod tools;
+mod translation;
 mod updates;

@@ -1,5 +1,5 @@
 //! Harnesses that are described by a manifest.
 
 mod own;
-mod shipped;
+pub mod shipped;
 mod tour;

@@ -21,7 +21,7 @@ pub struct Shipped {
     /// A settings file, with a text that Link overrides, and the key that it then names.
     overridden: [&'static str; 3],
     /// How its model runs a command.
-    shell: fn(&str) -> Answer,
+    pub shell: fn(&str) -> Answer,
     /// How its model calls the tool of [`oracle`].
     ask_oracle: fn() -> Vec<Answer>,
 }
@@ -219,25 +219,4 @@ fn journey_claude_code() {
 fn journey_codex() {
     contract::holds_for(World::real(CODEX.name, Tier::Native), CODEX.model);
     CODEX.works_quietly(Tier::Docker);
-}
-
-#[test]
-fn a_model_that_the_harness_cannot_call_is_refused_before_anything_changes() {
-    let mut world = World::fake();
-    Provider::for_world(&mut world);
-    world
-        .lnk("agent start --model openrouter/vendor/model")
-        .ok();
-    let settings = read(world.path("agent.toml"));
-    assert_has(
-        &world.switch("codex").fails(),
-        "it works with openai/…, echo",
-    );
-    let refused = world
-        .switch("claude-code")
-        .arg("--model=openai/gpt-6-sol")
-        .fails();
-    assert_has(&refused, "it works with anthropic/…, echo");
-    assert_eq!(read(world.path("agent.toml")), settings);
-    assert_eq!(world.send("hi").ok(), "Noted.\n");
 }

@@ -36,13 +36,13 @@ pub async fn ask(home: &Path, history: &[Value], mut say: impl FnMut(&str)) -> S
         pending.extend(&chunk);
         while let Some(end) = pending.iter().position(|byte| *byte == b'\n') {
             let line = Vec::from_iter(pending.drain(..=end));
-            let event: Value =
-                serde_json::from_slice(line.strip_prefix(b"data:").unwrap_or_default())
-                    .unwrap_or_default();
+            let event: Value = serde_json::from_slice(line.strip_prefix(b"data:").unwrap_or(&line))
+                .unwrap_or_default();
             let texts = [
                 &event["delta"]["text"],
                 &event["delta"],
                 &event["choices"][0]["delta"]["content"],
+                &event["message"]["content"],
             ];
             if let Some(text) = texts.into_iter().find_map(Value::as_str) {
                 say(text);
@@ -77,15 +77,15 @@ fn request(model: &Model, system: &str, history: &[Value]) -> (&'static str, Val
             "/responses",
             json!({"instructions": system, "input": history, "tools": [{"type": "function", "name": "shell", "parameters": schema}]}),
         ),
-        Dialect::Ollama => unreachable!("its manifest does not list that dialect"),
-        Dialect::OpenaiChat => {
+        Dialect::OpenaiChat | Dialect::Ollama => {
             let messages = [vec![json!({"role": "system", "content": system})], history].concat();
             let tool =
                 json!({"type": "function", "function": {"name": "shell", "parameters": schema}});
-            (
-                "/chat/completions",
-                json!({"messages": messages, "tools": [tool]}),
-            )
+            let path = match model.dialect {
+                Dialect::Ollama => "/api/chat",
+                _ => "/chat/completions",
+            };
+            (path, json!({"messages": messages, "tools": [tool]}))
         }
     };
     body["model"] = model.id.as_str().into();

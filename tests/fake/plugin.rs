@@ -59,6 +59,15 @@ impl Harness for Fake {
                 min_window,
             },
         };
+        // Under the name of one API, such as `lnk-openai-chat`, it speaks only that.
+        let program = std::env::current_exe()?;
+        let program = program.file_name().unwrap().to_string_lossy();
+        let name = program.trim_start_matches("lnk-");
+        if let Ok(dialect) = serde_json::from_value(name.into()) {
+            let mut only = manifest(name, name, 1000);
+            only.model.dialects = vec![dialect];
+            return Ok(vec![only]);
+        }
         Ok(vec![
             manifest("fake", "Fake", 1000),
             manifest("other", "Other", 64_000),

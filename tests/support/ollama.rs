@@ -49,7 +49,7 @@ async fn answer(State(loaded): State<Arc<Mutex<Value>>>, request: Request, next:
         })}),
         ("/api/ps", _) => json!({"models": [*loaded.lock().unwrap()]}),
         ("/api/show", Some((_, window, _, capability))) => {
-            json!({"capabilities": [capability], "model_info": {"llama.context_length": window}})
+            json!({"capabilities": [capability, "vision"], "model_info": {"llama.context_length": window}})
         }
         ("/api/chat", Some((name, _, largest, _))) => {
             let asked = body["options"]["num_ctx"].as_u64();

@@ -2,6 +2,7 @@
 //!
 //! It must not know the chat services, or how a harness is started.
 
+mod codec;
 pub mod local;
 pub mod model_info;
 pub mod relay;

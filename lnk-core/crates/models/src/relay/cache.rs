@@ -40,6 +40,33 @@ pub fn mark(request: &mut Value) {
     }
 }
 
+/// Marks a request in the Messages API that has no marker, as a translated one has none: after
+/// the system prompt, and after the last two blocks, of which one may not be sent again.
+pub fn mark_unmarked(request: &mut Value) {
+    if !is_claude(request) || !markers(request).is_empty() {
+        return;
+    }
+    for (key, count) in [("system", 1), ("messages", 2)] {
+        let parts = request.get_mut(key).and_then(Value::as_array_mut);
+        let blocks = parts.into_iter().flatten().flat_map(|part| match part {
+            _ if part["type"] == "text" => std::slice::from_mut(part),
+            Value::Object(message) => match message.get_mut("content") {
+                Some(Value::Array(blocks)) => blocks.as_mut_slice(),
+                _ => &mut [],
+            },
+            _ => &mut [],
+        });
+        let blocks = blocks.filter(|it| {
+            it["type"]
+                .as_str()
+                .is_some_and(|it| !it.ends_with("thinking"))
+        });
+        for block in blocks.rev().take(count) {
+            block["cache_control"] = json!({"type": "ephemeral"});
+        }
+    }
+}
+
 /// A message's last text, as a part that can take a marker.
 fn last_text(message: &mut Value) -> Option<&mut Value> {
     let content = message.get_mut("content")?;

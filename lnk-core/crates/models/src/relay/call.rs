@@ -15,9 +15,11 @@ use super::parts::Fingerprint;
 use super::policy::{AdmittedCall, CallOrigin};
 use super::refusal::{Kind, Refusal};
 use super::reply::Reply;
+use super::translate::{self, Objection};
 use super::turns::{Failure, TurnCalls};
 use super::upstream::{Source, Upstream};
-use super::{NEUTRAL, Relay, refuse, translate};
+use super::{NEUTRAL, Relay, refuse};
+use crate::codec::{self, Translation};
 
 /// The chat is told once a call's waits come to this much.
 const LONG_WAIT: Duration = Duration::from_secs(10);
@@ -50,6 +52,15 @@ impl Call<'_> {
 
     async fn run(mut self, calls: &Arc<TurnCalls>) -> Response {
         let (relay, api) = (self.relay, self.relay.api());
+        if self.is_translated() && !api.is_answer(self.endpoint) {
+            return translate::other_endpoint(api, self.endpoint, &self.body);
+        }
+        let translation = match self.adapt() {
+            Ok(translation) => translation,
+            Err(error) => return refuse(api, StatusCode::BAD_REQUEST, &error.to_string()),
+        };
+        // From here on, the request is in the provider's API.
+        let api = self.upstream.api();
         let is_billed = !api.is_free(self.endpoint);
         if is_billed && let Err(report) = relay.policy.count(self.origin.as_ref()).await {
             return relay.deny(calls, report);
@@ -68,7 +79,7 @@ impl Call<'_> {
                 let origin = self.origin.as_ref();
                 match relay
                     .policy
-                    .admit(&relay.model, origin, &mut self.body, output)
+                    .admit(&relay.model, api, origin, &mut self.body, output)
                     .await
                 {
                     Ok(reservation) => Some(reservation),
@@ -77,7 +88,10 @@ impl Call<'_> {
             } else {
                 None
             };
-            let refusal = match self.try_once(calls, reservation).await {
+            let refusal = match self
+                .try_once(calls, translation.as_ref(), reservation)
+                .await
+            {
                 Ok(response) => {
                     calls.recover(earlier_failures);
                     for trial in &trials {
@@ -113,27 +127,42 @@ impl Call<'_> {
         self.upstream.source.dialect() != self.relay.model.dialect
     }
 
-    /// Sends the request, in the provider's own dialect.
+    /// Puts the request in the provider's API. The owner's rules then apply to what is sent.
+    fn adapt(&mut self) -> Result<Option<Translation>, codec::Untranslatable> {
+        let (model, theirs) = (&self.relay.model, self.upstream.api());
+        let translation = codec::adapt(
+            &mut self.body,
+            model.dialect,
+            theirs.dialect(),
+            &model.id,
+            model.max_output,
+        )?;
+        if translation.is_some() {
+            self.endpoint = theirs.endpoints()[0];
+        }
+        self.relay.policy.restrict(theirs.dialect(), &mut self.body);
+        Ok(translation)
+    }
+
     async fn try_once(
         &mut self,
         calls: &Arc<TurnCalls>,
+        translation: Option<&Translation>,
         reservation: Option<AdmittedCall>,
     ) -> Result<Response, Refusal> {
-        let theirs = self.upstream.api();
-        let mut translated = self.is_translated().then(|| translate::request(&self.body));
+        let (theirs, body) = (self.upstream.api(), &mut self.body);
         let reply = Reply {
             api: self.relay.api(),
-            translator: translated.is_some().then(translate::Translator::new),
+            translator: translation.map(Translation::translator),
             upstream: Arc::clone(self.upstream),
             calls: Arc::clone(calls),
             reservation,
         };
-        let (endpoint, body) = match &mut translated {
-            Some(body) => (theirs.endpoints()[0], body),
-            None => (self.endpoint, &mut self.body),
-        };
         theirs.complete(body, self.relay.model.window);
-        let sent = self.upstream.post(endpoint, self.headers, body.to_string());
+        // The harness's own headers are about its own API.
+        let own = translation.map(|_| translate::headers(theirs));
+        let headers = own.as_ref().unwrap_or(self.headers);
+        let sent = self.upstream.post(self.endpoint, headers, body.to_string());
         reply.pass(sent.await, theirs.is_streamed(body)).await
     }
 
@@ -159,15 +188,16 @@ impl Call<'_> {
         if refusal.kind != Kind::Request || refusal.is_overflow() {
             return None;
         }
-        let omission = if refusal.is_stale_reasoning() {
-            Omission::Reasoning
-        } else {
-            Omission::Attachments
+        let setting = Omission::refused_setting(refusal, &self.body);
+        let omission = match setting.filter(|_| self.is_translated()) {
+            _ if refusal.is_stale_reasoning() => Omission::Reasoning,
+            Some(setting) => setting,
+            None => Omission::Attachments,
         };
-        let parts = omission.find(self.relay.api(), &mut self.body);
+        let parts = omission.find(self.upstream.api(), &mut self.body);
         let subject = format!("refused {}", hex::encode(parts.last()?));
         // Otherwise the harness gets one chance, since it may make a picture smaller.
-        let is_for_link = omission == Omission::Reasoning
+        let is_for_link = omission != Omission::Attachments
             || refusal.is_unusable_attachment()
             || !self.relay.policy.is_first_time(&subject).await;
         is_for_link.then_some((omission, parts))
@@ -209,16 +239,13 @@ impl Call<'_> {
             self.relay.policy.notify_daily(&subject, notice).await;
         }
         calls.fail(failure);
-        match refusal.verbatim {
+        match &refusal.verbatim {
             _ if refusal.kind != Kind::Request => refuse(api, StatusCode::BAD_REQUEST, NEUTRAL),
             Some(it) if !self.is_translated() => {
                 http::respond(it.status, it.content_type, self.upstream.mask(&it.body))
             }
-            _ => refuse(
-                api,
-                StatusCode::BAD_REQUEST,
-                &self.upstream.mask(&refusal.reason),
-            ),
+            _ => Objection::new(api, &refusal, self.upstream.mask(&refusal.reason))
+                .response(self.upstream.api().is_streamed(&self.body)),
         }
     }
 }

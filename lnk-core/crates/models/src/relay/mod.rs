@@ -51,11 +51,11 @@ const OLLAMA_PROBE: &str = "/api/show";
 const NEUTRAL: &str = "Link did not complete this request.";
 const ECHO_NOTE: &str = "(echo is no real model: it only repeats your message.)";
 
-/// The dialect in which a harness that `speaks` these reaches a provider of that dialect.
+/// The dialect in which a harness that `speaks` these reaches a provider of that dialect: the
+/// provider's own if it can, and otherwise its first, which the relay translates.
 pub(crate) fn dialect_for(provider: Dialect, speaks: &[Dialect]) -> Option<Dialect> {
-    let translated = (provider == Dialect::Ollama).then_some(Dialect::OpenaiChat);
-    let mut usable = [provider].into_iter().chain(translated);
-    usable.find(|dialect| speaks.contains(dialect))
+    let own = speaks.contains(&provider).then_some(provider);
+    own.or(speaks.first().copied())
 }
 
 pub struct Relay {
@@ -211,7 +211,6 @@ impl Relay {
             calls.fail(Failure { report, cause });
             return refuse(api, StatusCode::BAD_REQUEST, NEUTRAL);
         }
-        self.policy.restrict(self.model.dialect, &mut body);
         if calls.failure().is_some_and(|it| it.cause == Cause::Fatal) {
             return refuse(api, StatusCode::BAD_REQUEST, NEUTRAL);
         }

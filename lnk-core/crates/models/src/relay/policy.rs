@@ -11,9 +11,10 @@ use lnk_agent::sync::{Shared, unblock};
 use lnk_agent::{Agent, ChatKey, Report, Settings, contract};
 use serde_json::Value;
 
+use super::api::Api;
 use super::tokens::{Counts, Pieces};
 use super::turns::TurnCalls;
-use super::{allow, api, cache};
+use super::{allow, cache};
 use crate::spend::{Demand, Meter, Reservation, Tariff, Usage};
 
 const HOUR: Duration = Duration::from_secs(3600);
@@ -128,6 +129,8 @@ impl CallPolicy {
         }
         if self.is_openrouter() {
             cache::mark(request);
+        } else if dialect == Dialect::AnthropicMessages {
+            cache::mark_unmarked(request);
         }
     }
 
@@ -161,11 +164,11 @@ impl CallPolicy {
     pub(super) async fn admit(
         &self,
         model: &Model,
+        api: &(dyn Api + 'static),
         origin: Option<&CallOrigin>,
         request: &mut Value,
         output: Option<u64>,
     ) -> Result<AdmittedCall, Report> {
-        let api = api::of(model.dialect);
         let chat = origin.and_then(|origin| origin.chat.as_ref());
         let pieces = Pieces::of(request, api.messages_key());
         let demand = Demand {

@@ -41,6 +41,8 @@ const ATTACHMENT: [&str; 6] = [
     "pdf",
     "audio input",
 ];
+/// Where one provider of Chat Completions keeps its reasoning. Another may refuse the field.
+pub const REASONING_FIELDS: [&str; 3] = ["reasoning_content", "reasoning_details", "extra_content"];
 const SIZE: [&str; 5] = ["exceed", "too large", "too_large", "dimension", "maximum"];
 /// Parts of the codes that stand for a status in a stream, whose own status is 200.
 const BUSY_CODES: [&str; 7] = [
@@ -153,9 +155,10 @@ impl Refusal {
     pub fn is_stale_reasoning(&self) -> bool {
         (self.says(&["signature"]) && self.says(&["thinking"]))
             || self.says(&["invalid_encrypted_content"])
+            || self.says(&REASONING_FIELDS)
     }
 
-    fn says(&self, phrases: &[&str]) -> bool {
+    pub(super) fn says(&self, phrases: &[&str]) -> bool {
         phrases.iter().any(|phrase| self.words.contains(phrase))
     }
 }

@@ -19,9 +19,11 @@ use super::intake::MAX_BODY_BYTES;
 use super::policy::AdmittedCall;
 use super::refusal::{Kind, Refusal, Verbatim};
 use super::stream::{Scanner, StreamError};
+use super::translate::Objection;
 use super::turns::{Failure, TurnCalls};
 use super::upstream::{self, Upstream};
-use super::{JSON, NEUTRAL, translate};
+use super::{JSON, NEUTRAL};
+use crate::codec::{Ending, Translator};
 use crate::spend::Usage;
 
 /// A stream is held back until its first output, so that it can still be sent again. A harness
@@ -33,7 +35,7 @@ pub struct Reply {
     /// The harness's dialect.
     pub api: &'static dyn Api,
     /// Set where the provider's dialect is another.
-    pub translator: Option<translate::Translator>,
+    pub translator: Option<Translator>,
     pub upstream: Arc<Upstream>,
     /// The turn that it works for. Any other call has a record of its own that nobody reads.
     pub calls: Arc<TurnCalls>,
@@ -64,7 +66,7 @@ impl Reply {
         };
         let passed = match sent {
             Ok(response) if is_stream(&response) => return self.pass_stream(response).await,
-            Ok(response) => self.pass_whole(response).await,
+            Ok(response) => self.pass_whole(response, is_streamed).await,
             Err(refusal) => Err(refusal),
         };
         if let Err(refusal) = &passed {
@@ -80,7 +82,11 @@ impl Reply {
         }
     }
 
-    async fn pass_whole(&mut self, response: reqwest::Response) -> Result<Response, Refusal> {
+    async fn pass_whole(
+        &mut self,
+        response: reqwest::Response,
+        is_streamed: bool,
+    ) -> Result<Response, Refusal> {
         let interrupted = |reason| Refusal::new(Kind::Interrupted, reason);
         let body = read_body(response, MAX_BODY_BYTES as usize).await;
         let body = body.map_err(|error| interrupted(link_plugin::describe(&*error)))?;
@@ -93,10 +99,19 @@ impl Reply {
         let (theirs, mut usage) = (self.upstream.api(), Usage::default());
         let is_counted = theirs.read_usage(&reply, &mut usage);
         self.settle(is_counted.then_some(usage)).await;
-        self.calls.set_stop_reason(theirs.stop_reason(&reply));
+        let stop_reason = theirs.stop_reason(&reply);
+        self.calls.set_stop_reason(stop_reason);
         self.calls.alive.notify_one();
-        let body = self.translator.take().map_or(body, |it| it.whole(&reply));
-        Ok(http::respond(StatusCode::OK, JSON, body))
+        let ending = Ending { stop_reason, usage };
+        let (content_type, body) = match self.translator.take() {
+            None => (JSON, body),
+            Some(it) if is_streamed => (
+                self.api.framing().content_type(),
+                it.whole_as_stream(&reply, ending).into(),
+            ),
+            Some(it) => (JSON, it.whole(&reply, ending).to_string().into()),
+        };
+        Ok(http::respond(StatusCode::OK, content_type, body))
     }
 
     async fn pass_stream(mut self, response: reqwest::Response) -> Result<Response, Refusal> {
@@ -140,7 +155,12 @@ impl Reply {
             Ok(None) => scanner.finish(None),
             Err(error) => scanner.finish(Some(link_plugin::describe(error))),
         };
-        stream.has_ended = !matches!(chunk, Ok(Some(_))) || scanner.fault().is_some();
+        let is_over = !matches!(chunk, Ok(Some(_)));
+        let bytes = match &mut self.translator {
+            Some(translator) => translate(translator, &bytes, scanner, is_over).into(),
+            None => bytes,
+        };
+        stream.has_ended = is_over || scanner.fault().is_some();
         self.calls.alive.notify_one();
         if scanner.is_complete {
             self.calls.set_stop_reason(scanner.stop_reason);
@@ -148,10 +168,7 @@ impl Reply {
         if let Some(it) = &mut self.reservation {
             it.reservation.progress(scanner.usage, scanner.written);
         }
-        match &mut self.translator {
-            Some(translator) => translator.events(&bytes),
-            None => bytes,
-        }
+        bytes
     }
 
     /// Settles a stream that is over, and says why it failed, if it has. The harness has yet to be
@@ -185,11 +202,29 @@ impl Reply {
         let event = self.upstream.mask(&match &refusal.verbatim {
             _ if refusal.kind != Kind::Request => self.api.error_event(NEUTRAL),
             Some(verbatim) if self.translator.is_none() => verbatim.body.clone(),
-            _ => self.api.error_event(&refusal.reason),
+            _ => Objection::new(self.api, &refusal, refusal.reason.clone()).event(),
         });
         self.calls.fail(failure);
         [&bytes[..], event.as_bytes()].concat().into()
     }
+}
+
+/// Translates the `events` that `scanner` has just passed, and ends an answer that is complete.
+fn translate(
+    translator: &mut Translator,
+    events: &[u8],
+    scanner: &mut Scanner,
+    is_over: bool,
+) -> String {
+    let mut events = translator.events(events).unwrap_or_else(|error| {
+        scanner.break_off(error.to_string());
+        String::new()
+    });
+    if is_over && scanner.fault().is_none() {
+        let (stop_reason, usage) = (scanner.stop_reason, scanner.usage);
+        events += &translator.end(Ending { stop_reason, usage });
+    }
+    events
 }
 
 /// A refusal before any output costs nothing, unless the provider may have done the work.

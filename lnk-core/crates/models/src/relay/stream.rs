@@ -62,7 +62,7 @@ impl Scanner {
         let passed = self.pending.split_to(passed).freeze();
         if self.pending.len() > MAX_EVENT_BYTES {
             let reason = "one part of its answer was larger than 16 MiB";
-            self.fault.get_or_insert(StreamError::Broken(reason.into()));
+            self.break_off(reason.into());
         }
         passed
     }
@@ -76,10 +76,14 @@ impl Scanner {
         };
         if !self.is_complete {
             let cause = cause.map(|it| format!(": {it}")).unwrap_or_default();
-            self.fault
-                .get_or_insert(StreamError::Broken(format!("its answer broke off{cause}")));
+            self.break_off(format!("its answer broke off{cause}"));
         }
         rest
+    }
+
+    /// Ends the answer as a failure.
+    pub fn break_off(&mut self, reason: String) {
+        self.fault.get_or_insert(StreamError::Broken(reason));
     }
 
     /// Why the answer failed. Nothing passes after that.

@@ -1,207 +1,117 @@
-//! Chat Completions to Ollama's own API and back, for a harness that speaks only the first.
-//!
-//! Ollama has such a route itself, but there it ignores the window and cuts long prompts silently.
+//! What a harness is told where the provider speaks another API, and has no words that it knows.
 
-use bytes::Bytes;
-use serde_json::{Map, Value, json};
+use hyper::StatusCode;
+use hyper::header::{HeaderMap, HeaderValue};
+use link_plugin::manifest::Dialect;
+use lnk_net::http::{self, Response};
+use serde_json::{Value, json};
 
-use super::api::fresh_id;
+use super::api::Api;
+use super::refusal::Refusal;
+use super::tokens::{Counts, Pieces};
+use super::{JSON, refuse};
+use crate::codec::named_events;
 
-/// Each setting's name in Chat Completions, and among Ollama's options.
-const OPTIONS: [(&str, &str); 8] = [
-    ("max_tokens", "num_predict"),
-    ("max_completion_tokens", "num_predict"),
-    ("temperature", "temperature"),
-    ("top_p", "top_p"),
-    ("seed", "seed"),
-    ("stop", "stop"),
-    ("frequency_penalty", "frequency_penalty"),
-    ("presence_penalty", "presence_penalty"),
-];
+/// OpenAI's code for a conversation that has outgrown the window.
+const OVERFLOW: &str = "context_length_exceeded";
 
-/// The request as Ollama takes it.
-pub fn request(chat: &Value) -> Value {
-    let mut options = Map::new();
-    for (name, option) in OPTIONS {
-        match &chat[name] {
-            Value::Null => None,
-            Value::String(only) => options.insert(option.into(), json!([only])),
-            value => options.insert(option.into(), value.clone()),
-        };
+/// The headers of a translated request.
+pub fn headers(theirs: &dyn Api) -> HeaderMap {
+    let mut headers = HeaderMap::new();
+    if theirs.dialect() == Dialect::AnthropicMessages {
+        headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
     }
-    let all = items(&chat["messages"]);
-    let format = &chat["response_format"];
-    without_nulls(json!({
-        "model": chat["model"],
-        "messages": Vec::from_iter((0..all.len()).map(|at| message(&all[at], &all[..at]))),
-        "tools": (chat["tool_choice"] != "none").then_some(&chat["tools"]),
-        "stream": chat["stream"] == true,
-        "think": (chat["reasoning_effort"] == "none" || chat["think"] == false).then_some(false),
-        "format": match format["type"].as_str() {
-            Some("json_object") => "json".into(),
-            _ => format["json_schema"]["schema"].clone(),
-        },
-        "options": options,
-    }))
+    headers
 }
 
-fn message(chat: &Value, earlier: &[Value]) -> Value {
-    let parts = items(&chat["content"]);
-    let texts = parts.iter().map(|part| &part["text"]);
-    let texts = texts.chain([&chat["content"]]).filter_map(Value::as_str);
-    let images = parts.iter().filter_map(|part| {
-        let url = part["image_url"]["url"].as_str()?;
-        // Anything else goes as it is, for Ollama to refuse.
-        Some(url.split_once(";base64,").map_or(url, |(_, data)| data))
-    });
-    let calls = items(&chat["tool_calls"]).iter().map(|call| {
-        let arguments = call["function"]["arguments"].as_str().unwrap_or_default();
-        let arguments: Map<_, _> = serde_json::from_str(arguments).unwrap_or_default();
-        json!({"id": call["id"], "function": {"name": call["function"]["name"], "arguments": arguments}})
-    });
-    let answered = chat.get("tool_call_id").and_then(|id| {
-        let mut calls = earlier.iter().rev().flat_map(|it| items(&it["tool_calls"]));
-        calls.find(|call| call["id"] == *id)
-    });
-    without_nulls(json!({
-        "role": chat["role"].as_str().map(|role| if role == "developer" { "system" } else { role }),
-        "content": Vec::from_iter(texts).join("\n"),
-        "thinking": chat["reasoning"].as_str().or(chat["reasoning_content"].as_str()),
-        "images": if_any(images),
-        "tool_calls": if_any(calls),
-        "tool_call_id": chat["tool_call_id"],
-        "tool_name": answered.map(|call| &call["function"]["name"]),
-    }))
+/// Answers a call to an endpoint that only the harness's own API has.
+pub fn other_endpoint(api: &dyn Api, endpoint: &str, body: &Value) -> Response {
+    if !endpoint.ends_with("/count_tokens") {
+        let reason = format!("This model's provider has no {endpoint}.");
+        return refuse(api, StatusCode::NOT_FOUND, &reason);
+    }
+    let input = Counts::default().predict(&Pieces::of(body, api.messages_key()), u64::MAX);
+    let count = json!({"input_tokens": input.likely});
+    http::respond(StatusCode::OK, JSON, count.to_string())
 }
 
-/// Translates one of Ollama's answers.
-pub struct Translator {
-    id: String,
-    tool_calls: usize,
+/// A provider's objection to a request, as the harness's own provider would state it. Harnesses
+/// choose a repair by an error's status, code and words.
+pub struct Objection {
+    api: &'static dyn Api,
+    status: StatusCode,
+    is_overflow: bool,
+    message: String,
 }
 
-impl Translator {
-    pub fn new() -> Self {
+impl Objection {
+    /// `reason` is the refusal's, without the key.
+    pub fn new(api: &'static dyn Api, refusal: &Refusal, reason: String) -> Self {
+        let is_overflow = refusal.is_overflow();
+        let is_too_large = refusal.status == Some(StatusCode::PAYLOAD_TOO_LARGE) && !is_overflow;
         Self {
-            id: fresh_id("chatcmpl-"),
-            tool_calls: 0,
+            api,
+            status: if is_too_large {
+                StatusCode::PAYLOAD_TOO_LARGE
+            } else {
+                StatusCode::BAD_REQUEST
+            },
+            is_overflow,
+            message: if is_overflow {
+                format!("{} ({reason})", overflow_words(api.dialect()))
+            } else {
+                reason
+            },
         }
     }
 
-    pub fn whole(mut self, reply: &Value) -> Bytes {
-        let completion = self.completion("chat.completion", "message", reply);
-        completion.to_string().into()
-    }
-
-    /// Takes whole lines of the stream.
-    pub fn events(&mut self, lines: &[u8]) -> Bytes {
-        let mut events = String::new();
-        for line in lines.split(|byte| *byte == b'\n') {
-            if let Ok(part) = serde_json::from_slice::<Value>(line) {
-                let chunk = self.completion("chat.completion.chunk", "delta", &part);
-                events += &format!("data: {chunk}\n\n");
-                if part["done"] == true {
-                    events += "data: [DONE]\n\n";
-                }
+    pub fn response(&self, is_streamed: bool) -> Response {
+        let dialect = self.api.dialect();
+        // OpenAI reports this in a stream, and Codex looks for it there.
+        if self.is_overflow && is_streamed && dialect == Dialect::OpenaiResponses {
+            return http::respond(
+                StatusCode::OK,
+                self.api.framing().content_type(),
+                self.event(),
+            );
+        }
+        let mut body = self.api.error(&self.message);
+        match dialect {
+            Dialect::OpenaiChat | Dialect::OpenaiResponses if self.is_overflow => {
+                body["error"]["code"] = OVERFLOW.into();
             }
+            Dialect::AnthropicMessages if self.status == StatusCode::PAYLOAD_TOO_LARGE => {
+                body["error"]["type"] = "request_too_large".into();
+            }
+            _ => {}
         }
-        events.into()
+        http::respond(self.status, JSON, body.to_string())
     }
 
-    fn completion(&mut self, object: &str, key: &str, part: &Value) -> Value {
-        let answer = &part["message"];
-        let calls = items(&answer["tool_calls"]).iter().map(|call| {
-            self.tool_calls += 1;
-            let function = &call["function"];
-            let arguments = function["arguments"].as_object().cloned();
-            json!({
-                "index": self.tool_calls - 1, "id": fresh_id("call_"), "type": "function",
-                "function": {"name": function["name"], "arguments": json!(arguments.unwrap_or_default()).to_string()},
-            })
-        });
-        let message = without_nulls(json!({
-            "role": "assistant", "content": answer["content"], "reasoning": answer["thinking"],
-            "tool_calls": if_any(calls),
-        }));
-        let finish = (part["done"] == true).then(|| match self.tool_calls {
-            0 if part["done_reason"] == "length" => "length",
-            0 => "stop",
-            _ => "tool_calls",
-        });
-        let [input, output] =
-            ["prompt_eval_count", "eval_count"].map(|count| part[count].as_u64().unwrap_or(0));
-        without_nulls(json!({
-            "id": self.id, "object": object, "model": part["model"],
-            "created": jiff::Timestamp::now().as_second(),
-            "choices": [{"index": 0, key: message, "finish_reason": finish}],
-            "usage": finish.map(|_| json!({
-                "prompt_tokens": input, "completion_tokens": output,
-                "total_tokens": input.saturating_add(output),
-            })),
-        }))
+    /// As an event of a stream.
+    pub fn event(&self) -> String {
+        if self.api.dialect() != Dialect::OpenaiResponses {
+            return self.api.error_event(&self.message);
+        }
+        let code = if self.is_overflow {
+            OVERFLOW
+        } else {
+            "invalid_prompt"
+        };
+        named_events([
+            json!({"type": "response.failed", "sequence_number": 0, "response": {
+                "object": "response", "status": "failed", "output": [],
+                "error": {"code": code, "message": self.message},
+            }}),
+        ])
     }
 }
 
-fn items(list: &Value) -> &[Value] {
-    list.as_array().map_or(&[], Vec::as_slice)
-}
-
-fn if_any<T>(items: impl Iterator<Item = T>) -> Option<Vec<T>> {
-    Some(Vec::from_iter(items)).filter(|items| !items.is_empty())
-}
-
-fn without_nulls(mut object: Value) -> Value {
-    if let Some(fields) = object.as_object_mut() {
-        fields.retain(|_, value| !value.is_null());
-    }
-    object
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn tools_images_and_settings_reach_ollama() {
-        let chat = json!({"model": "m", "max_tokens": 9, "stop": "END", "tools": [{"type": "function"}], "messages": [
-            {"role": "developer", "content": "Be brief."},
-            {"role": "user", "content": [
-                {"type": "text", "text": "Look."},
-                {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}},
-            ]},
-            {"role": "assistant", "content": null, "tool_calls": [
-                {"id": "c", "function": {"name": "ls", "arguments": "{\"path\": \".\"}"}},
-            ]},
-            {"role": "tool", "tool_call_id": "c", "content": "a.txt"},
-        ]});
-        let native = json!({
-            "model": "m", "stream": false, "tools": [{"type": "function"}],
-            "options": {"num_predict": 9, "stop": ["END"]},
-            "messages": [
-                {"role": "system", "content": "Be brief."},
-                {"role": "user", "content": "Look.", "images": ["AAAA"]},
-                {"role": "assistant", "content": "", "tool_calls": [
-                    {"id": "c", "function": {"name": "ls", "arguments": {"path": "."}}},
-                ]},
-                {"role": "tool", "content": "a.txt", "tool_call_id": "c", "tool_name": "ls"},
-            ],
-        });
-        assert_eq!(request(&chat), native);
-    }
-
-    #[test]
-    fn tool_calls_are_numbered_across_a_stream_that_ends_with_its_usage() {
-        let call = json!({"message": {"tool_calls": [{"function": {"name": "ls", "arguments": {"n": 1}}}]}});
-        let end = json!({"done": true, "prompt_eval_count": 7, "eval_count": 2});
-        let events = Translator::new().events(format!("{call}\n{call}\n{end}\n").as_bytes());
-        let events = str::from_utf8(&events).unwrap();
-        let events = events.strip_suffix("\n\ndata: [DONE]\n\n").unwrap();
-        let parse = |event: &str| serde_json::from_str::<Value>(&event["data:".len()..]).unwrap();
-        let chunks = Vec::from_iter(events.split("\n\n").map(parse));
-        let second = &chunks[1]["choices"][0]["delta"]["tool_calls"][0];
-        assert_eq!(second["index"], 1);
-        assert_eq!(second["function"]["arguments"], r#"{"n":1}"#);
-        assert_eq!(chunks[2]["choices"][0]["finish_reason"], "tool_calls");
-        assert_eq!(chunks[2]["usage"]["total_tokens"], 9);
+fn overflow_words(dialect: Dialect) -> &'static str {
+    match dialect {
+        Dialect::AnthropicMessages => "prompt is too long",
+        Dialect::OpenaiChat => "The request exceeds this model's maximum context length",
+        Dialect::OpenaiResponses => "Your input exceeds the context window of this model",
+        Dialect::Ollama => "the input length exceeds the context length",
     }
 }

@@ -1,9 +1,11 @@
 //! Anthropic's Messages API.
 
+use link_plugin::manifest::Dialect;
 use lnk_agent::journal::StopReason;
 use serde_json::{Value, json};
 
-use super::{Api, count, fresh_id, named_events};
+use super::{Api, count};
+use crate::codec::named_events;
 use crate::spend::Usage;
 
 const LEAST_THINKING: u64 = 1024;
@@ -11,6 +13,10 @@ const LEAST_THINKING: u64 = 1024;
 pub struct Messages;
 
 impl Api for Messages {
+    fn dialect(&self) -> Dialect {
+        Dialect::AnthropicMessages
+    }
+
     /// Some harnesses only take a loopback address for this API if it ends so.
     fn base_path(&self) -> &'static str {
         "/anthropic"
@@ -62,33 +68,6 @@ impl Api for Messages {
             *figure = count(tokens).unwrap_or(0).max(*figure);
         }
         stated.is_object() && usage.read() > 0
-    }
-
-    fn answer(&self, model: &str, text: &str) -> Value {
-        json!({
-            "id": fresh_id("msg_"), "type": "message", "role": "assistant", "model": model,
-            "content": [{"type": "text", "text": text}],
-            "stop_reason": "end_turn", "stop_sequence": null,
-            "usage": {"input_tokens": 0, "output_tokens": 0},
-        })
-    }
-
-    fn answer_stream(&self, model: &str, text: &str) -> String {
-        let mut opening = self.answer(model, "");
-        opening["content"] = json!([]);
-        opening["stop_reason"] = Value::Null;
-        named_events([
-            json!({"type": "message_start", "message": opening}),
-            json!({"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": ""}}),
-            json!({"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": text}}),
-            json!({"type": "content_block_stop", "index": 0}),
-            json!({
-                "type": "message_delta",
-                "delta": {"stop_reason": "end_turn", "stop_sequence": null},
-                "usage": {"output_tokens": 0},
-            }),
-            json!({"type": "message_stop"}),
-        ])
     }
 
     fn error(&self, message: &str) -> Value {

@@ -1,14 +1,19 @@
 //! OpenAI's Chat Completions API, which OpenRouter and most local servers also speak.
 
+use link_plugin::manifest::Dialect;
 use lnk_agent::journal::StopReason;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::{Api, fresh_id, object_at, read_openai_usage};
+use super::{Api, object_at, read_openai_usage};
 use crate::spend::Usage;
 
 pub struct Completions;
 
 impl Api for Completions {
+    fn dialect(&self) -> Dialect {
+        Dialect::OpenaiChat
+    }
+
     fn endpoints(&self) -> &'static [&'static str] {
         &["/chat/completions"]
     }
@@ -30,15 +35,6 @@ impl Api for Completions {
             ["prompt_tokens", "completion_tokens"],
             usage,
         )
-    }
-
-    fn answer(&self, model: &str, text: &str) -> Value {
-        completion("chat.completion", model, "message", text)
-    }
-
-    fn answer_stream(&self, model: &str, text: &str) -> String {
-        let chunk = completion("chat.completion.chunk", model, "delta", text);
-        format!("data: {chunk}\n\ndata: [DONE]\n\n")
     }
 
     fn error_event(&self, message: &str) -> String {
@@ -67,13 +63,4 @@ impl Api for Completions {
             _ => None,
         }
     }
-}
-
-fn completion(object: &str, model: &str, part: &str, text: &str) -> Value {
-    json!({
-        "id": fresh_id("chatcmpl-"), "object": object, "model": model,
-        "created": jiff::Timestamp::now().as_second(),
-        "choices": [{"index": 0, part: {"role": "assistant", "content": text}, "finish_reason": "stop"}],
-        "usage": {"prompt_tokens": 0, "completion_tokens": 0, "total_tokens": 0},
-    })
 }

@@ -13,6 +13,7 @@ use lnk_agent::journal::StopReason;
 use serde_json::{Value, json};
 
 pub use self::error::ApiError;
+use crate::codec;
 use crate::spend::Usage;
 
 /// Opens a block of Claude Code's, which Anthropic takes out only if it comes first.
@@ -36,6 +37,8 @@ impl Framing {
 
 /// What is particular to one dialect.
 pub trait Api: Send + Sync {
+    fn dialect(&self) -> Dialect;
+
     /// What a harness's SDK is given as its base address, under the relay's.
     fn base_path(&self) -> &'static str {
         "/v1"
@@ -86,12 +89,6 @@ pub trait Api: Send + Sync {
     /// Takes what a reply or a streamed event says of tokens, and returns whether it says anything.
     fn read_usage(&self, event: &Value, usage: &mut Usage) -> bool;
 
-    /// A whole reply that says `text`.
-    fn answer(&self, model: &str, text: &str) -> Value;
-
-    /// The same reply, streamed.
-    fn answer_stream(&self, model: &str, text: &str) -> String;
-
     fn error(&self, message: &str) -> Value {
         json!({"error": {"message": message, "type": "invalid_request_error"}})
     }
@@ -119,6 +116,16 @@ pub fn of(dialect: Dialect) -> &'static dyn Api {
 }
 
 impl dyn Api {
+    /// A whole reply that says `text`.
+    pub fn answer(&self, model: &str, text: &str) -> Value {
+        codec::answer(self.dialect(), model, text)
+    }
+
+    /// The same reply, streamed.
+    pub fn answer_stream(&self, model: &str, text: &str) -> String {
+        codec::answer_stream(self.dialect(), model, text)
+    }
+
     /// Whether `endpoint` is the one that answers a turn.
     pub fn is_answer(&self, endpoint: &str) -> bool {
         self.endpoints().first() == Some(&endpoint)
@@ -246,6 +253,12 @@ fn read_openai_usage(stated: &Value, [input, output]: [&str; 2], usage: &mut Usa
     let Some((read, output)) = count(&stated[input]).zip(count(&stated[output])) else {
         return false;
     };
+    // xAI and Gemini count reasoning only in the total.
+    let output = output.max(
+        count(&stated["total_tokens"])
+            .unwrap_or(0)
+            .saturating_sub(read),
+    );
     let details = &stated[format!("{input}_details")];
     let [cache_read, cache_write] =
         ["cached_tokens", "cache_write_tokens"].map(|key| count(&details[key]).unwrap_or(0));
@@ -267,25 +280,10 @@ fn read_openai_usage(stated: &Value, [input, output]: [&str; 2], usage: &mut Usa
     read > 0
 }
 
-/// Server-sent events, each named after its `type`.
-fn named_events(events: impl IntoIterator<Item = Value>) -> String {
-    let event = |event: Value| {
-        format!(
-            "event: {}\ndata: {event}\n\n",
-            event["type"].as_str().unwrap_or_default()
-        )
-    };
-    events.into_iter().map(event).collect()
-}
-
 /// The object under `key`, which takes the place of anything else there.
 fn object_at<'a>(request: &'a mut Value, key: &str) -> &'a mut Value {
     if !request[key].is_object() {
         request[key] = json!({});
     }
     &mut request[key]
-}
-
-pub fn fresh_id(prefix: &str) -> String {
-    format!("{prefix}{:016x}", rand::random::<u64>())
 }

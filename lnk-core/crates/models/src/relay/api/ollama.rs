@@ -1,5 +1,6 @@
 //! Ollama's own API, which streams one JSON object to a line.
 
+use link_plugin::manifest::Dialect;
 use lnk_agent::journal::StopReason;
 use serde_json::{Value, json};
 
@@ -9,6 +10,10 @@ use crate::spend::Usage;
 pub struct Chat;
 
 impl Api for Chat {
+    fn dialect(&self) -> Dialect {
+        Dialect::Ollama
+    }
+
     fn base_path(&self) -> &'static str {
         ""
     }
@@ -43,20 +48,6 @@ impl Api for Chat {
         usage.input = count(&event["prompt_eval_count"]).unwrap_or(usage.input);
         usage.output = count(&event["eval_count"]).unwrap_or(usage.output);
         self.is_last(event)
-    }
-
-    fn answer(&self, model: &str, text: &str) -> Value {
-        json!({
-            "model": model, "created_at": jiff::Timestamp::now(),
-            "message": {"role": "assistant", "content": text},
-            "done": true, "done_reason": "stop", "prompt_eval_count": 0, "eval_count": 0,
-        })
-    }
-
-    fn answer_stream(&self, model: &str, text: &str) -> String {
-        let mut part = self.answer(model, text);
-        part["done"] = false.into();
-        format!("{part}\n{}\n", self.answer(model, ""))
     }
 
     fn error(&self, message: &str) -> Value {
