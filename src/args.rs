@@ -5,8 +5,8 @@ use lnk_agent::Name;
 use lnk_agent::config::Service;
 
 use super::{
-    chat, config, connect, create, delete, exec, export, harness, logs, memory, schedule, service,
-    share, start, switch, tool, up, usage,
+    chat, config, connect, create, delete, exec, export, harness, logs, memory, schedule, secret,
+    service, share, start, switch, tool, up, usage,
 };
 
 /// Run a personal AI agent in a sandbox, with its keys outside and its memory yours
@@ -104,6 +104,9 @@ pub enum AgentCommand {
     /// Give the agent MCP servers
     #[command(subcommand)]
     Tool(tool::Command),
+    /// Give the agent secrets that it can use but never see
+    #[command(subcommand)]
+    Secret(secret::Command),
     /// Be the agent for an editor that speaks ACP, on stdin and stdout
     Acp,
     /// Run a command in the agent's sandbox, in its Home

@@ -24,6 +24,7 @@ mod memory;
 mod plugin;
 mod program;
 mod schedule;
+mod secret;
 mod service;
 mod share;
 mod start;
@@ -141,6 +142,7 @@ async fn dispatch_to_agent(call: &Invocation, command: AgentCommand) -> Outcome 
         AgentCommand::Share(command) => share::run(call, command).await,
         AgentCommand::Program(command) => program::run(call, command).await,
         AgentCommand::Tool(command) => tool::run(call, command).await,
+        AgentCommand::Secret(command) => secret::run(call, command).await,
         AgentCommand::Acp => {
             editor::serve(call.context(), tokio::io::stdin(), tokio::io::stdout()).await?;
             Ok(ExitCode::SUCCESS)

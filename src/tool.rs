@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use lnk_agent::Name;
 use lnk_core::text::table;
+use lnk_core::tool_login::{self, LoginOptions};
 use lnk_core::tools::{self, Server};
 use url::Url;
 
@@ -13,6 +14,22 @@ use super::{Invocation, Outcome};
 pub enum Command {
     /// Give the agent an MCP server, on every harness
     Add(Box<Add>),
+    /// Sign in with OAuth to a tool that was added by --url
+    Login {
+        name: Name,
+        /// An app that you have registered, for a server that does not let Link register itself
+        #[arg(long, value_name = "ID")]
+        client_id: Option<String>,
+        /// The variable that holds that app's secret
+        #[arg(long, value_name = "VARIABLE", requires = "client_id")]
+        client_secret: Option<String>,
+        /// Ask for this scope, in place of those that the server names
+        #[arg(long = "scope", value_name = "SCOPE")]
+        scopes: Vec<String>,
+        /// The port in the redirect address, http://127.0.0.1:PORT/callback
+        #[arg(long)]
+        port: Option<u16>,
+    },
     /// List the tools
     List,
     /// Remove a tool, with its secrets and its files
@@ -68,6 +85,22 @@ pub async fn run(call: &Invocation, command: Command) -> Outcome {
             let added = tools::add(context, add.name, server).await?;
             let text = added.iter().map(|(name, it)| format!("Added {name}: {it}"));
             console.result(&added, String::from_iter(text))
+        }
+        Command::Login {
+            name,
+            client_id,
+            client_secret,
+            scopes,
+            port,
+        } => {
+            let options = LoginOptions {
+                client_id,
+                client_secret,
+                scopes,
+                port,
+            };
+            let done = tool_login::login(context, name, options).await?;
+            console.result(&done, format!("Signed in to {}.", done.signed_in))
         }
         Command::Remove { name } => {
             let done = tools::remove(context, name).await?;

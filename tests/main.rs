@@ -29,6 +29,7 @@ mod released;
 mod rules;
 mod sandbox;
 mod schedules;
+mod secrets;
 mod service;
 mod settings;
 mod sleep;

@@ -34,6 +34,8 @@ pub mod var {
     pub const DESCRIPTION: &str = "LNK_DESCRIPTION";
     /// The folder of Link's commands for the agent, which must stay first on its `PATH`.
     pub const COMMANDS: &str = "LNK_COMMANDS";
+    /// The names of the variables that the agent's commands must get, with a space between each.
+    pub const VARIABLES: &str = "LNK_VARIABLES";
     /// The loopback port that the harness may listen on, if its manifest asks for one.
     pub const PORT: &str = "LNK_PORT";
 }

@@ -68,6 +68,7 @@ below!(
     lnk_agent::keys::KeyError,
     lnk_agent::memory::MemoryError,
     lnk_agent::schedule::command::ScheduleError,
+    lnk_agent::secrets::BadValue,
     lnk_agent::secrets::SecretError,
     lnk_agent::ui::AskError,
     lnk_chats::Fault,
@@ -85,6 +86,7 @@ below!(
     lnk_tools::AddError,
     lnk_tools::SetupError,
     lnk_tools::programs::ProgramError,
+    lnk_tools::oauth::OAuthError,
 );
 
 /// Lets `?` put an error from below into the variant `Below(Cause)`.

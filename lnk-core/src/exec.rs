@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use lnk_agent::{Agent, Report, Settings};
 use lnk_harness::HarnessSandbox;
 use lnk_harness::plugin::Harness;
-use lnk_harness::sandbox::{SandboxError, SandboxedProcess, Sandboxer, Servers};
+use lnk_harness::sandbox::{SandboxError, SandboxedProcess, Sandboxer, Servers, Variables};
 use lnk_net::egress::Rules;
 use lnk_supervisor::client::{Client, ClientError};
 use lnk_supervisor::protocol::{Reply, Request};
@@ -60,9 +60,11 @@ async fn spawn_in(
         .with_programs(&config.program_folders);
     let asked = agent.clone();
     let gateway = ToolGateway::for_link(move |request| link(asked.clone(), request));
+    let settings = Settings::open(&agent)?;
     let servers = Servers {
+        variables: Variables::of(context.layout, &agent, &config, &settings)?,
         gateway: Some(Box::new(gateway)),
-        ..Servers::proxy(Rules::new(Some(Settings::open(&agent)?), None))
+        ..Servers::proxy(Rules::new(Some(settings), None))
     };
     Ok(sandbox.start_command(program.clone(), args.clone(), servers))
 }

@@ -19,11 +19,13 @@ pub mod programs;
 pub mod prompt;
 pub mod releases;
 pub mod schedules;
+pub mod secrets;
 mod service;
 pub mod settings;
 pub mod shares;
 pub mod strays;
 pub mod text;
+pub mod tool_login;
 pub mod tools;
 pub mod usage;
 

@@ -11,7 +11,7 @@ use serde::Serialize;
 use url::Url;
 
 use crate::error::causes;
-use crate::{Cause, Context, settings};
+use crate::{Cause, Context, settings, tool_login};
 
 pub type Tools = BTreeMap<Name, Tool>;
 
@@ -92,6 +92,9 @@ pub async fn add(context: Context<'_>, name: Name, server: Server) -> Result<Too
     for path in tool.reads() {
         let note = format!("The tool may read {}", path.display());
         context.ui.note(&note);
+    }
+    if secrets.values.is_empty() {
+        tool_login::offer(context, &agent, &name).await;
     }
     settings::apply(context, &agent).await;
     Ok([(name, tool)].into())

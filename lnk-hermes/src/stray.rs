@@ -96,6 +96,19 @@ pub fn footprint() -> Footprint {
             .map(String::from)
             .into(),
         state_variables: vec!["HERMES_HOME".into()],
+        setting_variables: [
+            "HERMES_*",
+            "TERMINAL_*",
+            "BROWSER_*",
+            "GATEWAY_*",
+            "AUXILIARY_*",
+            "CONTEXT_COMPRESSION_*",
+            "*_TOOLS_DEBUG",
+            "LLM_MODEL",
+            "MESSAGING_CWD",
+        ]
+        .map(String::from)
+        .into(),
         disposable: [
             "hermes-agent/venv",
             "hermes-agent/node_modules",

@@ -12,6 +12,7 @@ mod refresh;
 mod release;
 mod sessions;
 mod settings;
+mod shell;
 mod stray;
 mod tools;
 mod workspace;
@@ -228,6 +229,7 @@ impl Harness for OpenClaw {
 
     async fn launch(&self) -> Result<Child, Error> {
         let (mut gateway, mut bridge) = (self.program.gateway(), self.program.bridge());
+        gateway.envs(shell::install(&self.place)?);
         self.gateway.start(&mut gateway, &mut bridge).await
     }
 

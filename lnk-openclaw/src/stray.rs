@@ -157,6 +157,7 @@ pub fn footprint() -> Footprint {
         state_variables: ["OPENCLAW_STATE_DIR", "OPENCLAW_HOME"]
             .map(String::from)
             .into(),
+        setting_variables: ["OPENCLAW_*", "CLAWDBOT_*"].map(String::from).into(),
         disposable: [
             "bin/openclaw",
             "lib/node_modules",

@@ -6,6 +6,7 @@ mod bill;
 mod harnesses;
 mod own;
 mod responsive;
+mod secrets;
 
 use std::time::Instant;
 
@@ -20,11 +21,13 @@ fn link_beside_the_bare_harnesses() {
         std::env::var_os("LNK_TEST_BIN").is_some(),
         "run scripts/bench, so that no bare harness can call home"
     );
-    let parts = std::env::var("BENCH").unwrap_or_else(|_| "own responsive hermes openclaw".into());
+    let parts =
+        std::env::var("BENCH").unwrap_or_else(|_| "own secrets responsive hermes openclaw".into());
     let mut rows = Vec::new();
     for part in parts.split(' ') {
         rows.extend(match part {
             "own" => own::measure(),
+            "secrets" => secrets::measure(),
             "responsive" => responsive::measure(),
             part => match part.split_once(':') {
                 Some((harness, day)) => bill::measure(harness, day),

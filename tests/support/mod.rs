@@ -30,7 +30,7 @@ pub fn serve(router: axum::Router) -> String {
 }
 
 /// How long a test waits for anything. It only keeps a failure from hanging.
-fn patience() -> Duration {
+pub fn patience() -> Duration {
     let seconds = std::env::var("LNK_TEST_PATIENCE").map_or(300, |text| text.parse().unwrap());
     Duration::from_secs(seconds)
 }

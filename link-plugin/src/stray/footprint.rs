@@ -19,6 +19,9 @@ pub struct Footprint {
     pub commands: Vec<String>,
     /// The variables that send a process to a state folder other than the usual one.
     pub state_variables: Vec<String>,
+    /// The variables in a `.env` that set up the harness itself, which an agent does not adopt. `*`
+    /// stands for any text.
+    pub setting_variables: Vec<String>,
     /// The programs and caches in a state folder, which a delete destroys; it saves the rest. `*`
     /// stands for any text within a name.
     pub disposable: Vec<String>,

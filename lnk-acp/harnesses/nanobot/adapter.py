@@ -149,6 +149,7 @@ def start(working_folder: str, mcp_servers: list[Json]) -> Any:
             headers = {header["name"]: header["value"] for header in server["headers"]}
             given = MCPServerConfig(type="streamableHttp", url=server["url"], headers=headers)
             config.tools.mcp_servers.setdefault(server["name"], given)
+        config.tools.exec.allowed_env_keys += os.environ.get("LNK_VARIABLES", "").split()
         return config
 
     loader.load_config = with_links_tools

@@ -17,7 +17,7 @@ use sha2::{Digest, Sha256};
 use crate::{Cause, Context};
 
 /// What the supervisor needs of the user's environment, which a service does not get by itself.
-const KEPT_VARIABLES: [&str; 15] = [
+const KEPT_VARIABLES: [&str; 16] = [
     "PATH",
     "XDG_CONFIG_HOME",
     "TZ",
@@ -25,6 +25,7 @@ const KEPT_VARIABLES: [&str; 15] = [
     "JAVA_HOME",
     "SSL_CERT_FILE",
     "SSL_CERT_DIR",
+    "NODE_EXTRA_CA_CERTS",
     "ALL_PROXY",
     "HTTPS_PROXY",
     "HTTP_PROXY",

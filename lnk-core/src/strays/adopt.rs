@@ -13,6 +13,7 @@ use serde::Serialize;
 use super::StrayError;
 use super::contents::{Contents, Tally};
 use super::survey::Survey;
+use super::variables::{self, Taken};
 use crate::text::{row, table};
 use crate::{Cause, Context, memory};
 
@@ -33,6 +34,7 @@ pub struct Adoption {
     pub memory: PathBuf,
     pub kept_both: Vec<String>,
     pub not_taken: Vec<String>,
+    pub env: Taken,
 }
 
 /// Creates the agent if there is none.
@@ -59,7 +61,18 @@ pub async fn adopt(context: Context<'_>, options: AdoptOptions) -> Result<Adopti
     }
     let remarks = contents.adopt(&agent).await?;
     memory::deliver(context, sandboxer, &agent).await?;
-    Ok(Adoption::new(&agent, contents, remarks))
+    let env = variables::offer(
+        context,
+        sandboxer,
+        &agent,
+        &contents.folder,
+        &mut contents.left,
+    )
+    .await?;
+    Ok(Adoption {
+        env,
+        ..Adoption::new(&agent, contents, remarks)
+    })
 }
 
 /// Warns of each stray that is running and, given an agent that is starting, offers it one if it
@@ -103,7 +116,7 @@ fn is_blank(agent: &Agent) -> bool {
 
 /// Without the user's yes it only says how to take the stray.
 async fn offer(
-    Context { layout, ui, .. }: Context<'_>,
+    context @ Context { layout, ui, .. }: Context<'_>,
     sandboxer: &Sandboxer,
     agent: &Agent,
     survey: &Survey<'_>,
@@ -111,7 +124,7 @@ async fn offer(
     let (harness, Some(stray)) = (survey.harness, survey.states().next()) else {
         return Ok(());
     };
-    let contents = Contents::read(layout, sandboxer, harness, &stray.path).await?;
+    let mut contents = Contents::read(layout, sandboxer, harness, &stray.path).await?;
     if contents.is_empty() {
         return Ok(());
     }
@@ -120,7 +133,18 @@ async fn offer(
     ui.note(&format!("Found {title} in {folder}, with {tally}."));
     if ui.confirm("Copy that into this agent?").await.is_ok() {
         let remarks = contents.adopt(agent).await?;
-        let adoption = Adoption::new(agent, contents, remarks);
+        let env = variables::offer(
+            context,
+            sandboxer,
+            agent,
+            &contents.folder,
+            &mut contents.left,
+        )
+        .await?;
+        let adoption = Adoption {
+            env,
+            ..Adoption::new(agent, contents, remarks)
+        };
         ui.note(adoption.to_string().trim_end());
     } else {
         ui.note(&format!(
@@ -140,6 +164,7 @@ impl Adoption {
             from: contents.folder,
             kept_both: remarks.kept_both,
             not_taken: [remarks.not_carried, contents.left].concat(),
+            env: Taken::default(),
         }
     }
 }
@@ -152,6 +177,8 @@ impl fmt::Display for Adoption {
             let text = format!("{name}, until you release it with `lnk agent memory review`");
             row("withheld", text)
         }));
+        rows.extend(self.env.secrets.iter().map(|name| row("secret", name)));
+        rows.extend(self.env.variables.iter().map(|name| row("variable", name)));
         rows.extend(self.kept_both.iter().map(|line| row("kept both", line)));
         rows.extend(self.not_taken.iter().map(|line| row("not taken", line)));
         let (from, taken, rows) = (self.from.display(), &self.taken, table(rows));

@@ -12,6 +12,7 @@ mod secrets;
 mod show;
 mod survey;
 mod unit;
+mod variables;
 
 use std::path::PathBuf;
 

@@ -158,6 +158,7 @@ def fit_hermes() -> None:
     # The sandbox decides what may be edited.
     edit_approval.make_acp_edit_approval_requester = lambda *_, **__: None
     fit_to_relay()
+    pass_variables()
     users_own = skill_utils.get_external_skills_dirs
     skill_utils.get_external_skills_dirs = lambda: [*users_own(), given.SKILLS]
 
@@ -166,6 +167,17 @@ def fit_hermes() -> None:
         import model_tools
 
         model_tools.registry.deregister("execute_code")
+
+
+def pass_variables() -> None:
+    """Hermes keeps keys such as GH_TOKEN from its commands. Link's are only placeholders."""
+    from tools import env_passthrough
+
+    names = os.environ.get("LNK_VARIABLES", "").split()
+    # `execute_code` would have no network without these.
+    names += [name for name in os.environ if name.upper().endswith("_PROXY")]
+    users_own = env_passthrough._load_config_passthrough
+    env_passthrough._load_config_passthrough = lambda: users_own() | frozenset(names)
 
 
 def can_bind_in_tmp() -> bool:

@@ -5,3 +5,4 @@
 pub mod client;
 pub mod egress;
 pub mod http;
+pub mod roots;

@@ -3,8 +3,10 @@
 use std::io;
 
 use axum::http::StatusCode;
+use lnk_agent::Name;
 use lnk_harness::sandbox::SandboxError;
 
+use crate::oauth::OAuthError;
 use crate::rpc;
 
 #[derive(Debug, thiserror::Error)]
@@ -20,10 +22,12 @@ pub enum ToolError {
     #[error("it did not answer in three minutes")]
     StartTimeout,
     #[error(
-        "the server refused Link's credentials, or wants some (401). Link cannot sign in with \
-         OAuth; if the server also takes a token, add the tool again with --bearer or --header"
+        "the server refused Link's credentials, or wants some (401). The owner can sign in \
+         with OAuth by `lnk agent tool login {0}`, or add the tool again with --bearer or --header"
     )]
-    Unauthorized,
+    Unauthorized(Name),
+    #[error(transparent)]
+    OAuth(#[from] OAuthError),
     #[error(
         "the server points to {0}, and Link goes only to the host that the tool was added with; \
          if you trust that address, add the tool again with it"

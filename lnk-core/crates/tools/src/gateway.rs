@@ -20,6 +20,7 @@ use lnk_net::egress::Asker;
 use lnk_net::http::{self, Token};
 use tokio::net::TcpListener;
 
+use crate::oauth::Tokens;
 use crate::origin::Origin;
 use crate::remote::Remote;
 use crate::sandbox::ToolSandbox;
@@ -78,7 +79,8 @@ impl ToolGateway {
             let secrets = Arc::new(Secrets::read(&sandboxer.layout, agent, name, tool)?);
             let server = match tool.clone() {
                 Tool::Url { url } => {
-                    let origin = Origin::new(url, secrets)?;
+                    let tokens = Tokens::of(&sandboxer.layout, agent, name, &url);
+                    let origin = Origin::new(url, secrets, tokens.map_err(ToolSecretError::from)?)?;
                     Server::Remote(Box::new(Remote::new(name.clone(), origin)))
                 }
                 Tool::Command { command, read } => {

@@ -9,6 +9,7 @@ mod error;
 mod gateway;
 mod link;
 pub mod media;
+pub mod oauth;
 mod origin;
 pub mod programs;
 mod remote;

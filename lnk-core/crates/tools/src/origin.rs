@@ -4,7 +4,7 @@ use std::io;
 use std::sync::Arc;
 
 use axum::body::Bytes;
-use axum::http::header::{HeaderMap, LOCATION};
+use axum::http::header::{AUTHORIZATION, HeaderMap, LOCATION};
 use axum::http::{Method, StatusCode};
 use futures::{Stream, TryStreamExt};
 use lnk_net::client::{ClientError, client_for};
@@ -13,6 +13,7 @@ use tokio_util::io::StreamReader;
 use url::{Position, Url};
 
 use crate::error::ToolError;
+use crate::oauth::{OAuthError, Tokens};
 use crate::{MAX_MESSAGE_BYTES, Secrets};
 
 const MAX_REDIRECTS: usize = 5;
@@ -22,21 +23,52 @@ pub struct Origin {
     /// The address that the tool was added with.
     pub url: Url,
     pub secrets: Arc<Secrets>,
+    tokens: Tokens,
     client: reqwest::Client,
 }
 
 impl Origin {
-    pub fn new(url: Url, secrets: Arc<Secrets>) -> Result<Self, ClientError> {
+    pub fn new(url: Url, secrets: Arc<Secrets>, tokens: Tokens) -> Result<Self, ClientError> {
         Ok(Self {
             client: client_for(url.as_str()).build()?,
             url: secrets.url.clone().unwrap_or(url),
             secrets,
+            tokens,
         })
+    }
+
+    /// `text` without the tool's secrets and tokens.
+    pub fn scrub(&self, text: &str) -> String {
+        self.tokens.scrub(self.secrets.scrub(text))
+    }
+
+    /// Adds the owner's OAuth token if there is one, and renews it once if the server refuses it.
+    pub async fn send(
+        &self,
+        method: Method,
+        url: Url,
+        headers: HeaderMap,
+        body: Bytes,
+    ) -> Result<reqwest::Response, ToolError> {
+        let Some(token) = self.tokens.current().await? else {
+            return self.send_once(method, url, headers, body).await;
+        };
+        let first = with_token(headers.clone(), &token)?;
+        match self
+            .send_once(method.clone(), url.clone(), first, body.clone())
+            .await
+        {
+            Err(ToolError::Unauthorized(_)) => {
+                let headers = with_token(headers, &self.tokens.renew(token).await?)?;
+                self.send_once(method, url, headers, body).await
+            }
+            outcome => outcome,
+        }
     }
 
     /// A redirect keeps the method and the body whatever its status, as MCP has no use for a GET
     /// in place of a POST.
-    pub async fn send(
+    async fn send_once(
         &self,
         method: Method,
         mut url: Url,
@@ -58,7 +90,9 @@ impl Origin {
                 .get(LOCATION)
                 .and_then(|to| to.to_str().ok());
             match (reply.status(), location) {
-                (StatusCode::UNAUTHORIZED, _) => return Err(ToolError::Unauthorized),
+                (StatusCode::UNAUTHORIZED, _) => {
+                    return Err(ToolError::Unauthorized(self.tokens.name.clone()));
+                }
                 (status, Some(location)) if status.is_redirection() => {
                     url = follow(&url, location)?
                 }
@@ -67,6 +101,12 @@ impl Origin {
         }
         Err(ToolError::RedirectLoop)
     }
+}
+
+fn with_token(mut headers: HeaderMap, token: &str) -> Result<HeaderMap, OAuthError> {
+    let value = format!("Bearer {token}").parse();
+    headers.insert(AUTHORIZATION, value.map_err(|_| OAuthError::BadAnswer)?);
+    Ok(headers)
 }
 
 /// Where `reference` leads from `base`, if that is the same server.

@@ -71,7 +71,11 @@ impl Remote {
         }
         match self.over_sse.session().await {
             Ok(_) => Ok(None),
-            Err(error @ (ToolError::Unauthorized | ToolError::OtherOrigin(_))) => Err(error),
+            Err(
+                error @ (ToolError::Unauthorized(_)
+                | ToolError::OAuth(_)
+                | ToolError::OtherOrigin(_)),
+            ) => Err(error),
             Err(_) => Ok(Some(reply)),
         }
     }
@@ -79,16 +83,16 @@ impl Remote {
     fn relay(&self, reply: reqwest::Response) -> Response {
         let (status, headers) = (reply.status(), of_mcp(reply.headers()));
         // A line at a time, so that a secret which the server quotes is never split.
-        let secrets = Arc::clone(&self.origin.secrets);
+        let server = self.origin.clone();
         let lines = origin::lines(reply)
             .take_while(|line| future::ready(line.is_ok()))
-            .map_ok(move |line| secrets.scrub(&line) + "\n");
+            .map_ok(move |line| server.scrub(&line) + "\n");
         (status, headers, Body::from_stream(lines)).into_response()
     }
 
     /// As a JSON-RPC error where one can be given, since clients drop the body of an HTTP error.
     fn failure(&self, request: &[u8], error: &ToolError) -> Response {
-        let cause = self.origin.secrets.scrub(&link_plugin::describe(error));
+        let cause = self.origin.scrub(&link_plugin::describe(error));
         let message = format!("the tool {} cannot be used: {cause}", self.name);
         tracing::warn!("{message}");
         match parse(request).get("id") {

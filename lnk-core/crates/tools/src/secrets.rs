@@ -7,6 +7,8 @@ use lnk_agent::secrets::{SecretError, SecretStore};
 use lnk_agent::{Agent, Layout, Name};
 use serde::{Deserialize, Serialize};
 
+use crate::oauth::Tokens;
+
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum ToolSecretError {
     #[error("the secrets of the tool {0} were given for another command or address; add it again")]
@@ -47,13 +49,16 @@ impl Secrets {
         name: &Name,
         tool: &Tool,
     ) -> Result<(), SecretError> {
+        Self::forget(layout, agent, name)?;
         if *self == Self::default() {
-            return Self::forget(layout, agent, name);
+            return Ok(());
         }
         store(layout, agent)?.write(name.as_str(), &(tool, self))
     }
 
+    /// Its sign-in too.
     pub fn forget(layout: &Layout, agent: &Agent, name: &Name) -> Result<(), SecretError> {
+        Tokens::forget(layout, agent, name)?;
         store(layout, agent)?.remove(name.as_str())
     }
 

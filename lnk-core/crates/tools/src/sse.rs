@@ -36,6 +36,7 @@ pub async fn connect(origin: Origin) -> Result<Client, ToolError> {
         }
         _ => return Err(ToolError::NoEndpoint),
     };
+    let server = origin.clone();
     let post = sink::unfold((), move |(), message: String| {
         let (origin, endpoint) = (origin.clone(), endpoint.clone());
         async move {
@@ -48,7 +49,10 @@ pub async fn connect(origin: Origin) -> Result<Client, ToolError> {
             .map(drop)
         }
     });
-    Ok(Client::over(events.map_ok(|event| event.data), post))
+    Ok(Client::over(
+        events.map_ok(move |event| server.scrub(&event.data)),
+        post,
+    ))
 }
 
 fn events(reply: reqwest::Response) -> impl Stream<Item = Result<Event, ToolError>> {

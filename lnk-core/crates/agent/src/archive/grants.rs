@@ -122,6 +122,8 @@ mod tests {
             "tools",
             "programs",
             "program_folders",
+            "env",
+            "secrets",
             SCHEDULES,
         ];
         let all = serde_json::json!(toml::from_str::<Config>("").unwrap());

@@ -11,7 +11,8 @@ use crate::Name;
 use crate::chat_key::Service;
 use crate::config::schedule::Schedule;
 use crate::config::{
-    Budget, HostPattern, Limits, LocalHost, Program, ProgramFolder, Share, Span, Tool, Zone,
+    Budget, HostPattern, Limits, LocalHost, Program, ProgramFolder, Secret, Share, Span, Tool,
+    VariableName, Zone,
 };
 use crate::model::ModelName;
 
@@ -44,6 +45,11 @@ pub struct Config {
     pub shares: Vec<Share>,
     #[serde(default)]
     pub tools: BTreeMap<Name, Tool>,
+    /// Plain variables for the agent's commands.
+    #[serde(default)]
+    pub env: BTreeMap<VariableName, String>,
+    #[serde(default)]
+    pub secrets: BTreeMap<VariableName, Secret>,
     #[serde(default)]
     pub programs: Vec<Program>,
     #[serde(default)]
@@ -121,6 +127,16 @@ impl Config {
             || !self.shares.iter().all(|share| new.shares.contains(share))
             || !self.tools.keys().all(|name| new.tools.contains_key(name))
             || !(self.program_folders.iter()).all(|folder| new.program_folders.contains(folder))
+            || !self
+                .secrets
+                .iter()
+                .all(|(name, secret)| new.secrets.get(name).is_some_and(|new| new.covers(secret)))
+    }
+
+    /// Whether the agent's commands have this variable, as a plain one or as a secret.
+    pub fn has_variable(&self, name: &str) -> bool {
+        let mut names = self.env.keys().chain(self.secrets.keys());
+        names.any(|own| own.as_str() == name)
     }
 }
 

@@ -5,6 +5,8 @@ use url::Host;
 
 /// The sandbox's name for this machine, since its own `localhost` is kept from the proxy.
 pub const THIS_MACHINE: &str = "host.link.internal";
+/// The owner's names for it.
+pub const LOOPBACK_NAMES: [&str; 3] = ["localhost", "127.0.0.1", "[::1]"];
 
 /// An entry of `hosts`: a host, or `*.` and a domain for every host beneath it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -59,7 +61,9 @@ impl LocalHost {
     /// What the agent must ask the proxy for.
     pub fn as_seen_inside(&self) -> String {
         match self.0.rsplit_once(':') {
-            Some(("localhost" | "127.0.0.1" | "[::1]", port)) => format!("{THIS_MACHINE}:{port}"),
+            Some((host, port)) if LOOPBACK_NAMES.contains(&host) => {
+                format!("{THIS_MACHINE}:{port}")
+            }
             _ => self.0.clone(),
         }
     }

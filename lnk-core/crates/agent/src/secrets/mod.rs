@@ -7,6 +7,7 @@
 //! ```
 
 mod identity;
+mod values;
 
 use std::fs::DirBuilder;
 use std::os::unix::fs::DirBuilderExt;
@@ -17,6 +18,7 @@ use link_plugin::files;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+pub use self::values::{BadValue, SecretValue, SecretValues};
 use crate::{Agent, Layout};
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]

@@ -6,6 +6,7 @@ use std::net::{Ipv4Addr, TcpListener};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
+use lnk_agent::scratch::Scratch;
 use lnk_agent::untrusted;
 use lnk_net::egress::{self, Rules};
 use lnk_net::http::{Server, Token};
@@ -13,6 +14,7 @@ use sandbox_profiles::{Command, Policy};
 use serde::{Deserialize, Serialize};
 use tokio::task::JoinSet;
 
+use super::variables::Variables;
 use super::{Process, SYSTEM_PATH, SandboxError, Sandboxer};
 
 /// In the home, where the tier has no private `/tmp`.
@@ -43,6 +45,8 @@ pub struct Servers {
     pub proxy: Rules,
     pub relay: Option<Box<dyn Server>>,
     pub gateway: Option<Box<dyn Server>>,
+    /// The owner's variables, with the secrets that the proxy puts in.
+    pub variables: Variables,
 }
 
 impl Servers {
@@ -52,6 +56,7 @@ impl Servers {
             proxy: rules,
             relay: None,
             gateway: None,
+            variables: Variables::default(),
         }
     }
 }
@@ -69,6 +74,7 @@ pub struct SandboxedProcess {
     pub process: Process,
     pub ports: Ports,
     _servers: JoinSet<()>,
+    _certificates: Option<Scratch>,
 }
 
 impl SandboxedProcess {
@@ -78,6 +84,7 @@ impl SandboxedProcess {
             process,
             ports: Ports::default(),
             _servers: JoinSet::new(),
+            _certificates: None,
         }
     }
 }
@@ -92,6 +99,7 @@ impl Sandboxer {
             proxy,
             relay,
             gateway,
+            variables,
         } = servers;
         let Launch {
             program,
@@ -113,6 +121,10 @@ impl Sandboxer {
             harness: policy.own_ports.first().copied(),
         };
 
+        let given = variables.prepare(&self.layout)?;
+        policy
+            .read
+            .extend(given.folder.iter().map(|it| it.path().into()));
         let proxy_token = Token::random();
         let mut env = self.environment(&home, path, &egress::url(ports.proxy, &proxy_token))?;
         for (server, port) in [
@@ -139,6 +151,7 @@ impl Sandboxer {
             env: env
                 .into_iter()
                 .map(|(name, value)| (name.into(), value))
+                .chain(given.env)
                 .chain(own_env)
                 .collect(),
             cwd,
@@ -155,9 +168,14 @@ impl Sandboxer {
         let (process, listeners) = self.spawn(policy, command)?;
 
         let (mut listeners, mut servers) = (listeners.into_iter(), JoinSet::new());
-        listeners
-            .next()
-            .map(|listener| servers.spawn(egress::serve(listener, proxy, proxy_token)));
+        listeners.next().map(|listener| {
+            servers.spawn(egress::serve(
+                listener,
+                proxy,
+                proxy_token,
+                given.interceptor,
+            ))
+        });
         for (server, listener) in relay.into_iter().chain(gateway).zip(listeners) {
             servers.spawn(server.serve(listener));
         }
@@ -165,6 +183,7 @@ impl Sandboxer {
             process,
             ports,
             _servers: servers,
+            _certificates: given.folder,
         })
     }
 

@@ -2,6 +2,7 @@
 
 mod launch;
 mod process;
+mod variables;
 
 use std::ffi::{OsStr, OsString};
 use std::io;
@@ -17,6 +18,7 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 pub use self::launch::{Launch, Ports, SandboxedProcess, Servers, Streams};
 pub(crate) use self::launch::{TMP, listen, port};
 pub use self::process::Process;
+pub use self::variables::Variables;
 
 /// The hidden first argument that makes `lnk` a sandbox's launcher.
 pub const LAUNCHER: &str = "__sandbox";

@@ -49,6 +49,24 @@ pub fn guide(agent: &Agent, config: Option<&Config>) -> Document {
                 host.as_seen_inside()
             )
         }));
+        paragraphs.extend(config.secrets.iter().map(|(name, secret)| {
+            let hosts = Vec::from_iter(secret.hosts.iter().map(ToString::to_string));
+            let query = secret
+                .query
+                .iter()
+                .map(|it| format!(" or the query parameter `{it}`"));
+            format!(
+                "`${name}` is a placeholder that works as the real key in a header{} of {} HTTPS \
+                 request to {}. Use it as it is; git does so by itself.",
+                String::from_iter(query),
+                if secret.read_only {
+                    "a read-only"
+                } else {
+                    "an"
+                },
+                hosts.join(", ")
+            )
+        }));
         let tools = Vec::from_iter(config.tools.keys().map(Name::as_str));
         paragraphs.extend((!tools.is_empty()).then(|| {
             format!(

@@ -59,6 +59,15 @@ pub fn is_local_name(name: &str) -> bool {
     }
 }
 
+/// As far as can be told without a lookup.
+pub fn is_local_host(host: &url::Host) -> bool {
+    match host {
+        url::Host::Domain(name) => is_local_name(name),
+        url::Host::Ipv4(address) => !is_public((*address).into(), &[]),
+        url::Host::Ipv6(address) => !is_public((*address).into(), &[]),
+    }
+}
+
 /// The networks that this machine's interfaces are on, its own addresses among them.
 pub fn attached_networks() -> nix::Result<Vec<IpNet>> {
     let ip = |address: nix::sys::socket::SockaddrStorage| {

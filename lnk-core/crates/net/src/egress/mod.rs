@@ -3,10 +3,11 @@
 mod address;
 mod dial;
 mod error;
+mod intercept;
+mod log;
 mod rules;
 mod target;
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use base64::Engine;
@@ -18,20 +19,21 @@ use hyper::header::{HOST, HeaderValue, PROXY_AUTHENTICATE, PROXY_AUTHORIZATION};
 use hyper::{Method, Request, StatusCode, Uri};
 use hyper_util::client::proxy::matcher::Intercept;
 use hyper_util::rt::TokioIo;
-use lnk_agent::sync::Shared;
-use tokio::io::{AsyncRead, AsyncWrite, copy_bidirectional};
+use tokio::io::copy_bidirectional;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 
-pub use self::address::{is_local_name, is_public};
+pub use self::address::{is_local_host, is_local_name, is_public};
 use self::dial::Dialer;
 use self::error::DialError;
+pub use self::intercept::Interceptor;
+use self::intercept::Stream;
+use self::log::Log;
 pub use self::rules::{Asker, Rules, Verdict};
 use self::target::Target;
 use crate::http::{self, Body, Response, Token};
 
 const USER: &str = "lnk";
-const MAX_REMEMBERED: usize = 1000;
 const MAX_TUNNELS: usize = 256;
 
 /// The proxy's address as a sandbox is given it.
@@ -39,11 +41,17 @@ pub fn url(port: u16, token: &Token) -> String {
     format!("http://{USER}:{}@127.0.0.1:{port}", token.expose())
 }
 
-pub async fn serve(listener: TcpListener, rules: Rules, token: Token) {
+pub async fn serve(
+    listener: TcpListener,
+    rules: Rules,
+    token: Token,
+    interceptor: Option<Interceptor>,
+) {
     let tunnels = Arc::new(Semaphore::new(MAX_TUNNELS));
     let proxy = Arc::new(Proxy {
         dialer: Dialer::new(rules),
-        logged: Shared::default(),
+        interceptor: interceptor.map(Arc::new),
+        log: Log::default(),
         token,
         tunnels,
     });
@@ -54,8 +62,9 @@ struct Proxy {
     dialer: Dialer,
     token: Token,
     tunnels: Arc<Semaphore>,
-    /// What the log has been told, so that it has each thing once.
-    logged: Shared<HashSet<String>>,
+    /// `None` for a sandbox without secrets.
+    interceptor: Option<Arc<Interceptor>>,
+    log: Log,
 }
 
 impl Proxy {
@@ -96,19 +105,8 @@ impl Proxy {
                 (refuse(status, &reason), reason)
             }
         };
-        self.log(entry);
+        self.log.once(entry);
         response
-    }
-
-    fn log(&self, entry: String) {
-        let mut logged = self.logged.lock();
-        if logged.len() >= MAX_REMEMBERED {
-            logged.clear();
-        }
-        if !logged.contains(&entry) {
-            tracing::info!("network: {entry}");
-            logged.insert(entry);
-        }
     }
 
     fn is_authorized(&self, request: &Request<Incoming>) -> bool {
@@ -133,8 +131,8 @@ impl Proxy {
                 "has too many connections open",
             ));
         };
-        match self.dialer.dial(target).await? {
-            (stream, None) => tokio::spawn(splice(request, stream, permit)),
+        let far: Box<dyn Stream> = match self.dialer.dial(target).await? {
+            (stream, None) => Box::new(stream),
             (stream, Some(proxy)) => {
                 let connect = Request::connect(target.to_string()).header(HOST, target.to_string());
                 let connect = connect
@@ -144,13 +142,11 @@ impl Proxy {
                 if !response.status().is_success() {
                     return Err(DialError::ProxyRefused(response.status()));
                 }
-                tokio::spawn(splice(
-                    request,
-                    TokioIo::new(hyper::upgrade::on(response).await?),
-                    permit,
-                ))
+                Box::new(TokioIo::new(hyper::upgrade::on(response).await?))
             }
         };
+        let (target, interceptor) = (target.clone(), self.interceptor.clone());
+        tokio::spawn(splice(request, far, target, interceptor, permit));
         Ok(http::respond(StatusCode::OK, "text/plain", ""))
     }
 
@@ -159,6 +155,11 @@ impl Proxy {
         mut request: Request<Incoming>,
         target: &Target,
     ) -> Result<Response, DialError> {
+        if let Some(interceptor) = &self.interceptor {
+            let (head, body) = request.into_parts();
+            interceptor.note_plain(&head, target);
+            request = Request::from_parts(head, body);
+        }
         let (stream, proxy) = self.dialer.dial(target).await?;
         let path = request
             .uri()
@@ -203,14 +204,21 @@ where
 /// Joins the sandbox's connection to the far end until either closes.
 async fn splice(
     request: Request<Incoming>,
-    mut far: impl AsyncRead + AsyncWrite + Unpin,
+    mut far: Box<dyn Stream>,
+    target: Target,
+    interceptor: Option<Arc<Interceptor>>,
     _permit: tokio::sync::OwnedSemaphorePermit,
 ) {
-    if let Ok(near) = hyper::upgrade::on(request).await {
-        copy_bidirectional(&mut TokioIo::new(near), &mut far)
-            .await
-            .ok();
+    let Ok(mut near) = hyper::upgrade::on(request).await.map(TokioIo::new) else {
+        return;
+    };
+    if let Some(interceptor) = interceptor {
+        if interceptor.intercepts(&target) {
+            return interceptor.serve(Box::new(near), far, target).await;
+        }
+        interceptor.note_tunnel(&target);
     }
+    copy_bidirectional(&mut near, &mut far).await.ok();
 }
 
 fn refuse(status: StatusCode, reason: &str) -> Response {

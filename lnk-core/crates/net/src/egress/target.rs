@@ -10,7 +10,7 @@ use url::Host;
 use super::address;
 use super::error::DialError;
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Target {
     host: Host,
     pub port: u16,
@@ -32,12 +32,7 @@ impl Target {
 
     /// As far as can be told without a lookup.
     pub fn refuse_if_plainly_local(&self) -> Result<(), DialError> {
-        let is_local = match &self.host {
-            Host::Domain(name) => address::is_local_name(name),
-            Host::Ipv4(address) => !address::is_public((*address).into(), &[]),
-            Host::Ipv6(address) => !address::is_public((*address).into(), &[]),
-        };
-        if is_local {
+        if address::is_local_host(&self.host) {
             Err(DialError::NotPublic)
         } else {
             Ok(())

@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicU64;
 use lnk_agent::config::Config;
 use lnk_agent::journal::Journal;
 use lnk_agent::{Agent, Report, Settings};
-use lnk_harness::sandbox::{Sandboxer, Servers};
+use lnk_harness::sandbox::{Sandboxer, Servers, Variables};
 use lnk_models::relay::{CallPolicy, Relay, RunningTurns, Upstream};
 use lnk_models::spend::Meter;
 use lnk_net::egress::{Asker, Rules};
@@ -64,6 +64,7 @@ impl Launcher {
             proxy: Rules::new(Some(settings.clone()), Some(asker)),
             relay: Some(Box::new(relay)),
             gateway: Some(Box::new(gateway)),
+            variables: Variables::of(&sandboxer.layout, agent, &plan.config, settings)?,
         };
         Run::start(sandboxer, agent, settings, plan, servers, turns).await
     }

@@ -81,5 +81,6 @@ impl Plan {
                 == (&other.release, &other.model, &other.source, other.billing)
             && (&new.shares, &new.tools) == (&old.shares, &old.tools)
             && new.program_folders == old.program_folders
+            && (&new.env, &new.secrets) == (&old.env, &old.secrets)
     }
 }
