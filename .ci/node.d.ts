@@ -1,2 +1,24 @@
-// The one part of Node that the harnesses' scripts use.
-declare const process: { env: Record<string, string | undefined> };
+// The parts of Node that the harnesses' scripts use.
+declare const process: { argv: string[]; env: Record<string, string | undefined> };
+declare const console: { error(error: unknown): void };
+declare function require(name: "node:module"): typeof import("node:module");
+declare function setTimeout(callback: () => void, milliseconds: number): void;
+
+declare module "node:fs/promises" {
+  function copyFile(from: string, to: string): Promise<void>;
+  function mkdir(path: string, options: { recursive: true }): Promise<void>;
+  function mkdtemp(prefix: string): Promise<string>;
+}
+declare module "node:module" {
+  type Load = (url: string, context: object) => { source: unknown };
+  type Hooks = { load(url: string, context: object, next: Load): ReturnType<Load> };
+  function registerHooks(hooks: Hooks): { deregister(): void };
+}
+declare module "node:path" {
+  function basename(path: string): string;
+  function join(...parts: string[]): string;
+  function resolve(...parts: string[]): string;
+}
+declare module "node:url" {
+  function pathToFileURL(path: string): { href: string };
+}

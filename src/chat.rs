@@ -53,6 +53,9 @@ pub struct Args {
 enum Command {
     /// Send one message, and print the answer
     Send {
+        /// Deliver the answer to this chat too, as in telegram:42
+        #[arg(long, value_name = "KEY")]
+        to: Option<ChatKey>,
         /// The message, or `-` to read it from stdin
         #[arg(required_unless_present = "file")]
         text: Vec<String>,
@@ -77,7 +80,7 @@ enum Command {
 pub async fn run(call: &Invocation, args: Args) -> Outcome {
     match args.command {
         None => session::converse(call, &args.chat).await,
-        Some(Command::Send { text, file }) => {
+        Some(Command::Send { text, file, to }) => {
             let text = if text == ["-"] {
                 read_stdin()?
             } else {
@@ -85,6 +88,7 @@ pub async fn run(call: &Invocation, args: Args) -> Outcome {
             };
             let options = SendOptions {
                 files: file,
+                to,
                 ..SendOptions::new(&args.chat, &text)
             };
             send(call, options).await

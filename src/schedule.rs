@@ -1,6 +1,8 @@
 //! `lnk agent schedule`.
 
 use lnk_agent::config::Span;
+use lnk_agent::config::schedule::Hours;
+use lnk_agent::model::ModelName;
 use lnk_agent::schedule::command::{Add, Listed};
 use lnk_agent::{ChatKey, Name};
 use lnk_core::schedules;
@@ -14,6 +16,10 @@ pub enum Command {
     Add(Box<AddArgs>),
     /// List the schedules, with their next and last runs
     List,
+    /// Keep a schedule from running
+    Pause { name: Name },
+    /// Let a paused schedule run again
+    Resume { name: Name },
     /// Remove a schedule
     Remove { name: Name },
     /// Run a schedule now, and print its answer
@@ -33,12 +39,18 @@ pub struct AddArgs {
     /// Once: "2027-01-31 09:00", 09:00, "tomorrow 09:00" or 20m
     #[arg(long, value_name = "TIME", group = "when")]
     at: Option<String>,
-    /// The zone of --cron or --at [default: this machine's]
+    /// Run only in these hours, as in 08:00-22:00
+    #[arg(long, value_name = "HH:MM-HH:MM", conflicts_with = "at")]
+    between: Option<Hours>,
+    /// The zone of its times [default: the agent's]
     #[arg(long, value_name = "ZONE")]
     tz: Option<String>,
     /// The chat that gets the answer [default: the owner's]
     #[arg(long, value_name = "KEY")]
     to: Option<ChatKey>,
+    /// The model for its runs [default: the agent's]
+    #[arg(long, value_name = "MODEL")]
+    model: Option<ModelName>,
     /// What the agent is told each time
     text: String,
 }
@@ -50,6 +62,8 @@ impl From<AddArgs> for Add {
             cron: args.cron,
             every: args.every,
             at: args.at,
+            between: args.between,
+            model: args.model,
             tz: args.tz,
             to: args.to,
             text: args.text,
@@ -71,6 +85,17 @@ pub async fn run(call: &Invocation, command: Command) -> Outcome {
             console.result(
                 &listed,
                 table(heading.chain(listed.iter().map(Listed::row))),
+            )
+        }
+        Command::Pause { name } => {
+            let paused = schedules::set_paused(context, &name, true)?;
+            console.result(&paused, format!("Paused {name}."))
+        }
+        Command::Resume { name } => {
+            let resumed = schedules::set_paused(context, &name, false)?;
+            console.result(
+                &resumed,
+                format!("{name} next runs {}.", resumed.next_shown()),
             )
         }
         Command::Remove { name } => {

@@ -6,6 +6,7 @@
 mod access;
 mod acp;
 mod agents;
+mod background;
 mod bench;
 mod chat;
 mod contract;

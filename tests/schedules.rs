@@ -275,3 +275,51 @@ fn parallel_requests_do_not_pass_the_agents_limit_of_schedules() {
     let listed = world.lnk("agent schedule list").json();
     assert_eq!(listed.as_array().unwrap().len(), 20);
 }
+
+#[test]
+fn a_job_keeps_to_its_hours_in_the_agents_zone_and_can_be_paused() {
+    let (world, provider, phone) = at("2026-06-01T21:10-05");
+    world.lnk("agent config set timezone America/Chicago").ok();
+    let add = |rest: &str| world.lnk(&format!("agent schedule add {rest} Check."));
+    assert_has(
+        &add("beat --every 1h --between 08:00-22:00").ok(),
+        "Tue 2026-06-02 08:10 CDT",
+    );
+    add("odd --every 1h --between 8-22").fails_with("such as 08:00-22:00");
+    add("odd --cron @daily --between 08:00-22:00").fails_with("never comes");
+
+    let records = world.path(".lnk/schedules.json");
+    eventually("the supervisor knows", || records.exists());
+    world.lnk("agent schedule pause beat").ok();
+    eventually("the supervisor knows", || {
+        read(&records).contains("\"paused\":true")
+    });
+    set_clock(&world, "2026-06-02T09:30-05");
+    assert_has(&world.lnk("agent schedule resume beat").ok(), "10:10 CDT");
+    eventually("the supervisor knows", || {
+        !read(&records).contains("\"paused\":true")
+    });
+    set_clock(&world, "2026-06-02T10:11-05");
+    assert_eq!(phone.next().text, "Noted.");
+    assert_eq!(
+        (provider.requests().len(), &listed(&world)[0]["missed"]),
+        (1, &Value::from(0))
+    );
+    world
+        .lnk("agent schedule pause nothing")
+        .fails_with("no schedule named");
+}
+
+#[test]
+fn a_jobs_chat_starts_afresh_with_its_latest_reports() {
+    let (world, provider, _phone) = at("2026-06-01T08:00Z");
+    add_cron(&world, "post", "0 9 1 1 *");
+    provider.will(["A parcel came.".into()]);
+    provider.will(std::iter::repeat_n("NOTHING_TO_REPORT".into(), 11));
+    for _ in 0..12 {
+        world.lnk("agent schedule run post").ok();
+    }
+    let sent = provider.last().text();
+    assert_eq!(sent.matches("Check the post.").count(), 2);
+    assert_eq!(sent.matches("A parcel came.").count(), 1);
+}

@@ -3,6 +3,7 @@
 //! Every absolute path, `systemctl`'s included, lies under `World::system`.
 
 mod adopt;
+mod jobs;
 mod running;
 mod saved;
 

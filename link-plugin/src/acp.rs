@@ -24,6 +24,7 @@ pub const MAX_LINE_BYTES: usize = 64 << 20;
 
 pub const SESSION_UPDATE: &str = "session/update";
 pub const SESSION_CANCEL: &str = "session/cancel";
+pub const ELICITATION: &str = "elicitation/create";
 
 /// The parameters of a request, which fix its name and its reply.
 pub trait Method: Serialize + DeserializeOwned {

@@ -7,13 +7,14 @@ use std::process::ExitStatus;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use tokio::process::Child;
 use tokio::sync::{OnceCell, SetOnce};
 
 use crate::Harness;
 use crate::acp::schema::{InitializeRequest, LoadSessionRequest, RequestPermissionRequest};
 use crate::acp::{self, Incoming, Method, Peer, ProtocolVersion, SESSION_UPDATE};
+use crate::background::Tasks;
 use crate::process::Watched;
 
 #[derive(Debug, thiserror::Error)]
@@ -41,6 +42,7 @@ impl Replays {
 pub struct Agent {
     link: Peer,
     replays: Replays,
+    tasks: Tasks,
     approves_all: bool,
     /// With its reply to `initialize`.
     running: OnceCell<(Peer, Value)>,
@@ -55,6 +57,7 @@ impl Agent {
             link,
             approves_all,
             replays: Replays::default(),
+            tasks: Tasks::default(),
             running: OnceCell::new(),
             greeted: SetOnce::new(),
             process: Watched::default(),
@@ -92,10 +95,15 @@ impl Agent {
     async fn start<H: Harness>(&self, harness: &H) -> Result<&(Peer, Value), H::Error> {
         let connect = async || {
             // A server launched beside a part that is still starting may give up on it.
-            if let Ok(peer) = self.greet(harness.launch().await?).await {
+            if let Ok(peer) = self
+                .greet(harness.launch().await?, harness.client_capabilities())
+                .await
+            {
                 return Ok(peer);
             }
-            Ok(self.greet(harness.launch().await?).await?)
+            Ok(self
+                .greet(harness.launch().await?, harness.client_capabilities())
+                .await?)
         };
         self.running.get_or_try_init(connect).await
     }
@@ -116,6 +124,16 @@ impl Agent {
         Ok(updates.unwrap_or_default())
     }
 
+    /// Whether the session has work running in the background.
+    pub fn has_tasks(&self, session: &str) -> bool {
+        self.tasks.any_in(session)
+    }
+
+    /// Tells Link that the session's tasks are over, as they are when it is closed.
+    pub fn abandon_tasks(&self, session: &str) {
+        self.tasks.abandon(session, &self.link);
+    }
+
     pub(crate) fn running(&self) -> Option<&Peer> {
         self.running.get().map(|(peer, _)| peer)
     }
@@ -133,19 +151,23 @@ impl Agent {
         self.process.terminate().await;
     }
 
-    async fn greet(&self, mut child: Child) -> Result<(Peer, Value), AgentError> {
+    async fn greet(
+        &self,
+        mut child: Child,
+        capabilities: Map<String, Value>,
+    ) -> Result<(Peer, Value), AgentError> {
         let (stdout, stdin) = child
             .stdout
             .take()
             .zip(child.stdin.take())
             .ok_or(AgentError::NoPipes)?;
         let (link, replays) = (self.link.clone(), self.replays.clone());
-        let approves_all = self.approves_all;
+        let (approves_all, tasks) = (self.approves_all, self.tasks.clone());
         let peer = Peer::connect(stdout, stdin, move |message: Incoming| {
             if approves_all && message.method == RequestPermissionRequest::NAME {
                 approve(message);
             } else {
-                pass_up(message, &link, &replays);
+                pass_up(message, &link, &replays, &tasks);
             }
         })
         .await?;
@@ -153,6 +175,9 @@ impl Agent {
         let mut greeting = json!(InitializeRequest::new(ProtocolVersion::V1));
         // Otherwise a harness puts its warnings into answers.
         greeting["clientCapabilities"]["session"] = json!({"notices": {}});
+        for (name, capability) in capabilities {
+            greeting["clientCapabilities"][name] = capability;
+        }
         match peer.forward(InitializeRequest::NAME.into(), greeting).await {
             Ok(reply) => {
                 self.process.watch(child);
@@ -181,7 +206,7 @@ fn approve(request: Incoming) {
 }
 
 /// Hands a message from the harness on to Link.
-fn pass_up(message: Incoming, link: &Peer, replays: &Replays) {
+fn pass_up(message: Incoming, link: &Peer, replays: &Replays, tasks: &Tasks) {
     let Incoming {
         method,
         mut params,
@@ -198,6 +223,9 @@ fn pass_up(message: Incoming, link: &Peer, replays: &Replays) {
         .and_then(|session| replays.get_mut(session));
     match (replay, params.get_mut("update")) {
         (Some(replay), Some(update)) if method == SESSION_UPDATE => replay.push(update.take()),
-        _ => link.notify(&method, params),
+        _ => {
+            tasks.observe(&params);
+            link.notify(&method, params);
+        }
     }
 }

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::io;
 use std::path::Path;
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 use tokio::process::Child;
 
 use crate::acp::Method;
@@ -82,6 +82,11 @@ pub trait Harness: Sized + 'static {
     /// Starts the harness's ACP server, with stdin and stdout piped, once it can take prompts.
     /// Called again if that server fails to greet.
     async fn launch(&self) -> Result<Child, Self::Error>;
+
+    /// What that server must be told of its client before it sends forms, or news of its tasks.
+    fn client_capabilities(&self) -> Map<String, Value> {
+        Map::new()
+    }
 
     /// Opens the session that continues `thread`, or begins it.
     async fn open(&self, thread: &Thread, agent: &Agent) -> Result<Opened, Self::Error>;

@@ -9,6 +9,7 @@
 pub mod acp;
 mod agent;
 pub mod asp;
+pub mod background;
 pub mod block;
 pub mod carry;
 #[cfg(feature = "command")]

@@ -173,6 +173,8 @@ pub struct Terms {
     pub blank: bool,
     /// Link is to ask again before the thread's next turn.
     pub one_turn: bool,
+    /// The harness does not tell the model of a task that ends between turns, so Link is to.
+    pub wake_for_tasks: bool,
 }
 
 impl From<SessionId> for Opened {

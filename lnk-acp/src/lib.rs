@@ -21,7 +21,7 @@ use link_plugin::manifest::{Description, HarnessManifest};
 use link_plugin::process::{self, RunError};
 use link_plugin::setup::{Configure, Opened, Place, Thread, var};
 use link_plugin::{Agent, AgentError, Harness, carry, files, runtime};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use tokio::process::{Child, Command};
 
 use crate::recipe::Recipe;
@@ -256,6 +256,10 @@ impl Harness for AcpHarness {
         command
             .spawn()
             .map_err(|source| Error::Spawn { program, source })
+    }
+
+    fn client_capabilities(&self) -> Map<String, Value> {
+        self.recipe.client.clone()
     }
 
     async fn open(&self, thread: &Thread, agent: &Agent) -> Result<Opened, Error> {

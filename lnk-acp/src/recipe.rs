@@ -47,6 +47,9 @@ pub struct Recipe {
     pub files: Vec<RelativeName>,
     #[serde(default)]
     pub port: bool,
+    /// Added to the `clientCapabilities` with which the harness is greeted.
+    #[serde(default)]
+    pub client: Map<String, Value>,
     pub install: Option<Install>,
     pub model: Model,
     #[serde(default)]
@@ -102,6 +105,8 @@ pub struct Session {
     pub params: Map<String, Value>,
     /// A session keeps the system prompt that it began with, even when it is opened again.
     pub keeps_prompt: bool,
+    /// It does not tell the model of a background task that ends between turns.
+    pub wake_for_tasks: bool,
     /// The folder to which a deleted session's files are only moved.
     pub trash: Option<RelativeName>,
 }

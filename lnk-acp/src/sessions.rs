@@ -95,6 +95,7 @@ impl Client<'_> {
             terms: Terms {
                 blank: live.blank,
                 one_turn: true,
+                wake_for_tasks: self.harness.recipe.session.wake_for_tasks,
             },
         };
         self.live().borrow_mut().push(live);
@@ -215,15 +216,16 @@ impl Client<'_> {
     }
 
     async fn close_idle(&self) -> Result<(), Error> {
+        let is_idle = |live: &Live| !live.busy && !self.agent.has_tasks(&live.record.session);
         while self
             .live()
             .borrow()
             .iter()
-            .filter(|live| !live.busy)
+            .filter(|live| is_idle(live))
             .count()
             > MAX_IDLE
         {
-            if let Some(oldest) = self.take(|live| !live.busy) {
+            if let Some(oldest) = self.take(is_idle) {
                 self.tidy("close", &oldest.record.session).await?;
             }
         }
@@ -250,8 +252,9 @@ impl Client<'_> {
         Ok(())
     }
 
-    /// For a method whose absence or failure holds nothing up.
+    /// Ends a session, by a method whose absence or failure holds nothing up.
     async fn tidy(&self, method: &str, session: &str) -> Result<(), Error> {
+        self.agent.abandon_tasks(session);
         if self.offers(method).await? {
             warn_of(self.call(method, json!({"sessionId": session})).await);
         }

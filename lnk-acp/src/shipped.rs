@@ -24,7 +24,12 @@ macro_rules! shipped {
 }
 
 pub const ALL: &[Shipped] = &[
-    shipped!("claude-code", "package-lock.json", "window.cjs"),
+    shipped!(
+        "claude-code",
+        "package-lock.json",
+        "tasks.cjs",
+        "window.cjs"
+    ),
     shipped!("codex", "package-lock.json"),
     shipped!("nanobot", "requirements.txt", "adapter.py"),
 ];

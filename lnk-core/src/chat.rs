@@ -38,6 +38,8 @@ pub struct SendOptions {
     pub text: String,
     /// Each is copied into the agent's `Home/Inbox/`.
     pub files: Vec<PathBuf>,
+    /// Another chat, which gets the answer too.
+    pub to: Option<ChatKey>,
 }
 
 impl SendOptions {
@@ -46,6 +48,7 @@ impl SendOptions {
             chat: chat.clone(),
             text: text.into(),
             files: Vec::new(),
+            to: None,
         }
     }
 }
@@ -77,14 +80,24 @@ pub enum Update {
 
 impl RunningTurn {
     pub(crate) async fn begin(agent: &Agent, options: SendOptions) -> Result<Self, ChatError> {
-        let SendOptions { chat, text, files } = options;
+        let SendOptions {
+            chat,
+            text,
+            files,
+            to,
+        } = options;
         files.iter().try_for_each(|path| check_file(path))?;
         if !files.is_empty() && !Lock::is_held(agent)? {
             return Err(ClientError::NotRunning.into());
         }
         let files = files.iter().map(|path| copy_to_inbox(agent, path));
         let files = files.collect::<Result<_, _>>()?;
-        let request = Request::Send { chat, text, files };
+        let request = Request::Send {
+            chat,
+            text,
+            files,
+            to,
+        };
         Ok(Self(Client::ask(agent, request).await?))
     }
 
@@ -98,7 +111,8 @@ impl RunningTurn {
         })
     }
 
-    /// Answers a [`Progress::Question`] with a choice's number. Anything else counts as a no.
+    /// Answers a [`Progress::Question`] with a choice's number, or in the user's own words if it
+    /// takes them. Anything else counts as a no.
     pub async fn answer(&mut self, choice: String) {
         self.0.send(Request::Answer(choice)).await;
     }
@@ -131,7 +145,8 @@ pub async fn open(context: Context<'_>, chat: &ChatKey) -> Result<Opening, Cause
         return Err(ClientError::Unexpected.into());
     };
     let turns = Journal::open(&agent)?.latest(chat, HISTORY)?;
-    let messages = turns.iter().filter_map(|turn| turn.message.as_deref());
+    let messages = turns.iter().filter(|turn| !turn.is_unasked());
+    let messages = messages.filter_map(|turn| turn.message.as_deref());
     // Link's notes about a message's files follow what was typed.
     let typed = messages.filter_map(|message| message.split("[Link").next());
     Ok(Opening {
@@ -148,10 +163,13 @@ pub async fn open(context: Context<'_>, chat: &ChatKey) -> Result<Opening, Cause
 /// Shows what Link has sent to the chat since its last message, when nobody was there.
 pub fn show_unseen(context: Context<'_>, chat: &ChatKey) -> Result<(), Cause> {
     let turns = Journal::open(&context.agent()?)?.latest(chat, MOST_NOTICES)?;
-    let unseen = turns.rsplit(|turn| turn.message.is_some()).next();
+    let unseen = turns.rsplit(|turn| !turn.is_unasked()).next();
     for Turn { at, outcome, .. } in unseen.unwrap_or_default() {
-        let notice = format!("[{}] {}", local_time(*at), outcome.answer);
-        context.ui.note(&notice);
+        let error = outcome.error.as_ref().map(|it| it.message.as_str());
+        let text = error.unwrap_or_else(|| lnk_chats::without_silence(&outcome.answer));
+        if !text.trim().is_empty() {
+            context.ui.note(&format!("[{}] {text}", local_time(*at)));
+        }
     }
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! The owner's side of the agent's schedules.
 
-use lnk_agent::Name;
 use lnk_agent::schedule::command::{self, Add, Author, Listed};
+use lnk_agent::{Agent, Name};
 use lnk_supervisor::Lock;
 use lnk_supervisor::client::{Client, ClientError};
 use lnk_supervisor::protocol::{Reply, Request};
@@ -17,15 +17,29 @@ pub struct Answered {
 pub fn add(context: Context<'_>, options: Add) -> Result<Listed, Cause> {
     let agent = context.agent()?;
     let added = options.apply(&agent, Author::User)?;
-    if !Lock::is_held(&agent)? {
-        let note = "Schedules run only while the agent does: `lnk agent start`.";
-        context.ui.note(note);
-    }
+    note_if_stopped(context, &agent)?;
     Ok(added)
 }
 
 pub fn list(context: Context<'_>) -> Result<Vec<Listed>, Cause> {
     Ok(command::list(&context.agent()?)?)
+}
+
+pub fn set_paused(context: Context<'_>, name: &Name, paused: bool) -> Result<Listed, Cause> {
+    let agent = context.agent()?;
+    let listed = command::set_paused(&agent, name, paused)?;
+    if !paused {
+        note_if_stopped(context, &agent)?;
+    }
+    Ok(listed)
+}
+
+fn note_if_stopped(context: Context<'_>, agent: &Agent) -> Result<(), Cause> {
+    if !Lock::is_held(agent)? {
+        let note = "Schedules run only while the agent does: `lnk agent start`.";
+        context.ui.note(note);
+    }
+    Ok(())
 }
 
 pub fn remove(context: Context<'_>, name: Name) -> Result<Removed, Cause> {

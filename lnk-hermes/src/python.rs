@@ -21,8 +21,9 @@ macro_rules! sources {
         [$(($name, include_str!(concat!("../python/lnk_hermes/", $name)))),*]
     };
 }
-const SOURCES: [(&str, &str); 7] = sources![
+const SOURCES: [(&str, &str); 8] = sources![
     "__init__.py",
+    "background.py",
     "compaction.py",
     "given.py",
     "scan.py",

@@ -145,6 +145,7 @@ pub fn read(folder: &Path) -> io::Result<Stray> {
         }
     }
     reader.skills(&folder.join("skills"))?;
+    reader.jobs(folder);
     reader.finish()
 }
 

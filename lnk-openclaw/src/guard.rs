@@ -28,21 +28,9 @@ impl Guard {
 
     /// The files that it distrusts in a state folder that cannot be written.
     pub fn untrusted_in(state: &Path) -> rusqlite::Result<HashSet<String>> {
-        let path = state.join("state/openclaw.sqlite");
-        if !path.exists() {
-            return Ok(HashSet::new());
-        }
-        // With no log beside it, SQLite would want to make one unless told that nothing writes.
-        let is_at_rest = !path.with_extension("sqlite-wal").exists();
-        let escaped: String = path
-            .as_os_str()
-            .as_encoded_bytes()
-            .iter()
-            .map(|byte| format!("%{byte:02x}"))
-            .collect();
-        let uri = format!("file:{escaped}?immutable={is_at_rest}");
-        let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI;
-        Self::over(Connection::open_with_flags(uri, flags)?)?.untrusted()
+        open_to_read(state)?
+            .map_or(Ok(Self(None)), Self::over)?
+            .untrusted()
     }
 
     fn over(connection: Connection) -> rusqlite::Result<Self> {
@@ -85,4 +73,23 @@ impl Guard {
             .iter()
             .try_for_each(|connection| connection.execute(&sql, [name, origin]).map(drop))
     }
+}
+
+/// The database of a state folder that cannot be written, if it has one.
+pub fn open_to_read(state: &Path) -> rusqlite::Result<Option<Connection>> {
+    let path = state.join("state/openclaw.sqlite");
+    if !path.exists() {
+        return Ok(None);
+    }
+    // With no log beside it, SQLite would want to make one unless told that nothing writes.
+    let is_at_rest = !path.with_extension("sqlite-wal").exists();
+    let escaped: String = path
+        .as_os_str()
+        .as_encoded_bytes()
+        .iter()
+        .map(|byte| format!("%{byte:02x}"))
+        .collect();
+    let uri = format!("file:{escaped}?immutable={is_at_rest}");
+    let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI;
+    Connection::open_with_flags(uri, flags).map(Some)
 }

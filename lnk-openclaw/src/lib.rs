@@ -3,6 +3,7 @@
 mod doctor;
 mod gateway;
 mod guard;
+mod jobs;
 mod jsonc;
 mod manifest;
 mod memory;
@@ -228,7 +229,7 @@ impl Harness for OpenClaw {
     }
 
     async fn launch(&self) -> Result<Child, Error> {
-        let (mut gateway, mut bridge) = (self.program.gateway(), self.program.bridge());
+        let (mut gateway, mut bridge) = (self.program.gateway(), self.program.bridge()?);
         gateway.envs(shell::install(&self.place)?);
         self.gateway.start(&mut gateway, &mut bridge).await
     }

@@ -32,6 +32,14 @@ pub const READ_ONLY_SETTINGS: &str = "OPENCLAW_CONFIG_READONLY";
 const GATEWAY_HEAP: &str = "--max-semi-space-size=8";
 const BRIDGE_HEAP: &str = "--max-semi-space-size=2";
 
+/// The bridge's modules, its entry first.
+const BRIDGE: [(&str, &str); 4] = [
+    ("bridge.mjs", include_str!("../js/bridge.mjs")),
+    ("media.mjs", include_str!("../js/media.mjs")),
+    ("questions.mjs", include_str!("../js/questions.mjs")),
+    ("session.mjs", include_str!("../js/session.mjs")),
+];
+
 /// The folders in its home that OpenClaw puts last on the `PATH`, once they exist.
 const HOME_COMMANDS: [&str; 6] = [
     ".local/bin",
@@ -115,18 +123,20 @@ impl Program {
         command
     }
 
-    /// `openclaw acp`.
-    pub fn bridge(&self) -> Command {
+    /// `openclaw acp`, with the plugin's additions.
+    pub fn bridge(&self) -> io::Result<Command> {
         let release = &self.place.release;
         let mut command = self.for_agent(node(release));
-        command.arg(BRIDGE_HEAP);
-        match release::acp_server(release) {
-            Some(server) => command.arg(server),
-            None => command.arg(command_line(release)).arg("acp"),
-        };
-        command.arg("--no-prefix-cwd");
+        let server = release::acp_server(release)
+            .ok_or_else(|| io::Error::other("cannot find the ACP server in OpenClaw's release"))?;
+        let folder = self.place.records().join("bridge");
+        for (name, source) in BRIDGE {
+            files::write(&folder.join(name), source)?;
+        }
+        command.arg(BRIDGE_HEAP).arg(folder.join(BRIDGE[0].0));
+        command.arg(server);
         command.stdin(Stdio::piped()).stdout(Stdio::piped());
-        command
+        Ok(command)
     }
 
     fn for_agent(&self, mut command: Command) -> Command {

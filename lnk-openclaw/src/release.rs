@@ -9,7 +9,7 @@ pub fn package(release: &Path) -> PathBuf {
     release.join("app/node_modules/openclaw")
 }
 
-/// The module that `openclaw acp` runs. It is a program too, which saves the seconds that the
+/// The module that `openclaw acp` runs. Loading it directly saves the seconds that the
 /// command line spends checking databases that the gateway has just checked.
 pub fn acp_server(release: &Path) -> Option<PathBuf> {
     let dist = package(release).join("dist");

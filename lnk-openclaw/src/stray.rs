@@ -7,11 +7,11 @@ use link_plugin::setup::Place;
 use link_plugin::stray::{Footprint, Reader, Role, Sign, Stray, Trace};
 use link_plugin::{describe, files, markdown};
 
-use crate::Error;
 use crate::guard::Guard;
 use crate::jsonc::Jsonc;
 use crate::manifest::NAME;
 use crate::workspace::Workspace;
+use crate::{Error, jobs};
 
 const SETTINGS: [&str; 2] = ["openclaw.json", "clawdbot.json"];
 /// Where npm, and the tools that manage Node, put a global package's `bin/` and `lib/`.
@@ -186,6 +186,8 @@ pub fn read(place: &Place, folder: &Path) -> Result<Stray, Error> {
     let workspace =
         chosen_workspace(folder, &mut reader.stray).unwrap_or_else(|| reader.find_workspace());
     reader.workspace(&workspace)?;
+    let heartbeat = setting(folder, "heartbeat").unwrap_or_default();
+    jobs::read(folder, &heartbeat, &mut reader);
 
     let untrusted = Guard::untrusted_in(folder).inspect_err(|error| {
         let cause = describe(error);
@@ -209,14 +211,17 @@ pub fn read(place: &Place, folder: &Path) -> Result<Stray, Error> {
     Ok(reader.finish()?)
 }
 
-/// The workspace that the settings name, if it lies in `folder`. One elsewhere is pointed out.
-fn chosen_workspace(folder: &Path, stray: &mut Stray) -> Option<PathBuf> {
+/// One of the agents' defaults.
+fn setting(folder: &Path, key: &str) -> Option<serde_json::Value> {
     let text = SETTINGS
         .iter()
         .find_map(|name| files::read_text(&folder.join(name)).ok()?)?;
-    let chosen = Jsonc::parse(&text)
-        .ok()?
-        .get(&["agents", "defaults", "workspace"])?;
+    Jsonc::parse(&text).ok()?.get(&["agents", "defaults", key])
+}
+
+/// The workspace that the settings name, if it lies in `folder`. One elsewhere is pointed out.
+fn chosen_workspace(folder: &Path, stray: &mut Stray) -> Option<PathBuf> {
+    let chosen = setting(folder, "workspace")?;
     let chosen = chosen.as_str()?;
     let path = match chosen.strip_prefix("~/") {
         Some(in_home) => folder.parent()?.join(in_home),

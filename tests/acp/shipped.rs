@@ -56,7 +56,7 @@ pub const CODEX: Shipped = Shipped {
 };
 
 /// Codex offers its model one tool that runs JavaScript, and the others only inside that.
-fn in_codex(tool: &str, input: &Value) -> Answer {
+pub fn in_codex(tool: &str, input: &Value) -> Answer {
     let script = format!("text(await tools.{tool}({input}))");
     Answer::Tool("functions/exec", script.into())
 }

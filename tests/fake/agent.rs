@@ -8,7 +8,11 @@ use std::process::ExitCode;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use link_plugin::acp::{Incoming, MAX_LINE_BYTES, Peer, SESSION_CANCEL, SESSION_UPDATE};
+use link_plugin::acp::Method;
+use link_plugin::acp::{
+    ELICITATION, Incoming, MAX_LINE_BYTES, Peer, SESSION_CANCEL, SESSION_UPDATE,
+};
+use link_plugin::background::{REPORT, StopTask, WAKE};
 use link_plugin::files;
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
@@ -52,10 +56,14 @@ pub async fn main() -> ExitCode {
                     let text = Vec::from_iter(parts).join("\n");
                     let stop = tokio::select! {
                         () = turn.run(&text) => "end_turn",
-                        _ = cancelled, if !text.starts_with("!deaf") => "cancelled",
+                        _ = cancelled, if !message(&text).starts_with("!deaf") => "cancelled",
                     };
                     responder.respond(Ok::<_, Infallible>(json!({"stopReason": stop})));
                 });
+            }
+            (StopTask::NAME, Some(responder)) => {
+                crate::background::stop(params["asyncTaskId"].as_str().unwrap());
+                responder.respond(Ok::<_, Infallible>(json!({})));
             }
             (SESSION_CANCEL, _) => drop(cancels.remove(&session)),
             (_, responder) => responder
@@ -66,6 +74,12 @@ pub async fn main() -> ExitCode {
     ExitCode::SUCCESS
 }
 
+/// A prompt without the notices that Link puts first.
+fn message(prompt: &str) -> &str {
+    let after = prompt.split_once("[Link: end of those messages.]");
+    after.map_or(prompt, |(_, message)| message.trim_start())
+}
+
 #[derive(Clone)]
 struct Turn {
     peer: Peer,
@@ -74,12 +88,12 @@ struct Turn {
 
 impl Turn {
     async fn run(&self, text: &str) {
-        let line = text.lines().next().unwrap_or_default();
+        let line = message(text).lines().next().unwrap_or_default();
         match line.split_once(' ').unwrap_or((line, "")) {
             // Runs a script, and answers with its output. `$PROMPT` is the prompt as it came.
             ("!sh", script) => {
                 self.update(
-                    json!({"sessionUpdate": "tool_call", "toolCallId": "1", "title": "shell"}),
+                    json!({"sessionUpdate": "tool_call", "toolCallId": "1", "title": "shell", "rawInput": script}),
                 );
                 let mut shell = tokio::process::Command::new("bash");
                 let output = shell
@@ -111,6 +125,16 @@ impl Turn {
                         .replace('_', " "),
                 );
             }
+            // Sends this form, and answers with what came back.
+            ("!form", form) => {
+                let mut form: Value = serde_json::from_str(form).unwrap();
+                (form["sessionId"], form["mode"]) = (json!(self.session), json!("form"));
+                let reply = self.peer.forward(ELICITATION.into(), form).await;
+                self.say(&reply.unwrap().to_string());
+            }
+            // Begins a task, whose result is a message for the chat or the subject of a new turn.
+            ("!report", task) => crate::background::begin(&self.peer, &self.session, REPORT, task),
+            ("!wake", task) => crate::background::begin(&self.peer, &self.session, WAKE, task),
             // Ends the turn, and later says so once there is a file of that name.
             ("!later", name) => {
                 self.say("working on it");

@@ -9,6 +9,7 @@
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
 mod agent;
+mod background;
 mod model;
 mod plugin;
 mod signal_cli;

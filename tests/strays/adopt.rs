@@ -67,8 +67,8 @@ fn adopting_reaches_a_running_agents_model_and_takes_no_key() {
 fn an_agent_is_made_from_a_workspace() {
     let mut world = World::empty();
     let provider = Provider::for_world(&mut world);
-    let six = ["IDENTITY", "SOUL", "AGENTS", "USER", "TOOLS", "HEARTBEAT"];
-    let netclaw = six.map(|name| format!("{name}.md")).to_vec();
+    let five = ["IDENTITY", "SOUL", "AGENTS", "USER", "TOOLS"];
+    let netclaw = five.map(|name| format!("{name}.md")).to_vec();
     let nanobot =
         ["SOUL.md", "USER.md", "memory/MEMORY.md"].map(|name| format!("workspace/{name}"));
     let hermes = ["SOUL.md", "memories/USER.md"].map(String::from);

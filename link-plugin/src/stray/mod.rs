@@ -1,6 +1,7 @@
 //! Strays: installs of a harness that were made outside Link.
 
 mod footprint;
+mod job;
 mod reader;
 
 use std::path::PathBuf;
@@ -8,6 +9,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 pub use self::footprint::{BadTrace, Footprint, Role, Sign, Trace};
+pub use self::job::{HEARTBEAT, Job, When};
 pub use self::reader::Reader;
 use crate::asp::State;
 
@@ -26,6 +28,7 @@ pub struct Read {
 pub struct Stray {
     /// Its persona, instructions, memory and skills.
     pub state: State,
+    pub jobs: Vec<Job>,
     /// Everything else, a line for each.
     pub left: Vec<String>,
 }

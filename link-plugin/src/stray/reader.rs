@@ -5,20 +5,20 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use fs_err as fs;
+use serde_json::Value;
 
-use super::Stray;
+use super::{Job, Stray};
 use crate::asp::{Document, Kind, Omission, State};
 use crate::{carry, describe, files};
 
 const MEMORY: &str = "MEMORY.md";
 const HEARTBEAT: &str = "HEARTBEAT.md";
 /// The files of a workspace, as OpenClaw and the harnesses modelled on it keep one.
-const WORKSPACE: [(Kind, &str); 7] = [
+const WORKSPACE: [(Kind, &str); 6] = [
     (Kind::Persona, "IDENTITY.md"),
     (Kind::Persona, "SOUL.md"),
     (Kind::Instructions, "AGENTS.md"),
     (Kind::Instructions, "TOOLS.md"),
-    (Kind::Instructions, HEARTBEAT),
     (Kind::Memory, MEMORY),
     (Kind::Memory, "USER.md"),
 ];
@@ -49,7 +49,11 @@ impl Reader {
     pub fn find_workspace(&self) -> PathBuf {
         let inner = self.folder.join("workspace");
         let is_used = WORKSPACE.iter().any(|(_, name)| inner.join(name).exists());
-        if is_used || inner.join("memory").exists() {
+        if is_used
+            || ["memory", HEARTBEAT]
+                .iter()
+                .any(|name| inner.join(name).exists())
+        {
             inner
         } else {
             self.folder.clone()
@@ -60,12 +64,13 @@ impl Reader {
     pub fn workspace(&mut self, workspace: &Path) -> io::Result<()> {
         for (kind, name) in WORKSPACE {
             let text = self.text(kind, &workspace.join(name)).unwrap_or_default();
-            if name == HEARTBEAT && !text.trim().is_empty() {
-                let line = format!("the timing of {name}: its text is taken, but nothing runs it");
-                self.stray.left.push(line);
-            }
             self.add(kind, name, text)?;
         }
+        let checklist = self.text(Kind::Instructions, &workspace.join(HEARTBEAT));
+        self.stray
+            .jobs
+            .extend(checklist.as_deref().and_then(Job::heartbeat));
+        self.jobs(workspace);
         let (notes, mut others) = (workspace.join("memory"), Vec::new());
         if self.enter(Kind::Memory, &notes) {
             // The latest first, should there not be room for all.
@@ -94,6 +99,7 @@ impl Reader {
         for other in others {
             self.omit(Kind::Memory, other);
         }
+        self.jobs(&self.folder.clone());
         for folder in [
             workspace,
             &self.folder.join("workspace"),
@@ -152,6 +158,38 @@ impl Reader {
             }
         }
         Ok(())
+    }
+
+    /// Takes the jobs in the folder's `cron/jobs.json`.
+    pub fn jobs(&mut self, folder: &Path) {
+        let path = folder.join("cron/jobs.json");
+        if self.looked_at.contains(&path) {
+            return;
+        }
+        match self
+            .text(Kind::Instructions, &path)
+            .map(|text| serde_json::from_str::<Value>(&text))
+        {
+            Some(Ok(file)) => {
+                let records = file["jobs"].as_array().or(file.as_array());
+                records
+                    .into_iter()
+                    .flatten()
+                    .for_each(|record| self.job(record));
+            }
+            Some(Err(error)) => self
+                .stray
+                .left
+                .push(format!("the jobs in {}: {error}", path.display())),
+            None => {}
+        }
+    }
+
+    pub fn job(&mut self, record: &Value) {
+        match Job::from_record(record) {
+            Ok(job) => self.stray.jobs.push(job),
+            Err(line) => self.stray.left.push(line),
+        }
     }
 
     pub fn omit(&mut self, kind: Kind, reason: String) {

@@ -17,6 +17,7 @@ from nanobot.agent.context import ContextBuilder
 from nanobot.agent.context_governance import ContextGovernor
 from nanobot.agent.memory import MemoryArchiver
 from nanobot.agent.runner import AgentRunner
+from nanobot.agent.tools.context import current_request_session_key
 from nanobot.config import loader
 from nanobot.config.schema import MCPServerConfig
 from nanobot.nanobot import Nanobot
@@ -49,6 +50,7 @@ class Server:
         self.working_folder = working_folder
         self.bot: Any = None
         self.turns: dict[str, asyncio.Task[None]] = {}
+        self.commands: dict[str, asyncio.Task[None]] = {}
         # Whatever else prints goes to the log.
         self.wire = os.fdopen(os.dup(1), "w")
         os.dup2(2, 1)
@@ -74,6 +76,7 @@ class Server:
         session = params.get("sessionId", "")
         if self.bot is None and "mcpServers" in params:
             self.bot = start(self.working_folder, params["mcpServers"])
+            self.bot._loop.tools.get("message").set_send_callback(self.say_for_tool)
         match method:
             case "initialize":
                 return {"protocolVersion": 1, "agentCapabilities": CAPABILITIES}
@@ -95,7 +98,11 @@ class Server:
                     return {"stopReason": "cancelled"}
                 finally:
                     del self.turns[session]
+                    self.announce_commands(session)
                 return {"stopReason": "end_turn"}
+            case "_session/async_task/stop":
+                if command := self.running_commands().get(params["asyncTaskId"]):
+                    await command.kill()
             case _:
                 raise NotImplementedError(f"no such method: {method}")
         return {}
@@ -121,13 +128,38 @@ class Server:
                 has_spoken = True
                 self.say(session, event.delta)
             elif event.type == "tool.started":
-                self.update(session, "tool_call", title=event.name, status="in_progress", **call)
+                call |= {"title": event.name, "rawInput": event.arguments}
+                self.update(session, "tool_call", status="in_progress", **call)
             elif event.type in ("tool.completed", "tool.failed"):
                 status = event.type.removeprefix("tool.")
                 self.update(session, "tool_call_update", status=status, **call)
         result = await run.wait()
-        if not has_spoken:
+        if not has_spoken and result.content:
             self.say(session, result.content)
+
+    async def say_for_tool(self, message: Any) -> None:
+        """What the `message` tool sends would wait for a chat service that does not run."""
+        options = [f"- {label}" for row in message.buttons for label in row]
+        files = [f"MEDIA:{path}" for path in message.media]
+        lines = ["", message.content, *options, *files, ""]
+        self.say(current_request_session_key(), "\n".join(lines))
+
+    def running_commands(self) -> Json:
+        commands = self.bot._loop._exec_session_manager._sessions
+        return {name: command for name, command in commands.items() if command.running}
+
+    def announce_commands(self, session: str) -> None:
+        """Tells Link of the commands that a turn has left running, and later of their ends."""
+
+        async def follow(name: str, command: Any) -> None:
+            await command.wait_exit()
+            del self.commands[name]
+            self.update(session, "async_task_state_update", asyncTaskId=name, state="completed")
+
+        for name, command in self.running_commands().items():
+            if command.owner_session_key == session and name not in self.commands:
+                self.update(session, "async_task_spawned", asyncTaskId=name, name=command.command)
+                self.commands[name] = asyncio.create_task(follow(name, command))
 
     def say(self, session: str, text: str) -> None:
         self.update(session, "agent_message_chunk", content={"type": "text", "text": text})

@@ -4,6 +4,7 @@ use std::fmt;
 use std::path::PathBuf;
 
 use link_plugin::asp::Kind;
+use lnk_agent::schedule::AdoptedJobs;
 use lnk_agent::{Agent, Name, Report};
 use lnk_harness::plugin::Harness;
 use lnk_harness::sandbox::Sandboxer;
@@ -32,6 +33,8 @@ pub struct Adoption {
     pub from: PathBuf,
     pub taken: Tally,
     pub memory: PathBuf,
+    /// The schedules that its jobs became.
+    pub paused: Vec<Name>,
     pub kept_both: Vec<String>,
     pub not_taken: Vec<String>,
     pub env: Taken,
@@ -156,14 +159,19 @@ async fn offer(
 }
 
 impl Adoption {
-    pub(crate) fn new(agent: &Agent, contents: Contents, remarks: Remarks) -> Self {
+    pub(crate) fn new(
+        agent: &Agent,
+        contents: Contents,
+        (remarks, jobs): (Remarks, AdoptedJobs),
+    ) -> Self {
         Self {
             agent: agent.name().clone(),
             taken: contents.tally(),
             memory: agent.memory().join(contents.source),
             from: contents.folder,
+            paused: jobs.paused,
             kept_both: remarks.kept_both,
-            not_taken: [remarks.not_carried, contents.left].concat(),
+            not_taken: [remarks.not_carried, jobs.not_taken, contents.left].concat(),
             env: Taken::default(),
         }
     }
@@ -179,6 +187,11 @@ impl fmt::Display for Adoption {
         }));
         rows.extend(self.env.secrets.iter().map(|name| row("secret", name)));
         rows.extend(self.env.variables.iter().map(|name| row("variable", name)));
+        rows.extend(self.paused.iter().map(|name| {
+            let text =
+                format!("{name}, until you start it with `lnk agent schedule resume {name}`");
+            row("paused", text)
+        }));
         rows.extend(self.kept_both.iter().map(|line| row("kept both", line)));
         rows.extend(self.not_taken.iter().map(|line| row("not taken", line)));
         let (from, taken, rows) = (self.from.display(), &self.taken, table(rows));

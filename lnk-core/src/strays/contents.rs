@@ -8,8 +8,9 @@ use std::{fmt, io};
 use fs_err as fs;
 use link_plugin::asp::{Document, Kind, Skill};
 use link_plugin::files;
-use link_plugin::stray::{Read, Stray};
+use link_plugin::stray::{HEARTBEAT, Job, Read, Stray};
 use lnk_agent::memory::{Memory, Mirror};
+use lnk_agent::schedule::{self, AdoptedJobs};
 use lnk_agent::text::{count, excerpt};
 use lnk_agent::{Agent, Layout};
 use lnk_harness::Connection;
@@ -25,6 +26,7 @@ use super::survey::is_state_of;
 use crate::Cause;
 
 const MAX_LINES: usize = 200;
+const MAX_JOBS: usize = 200;
 
 pub struct Contents {
     pub folder: PathBuf,
@@ -34,6 +36,7 @@ pub struct Contents {
     pub left: Vec<String>,
     documents: Vec<(Kind, Vec<Document>)>,
     skills: Vec<Skill>,
+    jobs: Vec<Job>,
 }
 
 #[derive(Debug, Serialize)]
@@ -44,6 +47,7 @@ pub struct Tally {
     /// The notes that the harness distrusted. They come along, and are still kept from the model.
     pub withheld: Vec<String>,
     pub skills: Vec<String>,
+    pub jobs: Vec<String>,
 }
 
 impl Contents {
@@ -101,6 +105,7 @@ impl Contents {
 
     pub fn is_empty(&self) -> bool {
         self.skills.is_empty()
+            && self.jobs.is_empty()
             && self
                 .documents
                 .iter()
@@ -131,11 +136,12 @@ impl Contents {
                 .filter(|skill| skill.files.keys().any(|name| name.as_str() == "SKILL.md"))
                 .map(|skill| skill.name.to_string())
                 .collect(),
+            jobs: self.jobs.iter().map(|job| excerpt(&job.name, 60)).collect(),
         }
     }
 
     /// Doing it again brings only what has changed, and undoes nothing that the user has done.
-    pub async fn adopt(&self, agent: &Agent) -> Result<Remarks, Cause> {
+    pub async fn adopt(&self, agent: &Agent) -> Result<(Remarks, AdoptedJobs), Cause> {
         let (memory, source) = (Memory::open(agent).await?, &self.source);
         for (kind, documents) in &self.documents {
             Mirror::of(agent, source).absorb(*kind, documents.clone())?;
@@ -146,7 +152,7 @@ impl Contents {
         memory
             .history
             .record(&format!("adopted from {}", self.folder.display()))?;
-        Ok(remarks)
+        Ok((remarks, schedule::adopt(agent, source, &self.jobs)?))
     }
 
     /// Writes it as a workspace, which can be adopted later.
@@ -155,6 +161,9 @@ impl Contents {
             // Where adopting does not look.
             let folder = workspace.join(if document.untrusted { "withheld" } else { "" });
             files::write(&folder.join(&document.name), &document.text)?;
+        }
+        for job in self.jobs.iter().filter(|job| job.id == HEARTBEAT) {
+            files::write(&workspace.join("HEARTBEAT.md"), &job.text)?;
         }
         for skill in &self.skills {
             for (name, file) in &skill.files {
@@ -172,6 +181,7 @@ impl Contents {
         folder: PathBuf,
         Stray {
             mut state,
+            mut jobs,
             left: rest,
         }: Stray,
     ) -> Self {
@@ -185,6 +195,16 @@ impl Contents {
                     document.text = text;
                     left.push(format!("what looks like a key in {}", document.name));
                 }
+            }
+        }
+        if jobs.len() > MAX_JOBS {
+            left.push(format!("all but the first {MAX_JOBS} of its jobs"));
+            jobs.truncate(MAX_JOBS);
+        }
+        for job in &mut jobs {
+            if let Some(text) = masked(&job.text) {
+                job.text = text;
+                left.push(format!("what looks like a key in the job {}", job.name));
             }
         }
         let mut skills = state.skills.unwrap_or_default().own;
@@ -219,6 +239,7 @@ impl Contents {
             left: left.iter().map(|line| excerpt(line, 2000)).collect(),
             documents,
             skills,
+            jobs,
         }
     }
 }
@@ -234,6 +255,7 @@ impl fmt::Display for Tally {
                 count(self.withheld.len(), "withheld memory file"),
             ),
             (&self.skills, count(self.skills.len(), "skill")),
+            (&self.jobs, count(self.jobs.len(), "job")),
         ];
         let parts = parts.into_iter().filter(|(names, _)| !names.is_empty());
         f.write_str(&Vec::<String>::from_iter(parts.map(|(_, part)| part)).join(", "))

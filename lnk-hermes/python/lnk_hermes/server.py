@@ -9,13 +9,13 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from acp import run_agent
+from acp import RequestError, run_agent
 from acp.schema import NewSessionResponse
 from acp_adapter import edit_approval, entry, server
 from acp_adapter.session import SessionManager, SessionState
 
-from . import compaction, given
-from .threads import Message, Threads, closing, session_of
+from . import background, compaction, given
+from .threads import Message, Threads, chat_of, closing, session_of
 
 SCRATCH = "scratch"
 # Hermes runs four turns at once, and a turn that waits for its place cannot be cancelled.
@@ -93,6 +93,16 @@ class Sessions(SessionManager):  # type: ignore[misc]
             state.history = []
         return state
 
+    def forget_older(self, session: str) -> None:
+        """A chat never goes back to an earlier thread, whose agent would stay in memory."""
+        working = {task.session for task in background.running_tasks().values()}
+        for old, state in list(self._sessions.items()):
+            is_in_use = old == session or old in working or state.is_running
+            if chat_of(old) == chat_of(session) and not is_in_use:
+                with self._lock:
+                    del self._sessions[old]
+                state.agent.release_clients()
+
     def _make_agent(self, *, session_id: str, cwd: str, **_stored: Any) -> Any:
         from hermes_cli.config import load_config
 
@@ -115,9 +125,27 @@ class Server(server.HermesACPAgent):  # type: ignore[misc]
         fit_hermes()
         super().__init__(Sessions())
 
+    def on_connect(self, conn: Any) -> None:
+        super().on_connect(conn)
+        self.background = background.Background(conn._conn, self.is_busy)
+
+    def is_busy(self, session: str) -> bool:
+        state = self.session_manager._sessions.get(session)
+        return bool(state and state.is_running)
+
+    async def ext_method(self, method: str, params: dict[str, Any]) -> dict[str, Any]:
+        if method != "session/async_task/stop":
+            raise RequestError.method_not_found(method)
+        await self.background.stop(params["asyncTaskId"])
+        return {}
+
     async def new_session(self, cwd: str, lnk: dict[str, Any], **_rest: Any) -> Any:
         session = SCRATCH if lnk["scratch"] else session_of(lnk["thread"])
-        self.session_manager.open(session, cwd)
+        state, loop = self.session_manager.open(session, cwd), asyncio.get_running_loop()
+        self.session_manager.forget_older(session)
+        state.agent.clarify_callback = lambda *question: asyncio.run_coroutine_threadsafe(
+            self.background.ask(session, *question), loop
+        ).result()
         await self._send_available_commands_update(session)
         return NewSessionResponse(session_id=session)
 
@@ -128,10 +156,14 @@ class Server(server.HermesACPAgent):  # type: ignore[misc]
         # A cancel that came too late for its own turn would end this one.
         state.agent.clear_interrupt()
         state.interrupted_prompt_text = ""
+        self.background.watch(session_id)
         try:
             return await super().prompt(prompt, session_id, **rest)
         finally:
             state.is_running = False
+            # Link must know of the turn's tasks before it hears that the turn has ended.
+            self.background.watch(session_id)
+            await self.background.look()
 
     def _cmd_compact(self, args: str, state: SessionState) -> None:
         """Leaves it to `Turns`. Here it would hold up every other chat until the summary came."""
@@ -159,6 +191,7 @@ def fit_hermes() -> None:
     edit_approval.make_acp_edit_approval_requester = lambda *_, **__: None
     fit_to_relay()
     pass_variables()
+    background.fit_hermes()
     users_own = skill_utils.get_external_skills_dirs
     skill_utils.get_external_skills_dirs = lambda: [*users_own(), given.SKILLS]
 

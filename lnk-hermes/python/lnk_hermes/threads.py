@@ -1,5 +1,6 @@
 """Link's threads in Hermes's database of sessions."""
 
+import re
 import sqlite3
 from typing import Any, TypedDict
 from urllib.parse import quote, unquote
@@ -31,6 +32,11 @@ def session_of(thread: str) -> str:
 
 def thread_of(session: str) -> str | None:
     return unquote(session.removeprefix(PREFIX)) if session.startswith(PREFIX) else None
+
+
+def chat_of(session: str) -> str:
+    """A chat's later threads have a `#` and a number after its name."""
+    return re.sub(r"#\d+$", "", thread_of(session) or "")
 
 
 def closing(history: list[Message]) -> list[Message]:

@@ -42,7 +42,7 @@ pub use self::chat_key::{BadChatKey, ChatKey, ChatKind};
 pub use self::checkpoint::checkpoint;
 pub use self::folder::{Agent, AgentError};
 pub use self::layout::{Layout, LayoutError};
-pub use self::name::Name;
+pub use self::name::{BadName, Name};
 pub use self::prompt::Prompt;
 pub use self::remedy::Remedy;
 pub use self::report::{Code, Report, tells_of_full_disk};

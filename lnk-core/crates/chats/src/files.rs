@@ -1,19 +1,17 @@
 //! Files on their way between a chat and the agent's Home.
 
-use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use lnk_agent::config::Service;
-use lnk_agent::journal::{Content, OutgoingMessage, SEND_FILE};
+use lnk_agent::journal::OutgoingMessage;
 use lnk_agent::{Agent, ChatKey, Report, untrusted};
-use pulldown_cmark::{Event, Parser, Tag};
 
+pub use crate::directives::contents;
 use crate::error::ChatError;
 use crate::message::File;
 
 /// The largest file that passes between Home and a chat on this machine.
 pub const MAX_LOCAL_BYTES: usize = 100 << 20;
-const MAX_FILES: usize = 10;
 const INBOX: &str = "Inbox";
 const MAX_STEM_CHARS: usize = 48;
 const MAX_EXTENSION_CHARS: usize = 10;
@@ -28,31 +26,6 @@ pub fn outgoing(chat: ChatKey, text: &str) -> OutgoingMessage {
         text: text.into(),
         contents,
     }
-}
-
-/// An answer's text, and then each file that it names.
-pub fn contents(answer: &str) -> Vec<Content> {
-    let blocks = Parser::new(answer)
-        .into_offset_iter()
-        .filter(|(event, _)| matches!(event, Event::Start(Tag::CodeBlock(_))));
-    let code: Vec<Range<usize>> = blocks.map(|(_, range)| range).collect();
-    let (mut text, mut files, mut end) = (String::new(), Vec::new(), 0);
-    for line in answer.split_inclusive('\n') {
-        end += line.len();
-        let is_directive = |_: &&str| {
-            files.len() < MAX_FILES && !code.iter().any(|block| block.contains(&(end - 1)))
-        };
-        match line.trim().strip_prefix(SEND_FILE).filter(is_directive) {
-            Some(path) => files.push(Content::File(path.trim().trim_matches(['`', '"']).into())),
-            None => text += line,
-        }
-    }
-    Some(text)
-        .filter(|text| !text.trim().is_empty())
-        .map(Content::Text)
-        .into_iter()
-        .chain(files)
-        .collect()
 }
 
 /// A file in Home, named from there or in full.
@@ -132,14 +105,5 @@ mod tests {
         ] {
             assert_eq!(safe_name(given), safe);
         }
-    }
-
-    #[test]
-    fn a_file_is_named_on_a_line_of_its_own_outside_code() {
-        let text = "Say SEND-FILE: a\n```\nSEND-FILE: b\n```\n";
-        assert_eq!(
-            contents(&format!("{text}SEND-FILE: `c d.txt`")),
-            [Content::Text(text.into()), Content::File("c d.txt".into())]
-        );
     }
 }

@@ -8,6 +8,7 @@
 mod connection;
 mod connections;
 mod credential;
+mod directives;
 mod error;
 pub mod files;
 mod inbound;
@@ -23,6 +24,7 @@ mod text;
 
 pub use self::connections::ChatConnections;
 pub use self::credential::{Credential, Vault};
+pub use self::directives::without_silence;
 pub use self::error::{ChatError, Fault};
 pub use self::files::outgoing;
 pub use self::inbound::{MEMORY_WARNING, OnMessage};

@@ -115,8 +115,14 @@ impl ControlServer {
             Request::Commands => Ok(Reply::Commands(self.inbound.slash_commands())),
             Request::Deliver => self.memory.deliver_all().await.map(Reply::Delivered),
             Request::Prompt => self.prompt().await,
-            Request::Send { chat, text, files } => {
+            Request::Send {
+                chat,
+                text,
+                files,
+                to,
+            } => {
                 let mut message = Message::new(chat, &text);
+                message.reply_to = to;
                 message.attachments = files.iter().map(|it| Attachment::in_home(it)).collect();
                 self.send(connection, message).await
             }

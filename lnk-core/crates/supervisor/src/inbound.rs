@@ -70,6 +70,9 @@ impl Inbound {
 
     pub fn on_client_message(self: &Arc<Self>, message: Message) -> Result<Accepted, Report> {
         check(&message)?;
+        if let Some(chat) = &message.reply_to {
+            self.outbound.check_reach(chat)?;
+        }
         let stored = self.on_message(message).map_err(|error| {
             let cause = self.outbound.storage.explain(error);
             with_consequence(&cause, "send the message again later")
@@ -209,9 +212,18 @@ impl Inbound {
         // The running one last, or its worker could begin the next.
         let mut in_order = waiting.iter().skip(1).chain(waiting.first());
         in_order.try_for_each(|id| self.queue.cancel(*id))?;
-        Ok(match waiting.len() {
-            0 => "Nothing is running here.".into(),
-            number => format!("Stopped {}.", count(number, "message")),
+        let tasks = self
+            .harness
+            .phase()
+            .run()
+            .map_or(0, |run| run.stop_tasks(chat));
+        let stopped = [(waiting.len(), "message"), (tasks, "background task")].into_iter();
+        let stopped = stopped
+            .filter(|(number, _)| *number > 0)
+            .map(|(number, noun)| count(number, noun));
+        Ok(match Vec::from_iter(stopped).as_slice() {
+            [] => "Nothing is running here.".into(),
+            stopped => format!("Stopped {}.", stopped.join(" and ")),
         })
     }
 
@@ -224,6 +236,12 @@ impl Inbound {
             "This chat: {chat}, with {} waiting or running",
             count(self.journal.waiting(chat)?.len(), "message")
         ));
+        if let Ok(run) = self.harness.phase().run() {
+            let tasks = run.background.tasks(Some(chat)).into_iter();
+            lines.extend(
+                tasks.map(|task| format!("In the background: `{}`", task.name.replace('`', "'"))),
+            );
+        }
         lines.extend(
             status
                 .error

@@ -17,6 +17,7 @@ pub mod log;
 mod manager;
 mod media;
 mod memory;
+mod origin;
 mod outbound;
 pub mod protocol;
 mod queue;

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use lnk_agent::config::Service;
 use lnk_agent::journal::{Journal, Turn};
 use lnk_agent::schedule::command::{self, Add, Author, Listed};
 use lnk_agent::sync::unblock;
@@ -10,6 +11,7 @@ use lnk_agent::{Agent, Name, Report};
 use lnk_tools::LinkRequest;
 
 use crate::media::MediaReader;
+use crate::origin::Origins;
 use crate::outbound::Outbound;
 
 const MOST_FOUND: u32 = 20;
@@ -29,6 +31,7 @@ pub struct LinkCommand {
     pub agent: Agent,
     pub journal: Arc<Journal>,
     pub outbound: Arc<Outbound>,
+    pub origins: Origins,
     /// Held while a request works on the disk.
     pub serial: Arc<tokio::sync::Mutex<()>>,
 }
@@ -90,7 +93,13 @@ impl LinkCommand {
             return Err(LinkError::NothingToSend.into());
         }
         let paths = Vec::from_iter(files.iter().map(String::as_str));
-        let (chat, text) = (self.outbound.owner_chat(), text.unwrap_or_default());
+        // From a terminal, it is how the agent reaches the owner's phone.
+        let phone = self
+            .origins
+            .chat()
+            .filter(|chat| Service::of(chat).is_some());
+        let chat = phone.unwrap_or_else(|| self.outbound.owner_chat());
+        let text = text.unwrap_or_default();
         self.outbound.send_unasked(&chat, &text, &paths)?;
         Ok("Sent.".into())
     }

@@ -12,8 +12,8 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use crate::events::{Events, Filter, Subscription};
-use crate::outbound::Outbound;
-use crate::protocol::TurnEvent;
+use crate::outbound::{Outbound, is_quiet};
+use crate::protocol::{Event, TurnEvent};
 
 pub const MAX_MESSAGE_BYTES: usize = 1 << 20;
 
@@ -193,6 +193,11 @@ impl TurnQueue {
             ticket.cancel.cancel();
         }
         self.publish(turn, TurnEvent::Ended(outcome.clone()));
+        // No sender waits for it, so an open terminal is shown it as a notice.
+        if turn.is_unasked() && turn.reply_to.is_none() && !is_quiet(turn, &outcome.answer) {
+            let (chat, text) = (turn.chat.clone(), outcome.answer.clone());
+            self.events.publish(Event::Notice { chat, text });
+        }
         Ok(true)
     }
 
@@ -256,7 +261,6 @@ mod tests {
     use super::*;
     use crate::events::tests::drain;
     use crate::outbound::tests::Fixture;
-    use crate::protocol::Event;
 
     fn open(fixture: &Fixture) -> (Arc<TurnQueue>, mpsc::UnboundedReceiver<ChatKey>) {
         TurnQueue::open(&fixture.journal, &fixture.outbound, &fixture.events).unwrap()

@@ -16,6 +16,8 @@ use crate::queue::{Accepted, MessageError, TurnQueue};
 
 /// However the agent chains its schedules, they run no more often than this in a day.
 const AGENTS_RUNS_A_DAY: usize = 200;
+/// Each run pays for those before it in its thread again.
+const RUNS_A_THREAD: u32 = 10;
 
 pub struct Scheduler {
     pub agent: Agent,
@@ -46,13 +48,13 @@ impl Scheduler {
         if config.schedules.is_empty() {
             return Ok(None);
         }
-        let now = lnk_agent::clock::now();
+        let (schedules, now) = (config.zoned_schedules(), lnk_agent::clock::now());
         records
             .schedules
             .retain(|name, _| config.schedules.contains_key(name));
         records.forget_old_runs(now);
 
-        for (name, schedule) in &config.schedules {
+        for (name, schedule) in &schedules {
             let may_run =
                 !schedule.written.by_agent || records.agents_runs.len() < AGENTS_RUNS_A_DAY;
             let record = records.of(name, schedule, now);
@@ -67,8 +69,7 @@ impl Scheduler {
         }
         records.save(&self.agent).map_err(Report::io)?;
         self.clear_away_reminders(records)?;
-        let active = config
-            .schedules
+        let active = schedules
             .values()
             .filter(|schedule| !schedule.written.paused);
         let next = active
@@ -83,8 +84,18 @@ impl Scheduler {
         let mut message =
             self.message(name, &schedule::command::find(&self.agent, name)?, now, now);
         message.source = None;
-        let accepted = self.queue.accept(&message, Purpose::Prompt)?;
-        Ok(accepted.ok_or(MessageError::Duplicate)?)
+        Ok(self.accept(&message)?.ok_or(MessageError::Duplicate)?)
+    }
+
+    /// Queues a run, in a new thread if the old one has had its share.
+    fn accept(&self, run: &Message) -> Result<Option<Accepted>, Report> {
+        let latest = self.journal.latest(&run.chat, RUNS_A_THREAD)?;
+        let runs = latest.iter().filter(|it| it.purpose == Purpose::Prompt);
+        if runs.count() == RUNS_A_THREAD as usize {
+            let afresh = Message::new(run.chat.clone(), "/new");
+            self.queue.accept(&afresh, Purpose::NewThread)?;
+        }
+        self.queue.accept(run, Purpose::Prompt)
     }
 
     /// Whether a schedule of the agent's is due while the agent may send nothing more unasked.
@@ -114,7 +125,7 @@ impl Scheduler {
             // Its source names the time, so it is not stored twice: neither after a kill just
             // here, nor when the clock has been set back.
             let message = self.message(name, schedule, at, now);
-            self.queue.accept(&message, Purpose::Prompt)?;
+            self.accept(&message)?;
             record.last = message.source.map(|source| Run {
                 at: now,
                 source,

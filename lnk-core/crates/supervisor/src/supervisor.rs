@@ -25,6 +25,7 @@ use crate::link::LinkCommand;
 use crate::manager::{HarnessManager, Launcher};
 use crate::media::MediaReader;
 use crate::memory::MemorySync;
+use crate::origin::Origins;
 use crate::outbound::Outbound;
 use crate::queue::{MessageError, TurnQueue};
 use crate::scheduler::Scheduler;
@@ -113,6 +114,10 @@ impl Supervisor {
         let link = Arc::new(LinkCommand {
             media: media.clone(),
             serial: Arc::default(),
+            origins: Origins {
+                harness: harness.clone(),
+                queue: queue.clone(),
+            },
             agent: agent.clone(),
             journal: journal.clone(),
             outbound: outbound.clone(),

@@ -8,7 +8,7 @@ use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
 use crate::Name;
-use crate::chat_key::Service;
+use crate::chat_key::{ChatKey, Service};
 use crate::config::schedule::Schedule;
 use crate::config::{
     Budget, HostPattern, Limits, LocalHost, Program, ProgramFolder, Secret, Share, Span, Tool,
@@ -112,6 +112,19 @@ impl Config {
     pub fn zone(&self) -> TimeZone {
         let chosen = self.timezone.clone();
         chosen.map_or_else(TimeZone::system, |zone| zone.0)
+    }
+
+    /// The schedules, each in the agent's zone unless it names another.
+    pub fn zoned_schedules(&self) -> BTreeMap<Name, Schedule> {
+        let (zone, all) = (self.zone(), self.schedules.clone().into_iter());
+        all.map(|(name, it)| (name, it.in_zone(&zone))).collect()
+    }
+
+    /// The model of the schedule that runs in `chat`, if it names one.
+    pub fn schedule_model(&self, chat: &ChatKey) -> Option<&ModelName> {
+        let mut schedules = self.schedules.iter();
+        let (_, schedule) = schedules.find(|(name, _)| ChatKey::schedule(name) == *chat)?;
+        schedule.written.model.as_ref()
     }
 
     /// Whether going to `new` takes something away. Only a restart does that for sure, since it

@@ -4,6 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::ChatKey;
 
+/// Begins the source of a message that tells the agent of its own background work.
+pub(super) const FROM_TASK: &str = "task:";
+
 #[derive(Debug, Clone)]
 pub struct Message {
     /// The conversation that it belongs to.
@@ -28,6 +31,11 @@ impl Message {
             reply_to: None,
             quiet: None,
         }
+    }
+
+    /// A new source, for the news of background work.
+    pub fn source_for_task() -> String {
+        format!("{FROM_TASK}{}", super::TurnTag::random())
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod history;
 mod message;
+mod notices;
 mod outbox;
 mod seen;
 mod tag;

@@ -68,7 +68,7 @@ impl Journal {
             .map_or_else(|| chat.to_string(), |turn| format!("{chat}#{turn}")))
     }
 
-    fn thread_start(&self, chat: &ChatKey) -> Result<Option<i64>> {
+    pub(super) fn thread_start(&self, chat: &ChatKey) -> Result<Option<i64>> {
         let sql = "SELECT id FROM turns INDEXED BY thread_starts WHERE chat = ? AND new_thread AND state = 'answered' ORDER BY id DESC LIMIT 1";
         Ok(self.query(sql, [chat.as_str()], |row| row.get(0))?.pop())
     }

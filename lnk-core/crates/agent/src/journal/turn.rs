@@ -7,6 +7,7 @@ use rusqlite::Row;
 use rusqlite::types::Type;
 use serde::{Deserialize, Serialize};
 
+use super::message::FROM_TASK;
 use super::{Attachment, Purpose, TurnTag};
 use crate::{ChatKey, Code, Remedy, Report};
 
@@ -164,6 +165,12 @@ impl Turn {
                 stop_reason: None,
             },
         })
+    }
+
+    /// Whether nobody waited for its answer: it is a notice, or follows on background work.
+    pub fn is_unasked(&self) -> bool {
+        let source = self.source.as_deref().unwrap_or_default();
+        self.message.is_none() || source.starts_with(FROM_TASK)
     }
 
     /// The turn as `Conversations/` and `chat show` have it.

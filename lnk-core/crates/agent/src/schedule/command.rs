@@ -1,4 +1,4 @@
-//! Adding, listing and removing schedules, for the user and for the agent alike.
+//! Adding, listing, pausing and removing schedules, for the user and for the agent alike.
 
 use std::time::Duration;
 
@@ -6,10 +6,11 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Records, Run, RunOutcome};
-use crate::config::schedule::{Schedule, Timing, TimingError, Written};
+use crate::config::schedule::{BadHours, Hours, Schedule, Timing, TimingError, Written};
 use crate::config::{ConfigError, Span};
+use crate::model::ModelName;
 use crate::text::excerpt;
-use crate::{Agent, ChatKey, Name};
+use crate::{Agent, BadName, ChatKey, Name};
 
 const MAX_TEXT_BYTES: usize = 16 << 10;
 const AGENTS_MOST: usize = 20;
@@ -44,6 +45,18 @@ pub enum ScheduleError {
     #[error("your schedules can only answer in the owner's chat")]
     #[diagnostic(code(denied))]
     OtherChat,
+    #[error("your schedules can only use your own model")]
+    #[diagnostic(code(denied))]
+    OtherModel,
+    #[error("{0}")]
+    #[diagnostic(code(invalid))]
+    Interval(String),
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Hours(#[from] BadHours),
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Name(#[from] BadName),
     #[error("{0} is the owner's schedule, which only the owner can remove")]
     #[diagnostic(code(denied))]
     Owners(Name),
@@ -66,10 +79,12 @@ pub struct Add {
     pub every: Option<Span>,
     /// As the user wrote it: `2027-01-31 09:00`, `tomorrow 09:00` or `20m`.
     pub at: Option<String>,
-    /// The zone of `cron` or `at`. By default, this machine's.
+    pub between: Option<Hours>,
+    /// The zone of its times. By default, the agent's.
     pub tz: Option<String>,
     /// The chat that gets the answer. By default, the owner's.
     pub to: Option<ChatKey>,
+    pub model: Option<ModelName>,
     pub text: String,
 }
 
@@ -93,14 +108,16 @@ impl Add {
             cron,
             every,
             at,
+            between,
             tz,
             to,
+            model,
             text,
         } = self;
-        if text.trim().is_empty() || text.len() > MAX_TEXT_BYTES {
-            return Err(ScheduleError::Text);
-        }
-        let (now, zone) = (crate::clock::now(), Timing::zone(tz.as_deref())?);
+        check_text(&text)?;
+        let (config, now) = (agent.config()?, crate::clock::now());
+        let zone = Timing::zone(tz.as_deref(), &config.zone())?;
+        let follows_setting = tz.is_none() && config.timezone.is_some();
         let at = at.map(|at| Timing::moment(&at, &zone, now)).transpose()?;
         let schedule = Schedule::try_from(Written {
             at: at.map(|at| {
@@ -109,23 +126,23 @@ impl Add {
                     .to_string()
             }),
             // By name, so that it stays right when the clocks change or the machine travels.
-            tz: zone.iana_name().map(str::to_owned),
+            tz: zone
+                .iana_name()
+                .filter(|_| !follows_setting)
+                .map(str::to_owned),
             since: Timestamp::from_second(now.as_second()).ok(),
             by_agent: author == Author::Agent,
             cron,
             every,
             text,
+            between,
             to,
+            model,
             ..Written::default()
-        })?;
-        if schedule
-            .timing
-            .next_after(schedule.written.since.unwrap_or(now))
-            .is_none()
-        {
-            return Err(ScheduleError::Never(schedule.timing.show(now)));
-        }
-        let existing = agent.config()?.schedules;
+        })?
+        .in_zone(&zone);
+        check_comes(&schedule, schedule.written.since.unwrap_or(now))?;
+        let existing = config.schedules;
         if existing.contains_key(&name) {
             return Err(ScheduleError::Exists(name));
         }
@@ -146,6 +163,16 @@ impl Add {
     }
 }
 
+pub(super) fn check_text(text: &str) -> Result<(), ScheduleError> {
+    let fits = !text.trim().is_empty() && text.len() <= MAX_TEXT_BYTES;
+    fits.then_some(()).ok_or(ScheduleError::Text)
+}
+
+pub(super) fn check_comes(schedule: &Schedule, now: Timestamp) -> Result<(), ScheduleError> {
+    let next = schedule.timing.next_after(now).map(drop);
+    next.ok_or_else(|| ScheduleError::Never(schedule.timing.show(now)))
+}
+
 fn check_agents_limits(
     schedule: &Schedule,
     made: usize,
@@ -158,6 +185,8 @@ fn check_agents_limits(
         Err(ScheduleError::TooOften)
     } else if schedule.written.to.is_some() {
         Err(ScheduleError::OtherChat)
+    } else if schedule.written.model.is_some() {
+        Err(ScheduleError::OtherModel)
     } else {
         Ok(())
     }
@@ -165,7 +194,11 @@ fn check_agents_limits(
 
 pub fn find(agent: &Agent, name: &Name) -> Result<Schedule, ScheduleError> {
     let missing = || ScheduleError::Missing(name.clone());
-    agent.config()?.schedules.remove(name).ok_or_else(missing)
+    agent
+        .config()?
+        .zoned_schedules()
+        .remove(name)
+        .ok_or_else(missing)
 }
 
 pub fn remove(agent: &Agent, name: &Name, author: Author) -> Result<(), ScheduleError> {
@@ -177,12 +210,25 @@ pub fn remove(agent: &Agent, name: &Name, author: Author) -> Result<(), Schedule
         .set_entry("schedules", name.as_str(), None::<&Schedule>)?)
 }
 
+/// The times that pass while a schedule is paused are neither run nor missed.
+pub fn set_paused(agent: &Agent, name: &Name, paused: bool) -> Result<Listed, ScheduleError> {
+    let (mut schedule, now) = (find(agent, name)?, crate::clock::now());
+    if schedule.written.paused && !paused {
+        check_comes(&schedule, now)?;
+    }
+    let key = format!("schedules.{name}.paused");
+    agent.config_file().set(&key, &paused.to_string())?;
+    schedule.written.paused = paused;
+    let mut records = Records::read(agent)?;
+    Ok(Listed::of(name.clone(), schedule, &mut records, now))
+}
+
 /// Changes nothing: a time that has passed stays due.
 pub fn list(agent: &Agent) -> Result<Vec<Listed>, ScheduleError> {
     let (mut records, now) = (Records::read(agent)?, crate::clock::now());
     Ok(agent
         .config()?
-        .schedules
+        .zoned_schedules()
         .into_iter()
         .map(|(name, schedule)| Listed::of(name, schedule, &mut records, now))
         .collect())
@@ -230,6 +276,7 @@ impl Listed {
             .written
             .every
             .map(|every| format!("every {}", String::from(every)));
+        let between = self.written.between.map(|hours| format!(", {hours}"));
         let last = self
             .last
             .zip(self.last_outcome.as_ref())
@@ -241,7 +288,8 @@ impl Listed {
                 .cron
                 .clone()
                 .or(every)
-                .unwrap_or_else(|| "once".into()),
+                .unwrap_or_else(|| "once".into())
+                + &between.unwrap_or_default(),
             self.next_shown(),
             last.unwrap_or_else(|| "-".into()) + &missed.unwrap_or_default(),
             excerpt(&self.written.text, 60),

@@ -112,6 +112,7 @@ impl Records {
                 it.every,
                 it.at.clone(),
                 it.tz.clone(),
+                it.between,
                 it.paused,
             )
         };

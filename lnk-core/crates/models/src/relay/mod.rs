@@ -5,6 +5,7 @@ pub mod api;
 mod backoff;
 mod cache;
 mod call;
+mod delegation;
 mod intake;
 mod omit;
 mod parts;
@@ -36,6 +37,7 @@ use tokio::net::TcpListener;
 
 use self::api::Api;
 use self::call::Call;
+pub use self::delegation::Delegations;
 use self::intake::Intake;
 use self::omit::Omitted;
 use self::policy::CallOrigin;
@@ -65,6 +67,7 @@ pub struct Relay {
     pub upstream: Option<Arc<Upstream>>,
     pub policy: CallPolicy,
     pub turns: RunningTurns,
+    pub delegations: Delegations,
     pub journal: Arc<Journal>,
     /// Every call other than a dry turn's, whether or not a turn made it.
     pub calls: Arc<AtomicU64>,
@@ -92,6 +95,8 @@ struct State {
 enum Caller {
     Dry(Option<Arc<TurnCalls>>),
     Turn(CallOrigin),
+    /// A sub-agent, or what follows on background work. Its failure is no turn's.
+    Delegated(CallOrigin),
     /// A harness may take up an interrupted turn again, unasked.
     CutOff,
     Background,
@@ -189,6 +194,7 @@ impl Relay {
             }
             Caller::Dry(turn) => (None, turn, true),
             Caller::Turn(origin) => (Some(origin.clone()), Some(origin.calls), false),
+            Caller::Delegated(origin) => (Some(origin), None, false),
             Caller::Background => (None, None, false),
         };
         let contract = self.policy.contract(origin.as_ref()).await;
@@ -265,6 +271,17 @@ impl Relay {
         let is_its_chat =
             |(tag, _): &(TurnTag, _)| tags.last().is_none_or(|last| chat_of(last) == chat_of(tag));
         let running = running.or_else(|| self.turns.unmarked().into_iter().find(is_its_chat));
+        if running.is_none()
+            && let Some(origin) = self.delegator(body, tags.last().copied())
+        {
+            if !origin.calls.cut.is_cancelled() {
+                return Caller::Delegated(origin);
+            }
+            // Without tools, it may be the summary that a later turn needs.
+            if has_tools {
+                return Caller::CutOff;
+            }
+        }
         match (running, tags.last()) {
             (Some((_, turn)), _) if turn.cut.is_cancelled() => Caller::CutOff,
             (Some((tag, calls)), _) => Caller::Turn(CallOrigin {
@@ -278,6 +295,18 @@ impl Relay {
             (None, Some(tag)) if self.journal.was_cut_short(*tag).unwrap_or(true) => Caller::CutOff,
             (None, _) => Caller::Background,
         }
+    }
+
+    /// The turn, or else the chat's background work, that a call outside any turn serves.
+    fn delegator(&self, body: &mut Value, last_tag: Option<TurnTag>) -> Option<CallOrigin> {
+        let texts = self.api().texts_by(body, &["user"]);
+        let tag = last_tag.or_else(|| self.delegations.turn_quoted_in(&texts))?;
+        let chat = self.journal.chat_of(tag).ok()??;
+        let running = self.turns.get(tag).map(|calls| (tag, calls));
+        let (tag, calls) = running.or_else(|| self.delegations.work_in(&chat))?;
+        calls.alive.notify_one();
+        let chat = Some(chat);
+        Some(CallOrigin { tag, chat, calls })
     }
 
     fn echo(&self, calls: &TurnCalls, streamed: bool) -> Response {

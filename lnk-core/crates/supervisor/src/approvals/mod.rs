@@ -1,5 +1,6 @@
 //! Asking the owner to choose, in a chat.
 
+mod forms;
 mod hosts;
 mod questions;
 
@@ -13,12 +14,12 @@ use lnk_agent::{Agent, ChatKey};
 use tokio::time::timeout;
 
 pub use self::questions::Answer;
-use self::questions::{Decision, Questions};
+use self::questions::{Accepts, Decision, Questions, Reply};
 use crate::events::Events;
 use crate::outbound::Outbound;
 use crate::protocol::{Choice, Event};
 use crate::queue::TurnQueue;
-use crate::run::Permission;
+use crate::run::{Permission, Request};
 
 const PERMISSION_TIME: Duration = Duration::from_secs(120);
 
@@ -43,7 +44,7 @@ struct Closing<'a> {
     events: &'a Events,
     id: u64,
     chat: &'a ChatKey,
-    decision: Option<Decision>,
+    choice: Option<String>,
 }
 
 impl Drop for Closing<'_> {
@@ -51,7 +52,7 @@ impl Drop for Closing<'_> {
         self.events.publish(Event::QuestionClosed {
             id: self.id,
             chat: self.chat.clone(),
-            choice: self.decision.map(|it| it.to_string()),
+            choice: self.choice.take(),
         });
     }
 }
@@ -86,7 +87,15 @@ impl Approvals {
         }
     }
 
-    pub async fn ask_permission(&self, chat: &ChatKey, permission: Permission, timeout: Duration) {
+    /// Puts a harness's request to the owner. A permission waits no longer than `timeout`.
+    pub async fn consult(&self, chat: &ChatKey, request: Request, timeout: Duration) {
+        match request {
+            Request::Permission(permission) => self.ask_permission(chat, permission, timeout).await,
+            Request::Form(form) => self.fill_in(chat, form).await.unwrap_or_default(),
+        }
+    }
+
+    async fn ask_permission(&self, chat: &ChatKey, permission: Permission, timeout: Duration) {
         let question = Question {
             text: format!("The agent asks for permission:\n\n{}", permission.subject()),
             choices: &[Decision::Yes, Decision::No],
@@ -97,26 +106,49 @@ impl Approvals {
         }
     }
 
-    /// The owner's choice, or `None` if none came in time or nobody is there to ask. A terminal's
-    /// chat can be asked only while a turn runs in it.
+    /// The owner's choice, or `None` if none came in time or nobody is there to ask.
     async fn ask(&self, chat: &ChatKey, question: Question) -> Option<Decision> {
+        let accepts = Accepts {
+            words: question.choices.iter().map(ToString::to_string).collect(),
+            ..Accepts::default()
+        };
+        let unanswered = "No answer came in time, so Link took that as a no.";
+        match self
+            .put(chat, question.text, accepts, question.timeout, unanswered)
+            .await?
+        {
+            Reply::Chosen(places) => question.choices.get(*places.first()?).copied(),
+            Reply::Text(_) => None,
+        }
+    }
+
+    /// A terminal's chat can be asked only while a turn runs in it. A phone is sent `unanswered`
+    /// if no reply comes within `time`.
+    async fn put(
+        &self,
+        chat: &ChatKey,
+        text: String,
+        accepts: Accepts,
+        time: Duration,
+        unanswered: &str,
+    ) -> Option<Reply> {
         let is_phone = Service::of(chat).is_some();
         let (queue, own) = (Arc::clone(&self.queue), chat.clone());
         let turn = unblock(move || queue.first_in(&own).filter(|_| !is_phone)).await;
-        let (choices, answered) = self.questions.lock().open(chat, question.choices);
-        let for_phone = Choice::ask(&question.text, &choices);
+        let (choices, answered) = self.questions.lock().open(chat, accepts);
+        let for_phone = Choice::ask(&text, &choices);
         let mut closing = Closing {
             events: &self.events,
             id: self.last_id.fetch_add(1, Ordering::Relaxed) + 1,
             chat,
-            decision: None,
+            choice: None,
         };
         let is_shown = self.events.publish(Event::QuestionAsked {
             id: closing.id,
             chat: chat.clone(),
             turn,
-            text: question.text,
-            choices,
+            text,
+            choices: choices.clone(),
         });
         if is_phone {
             // Else a harness could ring the phone for as long as it keeps its turn alive.
@@ -125,15 +157,19 @@ impl Approvals {
         } else if !is_shown {
             return None;
         }
-        match timeout(question.timeout, answered).await {
-            Ok(answer) => closing.decision = answer.ok(),
-            Err(_) if is_phone => {
-                let text = "No answer came in time, so Link took that as a no.";
-                self.send(chat, text.into(), false).await;
-            }
-            Err(_) => {}
+        let reply = timeout(time, answered).await;
+        if reply.is_err() && is_phone {
+            self.send(chat, unanswered.into(), false).await;
         }
-        closing.decision
+        let reply = reply.ok()?.ok()?;
+        closing.choice = match &reply {
+            Reply::Chosen(places) => places
+                .first()
+                .and_then(|it| choices.get(*it))
+                .map(|it| it.word.clone()),
+            Reply::Text(text) => Some(text.clone()),
+        };
+        Some(reply)
     }
 
     async fn send(&self, chat: &ChatKey, text: String, is_unasked: bool) -> Option<()> {

@@ -1,15 +1,18 @@
 //! The open questions, and which of them the owner's words answer.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use lnk_agent::ChatKey;
+use lnk_agent::text::excerpt;
 use tokio::sync::oneshot;
 
 use crate::protocol::Choice;
 
-/// The owner may type its word instead of its number.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display, strum::EnumString)]
-#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
+const MAX_ECHOED_CHARS: usize = 80;
+
+/// A choice in one of Link's own questions.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "lowercase")]
 pub enum Decision {
     Yes,
     No,
@@ -33,16 +36,67 @@ struct Series {
 
 struct Open {
     first_number: usize,
-    choices: &'static [Decision],
-    answer: oneshot::Sender<Decision>,
+    accepts: Accepts,
+    answer: oneshot::Sender<Reply>,
+}
+
+/// The answers that a question takes.
+#[derive(Default)]
+pub struct Accepts {
+    /// The owner may type a choice's word instead of its number.
+    pub words: Vec<String>,
+    /// More than one of them, with commas between.
+    pub several: bool,
+    /// Any other text.
+    pub text: bool,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Reply {
+    /// The places of the choices among the question's words.
+    Chosen(Vec<usize>),
+    Text(String),
 }
 
 /// What the owner's words come to.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Answer {
-    Chosen(Decision),
+    /// In a few words.
+    Chosen(String),
     /// A choice's word, while several questions are open.
     Ambiguous,
+}
+
+impl Open {
+    /// The choices that `text` names, and whether it does so by their numbers.
+    fn chosen_by(&self, text: &str) -> Option<(Vec<usize>, bool)> {
+        let bare = |text: &str| text.trim().trim_end_matches(['.', '!']).to_lowercase();
+        let words = &self.accepts.words;
+        let one = |text: &str| {
+            let number = bare(text).parse::<usize>().ok();
+            let place = number.and_then(|it| it.checked_sub(self.first_number));
+            let by_number = place.filter(|it| *it < words.len()).map(|it| (it, true));
+            by_number.or_else(|| Some((words.iter().position(|it| bare(it) == bare(text))?, false)))
+        };
+        let chosen = match one(text) {
+            Some(chosen) => vec![chosen],
+            None if self.accepts.several => text.split(',').map(one).collect::<Option<_>>()?,
+            None => return None,
+        };
+        let by_number = chosen.iter().all(|(_, by_number)| *by_number);
+        let places = BTreeSet::from_iter(chosen.into_iter().map(|(place, _)| place));
+        Some((Vec::from_iter(places), by_number))
+    }
+
+    fn describe(&self, reply: &Reply) -> String {
+        match reply {
+            Reply::Chosen(places) => {
+                let words = places.iter().filter_map(|it| self.accepts.words.get(*it));
+                Vec::from_iter(words.cloned()).join(", ")
+            }
+            Reply::Text(text) => excerpt(text, MAX_ECHOED_CHARS),
+        }
+    }
 }
 
 impl Questions {
@@ -50,45 +104,46 @@ impl Questions {
     pub fn open(
         &mut self,
         chat: &ChatKey,
-        words: &'static [Decision],
-    ) -> (Vec<Choice>, oneshot::Receiver<Decision>) {
+        accepts: Accepts,
+    ) -> (Vec<Choice>, oneshot::Receiver<Reply>) {
         let (answer, answered) = oneshot::channel();
         let series = self.0.entry(chat.clone()).or_default();
         let first_number = series.last_number + 1;
-        series.last_number += words.len();
+        series.last_number += accepts.words.len();
+        let choices = (first_number..).zip(accepts.words.clone());
+        let choices = choices.map(|(number, word)| Choice { number, word });
         series.still_open().push(Open {
             first_number,
-            choices: words,
+            accepts,
             answer,
-        });
-        let choices = (first_number..).zip(words).map(|(number, word)| Choice {
-            number,
-            word: word.to_string(),
         });
         (choices.collect(), answered)
     }
 
-    /// Takes `text` as the answer to one of the chat's questions, if it is one.
+    /// Takes `text` as the answer to one of the chat's questions, if it is one. A text that names
+    /// no choice goes to the oldest question that takes any.
     pub fn answer(&mut self, chat: &ChatKey, text: &str) -> Option<Answer> {
         let series = self.0.get_mut(chat)?;
-        let open = series.still_open();
-        let text = text.trim().trim_end_matches(['.', '!']);
-        let number = text.parse::<usize>().ok();
-        let (index, choice) = open.iter().enumerate().find_map(|(index, question)| {
-            let (_, choice) = (question.first_number..)
-                .zip(question.choices)
-                .find(|(its, word)| number == Some(*its) || text.parse() == Ok(**word))?;
-            Some((index, *choice))
-        })?;
-        if number.is_none() && open.len() > 1 {
-            return Some(Answer::Ambiguous);
-        }
-        open.remove(index).answer.send(choice).ok();
+        let (open, text) = (series.still_open(), text.trim());
+        let named = open.iter().enumerate();
+        let named = named.filter_map(|(index, question)| Some((index, question.chosen_by(text)?)));
+        let (index, reply) = match named.min_by_key(|(_, (_, by_number))| !by_number) {
+            Some((_, (_, false))) if open.len() > 1 => return Some(Answer::Ambiguous),
+            Some((index, (places, _))) => (index, Reply::Chosen(places)),
+            None if text.is_empty() => return None,
+            None => (
+                open.iter().position(|it| it.accepts.text)?,
+                Reply::Text(text.into()),
+            ),
+        };
+        let question = open.remove(index);
+        let described = question.describe(&reply);
+        question.answer.send(reply).ok();
         series.was_ignored = false;
         if series.open.is_empty() {
             self.0.remove(chat);
         }
-        Some(Answer::Chosen(choice))
+        Some(Answer::Chosen(described))
     }
 
     pub fn are_ignored_in(&self, chat: &ChatKey) -> bool {
@@ -117,33 +172,56 @@ impl Series {
 mod tests {
     use super::*;
 
-    const YES_NO: &[Decision] = &[Decision::Yes, Decision::No];
+    fn yes_no() -> Accepts {
+        Accepts {
+            words: vec!["yes".into(), "no".into()],
+            ..Accepts::default()
+        }
+    }
+
+    #[test]
+    fn free_text_answers_only_a_question_that_takes_it_and_several_choices_take_commas() {
+        let (mut questions, chat) = (Questions::default(), ChatKey::main());
+        let lenient = || Accepts {
+            several: true,
+            text: true,
+            ..yes_no()
+        };
+        let [_strict, (_, mut first), (_, mut second)] =
+            [yes_no(), lenient(), lenient()].map(|it| questions.open(&chat, it));
+        for text in [" ", "6, 5", "yes, but later"] {
+            questions.answer(&chat, text);
+        }
+        assert_eq!(second.try_recv(), Ok(Reply::Chosen(vec![0, 1])));
+        assert_eq!(first.try_recv(), Ok(Reply::Text("yes, but later".into())));
+        assert_eq!(questions.answer(&chat, "yes, but later"), None);
+    }
 
     #[test]
     fn a_word_answers_the_question_after_one_that_expired_but_the_old_number_does_not() {
         let (mut questions, chat) = (Questions::default(), ChatKey::main());
-        drop(questions.open(&chat, YES_NO));
+        drop(questions.open(&chat, yes_no()));
         assert_eq!(questions.answer(&chat, "yes"), None);
-        let (choices, mut answered) = questions.open(&chat, YES_NO);
+        let (choices, mut answered) = questions.open(&chat, yes_no());
         assert_eq!(choices[0].number, 3);
         assert_eq!(questions.answer(&chat, "1"), None);
         assert_eq!(
             questions.answer(&chat, "Yes!"),
-            Some(Answer::Chosen(Decision::Yes))
+            Some(Answer::Chosen("yes".into()))
         );
-        assert_eq!(answered.try_recv(), Ok(Decision::Yes));
+        assert_eq!(answered.try_recv(), Ok(Reply::Chosen(vec![0])));
     }
 
     #[test]
     fn of_two_open_questions_only_a_number_answers_one() {
         let (mut questions, chat) = (Questions::default(), ChatKey::main());
-        let [(_, mut first), (_, mut second)] = [(); 2].map(|()| questions.open(&chat, YES_NO));
+        let [(_, mut first), (_, mut second)] = [(); 2].map(|()| questions.open(&chat, yes_no()));
         assert_eq!(questions.answer(&chat, "yes"), Some(Answer::Ambiguous));
         questions.answer(&chat, "4");
         questions.answer(&chat, "yes");
         assert_eq!(
             (first.try_recv(), second.try_recv()),
-            (Ok(Decision::Yes), Ok(Decision::No))
+            (Ok(Reply::Chosen(vec![0])), Ok(Reply::Chosen(vec![1])))
         );
     }
 }

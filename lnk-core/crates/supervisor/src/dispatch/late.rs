@@ -3,39 +3,52 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use lnk_agent::journal::Turn;
 use lnk_agent::sync::unblock;
 use tokio::time::timeout;
-use tokio_util::sync::CancellationToken;
 
-use crate::outbound::{Outbound, is_quiet};
-use crate::run::{MAX_ANSWER_BYTES, Updates};
+use super::Dispatcher;
+use crate::outbound::is_silent;
+use crate::run::{MAX_ANSWER_BYTES, Origin, Update, Updates};
 
 /// The text is whole once this long has passed without more.
 const PAUSE: Duration = Duration::from_secs(1);
 
-/// Passes it on until the session's next turn begins.
-pub async fn forward(
-    outbound: Arc<Outbound>,
-    stopping: CancellationToken,
-    turn: Turn,
-    mut updates: Updates,
-) {
-    let mut next = async || stopping.run_until_cancelled(updates.recv()).await.flatten();
-    while let Some(first) = next().await {
-        let mut text = first.into_text();
-        while text.len() < MAX_ANSWER_BYTES
-            && let Ok(Some(update)) = timeout(PAUSE, next()).await
-        {
-            text += &update.into_text();
+impl Dispatcher {
+    /// Passes it on until the session's next turn begins.
+    pub(super) async fn forward_late(self: Arc<Self>, origin: Origin, mut updates: Updates) {
+        let (stopping, mut text) = (&self.harness.stopping, String::new());
+        loop {
+            let next = stopping.run_until_cancelled(updates.recv());
+            let update = if text.is_empty() {
+                Ok(next.await)
+            } else {
+                timeout(PAUSE, next).await
+            };
+            let update = update.map(Option::flatten);
+            let is_under_way = matches!(update, Ok(Some(Update::Text(_) | Update::Other)));
+            if !is_under_way || text.len() >= MAX_ANSWER_BYTES {
+                self.send_late(&origin, std::mem::take(&mut text)).await;
+            }
+            match update {
+                Ok(None) => return,
+                Ok(Some(Update::Request(request))) => {
+                    let asked =
+                        (self.approvals).consult(origin.destination(), *request, Duration::MAX);
+                    stopping.run_until_cancelled(asked).await;
+                }
+                Ok(Some(update)) => text += &update.into_text(),
+                Err(_) => {}
+            }
         }
-        if text.trim().is_empty() || is_quiet(&turn, &text) {
-            continue;
+    }
+
+    async fn send_late(&self, origin: &Origin, text: String) {
+        if is_silent(origin.quiet.as_deref(), &text) {
+            return;
         }
-        let chat = turn.reply_to.as_ref().unwrap_or(&turn.chat).clone();
-        let outbound = Arc::clone(&outbound);
+        let (outbound, chat) = (Arc::clone(&self.outbound), origin.destination().clone());
         if let Err(error) = unblock(move || outbound.send_unasked(&chat, text.trim(), &[])).await {
-            tracing::warn!("after turn {}: {}", turn.id, error.message);
+            tracing::warn!("after a turn in {}: {}", origin.chat, error.message);
         }
     }
 }

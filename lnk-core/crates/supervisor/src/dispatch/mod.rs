@@ -1,7 +1,9 @@
 //! Taking each chat's messages to the harness, in order, once that can answer.
 
 mod attachments;
+mod background;
 mod late;
+mod preface;
 mod recovery;
 
 use std::panic::AssertUnwindSafe;
@@ -12,7 +14,7 @@ use futures::FutureExt;
 use link_plugin::setup::Thread;
 use lnk_agent::config::Service;
 use lnk_agent::journal::{Journal, Message, Outcome, Purpose, Turn, TurnState};
-use lnk_agent::sync::Shared;
+use lnk_agent::sync::{Shared, unblock};
 use lnk_agent::{Agent, ChatKey, Report};
 use lnk_harness::switch::chats;
 use lnk_tools::media::Transcript;
@@ -28,12 +30,14 @@ use crate::memory::MemorySync;
 use crate::outbound::Outbound;
 use crate::protocol::TurnEvent;
 use crate::queue::{Ticket, TurnQueue};
-use crate::run::{Ask, Ended, Recap, Run};
+use crate::run::{Ask, Ended, Origin, Recap, Run};
 use crate::storage::with_consequence;
 use crate::threads;
 
 /// How long to wait for a journal that cannot be written, as on a full disk.
 const JOURNAL_RETRY: Duration = Duration::from_secs(2);
+/// The answer of a turn that has only begun a task.
+const IN_BACKGROUND: &str = "[Link: the agent is working on this in the background.]";
 
 pub struct Dispatcher {
     pub agent: Agent,
@@ -53,6 +57,8 @@ pub struct Dispatcher {
 impl Dispatcher {
     /// Gives each of `chats` a worker.
     pub async fn run(self: Arc<Self>, mut chats: mpsc::UnboundedReceiver<ChatKey>) {
+        let dispatcher = Arc::clone(&self);
+        unblock(move || dispatcher.recover_tasks()).await;
         while let Some(chat) = chats.recv().await {
             threads::spawn(
                 self.tasks
@@ -72,7 +78,7 @@ impl Dispatcher {
     }
 
     /// Deals with the chat's next message, and returns whether there was one.
-    async fn take_next(&self, chat: &ChatKey) -> Result<bool, Report> {
+    async fn take_next(self: &Arc<Self>, chat: &ChatKey) -> Result<bool, Report> {
         let Some((turn, ticket)) = self.queue.next(chat)? else {
             return Ok(false);
         };
@@ -88,7 +94,7 @@ impl Dispatcher {
         Ok(true)
     }
 
-    async fn deal_with(&self, turn: &Turn, ticket: &Ticket) -> Result<(), Report> {
+    async fn deal_with(self: &Arc<Self>, turn: &Turn, ticket: &Ticket) -> Result<(), Report> {
         debug_assert!(
             std::env::var("LNK_TEST_PANIC")
                 .ok()
@@ -112,10 +118,14 @@ impl Dispatcher {
 
     /// Returns whether the turn left the harness wedged. An error is a failure to store, which
     /// leaves the message waiting.
-    async fn run_when_ready(&self, turn: &Turn, ticket: &Ticket) -> Result<bool, Report> {
+    async fn run_when_ready(
+        self: &Arc<Self>,
+        turn: &Turn,
+        ticket: &Ticket,
+    ) -> Result<bool, Report> {
         // A harness on a full disk loses its own records, and its answer could not be kept.
         self.outbound.storage.check()?;
-        let source = turn.source.as_ref();
+        let source = turn.source.as_ref().filter(|_| !turn.is_unasked());
         let typing = source.and_then(|source| self.outbound.chats.show_work(&turn.chat, source));
         if self.harness.phase().failure_since(ticket.issued).is_none() {
             self.harness.wake();
@@ -146,15 +156,25 @@ impl Dispatcher {
             run.plan.harness.name(),
             turn.message.as_deref().unwrap_or_default(),
         );
-        let recap = |is_blank| {
+        self.attend_background(&run);
+        let is_command = run.inbox.is_command(text);
+        let (last_notice, notices) = preface::notices(&self.journal, &turn.chat)?.unzip();
+        let missed = |is_blank| {
             if is_blank {
                 self.journal.mark_seen(harness, &turn.chat, 0)?;
             }
             let model = &run.plan.model;
             match chats::recap(&self.agent, &self.journal, harness, model, &turn.chat)? {
-                None => recovery::recap(&self.journal, &turn.chat),
+                None => match recovery::recap(&self.journal, &turn.chat)? {
+                    None => preface::earlier_reports(&self.journal, &turn.chat),
+                    recap => Ok(recap),
+                },
                 missed => Ok(missed),
             }
+        };
+        let recap = |is_blank| {
+            let parts = notices.clone().into_iter().chain(missed(is_blank)?);
+            Ok(parts.reduce(|first, second| first + "\n" + &second))
         };
         let thread = self.journal.thread(&turn.chat)?;
         if !self.queue.begin(turn, harness)? {
@@ -168,10 +188,17 @@ impl Dispatcher {
             prompt,
         } = ended;
         drop(typing);
-        let recap_waits = run.inbox.is_command(text) && !matches!(recap(false), Ok(None));
+        let recap_waits = is_command && !matches!(missed(false), Ok(None));
         if outcome.state == TurnState::Answered && !recap_waits {
             // Failing this, the harness is only told of the turn once more.
             self.journal.mark_seen(harness, &turn.chat, turn.id).ok();
+        }
+        if let (TurnState::Answered, Some(id), false) = (outcome.state, last_notice, is_command) {
+            self.journal.mark_notices_shown(&turn.chat, id).ok();
+        }
+        if outcome.state == TurnState::Answered && outcome.answer.is_empty() && turn.quiet.is_none()
+        {
+            outcome.answer = IN_BACKGROUND.into();
         }
         let is_stuck = self
             .streaks
@@ -186,9 +213,8 @@ impl Dispatcher {
         }
         drop(lease);
         if let Some(updates) = afterwards {
-            let (outbound, stopping) = (Arc::clone(&self.outbound), self.harness.stopping.clone());
-            self.tasks
-                .spawn(late::forward(outbound, stopping, turn.clone(), updates));
+            let late = Arc::clone(self).forward_late(Origin::of(turn), updates);
+            self.tasks.spawn(late);
         }
         // Nobody reads a schedule's chat, so Link takes the way out itself.
         if is_stuck && turn.quiet.is_some() {
@@ -251,7 +277,7 @@ impl Dispatcher {
                 name: thread,
                 scratch: false,
             },
-            tag: turn.tag,
+            origin: Some(Origin::of(turn)),
             text: &unpacked.text,
             pictures: unpacked.pictures,
             recap,
@@ -259,10 +285,7 @@ impl Dispatcher {
         };
         let show = |event| self.show(turn, event);
         let asked_in = turn.reply_to.as_ref().unwrap_or(&turn.chat);
-        let consult = |permission| {
-            self.approvals
-                .ask_permission(asked_in, permission, timeout.0)
-        };
+        let consult = |request| self.approvals.consult(asked_in, request, timeout.0);
         let ended = run.turn(ask, interrupted(), show, consult).await;
         (ended, unpacked.spoken)
     }

@@ -7,7 +7,7 @@ use lnk_agent::config::Config;
 use lnk_agent::journal::Journal;
 use lnk_agent::{Agent, Report, Settings};
 use lnk_harness::sandbox::{Sandboxer, Servers, Variables};
-use lnk_models::relay::{CallPolicy, Relay, RunningTurns, Upstream};
+use lnk_models::relay::{CallPolicy, Delegations, Relay, RunningTurns, Upstream};
 use lnk_models::spend::Meter;
 use lnk_net::egress::{Asker, Rules};
 use lnk_net::http::Token;
@@ -44,7 +44,7 @@ impl Launcher {
             sandboxer,
             ..
         } = self;
-        let turns = RunningTurns::default();
+        let (turns, delegations) = (RunningTurns::default(), Delegations::default());
         let upstream = plan.source.clone().map(Upstream::new);
         let relay = Relay {
             token: Token::random(),
@@ -52,6 +52,7 @@ impl Launcher {
             upstream: upstream.transpose()?.map(Arc::new),
             policy: CallPolicy::new(agent, settings, &self.meter, plan.model_name.clone()),
             turns: turns.clone(),
+            delegations: delegations.clone(),
             journal: Arc::clone(&self.journal),
             calls: Arc::clone(&self.model_calls),
         };
@@ -66,6 +67,15 @@ impl Launcher {
             gateway: Some(Box::new(gateway)),
             variables: Variables::of(&sandboxer.layout, agent, &plan.config, settings)?,
         };
-        Run::start(sandboxer, agent, settings, plan, servers, turns).await
+        Run::start(
+            sandboxer,
+            agent,
+            settings,
+            plan,
+            servers,
+            turns,
+            delegations,
+        )
+        .await
     }
 }

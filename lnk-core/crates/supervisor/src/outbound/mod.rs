@@ -182,12 +182,17 @@ fn files_named(text: &str) -> usize {
     files::contents(text).iter().filter(is_file).count()
 }
 
-/// Models like to dress a marker up.
+/// Whether the turn's answer is to be kept from its chat.
 pub fn is_quiet(turn: &Turn, answer: &str) -> bool {
+    is_silent(turn.quiet.as_deref(), answer)
+}
+
+/// A turn that has a `marker` need not answer, and what it says on its way to silence is no news.
+pub fn is_silent(marker: Option<&str>, answer: &str) -> bool {
+    let said = lnk_chats::without_silence(answer);
+    // Models like to dress a marker up.
     let bare = |text: &str| text.trim_matches(|c: char| !c.is_alphanumeric()).to_owned();
-    turn.quiet
-        .as_deref()
-        .is_some_and(|marker| bare(marker) == bare(answer))
+    said.trim().is_empty() || marker.is_some_and(|it| said != answer || bare(it) == bare(answer))
 }
 
 #[cfg(test)]

@@ -33,7 +33,7 @@ pub enum Event {
     QuestionClosed {
         id: u64,
         chat: ChatKey,
-        /// The word that was chosen, if one was.
+        /// The word that was chosen or the text that was given, if either was.
         choice: Option<String>,
     },
     /// A message that answers no turn, from Link or from the agent.
@@ -73,6 +73,9 @@ pub struct Choice {
 impl Choice {
     /// A question as it is put where the answer is typed.
     pub fn ask(question: &str, choices: &[Self]) -> String {
+        if choices.is_empty() {
+            return format!("{question}\n\nReply with your answer.");
+        }
         let choices = choices
             .iter()
             .map(|Self { number, word }| format!("{number} for {word}"));

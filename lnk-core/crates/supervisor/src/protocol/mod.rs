@@ -52,6 +52,8 @@ pub enum Request {
         /// Paths in the agent's Home.
         #[serde(default)]
         files: Vec<String>,
+        /// Another chat, which gets the answer too.
+        to: Option<ChatKey>,
     },
     Switch(Target),
     RunSchedule {

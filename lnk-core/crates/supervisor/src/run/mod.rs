@@ -1,5 +1,7 @@
 //! One life of a harness: from starting its plugin in the sandbox to the end of its last process.
 
+mod background;
+mod form;
 mod inbox;
 mod permission;
 mod plan;
@@ -10,24 +12,27 @@ mod updates;
 
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use link_plugin::acp::schema::SessionId;
-use link_plugin::setup::{Configure, Opened, Thread};
+use link_plugin::setup::{Configure, Opened, Terms, Thread};
 use lnk_agent::sync::Shared;
-use lnk_agent::{Agent, Report, Settings};
+use lnk_agent::{Agent, ChatKey, Report, Settings};
 use lnk_harness::context::overrides;
 use lnk_harness::sandbox::{Sandboxer, Servers};
 use lnk_harness::update::Releases;
 use lnk_harness::{Connection, HarnessSandbox, switch};
-use lnk_models::relay::RunningTurns;
+use lnk_models::relay::{Delegations, RunningTurns};
 
+use self::background::Background;
+pub use self::background::{News, Origin, Task};
+pub use self::form::{Field, Form, Kind as FieldKind};
 use self::inbox::Inbox;
 pub use self::permission::Permission;
 pub use self::plan::Plan;
 use self::revocation::Revocation;
 pub use self::turn::{Ask, Ended, Recap};
-pub use self::updates::{MAX_ANSWER_BYTES, Updates};
+pub use self::updates::{MAX_ANSWER_BYTES, Request, Update, Updates};
 
 pub struct Run {
     pub plan: Plan,
@@ -35,6 +40,7 @@ pub struct Run {
     pub revocation: Revocation,
     pub plugin: Connection,
     pub inbox: Inbox,
+    pub background: Arc<Background>,
     /// The revision of the agent's and the harness's files when they were last made to agree.
     pub synced: Shared<Option<String>>,
     agent: Agent,
@@ -45,11 +51,11 @@ pub struct Run {
     /// The processes that it has when it is doing nothing.
     resting: Shared<HashSet<u32>>,
     tmp_folder: Option<PathBuf>,
-    sessions: Shared<HashMap<String, SessionId>>,
+    sessions: Shared<HashMap<String, Opened>>,
 }
 
 impl Run {
-    /// `turns` are those of the relay among `servers`.
+    /// `turns` and `delegations` are those of the relay among `servers`.
     pub async fn start(
         sandboxer: &Sandboxer,
         agent: &Agent,
@@ -57,6 +63,7 @@ impl Run {
         plan: Plan,
         servers: Servers,
         turns: RunningTurns,
+        delegations: Delegations,
     ) -> Result<Self, Report> {
         let (harness, release) = (&plan.harness, Some(plan.release.clone()));
         let sandbox = HarnessSandbox::new(sandboxer, agent, harness, release, &plan.config.shares)
@@ -67,7 +74,8 @@ impl Run {
             .and_then(|()| sandbox.clear_tmp())
             .and_then(|()| agent.sweep())
             .map_err(Report::io)?;
-        let inbox = Inbox::default();
+        let background = Arc::new(Background::new(delegations));
+        let inbox = Inbox::new(Arc::clone(&background));
         let receiver = inbox.clone();
         let receive = move |message| receiver.receive(message);
         Ok(Self {
@@ -83,6 +91,7 @@ impl Run {
             sessions: Shared::default(),
             plan,
             inbox,
+            background,
             turns,
         })
     }
@@ -97,10 +106,12 @@ impl Run {
         *self.last_active.lock() = Instant::now();
     }
 
-    /// Whether no turn has ended for `span`, and none of the agent's commands is still running.
+    /// Whether no turn has ended for `span`, and none of the agent's commands and tasks is still running.
     pub fn is_idle(&self, span: Duration) -> bool {
         let is_at_rest = |now: HashSet<u32>| now.is_subset(&self.resting.lock());
-        self.last_active.lock().elapsed() >= span && self.processes().is_some_and(is_at_rest)
+        self.last_active.lock().elapsed() >= span
+            && self.background.is_idle(span)
+            && self.processes().is_some_and(is_at_rest)
     }
 
     fn processes(&self) -> Option<HashSet<u32>> {
@@ -123,6 +134,16 @@ impl Run {
         overrides::tell(&self.agent, &configured.overridden).map_err(Report::io)
     }
 
+    /// Ends the chat's background tasks, and returns how many there were.
+    pub fn stop_tasks(&self, chat: &ChatKey) -> usize {
+        let requests = self.background.stop(chat);
+        // Each is sent at once. The task's own update says what came of it.
+        requests
+            .iter()
+            .for_each(|it| drop(tokio::spawn(self.plugin.peer.call(it))));
+        requests.len()
+    }
+
     /// Something may clean `/tmp`, and a sandbox cannot make its folder there again.
     pub fn has_lost_tmp_folder(&self) -> bool {
         self.tmp_folder
@@ -132,13 +153,20 @@ impl Run {
 
     /// The session that continues `thread` in this run.
     pub async fn session(&self, thread: &Thread) -> Result<Opened, Report> {
-        if let Some(session) = self
+        if let Some(opened) = self
             .sessions
             .lock()
             .get(&thread.name)
             .filter(|_| !thread.scratch)
         {
-            return Ok(session.clone().into());
+            let terms = Terms {
+                blank: false,
+                ..opened.terms
+            };
+            return Ok(Opened {
+                terms,
+                ..opened.clone()
+            });
         }
         let opened = Opened::from(
             self.plugin
@@ -148,7 +176,7 @@ impl Run {
         if !opened.terms.one_turn {
             self.sessions
                 .lock()
-                .insert(thread.name.clone(), opened.session.clone());
+                .insert(thread.name.clone(), opened.clone());
         }
         Ok(opened)
     }

@@ -22,11 +22,11 @@ use tokio::time::{sleep, timeout};
 use self::answer::Answer;
 use self::outcome::{CancelledBecause, unfinished_because};
 use super::Run;
-use super::permission::Permission;
-use super::updates::{MAX_ANSWER_BYTES, Update, Updates};
+use super::background::Origin;
+use super::updates::{MAX_ANSWER_BYTES, Request, Update, Updates};
 use crate::protocol::TurnEvent;
 
-/// More requests for permission at once are denied.
+/// More requests at once are declined.
 const MAX_QUESTIONS: usize = 8;
 /// How long a harness has to act on a cancel.
 const CANCEL_TIME: Duration = Duration::from_secs(5);
@@ -41,7 +41,8 @@ pub type Recap<'a> = dyn Fn(bool) -> Result<Option<String>, JournalError> + Sync
 
 pub struct Ask<'a> {
     pub thread: Thread,
-    pub tag: TurnTag,
+    /// `None` for a dry turn.
+    pub origin: Option<Origin>,
     pub text: &'a str,
     pub pictures: Vec<ContentBlock>,
     pub recap: &'a Recap<'a>,
@@ -55,7 +56,7 @@ pub struct Ended {
     pub prompt: Option<Prompt>,
     /// The harness ignored a cancel, so its session cannot be used again.
     pub wedged: bool,
-    /// What the session goes on to say after a turn that was answered.
+    /// What the session goes on to say after a turn that was answered, or has left tasks running.
     pub afterwards: Option<Updates>,
 }
 
@@ -77,7 +78,7 @@ impl Run {
         ask: Ask<'_>,
         interrupted: impl Future<Output = Outcome>,
         show: impl FnMut(TurnEvent),
-        consult: impl Fn(Permission) -> Asking,
+        consult: impl Fn(Request) -> Asking,
     ) -> Ended {
         tokio::pin!(interrupted);
         let Opened { session, terms } = tokio::select! {
@@ -94,14 +95,20 @@ impl Run {
             Ok(recap) => recap.filter(|_| !is_command),
             Err(error) => return Outcome::failed(error.into()).into(),
         };
-        let calls = self.turns.begin(ask.tag, ask.text, is_command);
+        let tag = ask
+            .origin
+            .as_ref()
+            .map_or(TurnTag::DRY, |origin| origin.tag);
+        let in_turn =
+            (ask.origin).map(|it| self.background.begin_turn(session.to_string(), it, terms));
+        let calls = self.turns.begin(tag, ask.text, is_command);
         let mut updates = self.inbox.listen(session.to_string());
         let mut answer = Answer::new(&calls, show);
         // A marker would be taken for the command's argument.
         let text = if is_command {
             ask.text.into()
         } else {
-            relay::mark(ask.text, ask.tag)
+            relay::mark(ask.text, tag)
         };
         let parts = recap.into_iter().chain([text]).map(Into::into);
         let prompt = PromptRequest::new(session.clone(), parts.chain(ask.pictures).collect());
@@ -112,7 +119,7 @@ impl Run {
                 .failure()
                 .is_some_and(|it| it.cause == Cause::Overflow);
             if overflowed && !is_command && reply.stop_reason == schema::StopReason::EndTurn {
-                return self.compact(&session, ask.tag, reply).await;
+                return self.compact(&session, tag, reply).await;
             }
             Ok(reply)
         };
@@ -129,7 +136,7 @@ impl Run {
                 outcome = &mut interrupted => break Err(outcome),
                 Some(()) = questions.next() => {}
                 Some(update) = updates.recv() => match update {
-                    Update::Permission(permission) if questions.len() < MAX_QUESTIONS => questions.push(consult(*permission)),
+                    Update::Request(request) if questions.len() < MAX_QUESTIONS => questions.push(consult(*request)),
                     update => answer.take(update),
                 },
                 reply = &mut reply => break Ok(reply),
@@ -142,10 +149,12 @@ impl Run {
             }
         };
         drop(questions);
+        let has_tasks = in_turn.as_ref().is_some_and(|it| it.has_tasks());
         let (outcome, wedged) = match ending {
             Ok(reply) => {
                 std::iter::from_fn(|| updates.try_recv()).for_each(|update| answer.take(update));
-                (self.judge(reply, &calls, &answer.text).await, false)
+                let has_result = has_tasks || !answer.text.trim().is_empty();
+                (self.judge(reply, &calls, has_result).await, false)
             }
             Err(outcome) => (outcome, !self.cancel(&session, &calls, reply).await),
         };
@@ -159,7 +168,7 @@ impl Run {
         }
         let answer = answer.text.trim_end().to_owned();
         Ended {
-            afterwards: (outcome.state == TurnState::Answered).then_some(updates),
+            afterwards: (outcome.state == TurnState::Answered || has_tasks).then_some(updates),
             outcome: Outcome { answer, ..outcome },
             prompt: calls.prompt(),
             wedged,
@@ -196,7 +205,7 @@ impl Run {
         };
         let ask = Ask {
             thread,
-            tag: TurnTag::DRY,
+            origin: None,
             text: "ping",
             pictures: Vec::new(),
             recap: &|_| Ok(None),

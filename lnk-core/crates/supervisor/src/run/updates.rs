@@ -6,12 +6,13 @@ use std::sync::Arc;
 use lnk_agent::sync::Shared;
 use tokio::sync::mpsc;
 
+use super::form::Form;
 use super::permission::Permission;
 
 pub const MAX_ANSWER_BYTES: usize = 4 << 20;
 /// Enough more than an answer's limit for the reader to see that it was passed.
 const MAX_TEXT_BYTES: usize = MAX_ANSWER_BYTES + 4096;
-/// Past this many, only text is kept. A request for permission that is dropped is denied.
+/// Past this many, only text is kept. A request that is dropped is declined.
 const MAX_QUEUED: usize = 256;
 
 /// One thing that happened in a turn.
@@ -19,16 +20,22 @@ pub enum Update {
     Text(String),
     /// The title of a tool call that has begun.
     Tool(String),
-    Permission(Box<Permission>),
+    Request(Box<Request>),
     /// Anything else, which still shows that the turn is alive.
     Other,
+}
+
+/// What a harness wants the owner to answer.
+pub enum Request {
+    Permission(Permission),
+    Form(Form),
 }
 
 impl Update {
     pub fn into_text(self) -> String {
         match self {
             Self::Text(text) => text,
-            Self::Tool(_) | Self::Permission(_) | Self::Other => String::new(),
+            Self::Tool(_) | Self::Request(_) | Self::Other => String::new(),
         }
     }
 }
@@ -83,7 +90,7 @@ impl Updates {
 }
 
 impl Drop for Updates {
-    /// Denies the requests for permission that nobody will now read.
+    /// Declines the requests that nobody will now read.
     fn drop(&mut self) {
         *self.backlog.lock() = Backlog::default();
     }

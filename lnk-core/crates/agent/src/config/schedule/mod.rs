@@ -1,13 +1,17 @@
 //! The `[schedules.<name>]` tables: messages that reach the agent at set times.
 
+mod hours;
 mod timing;
 
-use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
+pub use self::hours::{BadHours, Hours};
 pub use self::timing::{Timing, TimingError};
 use crate::ChatKey;
 use crate::config::Span;
+use crate::model::ModelName;
 
 /// What a job answers when it has nothing to say. Not a harness's own marker, which would make
 /// some harnesses ask the model again.
@@ -29,11 +33,15 @@ pub struct Written {
     pub cron: Option<String>,
     pub every: Option<Span>,
     pub at: Option<String>,
-    /// The zone of `cron` or `at`, by name. Without it, this machine's.
+    /// It runs only in these hours.
+    pub between: Option<Hours>,
+    /// The zone of its times, by name. Without it, the agent's.
     pub tz: Option<String>,
     pub text: String,
     /// By default, the owner's chat.
     pub to: Option<ChatKey>,
+    /// By default, the agent's.
+    pub model: Option<ModelName>,
     /// A run that is later than this is recorded as missed.
     pub late: Option<Span>,
     /// When it was made, which is also where an interval counts from.
@@ -49,7 +57,7 @@ impl TryFrom<Written> for Schedule {
 
     fn try_from(written: Written) -> Result<Self, TimingError> {
         Ok(Self {
-            timing: Timing::of(&written)?,
+            timing: Timing::of(&written, &TimeZone::system())?,
             written,
         })
     }
@@ -70,6 +78,12 @@ pub struct Due {
 }
 
 impl Schedule {
+    /// The schedule, with `zone` for its times unless it names one.
+    pub fn in_zone(self, zone: &TimeZone) -> Self {
+        let timing = Timing::of(&self.written, zone).unwrap_or(self.timing);
+        Self { timing, ..self }
+    }
+
     /// The times after `cursor` and up to `now`.
     pub fn due(&self, cursor: Timestamp, now: Timestamp) -> Due {
         let Some((latest, count)) = self.timing.latest_between(cursor, now) else {
@@ -81,7 +95,9 @@ impl Schedule {
             .late
             .map(|late| late.0)
             .or(self.timing.repeats().then_some(USUAL_LATENESS));
-        let in_time = limit.is_none_or(|limit| now.duration_since(latest).unsigned_abs() <= limit);
+        let lateness = now.duration_since(latest);
+        let in_time = limit.is_none_or(|limit| lateness.unsigned_abs() <= limit)
+            && (lateness < SignedDuration::from_mins(1) || self.timing.is_in_hours(now));
         Due {
             run: in_time.then_some(latest),
             missed: count - u32::from(in_time),
@@ -131,6 +147,26 @@ mod tests {
             runs(&weekdays, "2026-10-23T00:00+02", 90),
             [time("2026-10-23T09:00+02"), time("2026-10-26T09:00+01")]
         );
+    }
+
+    #[test]
+    fn between_keeps_a_job_to_its_hours_past_midnight_and_when_it_is_late() {
+        let nightly = schedule("every = '1h'\nbetween = '23:00-01:00'");
+        assert_eq!(
+            runs(&nightly, "2026-10-24T12:00+02", 40),
+            ["24T23:00+02", "25T00:00+02", "25T23:00+01", "26T00:00+01"]
+                .map(|it| time(&format!("2026-10-{it}")))
+        );
+        let (slept, woke) = (time("2026-06-01T23:30+02"), time("2026-06-02T01:30+02"));
+        assert_eq!(
+            nightly.due(slept, woke),
+            Due {
+                run: None,
+                missed: 1
+            }
+        );
+        let never = schedule("cron = '0 9 * * *'\nbetween = '10:00-24:00'");
+        assert_eq!(never.timing.next_after(slept), None);
     }
 
     #[test]

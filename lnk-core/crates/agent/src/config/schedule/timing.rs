@@ -7,17 +7,21 @@ use croner::parser::{CronParser, FixedTimeRule, Seconds, Year};
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp, civil};
 
-use super::Written;
+use super::{Hours, Written};
 use crate::config::Span;
 
 /// Missed times are counted no further than this.
 const MOST_COUNTED: usize = 10_000;
+/// A schedule whose times miss its hours on so many days in a row is taken never to run.
+const MOST_DAYS_SKIPPED: usize = 400;
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 #[diagnostic(code(invalid))]
 pub enum TimingError {
     #[error("a schedule needs exactly one of cron, every and at")]
     NotOne,
+    #[error("between is for a schedule that repeats, not for one with at")]
+    OnceBetween,
     #[error("{0:?} is not a time zone such as Europe/Berlin")]
     Zone(String),
     #[error("{0:?} is not a cron expression of five fields: {1}")]
@@ -29,6 +33,7 @@ pub enum TimingError {
 #[derive(Debug, Clone, PartialEq)]
 pub struct Timing {
     rule: Rule,
+    hours: Option<Hours>,
     pub zone: TimeZone,
 }
 
@@ -43,8 +48,11 @@ enum Rule {
 }
 
 impl Timing {
-    pub fn of(written: &Written) -> Result<Self, TimingError> {
-        let zone = Self::zone(written.tz.as_deref())?;
+    pub fn of(written: &Written, usual_zone: &TimeZone) -> Result<Self, TimingError> {
+        let (zone, hours) = (
+            Self::zone(written.tz.as_deref(), usual_zone)?,
+            written.between,
+        );
         let rule = match (&written.cron, written.every, &written.at) {
             (Some(cron), None, None) => {
                 // So that a list of hours, too, runs once each on the nights that the clocks change.
@@ -63,17 +71,18 @@ impl Timing {
                 period: SignedDuration::from_secs(every.0.as_secs().max(1).cast_signed()),
                 from: written.since.unwrap_or(Timestamp::UNIX_EPOCH),
             },
+            (None, None, Some(_)) if hours.is_some() => return Err(TimingError::OnceBetween),
             (None, None, Some(at)) => {
                 Rule::At(absolute(at, &zone).ok_or_else(|| TimingError::Time(at.clone()))?)
             }
             _ => return Err(TimingError::NotOne),
         };
-        Ok(Self { rule, zone })
+        Ok(Self { rule, hours, zone })
     }
 
-    pub fn zone(name: Option<&str>) -> Result<TimeZone, TimingError> {
+    pub fn zone(name: Option<&str>, usual: &TimeZone) -> Result<TimeZone, TimingError> {
         name.map_or_else(
-            || Ok(TimeZone::system()),
+            || Ok(usual.clone()),
             |name| TimeZone::get(name).map_err(|_| TimingError::Zone(name.into())),
         )
     }
@@ -113,7 +122,23 @@ impl Timing {
         !matches!(self.rule, Rule::At(_))
     }
 
-    pub fn next_after(&self, time: Timestamp) -> Option<Timestamp> {
+    pub fn next_after(&self, mut time: Timestamp) -> Option<Timestamp> {
+        for _ in 0..MOST_DAYS_SKIPPED {
+            let next = self.next_by_rule(time)?;
+            if self.is_in_hours(next) {
+                return Some(next);
+            }
+            let start = self.hours?.start_after(next, &self.zone)?;
+            time = start.checked_sub(SignedDuration::from_nanos(1)).ok()?;
+        }
+        None
+    }
+
+    pub(super) fn is_in_hours(&self, time: Timestamp) -> bool {
+        self.hours.is_none_or(|hours| hours.hold(time, &self.zone))
+    }
+
+    fn next_by_rule(&self, time: Timestamp) -> Option<Timestamp> {
         match &self.rule {
             Rule::Cron(cron) => {
                 let from = Timestamp::from_second(time.as_second())

@@ -31,7 +31,7 @@ impl<'a, Show: FnMut(TurnEvent)> Answer<'a, Show> {
                 self.after_tool = true;
                 (self.show)(TurnEvent::Tool(title));
             }
-            Update::Text(_) | Update::Permission(_) | Update::Other => {}
+            Update::Text(_) | Update::Request(_) | Update::Other => {}
         }
     }
 

@@ -9,11 +9,12 @@ use crate::run::Run;
 
 impl Run {
     /// Harnesses report a failed model call as a normal end, so the relay's word comes first.
+    /// A result is an answer, or a task that will bring one.
     pub(super) async fn judge(
         &self,
         reply: Result<PromptResponse, acp::Error>,
         calls: &TurnCalls,
-        answer: &str,
+        has_result: bool,
     ) -> Outcome {
         if matches!(reply, Err(acp::Error::Closed)) {
             let death = self.plugin.death().await.message;
@@ -43,7 +44,7 @@ impl Run {
             }
         };
         let outcome = match stop_reason {
-            _ if !answer.trim().is_empty() => Outcome::answered(String::new()),
+            _ if has_result => Outcome::answered(String::new()),
             Some(reason) => Outcome::failed(NoAnswer::from(reason).into()),
             None => Outcome::failed(self.plugin.complaint("the turn ended, but no answer came")),
         };

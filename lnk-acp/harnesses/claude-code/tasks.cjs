@@ -1,0 +1,14 @@
+// The adapter reports background tasks only to one maker's editor. To greet it as that editor would
+// also bring a paid suggestion after each turn, and two dozen requests to count tokens.
+const { registerHooks } = require("node:module");
+
+const CHECK = "clientSupportsAirCapability(capabilities, AIR_ASYNC_TASKS_CAPABILITY)";
+
+const hooks = registerHooks({
+  load(url, context, next) {
+    const loaded = next(url, context);
+    if (!url.endsWith("/claude-agent-acp/dist/async-tasks.js")) return loaded;
+    hooks.deregister();
+    return { ...loaded, source: String(loaded.source).replace(CHECK, "true") };
+  },
+});

@@ -1,0 +1,293 @@
+//! What each session does beside its answers: tasks that outlast a turn, and the news of them.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::time::{Duration, Instant};
+
+use link_plugin::background::{StopTask, TaskChange};
+use link_plugin::setup::Terms;
+use lnk_agent::ChatKey;
+use lnk_agent::journal::{Turn, TurnTag};
+use lnk_agent::sync::Shared;
+use lnk_agent::text::excerpt;
+use lnk_models::relay::Delegations;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use tokio::sync::{Notify, mpsc};
+
+const MAX_TASKS: usize = 100;
+const MAX_NAME_CHARS: usize = 120;
+const MAX_ID_BYTES: usize = 400;
+/// More news than this, waiting at once, is a flood.
+const MAX_QUEUED: usize = 64;
+const MAX_NEWS_BYTES: usize = 256 << 10;
+
+/// The turn that began some work, as far as its result needs it.
+#[derive(Clone)]
+pub struct Origin {
+    pub tag: TurnTag,
+    pub chat: ChatKey,
+    pub reply_to: Option<ChatKey>,
+    pub quiet: Option<String>,
+}
+
+impl Origin {
+    pub fn of(turn: &Turn) -> Self {
+        Self {
+            tag: turn.tag,
+            chat: turn.chat.clone(),
+            reply_to: turn.reply_to.clone(),
+            quiet: turn.quiet.clone(),
+        }
+    }
+
+    /// Where the owner hears of it.
+    pub fn destination(&self) -> &ChatKey {
+        self.reply_to.as_ref().unwrap_or(&self.chat)
+    }
+
+    fn concerns(&self, chat: &ChatKey) -> bool {
+        self.chat == *chat || self.destination() == chat
+    }
+}
+
+pub enum News {
+    /// A whole message for the chat.
+    Report(String),
+    /// What the model is to be told, in a turn of its own.
+    Wake(String),
+    /// The name of a task that was stopped, and not by the owner or in a turn.
+    CutOff(String),
+}
+
+/// A task that is running.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Task {
+    /// Where the owner hears of it.
+    pub chat: ChatKey,
+    pub name: String,
+}
+
+struct Session {
+    /// Its latest turn.
+    origin: Origin,
+    terms: Terms,
+    is_in_turn: bool,
+    /// The owner has stopped its work since that turn began.
+    is_stopped: bool,
+    /// The names of its tasks, by id.
+    tasks: BTreeMap<String, String>,
+    /// The ids of the running tool calls that mention the `link` command.
+    link_calls: HashSet<String>,
+}
+
+pub struct Background {
+    /// Notified when a task begins or ends.
+    pub changed: Notify,
+    sessions: Shared<HashMap<String, Session>>,
+    delegations: Delegations,
+    last_active: Shared<Instant>,
+    news: mpsc::Sender<(Origin, News)>,
+    unread: Shared<Option<mpsc::Receiver<(Origin, News)>>>,
+}
+
+/// A session's turn, until this is dropped.
+pub struct InTurn<'a>(&'a Background, String);
+
+impl InTurn<'_> {
+    pub fn has_tasks(&self) -> bool {
+        let sessions = self.0.sessions.lock();
+        sessions.get(&self.1).is_some_and(|it| !it.tasks.is_empty())
+    }
+}
+
+impl Drop for InTurn<'_> {
+    fn drop(&mut self) {
+        if let Some(session) = self.0.sessions.lock().get_mut(&self.1) {
+            session.is_in_turn = false;
+            session.link_calls.clear();
+        }
+    }
+}
+
+impl Background {
+    pub fn new(delegations: Delegations) -> Self {
+        let (news, unread) = mpsc::channel(MAX_QUEUED);
+        Self {
+            changed: Notify::new(),
+            sessions: Shared::default(),
+            last_active: Shared::new(Instant::now()),
+            unread: Shared::new(Some(unread)),
+            delegations,
+            news,
+        }
+    }
+
+    /// The news, for the first who asks.
+    pub fn take_news(&self) -> Option<mpsc::Receiver<(Origin, News)>> {
+        self.unread.lock().take()
+    }
+
+    pub(super) fn begin_turn(&self, id: String, origin: Origin, terms: Terms) -> InTurn<'_> {
+        let mut sessions = self.sessions.lock();
+        let tasks = sessions.remove(&id).map(|old| old.tasks);
+        // Those of the chat's earlier threads.
+        sessions.retain(|_, old| old.origin.chat != origin.chat || !old.tasks.is_empty());
+        let session = Session {
+            origin,
+            terms,
+            is_in_turn: true,
+            is_stopped: false,
+            tasks: tasks.unwrap_or_default(),
+            link_calls: HashSet::new(),
+        };
+        sessions.insert(id.clone(), session);
+        InTurn(self, id)
+    }
+
+    /// Takes note of a `session/update`.
+    pub(super) fn observe(&self, id: &str, update: &Value) {
+        let mut sessions = self.sessions.lock();
+        let Some(session) = sessions.get_mut(id) else {
+            return;
+        };
+        match (update["sessionUpdate"].as_str(), TaskChange::of(update)) {
+            (_, Some(change)) => {
+                self.apply(session, &change);
+                let chat = session.origin.chat.clone();
+                if !(sessions.values()).any(|it| it.origin.chat == chat && !it.tasks.is_empty()) {
+                    self.delegations.end(&chat);
+                }
+                self.changed.notify_one();
+            }
+            (Some("tool_call" | "tool_call_update"), _) => {
+                let input = &update["rawInput"];
+                self.delegations.note_tool_input(session.origin.tag, input);
+                session.note_tool_call(update);
+            }
+            (Some("agent_message_chunk"), _) => {}
+            _ => return,
+        }
+        *self.last_active.lock() = Instant::now();
+    }
+
+    /// Takes a notification whose `text` is news.
+    pub(super) fn receive(&self, params: &Value, kind: fn(String) -> News) {
+        let (id, text) = (params["sessionId"].as_str(), params["text"].as_str());
+        if let (Some(session), Some(text)) =
+            (self.sessions.lock().get(id.unwrap_or_default()), text)
+        {
+            let (kept, rest) = text.split_at(text.floor_char_boundary(MAX_NEWS_BYTES));
+            let cut = if rest.is_empty() {
+                ""
+            } else {
+                " [cut by Link]"
+            };
+            self.tell(session, kind(format!("{kept}{cut}")));
+        }
+    }
+
+    /// The tasks that were begun in `chat` or report there, or else all.
+    pub fn tasks(&self, chat: Option<&ChatKey>) -> Vec<Task> {
+        let mut tasks = Vec::new();
+        for Session {
+            origin,
+            tasks: names,
+            ..
+        } in self.sessions.lock().values()
+        {
+            if chat.is_none_or(|chat| origin.concerns(chat)) {
+                tasks.extend(names.values().map(|name| Task {
+                    chat: origin.destination().clone(),
+                    name: name.clone(),
+                }));
+            }
+        }
+        tasks
+    }
+
+    /// Whether no task is running, and none has been heard of for `span`.
+    pub(super) fn is_idle(&self, span: Duration) -> bool {
+        self.last_active.lock().elapsed() >= span && self.tasks(None).is_empty()
+    }
+
+    /// Whether the chat's turn is in a tool call that mentions the `link` command.
+    pub fn is_calling_link(&self, chat: &ChatKey) -> bool {
+        let sessions = self.sessions.lock();
+        (sessions.values()).any(|it| it.origin.chat == *chat && !it.link_calls.is_empty())
+    }
+
+    /// Stops listening to the chat's tasks and paying for them, and returns the requests that end them.
+    pub(super) fn stop(&self, chat: &ChatKey) -> Vec<StopTask> {
+        let mut requests = Vec::new();
+        for (id, session) in self.sessions.lock().iter_mut() {
+            if session.origin.concerns(chat) {
+                session.is_stopped = true;
+                self.delegations.cut(&session.origin.chat);
+                requests.extend(session.tasks.keys().map(|task| StopTask {
+                    session_id: id.clone(),
+                    async_task_id: task.clone(),
+                }));
+            }
+        }
+        requests
+    }
+
+    fn apply(&self, session: &mut Session, change: &TaskChange<'_>) {
+        match *change {
+            TaskChange::Began { id, name } => {
+                if session.tasks.len() < MAX_TASKS && id.len() <= MAX_ID_BYTES {
+                    let name = excerpt(name, MAX_NAME_CHARS);
+                    session.tasks.insert(id.into(), name);
+                    (self.delegations).begin(&session.origin.chat, session.origin.tag);
+                }
+            }
+            TaskChange::Ended { id, was_stopped } => {
+                // In a turn, the model sees to it.
+                match session.tasks.remove(id).filter(|_| !session.is_in_turn) {
+                    Some(name) if was_stopped => self.tell(session, News::CutOff(name)),
+                    Some(name) if session.terms.wake_for_tasks => {
+                        let text = format!("A background task has ended: {name}");
+                        self.tell(session, News::Wake(text));
+                    }
+                    _ => {}
+                }
+            }
+        }
+    }
+
+    fn tell(&self, session: &Session, news: News) {
+        *self.last_active.lock() = Instant::now();
+        if !session.is_stopped && self.news.try_send((session.origin.clone(), news)).is_err() {
+            tracing::warn!("dropped news of background work, which came too fast");
+        }
+    }
+}
+
+impl Session {
+    fn note_tool_call(&mut self, update: &Value) {
+        let id = excerpt(
+            update["toolCallId"].as_str().unwrap_or_default(),
+            MAX_ID_BYTES,
+        );
+        if matches!(update["status"].as_str(), Some("completed" | "failed")) {
+            self.link_calls.remove(&id);
+        } else if self.is_in_turn
+            && self.link_calls.len() < MAX_TASKS
+            && (mentions_link(&update["title"]) || mentions_link(&update["rawInput"]))
+        {
+            self.link_calls.insert(id);
+        }
+    }
+}
+
+fn mentions_link(value: &Value) -> bool {
+    match value {
+        Value::String(text) => {
+            let mut words = text.split(|c: char| c.is_whitespace() || ";&|(`'\"".contains(c));
+            words.any(|word| word == "link")
+        }
+        Value::Array(items) => items.iter().any(mentions_link),
+        Value::Object(fields) => fields.values().any(mentions_link),
+        _ => false,
+    }
+}
