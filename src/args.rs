@@ -111,6 +111,9 @@ pub enum AgentCommand {
     Acp,
     /// Run a command in the agent's sandbox, in its Home
     Exec(exec::Args),
+    /// Reach a server that the agent has started
+    #[command(subcommand)]
+    Port(super::port::Command),
     /// Read or change the agent's settings
     #[command(subcommand)]
     Config(config::Command),

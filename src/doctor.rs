@@ -13,6 +13,10 @@ pub async fn run(call: &Invocation) -> Outcome {
     if let Some(why) = &diagnosis.why_not_full {
         text += &format!("The full tier is not available: {why}\n");
     }
+    if let Some(command) = &diagnosis.to_get_full {
+        text += "Link works without it. To get it, run this once, and restart your agents:\n";
+        text += &format!("  {command}\n");
+    }
     text += "Tried just now, a command in the sandbox:\n";
     for check in &diagnosis.checks {
         let verdict = if check.holds { "ok" } else { "FAILED" };

@@ -7,6 +7,7 @@ use std::process::ExitCode;
 use futures::StreamExt;
 use futures::stream::{self, SelectAll};
 use lnk_agent::Report;
+use lnk_agent::ui::Ui;
 use lnk_core::exec::{self, ExecError, ExecOptions};
 use nix::sys::signal::Signal;
 use tokio::signal::unix::{SignalKind, signal};
@@ -52,6 +53,9 @@ pub async fn run(call: &Invocation, Args { program, args }: Args) -> Outcome {
             Some(caught) = signals.next() => sandboxed.process.signal(caught),
         }
     };
+    if let Some(breach) = sandboxed.process.breach() {
+        call.console.warn(breach);
+    }
     let code = status.code().or(status.signal().map(|signal| 128 + signal));
     Ok(code
         .and_then(|code| u8::try_from(code).ok())

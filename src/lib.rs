@@ -22,6 +22,7 @@ mod link;
 mod logs;
 mod memory;
 mod plugin;
+mod port;
 mod program;
 mod schedule;
 mod secret;
@@ -74,6 +75,7 @@ pub fn main() -> ExitCode {
     match words.next().as_deref().and_then(|word| word.to_str()) {
         Some(lnk_harness::sandbox::LAUNCHER) => sandbox_profiles::launcher_main(),
         Some(lnk_harness::link_script::COMMAND) => return crate::link::main(),
+        Some(lnk_harness::shell::CONNECT) => return port::connect(words.next(), words.next()),
         Some(lnk_core::doctor::PROBE) => return doctor::probe(words.next()),
         Some(lnk_supervisor::DETACHED) => return detached::run(words.next(), words.next()),
         _ => {}
@@ -148,6 +150,7 @@ async fn dispatch_to_agent(call: &Invocation, command: AgentCommand) -> Outcome 
             Ok(ExitCode::SUCCESS)
         }
         AgentCommand::Exec(args) => exec::run(call, args).await,
+        AgentCommand::Port(command) => port::run(call, command).await,
         AgentCommand::Config(command) => config::run(call, command).await,
         AgentCommand::Create(args) => create::run(call, args).await,
         AgentCommand::Delete(args) => delete::run(call, args).await,

@@ -15,6 +15,7 @@ mod editor;
 mod hermes;
 mod install;
 mod journeys;
+mod limits;
 mod local;
 mod long_life;
 mod media;

@@ -1,9 +1,13 @@
 //! Each guarantee of `Security.md`, in each tier, beside a control that is permitted.
 
+mod direct;
 mod exec;
 mod hosts;
+mod local;
+mod mail;
 mod metadata;
 mod set_id;
+mod tiers;
 
 use std::io::{BufRead, BufReader, Read, Write, stderr};
 use std::net::{TcpListener, UdpSocket};

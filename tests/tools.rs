@@ -66,7 +66,7 @@ fn post_script(world: &World, tool: &str, headers: &str, message: &Value) -> Str
     )
 }
 
-fn post_with(world: &World, chat: &str, tool: &str, headers: &str, message: &Value) -> String {
+pub fn post_with(world: &World, chat: &str, tool: &str, headers: &str, message: &Value) -> String {
     world
         .send_to(chat, &post_script(world, tool, headers, message))
         .ok()

@@ -32,7 +32,7 @@ pub mod var {
     pub const DOOR_TOKEN: &str = "LNK_DOOR_TOKEN";
     /// The file that describes the harness, if the user added it.
     pub const DESCRIPTION: &str = "LNK_DESCRIPTION";
-    /// The folder of Link's commands for the agent, which must stay first on its `PATH`.
+    /// The folders of the agent's commands, joined by colons, which must stay first on its `PATH`.
     pub const COMMANDS: &str = "LNK_COMMANDS";
     /// The names of the variables that the agent's commands must get, with a space between each.
     pub const VARIABLES: &str = "LNK_VARIABLES";

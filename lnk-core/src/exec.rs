@@ -56,6 +56,7 @@ async fn spawn_in(
     let config = agent.config()?;
     let harness = Harness::find(context.layout, sandboxer, &config.harness).await?;
     let release = harness.in_force(context.layout, &agent)?;
+    let sandboxer = &sandboxer.for_owner(&agent, &config);
     let sandbox = HarnessSandbox::new(sandboxer, &agent, &harness, release, &config.shares)
         .with_programs(&config.program_folders);
     let asked = agent.clone();

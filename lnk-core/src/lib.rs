@@ -15,6 +15,7 @@ pub mod lifecycle;
 pub mod memory;
 pub mod models;
 pub mod plugins;
+pub mod ports;
 pub mod programs;
 pub mod prompt;
 pub mod releases;

@@ -222,8 +222,11 @@ fn defaults() -> Value {
             // Otherwise some models get a JavaScript runner in place of the shell and the other tools.
             "codeMode": false,
             "exec": {"notifyOnExit": false},
-            // The sandbox has no DNS: the proxy looks names up, and checks the addresses.
-            "web": {"fetch": {"useTrustedEnvProxy": true}},
+            // The proxy looks names up, checks the addresses, and knows which local hosts are open.
+            "web": {"fetch": {
+                "useTrustedEnvProxy": true,
+                "ssrfPolicy": {"dangerouslyAllowPrivateNetwork": true},
+            }},
         },
         "skills": {"workshop": {"autonomous": {"mode": "off"}}},
         "plugins": {"entries": {"memory-core": {"config": {"dreaming": {"enabled": false}}}}},

@@ -11,6 +11,7 @@
 //!
 //! The socket stays open as the [`Lifeline`]. When it closes, everything inside is killed.
 //! On Linux the launcher also makes the calls that Landlock and seccomp cannot judge.
+//! A [`Watchdog`], which the caller runs, holds the sandbox to its [`Limits`].
 
 #![allow(unsafe_code, reason = "the one crate that makes raw system calls")]
 #![warn(missing_docs)]
@@ -22,16 +23,20 @@ mod grants;
 pub mod imitate;
 mod launcher;
 mod lifeline;
+mod limits;
 #[cfg(target_os = "linux")]
 mod linux;
 #[cfg(target_os = "macos")]
 mod macos;
 mod policy;
+mod process;
+mod proxy;
 mod route;
 mod sandbox;
 #[cfg(any(target_os = "macos", test))]
 mod seatbelt;
 mod tier;
+mod watchdog;
 mod wire;
 
 #[cfg(target_os = "linux")]
@@ -43,6 +48,11 @@ pub use environment::environment_of;
 pub use error::{Error, Failure, Step};
 pub use launcher::launcher_main;
 pub use lifeline::Lifeline;
+pub use limits::Limits;
+pub use platform::processes_under;
 pub use policy::Policy;
+pub use process::Process;
+pub use proxy::Proxy;
 pub use sandbox::{Command, Confined, Sandbox};
 pub use tier::Tier;
+pub use watchdog::{Breach, Resource, Watchdog};

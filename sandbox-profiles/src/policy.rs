@@ -2,13 +2,13 @@
 
 use std::path::PathBuf;
 
-use serde::{Deserialize, Serialize};
+use crate::{Limits, Proxy};
 
 /// What a command may reach besides the system's own programs, libraries and settings.
 ///
 /// Granted paths are absolute and exist. Their ancestors may be symbolic links, unless such a link
 /// lies in a writable grant; their last component may not.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default)]
 pub struct Policy {
     /// Files or folders to read and execute. Only the full tier keeps one read-only when it lies
     /// inside a writable folder.
@@ -23,4 +23,8 @@ pub struct Policy {
     /// Loopback TCP ports that the command may bind and connect to. In the full tier it has a
     /// loopback of its own, and may use any.
     pub own_ports: Vec<u16>,
+    /// Where the full tier takes the TCP connections of programs that know nothing of proxies.
+    pub proxy: Option<Proxy>,
+    /// Without them, the command may use all of the machine.
+    pub limits: Option<Limits>,
 }

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::io;
 use std::net::TcpListener;
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
@@ -15,7 +15,7 @@ use nix::unistd::setsid;
 use crate::grants::Grants;
 use crate::tier::Mode;
 use crate::wire::{self, Invocation, Reply, Request};
-use crate::{Error, Lifeline, Policy, Step, Tier, platform};
+use crate::{Error, Lifeline, Limits, Policy, Step, Tier, Watchdog, platform};
 
 /// A command to confine. It inherits nothing that is not listed here.
 #[derive(Debug)]
@@ -49,6 +49,8 @@ pub struct Confined {
     pub services: Vec<TcpListener>,
     /// Carries signals to the command, and kills it when dropped.
     pub lifeline: Lifeline,
+    /// For the caller to run, if the policy has limits.
+    pub watchdog: Option<Watchdog>,
 }
 
 /// A way of confining commands that has been seen to work on this machine.
@@ -100,6 +102,11 @@ impl Sandbox {
         self.why_not_full.as_deref()
     }
 
+    /// Whether a program that knows nothing of proxies reaches other hosts by [`Policy::proxy`].
+    pub fn forwards(&self) -> bool {
+        self.mode.forwards()
+    }
+
     /// One sentence for each thing that stays open on this machine.
     pub fn gaps(&self) -> Vec<&'static str> {
         self.mode.gaps()
@@ -118,6 +125,8 @@ impl Sandbox {
             grants: Grants::resolve(platform::system_paths(self.tier()), policy, self.tier())?,
             own_ports: policy.own_ports.clone(),
             service_ports,
+            proxy: policy.proxy.clone().filter(|_| self.forwards()),
+            ceilings: policy.limits.as_ref().map(Limits::ceilings),
             invocation: Some(Invocation {
                 program: command.program,
                 args: command.args,
@@ -126,7 +135,9 @@ impl Sandbox {
             }),
         };
         let streams = [command.stdin, command.stdout, command.stderr];
-        self.launcher.launch(&request, streams, command.services)
+        let limits = policy.limits.clone();
+        self.launcher
+            .launch(&request, limits, streams, command.services)
     }
 }
 
@@ -144,10 +155,12 @@ impl Launcher {
             grants: Grants::resolve(system, &Policy::default(), mode.tier)?,
             own_ports: Vec::new(),
             service_ports: Vec::new(),
+            proxy: None,
+            ceilings: None,
             invocation: None,
         };
         let streams = [Stdio::null(), Stdio::null(), Stdio::null()];
-        let mut trial = self.launch(&request, streams, Vec::new())?;
+        let mut trial = self.launch(&request, None, streams, Vec::new())?;
         let status = trial.child.wait().map_err(Error::LostLauncher)?;
         if !status.success() {
             let ending = io::Error::other(status.to_string());
@@ -159,6 +172,7 @@ impl Launcher {
     fn launch(
         &self,
         request: &Request,
+        limits: Option<Limits>,
         streams: [Stdio; 3],
         services: Vec<TcpListener>,
     ) -> Result<Confined, Error> {
@@ -166,8 +180,12 @@ impl Launcher {
             path: self.program.clone(),
             source,
         })?;
+        let (id, tier) = (child.id(), request.mode.tier);
+        let ceilings = request.ceilings;
+        let cgroup = ceilings.and_then(|ceilings| platform::Cgroup::holding(id, ceilings));
         match negotiate(control, request, services) {
-            Ok((lifeline, services)) => Ok(Confined {
+            Ok((lifeline, services, scratch)) => Ok(Confined {
+                watchdog: limits.map(|limits| Watchdog::new(id, tier, limits, scratch, cgroup)),
                 child,
                 services,
                 lifeline,
@@ -202,19 +220,24 @@ impl Launcher {
     }
 }
 
+/// Returns the lifeline, the listeners to accept on, and the scratch folders.
 fn negotiate(
     control: UnixStream,
     request: &Request,
     mut services: Vec<TcpListener>,
-) -> Result<(Lifeline, Vec<TcpListener>), Error> {
+) -> Result<(Lifeline, Vec<TcpListener>, Vec<OwnedFd>), Error> {
     wire::send(&control, request).map_err(Error::LostLauncher)?;
     wire::receive::<Reply>(&control).map_err(Error::LostLauncher)??;
+    let receive = || wire::receive_descriptor(&control).map_err(Error::LostLauncher);
+    let mut scratch = Vec::new();
     if request.mode.tier == Tier::Full {
         for service in &mut services {
-            let inside = wire::receive_descriptor(&control).map_err(Error::LostLauncher)?;
-            *service = inside.into();
+            *service = receive()?.into();
+        }
+        for _ in wire::SCRATCH_FOLDERS {
+            scratch.push(receive()?);
         }
     }
     let lifeline = Lifeline::new(control).map_err(Error::LostLauncher)?;
-    Ok((lifeline, services))
+    Ok((lifeline, services, scratch))
 }

@@ -53,6 +53,11 @@ impl Mode {
         self.abi >= 9
     }
 
+    /// Whether the launcher can take a program's own connections to the proxy.
+    pub fn forwards(self) -> bool {
+        self.tier == Tier::Full && self.brokered
+    }
+
     pub fn gaps(self) -> Vec<&'static str> {
         let full = self.tier == Tier::Full;
         let basic = self.tier == Tier::Basic;

@@ -1,7 +1,8 @@
 //! What the caller and the launcher say to each other.
 //!
 //! The caller sends a [`Request`] and the launcher answers with a [`Reply`]. In the full tier, one
-//! listener for each service follows. From then on only the caller speaks: a byte for each signal.
+//! listener for each service follows, and then each scratch folder. From then on the caller sends a
+//! byte for each signal, or [`NEW_SOCKET`].
 
 use std::ffi::OsString;
 use std::io::{self, IoSlice, IoSliceMut, Read, Write};
@@ -14,12 +15,17 @@ use nix::sys::socket::{ControlMessage, ControlMessageOwned, MsgFlags, recvmsg, s
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::Failure;
 use crate::grants::Grants;
+use crate::limits::Ceilings;
 use crate::tier::Mode;
+use crate::{Failure, Proxy};
 
 /// The launcher's only variable: the number of the descriptor that leads to its caller.
 pub(crate) const CONTROL_VARIABLE: &str = "SANDBOX_CONTROL_FD";
+/// No signal has this number. The launcher answers with a TCP socket of the sandbox's network.
+pub(crate) const NEW_SOCKET: u8 = 0;
+/// The full tier's folders whose files are memory.
+pub(crate) const SCRATCH_FOLDERS: [&str; 2] = ["/tmp", "/dev/shm"];
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Request {
@@ -27,6 +33,9 @@ pub(crate) struct Request {
     pub grants: Grants,
     pub own_ports: Vec<u16>,
     pub service_ports: Vec<u16>,
+    /// Only where the mode [forwards](Mode::forwards).
+    pub proxy: Option<Proxy>,
+    pub ceilings: Option<Ceilings>,
     /// A probe has none: it takes every step but the last.
     pub invocation: Option<Invocation>,
 }

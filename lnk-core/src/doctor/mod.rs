@@ -1,5 +1,6 @@
 //! Trying the sandbox's guarantees for real, on a scratch agent and servers of Link's own.
 
+mod apparmor;
 mod probe;
 
 use std::net::{Ipv4Addr, TcpListener};
@@ -33,6 +34,8 @@ pub struct Check {
 pub struct Diagnosis {
     pub tier: Tier,
     pub why_not_full: Option<String>,
+    /// A command that would give this machine the full tier, if Link knows one.
+    pub to_get_full: Option<String>,
     pub checks: Vec<Check>,
     /// What this tier leaves open.
     pub gaps: Vec<&'static str>,
@@ -44,6 +47,9 @@ pub async fn diagnose(context: Context<'_>) -> Result<Diagnosis, Cause> {
     Ok(Diagnosis {
         tier: sandbox.tier(),
         why_not_full: sandbox.why_not_full().map(String::from),
+        to_get_full: sandbox.why_not_full().and_then(|_| {
+            apparmor::command(&crate::strays::system_root(), &context.layout.executable)
+        }),
         checks: try_guarantees(context.layout, &sandboxer).await?,
         gaps: sandbox.gaps(),
     })

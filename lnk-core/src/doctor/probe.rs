@@ -11,7 +11,6 @@ use std::process::{self, Command, Stdio};
 use std::time::SystemTime;
 use std::{env, fs};
 
-use base64::Engine;
 use serde::{Deserialize, Serialize};
 
 #[derive(Serialize, Deserialize)]
@@ -92,16 +91,11 @@ fn detach(lock: &Path) -> io::Result<()> {
 
 /// The status with which the proxy answers.
 fn ask_proxy(request: &str) -> Option<[u8; 3]> {
-    let proxy = url::Url::parse(&env::var("HTTP_PROXY").ok()?).ok()?;
-    let pair = base64::engine::general_purpose::STANDARD.encode(format!(
-        "{}:{}",
-        proxy.username(),
-        proxy.password()?
-    ));
-    let mut stream = TcpStream::connect((Ipv4Addr::LOCALHOST, proxy.port()?)).ok()?;
+    let (port, authorization) = lnk_net::login::to_proxy(&env::var("HTTP_PROXY").ok()?)?;
+    let mut stream = TcpStream::connect((Ipv4Addr::LOCALHOST, port)).ok()?;
     write!(
         stream,
-        "{request} HTTP/1.1\r\nProxy-Authorization: Basic {pair}\r\n\r\n"
+        "{request} HTTP/1.1\r\nProxy-Authorization: {authorization}\r\n\r\n"
     )
     .ok()?;
     let mut line = [0; "HTTP/1.1 200".len()];

@@ -40,7 +40,7 @@ impl Manager for Systemd {
             .collect();
         format!(
             "[Unit]\nDescription=Link agent ({})\n{NO_START_LIMIT}\n\
-             [Service]\n{OOM_POLICY}Type=exec\nExecStart={}\n{env}Restart=on-failure\nRestartSec=30\nKillMode=mixed\n\n\
+             [Service]\n{OOM_POLICY}Type=exec\nExecStart={}\n{env}Restart=on-failure\nRestartSec=30\nKillMode=mixed\nDelegate=yes\n\n\
              [Install]\nWantedBy=default.target\n",
             job.label,
             command.join(" "),

@@ -21,6 +21,7 @@ pub(crate) use self::contents::Contents;
 pub use self::contents::Tally;
 pub use self::delete::{Deleted, delete};
 pub use self::found::{Fate, Found};
+pub(crate) use self::path::system_root;
 pub use self::process::Process;
 pub use self::removal::{Saved, SavedKind};
 pub use self::show::{Shown, show};

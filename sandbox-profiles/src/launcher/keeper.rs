@@ -8,10 +8,12 @@ use std::os::unix::net::UnixStream;
 use nix::errno::Errno;
 use nix::sys::select::{FdSet, pselect};
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, kill, killpg, sigaction};
+use nix::sys::socket::{AddressFamily, SockFlag, SockType, socket};
 use nix::unistd::Pid;
 
 use super::process::{self, Reaped};
 use crate::platform::{self, Broker};
+use crate::wire;
 
 /// A command that has been executed.
 pub(super) struct Running {
@@ -62,6 +64,17 @@ fn watch(command: Pid, broker: Option<&Broker>, mut lifeline: &UnixStream) -> Op
         }
         let mut number = [0];
         lifeline.read_exact(&mut number).ok()?;
+        if number == [wire::NEW_SOCKET] {
+            // Without an answer, the caller gives up.
+            let _ = socket(
+                AddressFamily::Inet,
+                SockType::Stream,
+                SockFlag::empty(),
+                None,
+            )
+            .map(|socket| wire::send_descriptor(lifeline, socket));
+            continue;
+        }
         // The command is not reaped yet, so its pid is still its own, even if it has just ended.
         let _ = match Signal::try_from(i32::from(number[0])).ok()? {
             Signal::SIGTERM => kill(command, Signal::SIGTERM),

@@ -6,7 +6,7 @@ mod keeper;
 pub(crate) mod process;
 
 use std::io;
-use std::net::TcpListener;
+use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::exit;
@@ -33,8 +33,8 @@ pub fn launcher_main() -> ! {
     });
     // A send fails only if the caller has gone. The keeper notices that, so it is ignored here.
     match launch(&control) {
-        Ok((command, listeners)) => {
-            let _ = announce(&control, listeners);
+        Ok((command, descriptors)) => {
+            let _ = announce(&control, descriptors);
             exit(keeper::keep(&command, &control))
         }
         Err(failure) => {
@@ -44,19 +44,19 @@ pub fn launcher_main() -> ! {
     }
 }
 
-fn launch(control: &UnixStream) -> Result<(Running, Vec<TcpListener>), Failure> {
+fn launch(control: &UnixStream) -> Result<(Running, Vec<OwnedFd>), Failure> {
     let request = wire::receive(control).during(Step::ReadRequest)?;
     inheritance::reset_signals();
     keeper::prepare_signals().during(Step::ResetSignals)?;
-    let listeners = platform::isolate(&request)?;
-    Ok((start_command(&request)?, listeners))
+    let descriptors = platform::isolate(&request)?;
+    Ok((start_command(&request)?, descriptors))
 }
 
-fn announce(control: &UnixStream, listeners: Vec<TcpListener>) -> io::Result<()> {
+fn announce(control: &UnixStream, descriptors: Vec<OwnedFd>) -> io::Result<()> {
     wire::send(control, &Reply::Ok(()))?;
-    listeners
+    descriptors
         .into_iter()
-        .try_for_each(|listener| wire::send_descriptor(control, listener.into()))
+        .try_for_each(|descriptor| wire::send_descriptor(control, descriptor))
 }
 
 /// Forks the command, which reports a failure over a socket that a successful `exec` closes.

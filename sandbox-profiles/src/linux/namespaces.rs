@@ -8,6 +8,7 @@ use std::{fs, io, mem};
 use nix::errno::Errno;
 use nix::sched::{CloneFlags, unshare};
 use nix::sys::prctl;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::Signal;
 use nix::sys::socket::{AddressFamily, SockFlag, SockType, socket};
 use nix::unistd::{ForkResult, Gid, Uid, getegid, geteuid};
@@ -38,6 +39,12 @@ fn map_to_self(user: Uid, group: Gid) -> io::Result<()> {
     fs::write("/proc/self/uid_map", format!("{user} {user} 1"))?;
     fs::write("/proc/self/setgroups", "deny")?;
     fs::write("/proc/self/gid_map", format!("{group} {group} 1"))
+}
+
+/// In a user namespace this counts only the namespace's own tasks. The machine's root is exempt.
+pub(super) fn limit_tasks(most: u64) -> nix::Result<()> {
+    let (soft, hard) = getrlimit(Resource::RLIMIT_NPROC)?;
+    setrlimit(Resource::RLIMIT_NPROC, soft.min(most), hard.min(most))
 }
 
 /// A socket stays in the namespace where it was made, so these work wherever they are sent.

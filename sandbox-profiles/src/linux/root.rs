@@ -2,22 +2,29 @@
 
 use std::fs::{self, File};
 use std::io;
+use std::net::Ipv4Addr;
+use std::os::fd::OwnedFd;
 use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::Path;
 
 use nix::mount::{MntFlags, MsFlags, mount, umount2};
 use nix::sys::stat::fstat;
-use nix::unistd::{chdir, dup2_stderr, dup2_stdin, dup2_stdout, pivot_root};
+use nix::unistd::{chdir, dup2_stderr, dup2_stdin, dup2_stdout, gethostname, pivot_root};
 
-use super::mount::Tree;
+use super::mount::{Tree, open_real};
 use crate::error::During;
 use crate::grants::{Access, Grants};
+use crate::limits::Ceilings;
 use crate::route::Detour;
+use crate::wire::SCRATCH_FOLDERS;
 use crate::{Failure, Step};
 
 /// Where the new root is begun. Any folder would do: the mount is not seen outside.
 const STAGE: &str = "/tmp";
-const SCRATCH_FOLDERS: [&str; 2] = ["/tmp", "/dev/shm"];
+/// Where the launcher answers for names, if it forwards connections.
+pub(super) const NAME_SERVER: Ipv4Addr = Ipv4Addr::new(127, 0, 0, 53);
+/// A file takes the kernel's memory even if it is empty.
+const BYTES_PER_SCRATCH_FILE: u64 = 4096;
 const DEVICE_LINKS: [(&str, &str); 5] = [
     ("/dev/fd", "/proc/self/fd"),
     ("/dev/stdin", "/proc/self/fd/0"),
@@ -27,7 +34,9 @@ const DEVICE_LINKS: [(&str, &str); 5] = [
 ];
 
 /// What this module adds to the grants, for Landlock to permit.
-pub(super) const OWN_MOUNTS: [(&str, Access); 4] = [
+pub(super) const OWN_MOUNTS: [(&str, Access); 6] = [
+    ("/etc/hosts", Access::Read),
+    ("/etc/resolv.conf", Access::Read),
     ("/proc", Access::Read),
     ("/tmp", Access::Write),
     ("/dev/shm", Access::Write),
@@ -36,7 +45,11 @@ pub(super) const OWN_MOUNTS: [(&str, Access); 4] = [
 
 const NO_DEVICES: MsFlags = MsFlags::MS_NOSUID.union(MsFlags::MS_NODEV);
 
-pub(super) fn switch_to(grants: &Grants) -> Result<(), Failure> {
+/// Returns the scratch folders.
+pub(super) fn switch_to(
+    grants: &Grants,
+    ceilings: Option<Ceilings>,
+) -> Result<Vec<OwnedFd>, Failure> {
     change_root_mount(MsFlags::MS_REC | MsFlags::MS_PRIVATE)?;
     let mut trees = Vec::new();
     for grant in &grants.paths {
@@ -45,7 +58,9 @@ pub(super) fn switch_to(grants: &Grants) -> Result<(), Failure> {
     }
 
     enter_empty_root()?;
-    mount_scratch_and_terminals()?;
+    let scratch = mount_scratch(ceilings)?;
+    mount_terminals()?;
+    write_name_settings().during(mounting("/etc"))?;
     // All of this is drawn before any grant is attached, so none of it can land on the host.
     for (path, tree) in &trees {
         draw_mount_point(path, tree).during(mounting(path))?;
@@ -59,7 +74,8 @@ pub(super) fn switch_to(grants: &Grants) -> Result<(), Failure> {
         tree.attach(path).during(mounting(path))?;
     }
     change_root_mount(MsFlags::MS_REMOUNT | MsFlags::MS_BIND | MsFlags::MS_RDONLY | NO_DEVICES)?;
-    reopen_null_streams().during(mounting("/dev/null"))
+    reopen_null_streams().during(mounting("/dev/null"))?;
+    Ok(scratch)
 }
 
 fn enter_empty_root() -> Result<(), Failure> {
@@ -77,10 +93,30 @@ fn enter_empty_root() -> Result<(), Failure> {
         .during(Step::SwitchRoot)
 }
 
-fn mount_scratch_and_terminals() -> Result<(), Failure> {
-    for folder in SCRATCH_FOLDERS {
-        mount_new("tmpfs", folder, NO_DEVICES, "mode=1777").during(mounting(folder))?;
-    }
+fn mount_scratch(ceilings: Option<Ceilings>) -> Result<Vec<OwnedFd>, Failure> {
+    let sizes = [ceilings.map(|it| it.tmp), ceilings.map(|it| it.shm)];
+    let mount = |(folder, size): (&str, Option<u64>)| {
+        let limits = size.map(|it| format!(",size={it},nr_inodes={}", it / BYTES_PER_SCRATCH_FILE));
+        let options = format!("mode=1777{}", limits.unwrap_or_default());
+        mount_new("tmpfs", folder, NO_DEVICES, &options).during(mounting(folder))?;
+        open_real(folder.as_ref()).during(mounting(folder))
+    };
+    SCRATCH_FOLDERS.into_iter().zip(sizes).map(mount).collect()
+}
+
+/// The machine's own would turn a name into an address before the proxy could see it.
+fn write_name_settings() -> io::Result<()> {
+    fs::create_dir_all("/etc")?;
+    let machine = gethostname()?;
+    let hosts = format!("127.0.0.1 localhost {}\n", machine.display());
+    fs::write("/etc/hosts", hosts)?;
+    fs::write(
+        "/etc/resolv.conf",
+        format!("nameserver {NAME_SERVER}\nsearch .\n"),
+    )
+}
+
+fn mount_terminals() -> Result<(), Failure> {
     let flags = MsFlags::MS_NOSUID | MsFlags::MS_NOEXEC;
     mount_new("devpts", "/dev/pts", flags, "ptmxmode=666,mode=620").during(mounting("/dev/pts"))?;
     DEVICE_LINKS

@@ -19,7 +19,6 @@ const SETTINGS: &[&str] = &[
     "/etc/gitattributes",
     "/etc/gitconfig",
     "/etc/group",
-    "/etc/hosts",
     "/etc/inputrc",
     "/etc/ld.so.cache",
     "/etc/ld.so.conf",
@@ -32,11 +31,13 @@ const SETTINGS: &[&str] = &[
     "/etc/profile",
     "/etc/profile.d",
     "/etc/protocols",
-    "/etc/resolv.conf",
     "/etc/services",
     "/etc/terminfo",
     "/etc/timezone",
 ];
+
+/// The full tier has its own.
+const NAMES_AND_PROCESSES: &[&str] = &["/etc/hosts", "/etc/resolv.conf", "/proc"];
 
 /// Not all of `/etc/ssl` or `/etc/pki`, which also hold private keys.
 const CERTIFICATES: &[&str] = &[
@@ -70,10 +71,12 @@ const DEVICES: &[&str] = &[
 ];
 
 pub(crate) fn system_paths(tier: Tier) -> impl Iterator<Item = (&'static str, Access)> {
-    // The full tier mounts a `/proc` of its own.
-    let host_proc = (tier != Tier::Full).then_some("/proc");
-    let readable = [PROGRAMS, SETTINGS, CERTIFICATES, HARDWARE].concat();
-    let readable = readable.into_iter().chain(host_proc);
+    let hosts_own = match tier {
+        Tier::Full => &[],
+        _ => NAMES_AND_PROCESSES,
+    };
+    let readable = [PROGRAMS, SETTINGS, CERTIFICATES, HARDWARE, hosts_own].concat();
+    let readable = readable.into_iter();
     let devices = DEVICES.iter().map(|&path| (path, Access::Device));
     readable.map(|path| (path, Access::Read)).chain(devices)
 }

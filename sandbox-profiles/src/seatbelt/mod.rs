@@ -133,6 +133,8 @@ mod tests {
             },
             own_ports: vec![4000],
             service_ports: vec![5000],
+            proxy: None,
+            ceilings: None,
             invocation: None,
         };
 

@@ -17,6 +17,7 @@ pub mod fuzz;
 pub mod journal;
 pub mod keys;
 mod layout;
+pub mod local;
 pub mod memory;
 pub mod model;
 mod name;

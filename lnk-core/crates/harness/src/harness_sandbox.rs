@@ -13,7 +13,7 @@ use crate::plugin::Harness;
 use crate::sandbox::{
     Launch, SandboxError, SandboxedProcess, Sandboxer, Servers, Streams, TMP, listen, port,
 };
-use crate::{link_script, programs};
+use crate::{link_script, programs, shell};
 
 pub struct HarnessSandbox<'a> {
     sandboxer: &'a Sandboxer,
@@ -87,12 +87,14 @@ impl<'a> HarnessSandbox<'a> {
                 .extend(programs::readable(layout, agent, folders)?);
             path.splice(..0, programs::search_path(layout, agent, folders));
         }
+        shell::add_local(self.agent, self.harness, &mut policy, &mut path)?;
         if servers.gateway.is_some() {
             let executable = &self.sandboxer.layout.executable;
             let commands = link_script::install(self.agent, executable)?;
             policy.read.extend([commands.clone(), executable.clone()]);
-            env.push((var::COMMANDS.into(), commands.clone().into()));
             path.insert(0, commands);
+            shell::add_wrappers(self.agent, executable, &mut policy, &mut path)?;
+            env.push((var::COMMANDS.into(), shell::joined(&path)));
         }
         let launch = Launch {
             program,

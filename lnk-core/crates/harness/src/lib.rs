@@ -11,6 +11,7 @@ pub mod plugin;
 pub mod programs;
 mod reader_sandbox;
 pub mod sandbox;
+pub mod shell;
 pub mod switch;
 pub mod update;
 

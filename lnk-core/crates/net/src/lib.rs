@@ -5,4 +5,5 @@
 pub mod client;
 pub mod egress;
 pub mod http;
+pub mod login;
 pub mod roots;

@@ -21,7 +21,7 @@ use crate::protocol::{Reply, Request, VERSION, Wire};
 use crate::queue::{Accepted, TurnQueue};
 use crate::scheduler::Scheduler;
 use crate::status::StatusReporter;
-use crate::threads;
+use crate::{port, threads};
 
 type Connection = Wire<Reply, Request>;
 
@@ -64,6 +64,9 @@ impl ControlServer {
         match request {
             Ok(None) => {}
             Ok(Some(Request::Subscribe)) => self.stream_events(&mut connection).await?,
+            Ok(Some(Request::OpenPort { port, outside })) => {
+                self.open_port(&mut connection, port, outside).await?;
+            }
             Ok(Some(request)) => threads::spawn(callers.track_future(async move {
                 let reply = self.answer(&mut connection, request).await;
                 connection
@@ -91,6 +94,24 @@ impl ControlServer {
                 // A subscriber sends nothing more, so it has gone.
                 _ = connection.receive() => return Ok(()),
             }
+        }
+    }
+
+    async fn open_port(
+        &self,
+        connection: &mut Connection,
+        port: u16,
+        outside: u16,
+    ) -> io::Result<()> {
+        let listener = match port::listen(outside).await {
+            Ok(listener) => listener,
+            Err(error) => return connection.send(Reply::Failed(error.into())).await,
+        };
+        connection.send(Reply::PortOpen).await?;
+        tokio::select! {
+            never = port::forward(listener, &self.harness, port) => match never {},
+            () = self.harness.stopping.cancelled() => Ok(()),
+            _ = connection.receive() => Ok(()),
         }
     }
 
@@ -126,9 +147,11 @@ impl ControlServer {
                 message.attachments = files.iter().map(|it| Attachment::in_home(it)).collect();
                 self.send(connection, message).await
             }
-            Request::Stop | Request::Subscribe | Request::Cancel | Request::Answer(_) => {
-                Err(ClientError::Unexpected.into())
-            }
+            Request::Stop
+            | Request::Subscribe
+            | Request::OpenPort { .. }
+            | Request::Cancel
+            | Request::Answer(_) => Err(ClientError::Unexpected.into()),
         }
     }
 

@@ -19,6 +19,7 @@ mod media;
 mod memory;
 mod origin;
 mod outbound;
+mod port;
 pub mod protocol;
 mod queue;
 mod run;

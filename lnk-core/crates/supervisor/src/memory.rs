@@ -75,6 +75,7 @@ impl MemorySync {
     /// into the history whatever that turn could overwrite.
     pub async fn before_turn(&self, run: &Run) {
         let cause = format!("found in {}", run.plan.harness.name());
+        warn_of(lnk_agent::local::copy_skills(&self.agent).map_err(Report::io));
         warn_of(self.refresh(run, &cause).await);
     }
 

@@ -52,6 +52,9 @@ impl ToolSandbox {
             },
         };
         let rules = Rules::new(Some(self.settings.clone()), Some(self.asker.clone()));
-        self.sandboxer.launch(launch, Servers::proxy(rules))
+        let sandboxer = self
+            .sandboxer
+            .for_agent(&self.agent, &self.settings.current());
+        sandboxer.launch(launch, Servers::proxy(rules))
     }
 }

@@ -6,13 +6,15 @@
 use std::ffi::CString;
 use std::fs;
 use std::io::IoSliceMut;
-use std::os::fd::{AsFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd, RawFd};
 
 use nix::errno::Errno;
 use nix::fcntl::{AT_FDCWD, AtFlags, OFlag, OpenHow, ResolveFlag, open, openat2};
 use nix::sys::stat::Mode;
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use nix::unistd::Pid;
+
+use crate::linux::processes::process_of_thread;
 
 const SMALLEST_PAGE: usize = 4096;
 const LOCATE: OFlag = OFlag::O_PATH.union(OFlag::O_CLOEXEC);
@@ -56,6 +58,19 @@ impl Caller {
             Err(Errno::ENOENT) => Err(Errno::EBADF),
             found => found,
         }
+    }
+
+    /// A socket cannot be opened through `/proc`. Only the full tier needs one.
+    pub fn copy_descriptor(self, number: RawFd) -> nix::Result<OwnedFd> {
+        let own = |result: libc::c_long| {
+            // SAFETY: the call has just created this descriptor, so nothing else owns it.
+            Errno::result(result).map(|new| unsafe { OwnedFd::from_raw_fd(new as RawFd) })
+        };
+        let process = process_of_thread(self.0.as_raw().cast_unsigned()).ok_or(Errno::ESRCH)?;
+        // SAFETY: this call takes only numbers.
+        let process = own(unsafe { libc::syscall(libc::SYS_pidfd_open, process, 0) })?;
+        // SAFETY: so does this one.
+        own(unsafe { libc::syscall(libc::SYS_pidfd_getfd, process.as_raw_fd(), number, 0) })
     }
 
     /// The file that a call of the `*at` family means by these arguments.

@@ -13,6 +13,7 @@ use libc::{
 use libc::{seccomp_data, sock_filter};
 use nix::errno::Errno;
 
+use super::access;
 use super::calls::{CHANGES, SET_ATTRIBUTES, SET_FLAGS, mode_changes};
 use crate::Tier;
 use crate::linux::seccomp::SET_ID;
@@ -39,8 +40,8 @@ const HARMLESS_IOCTLS: [u32; 7] = [
 ];
 
 /// Binds this thread and its future children, and returns where their calls arrive.
-pub(super) fn install(tier: Tier) -> io::Result<OwnedFd> {
-    let mut code = program(tier);
+pub(super) fn install(tier: Tier, forwards: bool) -> io::Result<OwnedFd> {
+    let mut code = program(tier, forwards);
     let program = libc::sock_fprog {
         len: code.len().try_into().map_err(io::Error::other)?,
         filter: code.as_mut_ptr(),
@@ -56,10 +57,11 @@ pub(super) fn install(tier: Tier) -> io::Result<OwnedFd> {
     Ok(unsafe { OwnedFd::from_raw_fd(listener) })
 }
 
-fn program(tier: Tier) -> Code {
+fn program(tier: Tier, forwards: bool) -> Code {
     [
         load(offset_of!(seccomp_data, nr)),
         when(BPF_JEQ, libc::SYS_openat2 as u32, notify()),
+        when_any(forwards.then_some(libc::SYS_connect as u32), notify()),
         if tier == Tier::Full {
             set_id_modes()
         } else {
@@ -72,24 +74,28 @@ fn program(tier: Tier) -> Code {
 
 /// Mounts guard everything else, but a set-uid program would also be one outside the namespace.
 fn set_id_modes() -> Code {
-    let branch = |(call, mode): (libc::c_long, u8)| {
-        let body = [
-            load_argument(mode.into()),
-            when(BPF_JSET, SET_ID, notify()),
-            allow(),
-        ];
-        when(BPF_JEQ, call as u32, body.concat())
-    };
+    let branch = |(call, mode): (_, u8)| notify_if_any_bit(call, mode.into(), SET_ID);
     mode_changes().flat_map(branch).collect()
+}
+
+fn notify_if_any_bit(call: libc::c_long, argument: usize, bits: u32) -> Code {
+    let body = [
+        load_argument(argument),
+        when(BPF_JSET, bits, notify()),
+        allow(),
+    ];
+    when(BPF_JEQ, call as u32, body.concat())
 }
 
 fn all_that_landlock_misses() -> Code {
     let changes = CHANGES.iter().map(|&(call, _)| call as u32);
+    let asks_to_write = |&(call, mode)| notify_if_any_bit(call, mode, libc::W_OK as u32);
     [
         when(BPF_JGE, FIRST_UNKNOWN_CALL, fail(Errno::ENOSYS)),
         when(BPF_JEQ, libc::SYS_socket as u32, sockets()),
         when(BPF_JEQ, libc::SYS_ioctl as u32, ioctls()),
         when_any(changes, notify()),
+        access::CALLS.iter().flat_map(asks_to_write).collect(),
     ]
     .concat()
 }
@@ -168,7 +174,7 @@ mod tests {
     fn outcome(call: c_long, first: c_long, second: c_long) -> Errno {
         let filtered = thread::spawn(move || {
             nix::sys::prctl::set_no_new_privs().unwrap();
-            drop(install(Tier::Basic).unwrap());
+            drop(install(Tier::Basic, false).unwrap());
             // SAFETY: the tests pass no valid pointer or descriptor, which the kernel checks.
             let result = unsafe { libc::syscall(call, first, second, 0_usize, 0_usize, 0_usize) };
             Errno::result(result).unwrap_err()

@@ -49,11 +49,20 @@ impl Listener {
     }
 
     pub fn answer(&self, call: &Notification, result: nix::Result<()>) {
+        self.respond(call, result.err().map_or(0, |errno| -(errno as i32)), 0);
+    }
+
+    /// Has the kernel make the call, with whatever arguments it has by then.
+    pub fn let_through(&self, call: &Notification) {
+        self.respond(call, 0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32);
+    }
+
+    fn respond(&self, call: &Notification, error: i32, flags: u32) {
         let mut response = libc::seccomp_notif_resp {
             id: call.id,
             val: 0,
-            error: result.err().map_or(0, |errno| -(errno as i32)),
-            flags: 0,
+            error,
+            flags,
         };
         // SAFETY: this request reads a `seccomp_notif_resp`. It fails only if the caller has died.
         let _ = unsafe { self.ask(libc::SECCOMP_IOCTL_NOTIF_SEND, &mut response) };

@@ -2,12 +2,15 @@
 //!
 //! A call is never let through after a look at it, since another thread could then change what was
 //! looked at. The broker copies the arguments, opens the file, checks that, and acts on it itself.
-//! Once the launcher is gone, every such call fails.
+//! Once the launcher is gone, every such call fails. Only [`access`] and [`forward`] let calls
+//! through, as they guard nothing.
 
+mod access;
 mod caller;
 mod calls;
 mod change;
 mod filter;
+mod forward;
 mod listener;
 mod open;
 mod worker;
@@ -27,6 +30,7 @@ use nix::unistd::Pid;
 
 use self::caller::Caller;
 pub(super) use self::calls::mode_changes;
+use self::forward::Forwarder;
 use self::listener::{Listener, Notification};
 use self::worker::Worker;
 use self::writable::Writable;
@@ -34,14 +38,15 @@ use super::capabilities;
 use crate::error::During;
 use crate::launcher::LAUNCH_FAILED;
 use crate::wire::{self, Request};
-use crate::{Failure, Step, Tier};
+use crate::{Failure, Step};
 
 /// The command's side: hands its calls to the broker, and waits until that can serve them.
 /// Returns the id of the launcher's second thread.
-pub(super) fn submit(broker: &UnixStream, tier: Tier) -> io::Result<Pid> {
+pub(super) fn submit(broker: &UnixStream, request: &Request) -> io::Result<Pid> {
     // As it will be after `exec`. The broker cannot read a process that is not.
     prctl::set_dumpable(true)?;
-    wire::send_descriptor(broker, filter::install(tier)?)?;
+    let listener = filter::install(request.mode.tier, request.proxy.is_some())?;
+    wire::send_descriptor(broker, listener)?;
     match wire::receive(broker) {
         Ok(thread) => Ok(Pid::from_raw(thread)),
         // The launcher reports why.
@@ -52,6 +57,7 @@ pub(super) fn submit(broker: &UnixStream, tier: Tier) -> io::Result<Pid> {
 pub(crate) struct Broker {
     listener: Arc<Listener>,
     worker: Worker,
+    forwarder: Option<Arc<Forwarder>>,
 }
 
 impl Broker {
@@ -64,6 +70,8 @@ impl Broker {
         if !request.mode.brokered {
             return Ok(None);
         }
+        let dns = request.proxy.as_ref().map(|_| Forwarder::bind());
+        let dns = dns.transpose().during(Step::Listen(53))?;
         // The kernel then refuses the broker whatever it would have refused the command.
         capabilities::drop_all().during(Step::DropCapabilities)?;
         let writable = Writable::open(request)?;
@@ -71,8 +79,15 @@ impl Broker {
         let listener = Arc::new(Listener::new(listener));
         Caller(command).check_readable().during(Step::ReadCommand)?;
         let worker = Worker::start(Arc::clone(&listener), writable).during(Step::Fork)?;
+        let start = |(proxy, dns)| Forwarder::start(Arc::clone(&listener), proxy, dns);
+        let forwarder = request.proxy.clone().zip(dns).map(start);
+        let forwarder = forwarder.transpose().during(Step::Fork)?;
         wire::send(&handover, &worker.thread.as_raw()).during(Step::Seccomp)?;
-        Ok(Some(Self { listener, worker }))
+        Ok(Some(Self {
+            listener,
+            worker,
+            forwarder,
+        }))
     }
 
     /// Takes one call, if one is waiting. It never blocks.
@@ -80,8 +95,9 @@ impl Broker {
         let Some(call) = self.listener.receive() else {
             return;
         };
-        let taken = match call.number {
-            libc::SYS_socket => self.make_socket(&call),
+        let taken = match (call.number, &self.forwarder) {
+            (libc::SYS_connect, Some(forwarder)) => return forwarder.take(call),
+            (libc::SYS_socket, _) => self.make_socket(&call),
             _ => self.worker.take(call),
         };
         if let Err(errno) = taken {

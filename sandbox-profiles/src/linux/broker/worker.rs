@@ -11,10 +11,10 @@ use nix::errno::Errno;
 use nix::unistd::{Pid, gettid};
 
 use super::caller::Caller;
-use super::calls;
 use super::listener::{Listener, Notification};
 use super::open::{NOT_SERVED, Open};
 use super::writable::Writable;
+use super::{access, calls};
 
 /// Each is a waiting thread, or one that was killed while it waited.
 const MOST_WAITING: usize = 1024;
@@ -49,6 +49,13 @@ impl Worker {
 /// Had the caller died, its id could have led to another process. So the broker acts only if the
 /// caller still waits after everything has been read.
 fn carry_out(listener: &Listener, writable: &Writable, call: &Notification) -> nix::Result<()> {
+    if let Some(is_refused) = access::is_refused(writable, call) {
+        match is_refused {
+            true => listener.answer(call, Err(Errno::EACCES)),
+            false => listener.let_through(call),
+        }
+        return Ok(());
+    }
     let caller = Caller(call.thread);
     if call.number == libc::SYS_openat2 {
         let open = Open::read(caller, call.arguments)?;

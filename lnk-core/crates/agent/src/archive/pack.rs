@@ -18,7 +18,7 @@ use super::{
 use crate::journal::Journal;
 use crate::unpack::Limits;
 use crate::untrusted::Node;
-use crate::{Agent, untrusted};
+use crate::{Agent, local, untrusted};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Scope {
@@ -76,6 +76,13 @@ pub fn entries(agent: &Agent, scope: Scope, exported: &mut Exported) -> io::Resu
         );
         if HOMES.contains(&&*name) {
             exported.left_out.extend(loose_files(&name, &path));
+            continue;
+        }
+        if name == local::NAME {
+            let line = format!("{name}, which holds what the agent installed or logged into");
+            exported
+                .left_out
+                .extend(local::is_used(agent).then_some(line));
             continue;
         }
         if path == agent.private()

@@ -25,7 +25,7 @@ impl Limits {
 
 /// In bytes, and written as `4GiB`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(try_from = "String", into = "String")]
+#[serde(try_from = "toml::Value", into = "String")]
 pub struct MemoryLimit(pub u64);
 
 impl Default for MemoryLimit {
@@ -40,14 +40,14 @@ impl Default for MemoryLimit {
     }
 }
 
-impl TryFrom<String> for MemoryLimit {
+impl TryFrom<toml::Value> for MemoryLimit {
     type Error = String;
 
-    fn try_from(text: String) -> Result<Self, String> {
-        match text.parse() {
-            Ok(ByteSize(bytes)) if bytes >= 64 * MIB => Ok(Self(bytes / MIB * MIB)),
+    fn try_from(value: toml::Value) -> Result<Self, String> {
+        match value.as_str().map(str::parse) {
+            Some(Ok(ByteSize(bytes))) if bytes >= 64 * MIB => Ok(Self(bytes / MIB * MIB)),
             _ => Err(format!(
-                "{text:?} is not an amount of memory of at least 64MiB, such as 4GiB"
+                "{value} is not an amount of memory of at least 64MiB, such as 4GiB"
             )),
         }
     }
@@ -96,12 +96,12 @@ mod tests {
     #[test]
     fn an_amount_of_memory_reads_back_as_it_is_shown() {
         for (written, shown) in [("4GiB", "4GiB"), ("1.5 GiB", "1536MiB"), ("1gb", "953MiB")] {
-            let limit = MemoryLimit::try_from(written.to_owned()).unwrap();
+            let limit = MemoryLimit::try_from(toml::Value::from(written)).unwrap();
             assert_eq!(limit.to_string(), shown);
-            assert_eq!(MemoryLimit::try_from(shown.to_owned()), Ok(limit));
+            assert_eq!(MemoryLimit::try_from(toml::Value::from(shown)), Ok(limit));
         }
         for mistake in ["", "4", "much", "-1GiB", "1MiB"] {
-            assert!(MemoryLimit::try_from(mistake.to_owned()).is_err());
+            assert!(MemoryLimit::try_from(toml::Value::from(mistake)).is_err());
         }
     }
 }

@@ -146,6 +146,7 @@ impl Agent {
         self.check_present()?;
         [
             self.files(),
+            self.local(),
             self.skills(),
             self.memory(),
             self.conversations(),
@@ -157,7 +158,10 @@ impl Agent {
 
     /// Removes the halves of files that a kill has left.
     pub fn sweep(&self) -> io::Result<()> {
-        untrusted::sweep(&self.folder, &["Home", "Tools", ".cache", "node_modules"])
+        untrusted::sweep(
+            &self.folder,
+            &["Home", "Local", "Tools", ".cache", "node_modules"],
+        )
     }
 
     /// The same agent, while it is being put together somewhere else.
@@ -204,6 +208,11 @@ impl Agent {
     /// The user's files, where the agent works. The harness can write here.
     pub fn files(&self) -> PathBuf {
         self.homes.join("Home")
+    }
+
+    /// What the agent installs or logs into by itself. The harness can write here.
+    pub fn local(&self) -> PathBuf {
+        self.homes.join("Local")
     }
 
     pub fn skills(&self) -> PathBuf {

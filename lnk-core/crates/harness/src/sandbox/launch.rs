@@ -126,7 +126,8 @@ impl Sandboxer {
             .read
             .extend(given.folder.iter().map(|it| it.path().into()));
         let proxy_token = Token::random();
-        let mut env = self.environment(&home, path, &egress::url(ports.proxy, &proxy_token))?;
+        let proxy_url = egress::url(ports.proxy, &proxy_token);
+        let mut env = self.environment(&home, path, &proxy_url)?;
         for (server, port) in [
             relay.as_ref().zip(ports.relay),
             gateway.as_ref().zip(ports.tools),
@@ -165,6 +166,7 @@ impl Sandboxer {
                 .collect(),
         };
         policy.write.push(home);
+        policy.proxy = super::proxy_at(&proxy_url);
         let (process, listeners) = self.spawn(policy, command)?;
 
         let (mut listeners, mut servers) = (listeners.into_iter(), JoinSet::new());
@@ -227,6 +229,8 @@ impl Sandboxer {
         } else {
             env.push(("LANG", "C.UTF-8".into()));
         }
+        let zone = self.terms.as_ref().and_then(|terms| terms.zone.clone());
+        env.extend(zone.map(|zone| ("TZ", zone.into())));
         env.extend(shell.map(|shell| ("SHELL", shell.into())));
         env.extend(
             ["HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"]

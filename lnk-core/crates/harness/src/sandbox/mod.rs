@@ -3,6 +3,7 @@
 mod launch;
 mod process;
 mod variables;
+mod watch;
 
 use std::ffi::{OsStr, OsString};
 use std::io;
@@ -12,13 +13,14 @@ use std::time::Duration;
 
 use lnk_agent::Layout;
 use lnk_agent::text::excerpt;
-use sandbox_profiles::{Command, Policy, Sandbox};
+use sandbox_profiles::{Command, Policy, Proxy, Sandbox};
 use tokio::io::{AsyncRead, AsyncReadExt};
 
 pub use self::launch::{Launch, Ports, SandboxedProcess, Servers, Streams};
 pub(crate) use self::launch::{TMP, listen, port};
 pub use self::process::Process;
 pub use self::variables::Variables;
+use self::watch::{Terms, Told};
 
 /// The hidden first argument that makes `lnk` a sandbox's launcher.
 pub const LAUNCHER: &str = "__sandbox";
@@ -63,6 +65,8 @@ pub enum SandboxError {
 pub struct Sandboxer {
     pub sandbox: Sandbox,
     pub layout: Layout,
+    terms: Option<Terms>,
+    told: Told,
 }
 
 impl Sandboxer {
@@ -83,6 +87,8 @@ impl Sandboxer {
         Ok(Self {
             sandbox: sandbox.map_err(SandboxError::Unavailable)?,
             layout: layout.clone(),
+            terms: None,
+            told: Told::default(),
         })
     }
 
@@ -99,9 +105,11 @@ impl Sandboxer {
         } = &self.layout;
         let policy = Policy {
             private: vec![user_home.clone(), root.clone(), secrets.clone()],
+            limits: self.terms.as_ref().map(Terms::limits),
             ..policy
         };
-        Ok(Process::adopt(self.sandbox.spawn(&policy, command)?)?)
+        let confined = self.sandbox.spawn(&policy, command)?;
+        Ok(Process::adopt(confined, self.terms.clone())?)
     }
 
     /// Runs a short command with no network, and returns what it printed.
@@ -148,6 +156,14 @@ impl Sandboxer {
             stderr,
         })
     }
+}
+
+/// The proxy that a sandbox knows by `url`.
+pub(crate) fn proxy_at(url: &str) -> Option<Proxy> {
+    lnk_net::login::to_proxy(url).map(|(port, authorization)| Proxy {
+        port,
+        authorization,
+    })
 }
 
 async fn read_capped(pipe: Option<impl AsyncRead + Unpin>) -> io::Result<Vec<u8>> {

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::process::ExitStatus;
+use std::sync::{Arc, OnceLock, mpsc};
 use std::time::Duration;
 
 use lnk_agent::sync::Shared;
@@ -10,6 +11,8 @@ use sandbox_profiles::{Confined, Lifeline};
 use tokio::net::TcpListener;
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 use tokio::sync::watch;
+
+use super::watch::{Order, Terms, Watch};
 
 /// Dropping it kills everything inside.
 pub struct Process {
@@ -20,15 +23,24 @@ pub struct Process {
     pub stderr: Option<ChildStderr>,
     lifeline: Shared<Option<Lifeline>>,
     status: watch::Receiver<Option<ExitStatus>>,
+    watchdog: Option<mpsc::Sender<Order>>,
+    breach: Arc<OnceLock<String>>,
 }
 
 impl Process {
-    pub(super) fn adopt(confined: Confined) -> io::Result<(Self, Vec<TcpListener>)> {
+    pub(super) fn adopt(
+        confined: Confined,
+        terms: Option<Terms>,
+    ) -> io::Result<(Self, Vec<TcpListener>)> {
         let Confined {
             mut child,
             services,
             lifeline,
+            watchdog,
         } = confined;
+        let start = |(watchdog, terms)| Watch::start(watchdog, terms);
+        let watch = watchdog.zip(terms).map(start).transpose()?;
+        let breach = Arc::new(OnceLock::new());
         let (ended, status) = watch::channel(None);
         let process = Self {
             id: child.id(),
@@ -37,8 +49,16 @@ impl Process {
             stderr: child.stderr.take().map(ChildStderr::from_std).transpose()?,
             lifeline: Shared::new(Some(lifeline)),
             status,
+            watchdog: watch.as_ref().map(|watch| watch.orders.clone()),
+            breach: Arc::clone(&breach),
         };
-        tokio::task::spawn_blocking(move || ended.send(child.wait().ok()));
+        tokio::task::spawn_blocking(move || {
+            let status = child.wait().ok();
+            if let Some(last) = watch.and_then(Watch::stop) {
+                breach.get_or_init(|| last);
+            }
+            ended.send(status)
+        });
         let listeners = services.into_iter().map(|listener| {
             listener.set_nonblocking(true)?;
             TcpListener::from_std(listener)
@@ -61,6 +81,24 @@ impl Process {
             .ok()
             .and_then(|status| *status);
         status.ok_or_else(|| io::Error::other("lost track of the sandbox"))
+    }
+
+    /// From now on a limit ends only what starts later, unless these alone exceed it.
+    pub fn spare_running(&self) {
+        if let Some(watchdog) = &self.watchdog {
+            watchdog.send(Order::SpareRunning).ok();
+        }
+    }
+
+    /// Once it has exited: the last time that a limit ended something, in words.
+    pub fn breach(&self) -> Option<&str> {
+        self.breach.get().map(String::as_str)
+    }
+
+    /// See [`Lifeline::socket`]. It blocks.
+    pub fn socket(&self) -> io::Result<std::net::TcpStream> {
+        let mut lifeline = self.lifeline.lock();
+        lifeline.as_mut().ok_or(io::ErrorKind::BrokenPipe)?.socket()
     }
 
     pub fn signal(&self, signal: Signal) {

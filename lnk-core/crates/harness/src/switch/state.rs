@@ -7,16 +7,19 @@ use link_plugin::asp::{self, Document, Kind, RelativeName, Skills, State};
 use link_plugin::{describe, files, markdown, skills};
 use lnk_agent::config::Config;
 use lnk_agent::memory::Mirror;
-use lnk_agent::{Agent, memory};
+use lnk_agent::{Agent, local, memory};
+use sandbox_profiles::Sandbox;
 
 use super::adopt::{self, Adopted};
 use super::guide::guide;
+use crate::shell::advice;
 
 /// What a harness is to take up as its own, of each kind.
 pub type Pending = [(Kind, Vec<Document>)];
 
 pub fn for_harness(
     agent: &Agent,
+    sandbox: &Sandbox,
     config: Option<&Config>,
     harness: &str,
     pending: &Pending,
@@ -28,7 +31,9 @@ pub fn for_harness(
     };
     let persona = foreign_documents(agent, Kind::Persona, harness)?;
     let mut instructions = foreign_documents(agent, Kind::Instructions, harness)?;
-    instructions.insert(0, guide(agent, config));
+    let mut guide = guide(agent, config);
+    guide.text += &format!("\n\n{}", advice::of_sandbox(sandbox, config));
+    instructions.insert(0, guide);
     Ok(State {
         persona: Some(with_pending(Kind::Persona, persona)),
         instructions: Some(with_pending(Kind::Instructions, instructions)),
@@ -38,7 +43,7 @@ pub fn for_harness(
             forget: Vec::new(),
         }),
         skills: Some(Skills {
-            folder: Some(agent.skills()),
+            folder: Some(local::skills_folder(agent)),
             own: Vec::new(),
         }),
         ..State::default()

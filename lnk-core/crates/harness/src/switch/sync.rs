@@ -87,6 +87,7 @@ impl<'a> StateSync<'a> {
     /// and no turn may be running.
     pub async fn deliver(&mut self, to: &Connection) -> Result<(), SyncError> {
         state::convert_skills(self.agent());
+        lnk_agent::local::copy_skills(self.agent())?;
         let mirror = Mirror::of(self.agent(), to.harness.name());
         let declined = || mirror.declined(Kind::Memory);
         let before = declined()?;
@@ -130,7 +131,8 @@ impl<'a> StateSync<'a> {
         let imported = if revision.is_some() && revision == last {
             to.request(&Reimport {}).await?
         } else {
-            let state = state::for_harness(agent, config.as_deref(), harness, pending)?;
+            let sandbox = &self.sandboxer.sandbox;
+            let state = state::for_harness(agent, sandbox, config.as_deref(), harness, pending)?;
             to.request(&Import { state }).await?
         };
         *to.repeatable.lock() = revision.filter(|_| imported.repeatable);

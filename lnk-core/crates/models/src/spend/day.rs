@@ -26,11 +26,11 @@ pub struct Now {
 }
 
 impl Now {
-    pub fn read() -> Self {
+    pub fn read(zone: TimeZone) -> Self {
         // Only Linux names its boots.
         let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").ok();
         Self {
-            time: Timestamp::now().to_zoned_datetime(TimeZone::system()),
+            time: Timestamp::now().to_zoned_datetime(zone),
             uptime: boot
                 .zip(sysinfo::System::uptime().ok())
                 .map(|(boot, seconds)| Uptime {
@@ -96,13 +96,13 @@ impl Day {
     }
 
     /// When it ends, for a person.
-    pub fn end(&self) -> impl fmt::Display + use<> {
-        let end = self.ends.to_zoned_datetime(TimeZone::system());
-        let is_usual = midnight_after(&Now::read().time).is_ok_and(|midnight| midnight == end);
+    pub fn end(&self, zone: TimeZone) -> impl fmt::Display + use<> {
+        let end = self.ends.to_zoned_datetime(zone.clone());
+        let is_usual = midnight_after(&Now::read(zone).time).is_ok_and(|midnight| midnight == end);
         if is_usual {
             "midnight".into()
         } else {
-            lnk_agent::text::local_time(self.ends)
+            end.strftime("%Y-%m-%d %H:%M").to_string()
         }
     }
 }

@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use jiff::civil::Date;
-use lnk_agent::Agent;
+use jiff::tz::TimeZone;
 use lnk_agent::config::Usd;
 use lnk_agent::database::{Database, DatabaseError, OnDamage, Schema};
+use lnk_agent::{Agent, Settings};
 use rusqlite::{Connection, OptionalExtension, Row, params};
 use serde::Serialize;
 
@@ -71,22 +72,29 @@ pub enum Grouping {
     Model,
 }
 
-pub struct Ledger(Database);
+/// The settings, if the agent has any that can be read, give the zone of its day.
+pub struct Ledger(Database, Option<Settings>);
 
 impl Ledger {
     pub fn open(agent: &Agent) -> Result<Self> {
-        Database::open(agent, &SCHEMA).map(Self)
+        Database::open(agent, &SCHEMA).map(|database| Self(database, Settings::open(agent).ok()))
+    }
+
+    pub(super) fn zone(&self) -> TimeZone {
+        let config = self.1.as_ref().map(Settings::current);
+        config.map_or_else(TimeZone::system, |config| config.zone())
     }
 
     /// The budget's day.
     pub fn today(&self) -> Result<Day> {
-        self.0.run(|connection| Ok(days(connection)?.1))
+        self.0
+            .run(|connection| Ok(days(connection, self.zone())?.1))
     }
 
     /// The budget's day, whose end is from now on fixed.
     pub fn open_day(&self) -> Result<Day> {
         self.0.run(|connection| {
-            let (stored, day) = days(connection)?;
+            let (stored, day) = days(connection, self.zone())?;
             if stored.as_ref() != Some(&day) {
                 let uptime = day.ends_by_uptime.as_ref();
                 let (boot, seconds) = uptime.map(|it| (&it.boot, it.seconds)).unzip();
@@ -183,8 +191,8 @@ impl Ledger {
 }
 
 /// The day that is on record, and the day that it is now.
-fn days(connection: &Connection) -> rusqlite::Result<(Option<Day>, Day)> {
-    let now = Now::read();
+fn days(connection: &Connection, zone: TimeZone) -> rusqlite::Result<(Option<Day>, Day)> {
+    let now = Now::read(zone);
     let date = |row: &Row<'_>| {
         row.get::<_, String>("day")?
             .parse::<Date>()

@@ -226,7 +226,7 @@ impl Meter {
     ) -> Report {
         let (dollars, tokens) = (budget.daily_usd, budget.daily_tokens);
         let remedy = if demand.affordable(budget, Spent::default()).is_some() {
-            format!("wait until {}", day.end())
+            format!("wait until {}", day.end(ledger.zone()))
         } else if dollars.0 == 0 {
             "choose a local model".into()
         } else {

@@ -62,6 +62,9 @@ impl HarnessManager {
             }
         }
         checkpoint("archived");
+        if let Some(old) = old {
+            lnk_harness::shell::share_dotfiles(agent, &old.plan.harness).map_err(Report::io)?;
+        }
 
         let plan = self.updated_plan(&config).await?;
         let label = plan.harness.label();

@@ -65,6 +65,12 @@ pub enum Request {
     Link(LinkRequest),
     /// The slash commands that a chat takes: Link's, then the harness's.
     Commands,
+    /// Passes connections to this machine's port `outside` to the agent's `port`, until either
+    /// end goes.
+    OpenPort {
+        port: u16,
+        outside: u16,
+    },
     /// Every event of every chat, until either end goes.
     Subscribe,
     /// Follows `Send` on its connection.
@@ -87,6 +93,7 @@ pub enum Reply {
     Delivered(Remarks),
     Printed(String),
     Commands(Vec<SlashCommand>),
+    PortOpen,
     Outcome(Outcome),
     Failed(Report),
 }

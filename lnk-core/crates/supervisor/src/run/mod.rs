@@ -5,7 +5,6 @@ mod form;
 mod inbox;
 mod permission;
 mod plan;
-mod processes;
 mod revocation;
 mod turn;
 mod updates;
@@ -66,6 +65,7 @@ impl Run {
         delegations: Delegations,
     ) -> Result<Self, Report> {
         let (harness, release) = (&plan.harness, Some(plan.release.clone()));
+        let sandboxer = &sandboxer.for_agent(agent, &plan.config);
         let sandbox = HarnessSandbox::new(sandboxer, agent, harness, release, &plan.config.shares)
             .with_programs(&plan.config.program_folders);
         switch::note_if_new(agent, harness)?;
@@ -99,6 +99,7 @@ impl Run {
     /// Takes the processes that it now has for those of a harness that is doing nothing.
     pub fn mark_ready(&self) {
         *self.resting.lock() = self.processes().unwrap_or_default();
+        self.plugin.sandboxed.process.spare_running();
         self.mark_active();
     }
 
@@ -114,8 +115,10 @@ impl Run {
             && self.processes().is_some_and(is_at_rest)
     }
 
+    /// `None` on macOS, where a command that has left its parent cannot be found.
     fn processes(&self) -> Option<HashSet<u32>> {
-        processes::under(self.plugin.sandboxed.process.id)
+        let processes = sandbox_profiles::processes_under(self.plugin.sandboxed.process.id);
+        cfg!(target_os = "linux").then(|| processes.iter().map(|it| it.id).collect())
     }
 
     pub async fn configure(&self) -> Result<(), Report> {

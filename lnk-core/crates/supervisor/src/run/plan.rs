@@ -82,5 +82,6 @@ impl Plan {
             && (&new.shares, &new.tools) == (&old.shares, &old.tools)
             && new.program_folders == old.program_folders
             && (&new.env, &new.secrets) == (&old.env, &old.secrets)
+            && (new.limits, &new.timezone) == (old.limits, &old.timezone)
     }
 }

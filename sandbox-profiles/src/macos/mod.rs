@@ -1,18 +1,23 @@
 //! Confinement on macOS, by `sandbox-exec`. This is type-checked, but has never been run.
 
-use std::env;
-use std::net::TcpListener;
-use std::os::fd::{AsFd, BorrowedFd};
+mod processes;
+
+use std::fs::File;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::{env, io};
 
 use nix::errno::Errno;
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::{AccessFlags, Pid, access};
 
+pub use self::processes::processes_under;
+pub(crate) use self::processes::{bytes_written, make_expendable, proportional_memory};
 use crate::grants::Access;
+use crate::limits::Ceilings;
 use crate::tier::Mode;
 use crate::wire::{Invocation, Request};
 use crate::{Error, Failure, Step, Tier, seatbelt};
@@ -95,8 +100,27 @@ pub(crate) fn best_mode(
 }
 
 /// There are no namespaces to enter, so the caller keeps its own listeners.
-pub(crate) fn isolate(_: &Request) -> Result<Vec<TcpListener>, Failure> {
+pub(crate) fn isolate(_: &Request) -> Result<Vec<OwnedFd>, Failure> {
     Ok(Vec::new())
+}
+
+/// macOS has none.
+#[derive(Debug)]
+pub(crate) enum Cgroup {}
+
+impl Cgroup {
+    pub fn holding(_: u32, _: Ceilings) -> Option<Self> {
+        None
+    }
+
+    pub fn kills(&self) -> u64 {
+        match *self {}
+    }
+}
+
+/// macOS cannot make a file without a name.
+pub(crate) fn set_aside(_: &Path, _: u64) -> io::Result<File> {
+    Err(io::ErrorKind::Unsupported.into())
 }
 
 /// The profile judges every call itself, so there is never a broker.
