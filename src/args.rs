@@ -47,6 +47,9 @@ pub enum Command {
     /// Add, list or remove the plugins that offer harnesses
     #[command(subcommand)]
     Plugin(super::plugin::Command),
+    /// Add, list or remove the providers of models
+    #[command(subcommand)]
+    Provider(super::provider::Command),
     /// Print a script that completes lnk's commands in a shell
     Completions { shell: clap_complete::Shell },
     /// Write lnk's man pages into a folder

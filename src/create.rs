@@ -13,7 +13,7 @@ pub struct Args {
     /// The program that runs it [default: openclaw]
     #[arg(long)]
     harness: Option<Name>,
-    /// anthropic/ID, openai/ID, openrouter/VENDOR/ID, a local model's name, or echo
+    /// PROVIDER/ID (see `lnk provider list`), a local model's name, or echo
     #[arg(long)]
     model: Option<ModelName>,
     /// Fork another agent, restore an exported one, or adopt a workspace

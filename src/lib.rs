@@ -24,6 +24,7 @@ mod memory;
 mod plugin;
 mod port;
 mod program;
+mod provider;
 mod schedule;
 mod secret;
 mod service;
@@ -111,6 +112,7 @@ async fn dispatch(call: &Invocation, command: Command) -> Outcome {
         Command::Uninstall => return uninstall::run(call).await,
         Command::Up(command) => return up::run(call, command).await,
         Command::Plugin(command) => return plugin::run(call, command).await,
+        Command::Provider(command) => return provider::run(call, command).await,
         Command::Completions { shell } => return completions::print(call, shell),
         Command::Man { folder } => return completions::write_man_pages(call, &folder),
         Command::Agent(command) => command,

@@ -48,7 +48,7 @@ pub struct AddArgs {
     /// The chat that gets the answer [default: the owner's]
     #[arg(long, value_name = "KEY")]
     to: Option<ChatKey>,
-    /// The model for its runs [default: the agent's]
+    /// The model for its runs, or `light` for the agent's light model [default: the agent's]
     #[arg(long, value_name = "MODEL")]
     model: Option<ModelName>,
     /// What the agent is told each time
@@ -75,7 +75,7 @@ pub async fn run(call: &Invocation, command: Command) -> Outcome {
     let (context, console) = (call.context(), &call.console);
     match command {
         Command::Add(args) => {
-            let added = schedules::add(context, (*args).into())?;
+            let added = schedules::add(context, (*args).into()).await?;
             let text = format!("{} next runs {}.", added.name, added.next_shown());
             console.result(&added, text)
         }

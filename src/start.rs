@@ -9,7 +9,7 @@ use super::{Invocation, Outcome};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// anthropic/ID, openai/ID, openrouter/VENDOR/ID, a local model's name, or echo, which needs no key
+    /// PROVIDER/ID (see `lnk provider list`), a local model's name, or echo, which needs no key
     #[arg(long)]
     model: Option<ModelName>,
     /// Stay in the foreground, for a service manager or a container

@@ -150,8 +150,8 @@ fn a_bad_setting_is_named_and_changes_nothing() {
         "format = 1\n\nnetwork = \"lan\"\n",
     );
     assert_has(&world.lnk("agent start").fails(), "agent.toml, line 3");
-    write(world.path("agent.toml"), "format = 2\nnovelty = 1\n");
-    assert_has(&world.lnk("agent start").fails(), "format 2");
+    write(world.path("agent.toml"), "format = 3\nnovelty = 1\n");
+    assert_has(&world.lnk("agent start").fails(), "format 3");
 }
 
 #[test]

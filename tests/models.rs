@@ -1,8 +1,12 @@
 //! Providers and their keys.
 
+mod added;
+mod clouds;
 mod credentials;
+mod fallback;
 mod identity;
 mod limits;
+mod providers;
 mod refusals;
 
 use std::os::unix::fs::PermissionsExt;

@@ -124,8 +124,6 @@ pub struct Configured {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Model {
-    /// `anthropic`, `openai`, `openrouter`, `ollama`, `local` or `echo`.
-    pub provider: String,
     /// The only model id that the relay lets through.
     pub id: String,
     pub dialect: Dialect,
@@ -134,6 +132,12 @@ pub struct Model {
     /// The longest answer to ask for, in tokens.
     pub max_output: u32,
     pub vision: bool,
+    /// Whether it is known to reason before it answers.
+    #[serde(default)]
+    pub reasoning: bool,
+    /// Whether its Chat API takes Claude's `cache_control` markers.
+    #[serde(default)]
+    pub cache_markers: bool,
 }
 
 /// Which conversation a `session/new` opens, in its `_meta.lnk`.

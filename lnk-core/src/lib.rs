@@ -18,6 +18,7 @@ pub mod plugins;
 pub mod ports;
 pub mod programs;
 pub mod prompt;
+pub mod providers;
 pub mod releases;
 pub mod schedules;
 pub mod secrets;

@@ -7,15 +7,18 @@ use lnk_supervisor::client::{Client, ClientError};
 use lnk_supervisor::protocol::{Reply, Request};
 use serde::Serialize;
 
-use crate::{Cause, Context, Removed, steps};
+use crate::{Cause, Context, Removed, models, steps};
 
 #[derive(Debug, Serialize)]
 pub struct Answered {
     pub answer: String,
 }
 
-pub fn add(context: Context<'_>, options: Add) -> Result<Listed, Cause> {
+pub async fn add(context: Context<'_>, mut options: Add) -> Result<Listed, Cause> {
     let agent = context.agent()?;
+    if let Some(typed) = options.model.take() {
+        options.model = Some(models::check_other(context, &agent, typed).await?);
+    }
     let added = options.apply(&agent, Author::User)?;
     note_if_stopped(context, &agent)?;
     Ok(added)

@@ -4,7 +4,7 @@ use lnk_agent::config::{Config, Share};
 use lnk_agent::keys::KeyError;
 use lnk_agent::model::ModelName;
 use lnk_agent::{Agent, Report, contract};
-use lnk_models::selection::{Limits, ModelError, Selection, Selector};
+use lnk_models::selection::{Limits, ModelError, Selection, Selector, resolve};
 use lnk_supervisor::client::{self, Client};
 use lnk_supervisor::protocol::{Request, State};
 use serde_json::{Value, json};
@@ -39,9 +39,20 @@ pub async fn set(context: Context<'_>, key: &str, value: &str) -> Result<Value, 
         return Err(SettingsError::IsSwitch(value.into()));
     }
     let file = agent.config_file();
+    let value = &match key {
+        "fallback" => models::check_list(context, &agent, key, value).await?,
+        "light_model" => {
+            let typed = value.parse::<ModelName>().map_err(Cause::of)?;
+            models::check_other(context, &agent, typed)
+                .await?
+                .to_string()
+        }
+        _ => value.to_owned(),
+    };
     let new = file.preview(key, value)?;
-    if let ("model", Some(model)) = (key, &new.model) {
-        set_model(context, &agent, &new, model).await?;
+    if let ("model", Some(typed)) = (key, &new.model) {
+        let model = resolve(context.layout, &agent, typed.clone()).await?;
+        set_model(context, &agent, &new, &model).await?;
     } else {
         check(context, &agent, key, &new).await?;
         file.set(key, value)?;
@@ -67,8 +78,7 @@ async fn check(context: Context<'_>, agent: &Agent, key: &str, new: &Config) -> 
                 harness,
                 limits,
             };
-            let offer = selector.saved_offer(model).await;
-            if let Err(error) = offer.and_then(|offer| Ok(offer.fit(model, harness, limits)?))
+            if let Err(error) = selector.saved_target(model).await
                 && error.is_about_size()
             {
                 return Err(error.into());

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use jiff::ToSpan;
 use jiff::civil::Date;
 use lnk_agent::config::Budget;
-use lnk_models::spend::{Entry, Grouping, Ledger, Total, describe_budget, prices};
+use lnk_models::spend::{Entry, Grouping, Ledger, Total, describe_budget};
 use serde::Serialize;
 
 use crate::{Cause, Context};
@@ -72,9 +72,9 @@ pub fn summary(context: Context<'_>, days: u16) -> Result<Summary, Cause> {
         models: groups(Grouping::Model, Key::Model)?,
         total: ledger.total(since)?,
         budget: config.budget,
-        prices_date: prices::date(),
+        prices_date: lnk_models::catalog::date(),
         since,
-        budget_in_words: describe_budget(&agent, &config),
+        budget_in_words: describe_budget(context.layout, &agent, &config),
     })
 }
 

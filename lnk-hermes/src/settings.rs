@@ -1,6 +1,8 @@
 //! Link's settings. Hermes lays a "managed" file over the user's `config.yaml`, key by key, so
 //! Link never edits that one.
 
+use std::path::Path;
+
 use link_plugin::asp::Tool;
 use link_plugin::files;
 use link_plugin::imposed::{self, Setting, Topic};
@@ -13,7 +15,7 @@ use crate::{Error, layout};
 
 const FILE: &str = "config.yaml";
 
-const TOPICS: [(&str, Topic); 13] = [
+const TOPICS: [(&str, Topic); 12] = [
     ("approvals", Topic::Access),
     ("auxiliary.compression", Topic::Model),
     ("auxiliary.compression.context_length", Topic::Window),
@@ -23,7 +25,6 @@ const TOPICS: [(&str, Topic); 13] = [
     ("model", Topic::Model),
     ("model.context_length", Topic::Window),
     ("model.max_tokens", Topic::Window),
-    ("model.ollama_num_ctx", Topic::Window),
     ("model_catalog", Topic::Privacy),
     ("security.allow_lazy_installs", Topic::Updates),
     ("security.tirith_enabled", Topic::Access),
@@ -64,7 +65,12 @@ pub fn tools(place: &Place) -> Result<Vec<Tool>, Error> {
 
 /// Hermes itself would pass over a file that it cannot parse, and run on its defaults.
 fn users_own(place: &Place) -> Result<Value, Error> {
-    let path = layout::state(place).join(FILE);
+    read_in(&layout::state(place))
+}
+
+/// The settings in one of Hermes's state folders.
+pub fn read_in(state: &Path) -> Result<Value, Error> {
+    let path = state.join(FILE);
     let text = files::read_text(&path)?.unwrap_or_default();
     let options = serde_saphyr::options! {
         duplicate_keys: DuplicateKeyPolicy::LastWins,
@@ -121,11 +127,9 @@ fn managed(model: &Model, users_own: &Value) -> Value {
         "model_catalog": {"enabled": false},
         "security": {"allow_lazy_installs": false, "tirith_enabled": false},
     });
-    match model.provider.as_str() {
-        "ollama" => settings["model"]["ollama_num_ctx"] = model.window.into(),
-        // For the launcher: Hermes knows OpenRouter only by its address.
-        "openrouter" => settings["lnk"] = json!({"cache_markers": model.id.contains("claude")}),
-        _ => {}
+    if model.cache_markers {
+        // For the launcher: Hermes adds them only for the addresses that it knows.
+        settings["lnk"] = json!({"cache_markers": true});
     }
     settings
 }
@@ -142,12 +146,13 @@ mod tests {
 
     fn model() -> Model {
         Model {
-            provider: "ollama".into(),
             id: "qwen3:8b".into(),
             dialect: Dialect::OpenaiChat,
             window: 65_536,
             max_output: 8192,
             vision: false,
+            reasoning: false,
+            cache_markers: false,
         }
     }
 
@@ -174,7 +179,6 @@ mod tests {
         assert_eq!(tools(&place).unwrap()[0].name, "files");
         let settings: Value = serde_json::from_slice(&fs_err::read(ours).unwrap()).unwrap();
         assert_eq!(settings["model"]["api_key"], "${LNK_TOKEN}");
-        assert_eq!(settings["model"]["ollama_num_ctx"], 65_536);
         assert_eq!(
             settings["memory"],
             json!({"memory_char_limit": 90_000, "user_char_limit": 8192})

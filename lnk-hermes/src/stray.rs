@@ -4,10 +4,10 @@ use std::io;
 use std::path::Path;
 
 use link_plugin::asp::Kind;
-use link_plugin::stray::{Footprint, Reader, Role, Sign, Stray, Trace};
+use link_plugin::stray::{Footprint, Reader, Role, Sign, Stray, StrayModel, Trace};
 
 use crate::manifest::NAME;
-use crate::{memory, soul};
+use crate::{memory, settings, soul};
 
 /// Only Hermes makes these. Other programs of that name have a `~/.hermes` too.
 const STATE: [&str; 4] = ["memories", "state.db", "hermes-agent", "config.yaml"];
@@ -146,7 +146,31 @@ pub fn read(folder: &Path) -> io::Result<Stray> {
     }
     reader.skills(&folder.join("skills"))?;
     reader.jobs(folder);
+    reader.stray.model = model(folder);
     reader.finish()
+}
+
+fn model(folder: &Path) -> Option<StrayModel> {
+    let settings = settings::read_in(folder).ok()?;
+    let chosen = &settings["model"];
+    let text = |key: &str| chosen[key].as_str().map(String::from);
+    let id = text("default").or_else(|| text("model"));
+    let id = id.or_else(|| chosen.as_str().map(String::from))?;
+    // Left to itself, Hermes takes OpenRouter.
+    let provider = text("provider").filter(|it| it != "auto");
+    let provider = provider.unwrap_or_else(|| "openrouter".into());
+    Some(StrayModel {
+        id: id
+            .strip_prefix(&format!("{provider}/"))
+            .filter(|_| provider != "openrouter")
+            .unwrap_or(&id)
+            .into(),
+        provider,
+        url: text("base_url"),
+        key: text("api_key"),
+        ..StrayModel::default()
+    })
+    .filter(|model| !model.id.is_empty())
 }
 
 #[cfg(test)]

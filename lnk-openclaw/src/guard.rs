@@ -11,6 +11,21 @@ use rusqlite::{Connection, OpenFlags};
 
 const ROWS: &str = "FROM plugin_state_entries WHERE plugin_id = 'core:memory-artifact-provenance'";
 
+/// Opens a database in a folder that cannot be written.
+pub fn open_unwritable(path: &Path) -> rusqlite::Result<Connection> {
+    // With no log beside it, SQLite would want to make one unless told that nothing writes.
+    let is_at_rest = !path.with_extension("sqlite-wal").exists();
+    let escaped: String = path
+        .as_os_str()
+        .as_encoded_bytes()
+        .iter()
+        .map(|byte| format!("%{byte:02x}"))
+        .collect();
+    let uri = format!("file:{escaped}?immutable={is_at_rest}");
+    let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI;
+    Connection::open_with_flags(uri, flags)
+}
+
 /// `None` until OpenClaw has made its database.
 pub struct Guard(Option<Connection>);
 
@@ -81,15 +96,5 @@ pub fn open_to_read(state: &Path) -> rusqlite::Result<Option<Connection>> {
     if !path.exists() {
         return Ok(None);
     }
-    // With no log beside it, SQLite would want to make one unless told that nothing writes.
-    let is_at_rest = !path.with_extension("sqlite-wal").exists();
-    let escaped: String = path
-        .as_os_str()
-        .as_encoded_bytes()
-        .iter()
-        .map(|byte| format!("%{byte:02x}"))
-        .collect();
-    let uri = format!("file:{escaped}?immutable={is_at_rest}");
-    let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI;
-    Connection::open_with_flags(uri, flags).map(Some)
+    open_unwritable(&path).map(Some)
 }

@@ -15,6 +15,7 @@ mod sessions;
 mod settings;
 mod shell;
 mod stray;
+mod stray_model;
 mod tools;
 mod workspace;
 

@@ -14,6 +14,18 @@ const RESERVE: u32 = 20_000;
 /// The relay is silent while it waits out a rate limit. `turn_timeout` ends a call that hangs.
 const TIMEOUT_SECONDS: u32 = 3600;
 
+/// The entry's name. OpenClaw handles a maker's own models better under that maker's name.
+pub fn name(model: &Model) -> &'static str {
+    match model.dialect {
+        _ if model.id == "echo" => "echo",
+        Dialect::AnthropicMessages if model.id.starts_with("claude") => "anthropic",
+        Dialect::OpenaiResponses => "openai",
+        Dialect::OpenaiChat if model.cache_markers => "openrouter",
+        Dialect::Ollama => "ollama",
+        Dialect::AnthropicMessages | Dialect::OpenaiChat => "local",
+    }
+}
+
 pub fn entry(model: &Model, release: &Path) -> Value {
     let mut provider = json!({
         "baseUrl": variable(var::MODEL_URL),
@@ -27,7 +39,7 @@ pub fn entry(model: &Model, release: &Path) -> Value {
         "timeoutSeconds": TIMEOUT_SECONDS,
         "models": [listing(model, release)],
     });
-    if model.provider == "openai" {
+    if name(model) == "openai" {
         provider["agentRuntime"] = json!({"id": "openclaw"});
     }
     provider
@@ -44,27 +56,16 @@ fn listing(model: &Model, release: &Path) -> Value {
         "contextTokens": model.window.saturating_sub(model.max_output.saturating_sub(RESERVE)),
         "maxTokens": model.max_output,
     });
-    if reasons(model) && !release::knows_model(release, &model.provider, &model.id) {
+    if model.reasoning && !release::knows_model(release, name(model), &model.id) {
         listing["reasoning"] = true.into();
     }
     match model.dialect {
         Dialect::Ollama => listing["params"] = json!({"num_ctx": model.window}),
         // Only OpenClaw knows which of its last messages will not be sent again.
-        Dialect::OpenaiChat if model.provider == "openrouter" && model.id.contains("claude") => {
+        Dialect::OpenaiChat if model.cache_markers => {
             listing["compat"] = json!({"cacheControlFormat": "anthropic"});
         }
         _ => {}
     }
     listing
-}
-
-/// OpenClaw takes a listed model that its catalog lacks for one that cannot reason. Of these two
-/// makers' models, that is true only of old ones, and of those made for ChatGPT.
-fn reasons(model: &Model) -> bool {
-    let id = model.id.as_str();
-    match model.provider.as_str() {
-        "anthropic" => !id.starts_with("claude-3"),
-        "openai" => !(id.starts_with("gpt-3") || id.starts_with("gpt-4") || id.contains("chat")),
-        _ => false,
-    }
 }

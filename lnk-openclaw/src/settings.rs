@@ -86,7 +86,7 @@ impl Settings {
             &[],
         );
 
-        let id = model.provider.as_str();
+        let id = provider::name(model);
         let recorded = files::read(&self.providers)?.unwrap_or_default();
         let mut added: AddedProviders = serde_json::from_slice(&recorded).unwrap_or_default();
         added
@@ -127,9 +127,9 @@ impl Settings {
         };
         let mut all = imposed::settings(FILE, &required(model), &found, topic);
         all.push(setting(
-            provider_path(&model.provider).join("."),
+            provider_path(provider::name(model)).join("."),
             provider::entry(model, &self.release),
-            found["models"]["providers"][&model.provider].clone(),
+            found["models"]["providers"][provider::name(model)].clone(),
         ));
         let channels = found["channels"].as_object().into_iter().flatten();
         all.extend(channels.map(|(name, channel)| {
@@ -190,7 +190,7 @@ fn required(model: &Model) -> Value {
             "reload": {"mode": "off"},
         },
         "agents": {"defaults": {
-            "model": {"primary": format!("{}/{}", model.provider, literal(&model.id))},
+            "model": {"primary": format!("{}/{}", provider::name(model), literal(&model.id))},
             "cwd": variable(var::FILES),
             "skipBootstrap": true,
             "bootstrapMaxChars": file_cap,
@@ -261,14 +261,15 @@ mod tests {
 
     use super::*;
 
-    fn model(provider: &str) -> Model {
+    fn model(id: &str, dialect: Dialect) -> Model {
         Model {
-            provider: provider.into(),
-            id: "some-model".into(),
-            dialect: Dialect::OpenaiChat,
+            id: id.into(),
+            dialect,
             window: 128_000,
             max_output: 8192,
             vision: false,
+            reasoning: false,
+            cache_markers: false,
         }
     }
 
@@ -284,8 +285,12 @@ mod tests {
         let (_scratch, settings) = settings_holding(
             "\u{feff}{\r\n  // mine\r\n  models: {providers: {mine: {api: 'ollama'}, openai: {apiKey: 'k'}}},\r\n  tools: {deny: ['x'],},\r\n}",
         );
-        for provider in ["openai", "anthropic", "echo"] {
-            settings.apply(&model(provider)).unwrap();
+        for (id, dialect) in [
+            ("gpt", Dialect::OpenaiResponses),
+            ("claude", Dialect::AnthropicMessages),
+            ("echo", Dialect::OpenaiChat),
+        ] {
+            settings.apply(&model(id, dialect)).unwrap();
         }
         let read = settings.read().unwrap();
         let providers = read.get(&["models", "providers"]).unwrap();
@@ -303,7 +308,7 @@ mod tests {
     fn an_unchanged_start_rewrites_nothing() {
         let (_scratch, settings) = settings_holding("");
         let start = || {
-            settings.apply(&model("openrouter")).unwrap();
+            settings.apply(&model("x", Dialect::OpenaiChat)).unwrap();
             settings
                 .set_skills_folder(Some(Path::new("/a/${HOME}/Skills")))
                 .unwrap();
@@ -327,7 +332,11 @@ mod tests {
     fn settings_with_a_mistake_are_named_and_left_alone() {
         let broken = "{\n  gateway: {\n";
         let (_scratch, settings) = settings_holding(broken);
-        let error = link_plugin::describe(&settings.apply(&model("echo")).unwrap_err());
+        let error = link_plugin::describe(
+            &settings
+                .apply(&model("echo", Dialect::OpenaiChat))
+                .unwrap_err(),
+        );
         assert!(
             error.contains("openclaw.json") && error.contains("line 2"),
             "{error}"

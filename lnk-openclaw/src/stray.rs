@@ -6,12 +6,13 @@ use link_plugin::asp::Kind;
 use link_plugin::setup::Place;
 use link_plugin::stray::{Footprint, Reader, Role, Sign, Stray, Trace};
 use link_plugin::{describe, files, markdown};
+use serde_json::Value;
 
 use crate::guard::Guard;
 use crate::jsonc::Jsonc;
 use crate::manifest::NAME;
 use crate::workspace::Workspace;
-use crate::{Error, jobs};
+use crate::{Error, jobs, stray_model};
 
 const SETTINGS: [&str; 2] = ["openclaw.json", "clawdbot.json"];
 /// Where npm, and the tools that manage Node, put a global package's `bin/` and `lib/`.
@@ -183,11 +184,13 @@ pub fn footprint() -> Footprint {
 
 pub fn read(place: &Place, folder: &Path) -> Result<Stray, Error> {
     let mut reader = Reader::new(folder, NAME);
-    let workspace =
-        chosen_workspace(folder, &mut reader.stray).unwrap_or_else(|| reader.find_workspace());
+    let settings = settings_in(folder).unwrap_or_default();
+    reader.stray.model = stray_model::read(folder, &settings);
+    let workspace = chosen_workspace(folder, &settings, &mut reader.stray);
+    let workspace = workspace.unwrap_or_else(|| reader.find_workspace());
     reader.workspace(&workspace)?;
-    let heartbeat = setting(folder, "heartbeat").unwrap_or_default();
-    jobs::read(folder, &heartbeat, &mut reader);
+    let heartbeat = &settings["agents"]["defaults"]["heartbeat"];
+    jobs::read(folder, heartbeat, &mut reader);
 
     let untrusted = Guard::untrusted_in(folder).inspect_err(|error| {
         let cause = describe(error);
@@ -211,18 +214,16 @@ pub fn read(place: &Place, folder: &Path) -> Result<Stray, Error> {
     Ok(reader.finish()?)
 }
 
-/// One of the agents' defaults.
-fn setting(folder: &Path, key: &str) -> Option<serde_json::Value> {
+fn settings_in(folder: &Path) -> Option<Value> {
     let text = SETTINGS
         .iter()
         .find_map(|name| files::read_text(&folder.join(name)).ok()?)?;
-    Jsonc::parse(&text).ok()?.get(&["agents", "defaults", key])
+    Some(Jsonc::parse(&text).ok()?.value())
 }
 
 /// The workspace that the settings name, if it lies in `folder`. One elsewhere is pointed out.
-fn chosen_workspace(folder: &Path, stray: &mut Stray) -> Option<PathBuf> {
-    let chosen = setting(folder, "workspace")?;
-    let chosen = chosen.as_str()?;
+fn chosen_workspace(folder: &Path, settings: &Value, stray: &mut Stray) -> Option<PathBuf> {
+    let chosen = settings["agents"]["defaults"]["workspace"].as_str()?;
     let path = match chosen.strip_prefix("~/") {
         Some(in_home) => folder.parent()?.join(in_home),
         None => chosen.into(),

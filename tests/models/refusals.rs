@@ -89,11 +89,7 @@ fn a_misnamed_model_gets_its_real_cause_and_what_was_meant() {
             "which provider",
             "anthropic/claude-sonnet-5",
         ),
-        (
-            "gemini/x",
-            "no provider named gemini",
-            "openrouter/google/x",
-        ),
+        ("x-ai/x", "no provider named x-ai", "xai/x"),
     ] {
         for (line, server) in [
             ("agent start", &absent),

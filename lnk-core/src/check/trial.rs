@@ -3,8 +3,9 @@
 use std::os::unix::fs::symlink;
 
 use link_plugin::files;
+use link_plugin::manifest::Dialect;
 use lnk_agent::keys::Credential;
-use lnk_agent::model::Provider;
+use lnk_agent::model::Providers;
 use lnk_agent::scratch::Scratch;
 use lnk_agent::secrets::SecretStore;
 use lnk_agent::ui::Unattended;
@@ -12,7 +13,6 @@ use lnk_agent::{Agent, ChatKey, Layout, Name, Report};
 use lnk_harness::plugin::Harness;
 use lnk_supervisor::client;
 use lnk_supervisor::protocol::{Progress, Status};
-use strum::IntoEnumIterator;
 
 use super::CheckError;
 use super::stand_in::{ANSWER, Behaviour, StandIn};
@@ -33,11 +33,16 @@ impl Trial {
     /// Under a root of its own, with the user's Store and plugins. That root lies among the user's
     /// agents, so that the agent is confined just as they are.
     pub async fn create(users: &Layout, harness: &Harness) -> Result<Self, CheckError> {
-        let speaks = |dialect| Provider::iter().find(|it| it.profile().dialect == dialect);
+        let served_in = |dialect: Dialect| {
+            let mut profiles = Providers::built_in().iter();
+            let profile = profiles.find(|it| dialect == it.api.into())?;
+            Some((dialect, &profile.name, profile.default_model()?))
+        };
         let mut dialects = harness.manifest.model.dialects.iter().copied();
-        let provider = dialects.find_map(speaks);
-        let provider = provider.ok_or_else(|| CheckError::NoModelApi(harness.label()))?;
-        let model = StandIn::start(provider.profile().dialect).await?;
+        let served = dialects.find_map(served_in);
+        let (dialect, provider, model_name) =
+            served.ok_or_else(|| CheckError::NoModelApi(harness.label()))?;
+        let model = StandIn::start(dialect).await?;
 
         let root = Scratch::new_in(&users.agents())?;
         let layout = Layout {
@@ -47,10 +52,10 @@ impl Trial {
         symlink(users.plugins(), layout.plugins())?;
         let name = |name: &str| name.parse::<Name>().map_err(Cause::of);
         let agent = Agent::named(&layout, &name("check")?);
-        agent.create(&name(harness.name())?, Some(&provider.default_model()))?;
+        agent.create(&name(harness.name())?, Some(&model_name))?;
         agent.config_file().set("network", "none")?;
         let credential = Credential::at(model.url.clone(), "made-up");
-        SecretStore::create(&layout, &agent)?.write(&provider.to_string(), &credential)?;
+        SecretStore::create(&layout, &agent)?.write(&provider.secret_name(), &credential)?;
         Ok(Self {
             layout,
             agent,

@@ -31,7 +31,7 @@ pub(super) async fn launch(context: Context<'_>, agent: &Agent) -> Result<Starte
     if let Some(captured) = Captured::saved(agent)? {
         prompt::warn_of_shortfalls(context.ui, &ContextReport::of(agent, captured)?);
     }
-    let budget = lnk_models::spend::describe_budget(agent, &config);
+    let budget = lnk_models::spend::describe_budget(context.layout, agent, &config);
     Ok(Started { status, budget })
 }
 

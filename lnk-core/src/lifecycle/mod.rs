@@ -21,7 +21,7 @@ use self::launch::launch;
 pub(crate) use self::launch::{bring_up, ensure_supervisor};
 pub use self::logs::{Log, LogLine};
 pub use self::prepare::HeldBack;
-use self::prepare::{Prepared, prepare};
+use self::prepare::{Prepared, prepare, resolve};
 pub use self::service::{ServiceState, install_service, offer_service, remove_service};
 pub use self::status::{AgentStatus, list, show_notices, status};
 use crate::error::causes;
@@ -71,6 +71,7 @@ pub async fn start(context: Context<'_>, options: StartOptions) -> Result<Starte
     if is_welcomed && selection::default_model(context.layout, &agent)?.is_none() {
         model = Some(welcome::choose_model(context.ui).await?);
     }
+    let model = resolve(context, model).await?;
     let Prepared { agent, replaced } = prepare(context, Mode::Detached, model, None).await?;
     strays::mention(context, Some(&agent)).await;
     if is_welcomed {
@@ -84,8 +85,8 @@ pub async fn run_in_foreground(
     context: Context<'_>,
     options: StartOptions,
 ) -> Result<(), StartError> {
-    let mode = Mode::Foreground;
-    let Prepared { agent, replaced } = prepare(context, mode, options.model, None).await?;
+    let (mode, model) = (Mode::Foreground, resolve(context, options.model).await?);
+    let Prepared { agent, replaced } = prepare(context, mode, model, None).await?;
     strays::mention(context, Some(&agent)).await;
     let ended = lnk_supervisor::supervise(context.layout.clone(), agent.clone(), mode, || {}).await;
     Ok(or_restore(context, &agent, replaced, ended.map_err(Cause::of)).await?)
@@ -108,8 +109,9 @@ pub async fn restart(context: Context<'_>) -> Result<Started, Cause> {
 }
 
 /// Moves the agent to another harness, and leaves it running.
-pub async fn use_harness(context: Context<'_>, target: Target) -> Result<Used, StartError> {
+pub async fn use_harness(context: Context<'_>, mut target: Target) -> Result<Used, StartError> {
     let from = context.agent()?.config()?.harness;
+    target.model = resolve(context, target.model).await?;
     let (mode, model) = (Mode::ForSwitch, target.model.clone());
     let Prepared { agent, replaced } = prepare(context, mode, model, Some(&target.harness)).await?;
     if from == target.harness {

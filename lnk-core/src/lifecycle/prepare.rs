@@ -1,6 +1,6 @@
 //! The part of a start that may need the user or the network: model, key, folder and install.
 
-use lnk_agent::model::{ModelName, Provider};
+use lnk_agent::model::ModelName;
 use lnk_agent::{Agent, Layout, Name, contract};
 use lnk_harness::plugin::Harness;
 use lnk_harness::sandbox::Sandboxer;
@@ -42,6 +42,16 @@ impl HeldBack {
     }
 }
 
+/// The model that the user means by the name that they have typed, if any.
+pub(super) async fn resolve(
+    Context { layout, name, .. }: Context<'_>,
+    typed: Option<ModelName>,
+) -> Result<Option<ModelName>, Cause> {
+    let Some(typed) = typed else { return Ok(None) };
+    let agent = Agent::named(layout, name);
+    Ok(Some(selection::resolve(layout, &agent, typed).await?))
+}
+
 /// `next` is the harness to install, if not the agent's own.
 pub(super) async fn prepare(
     context: Context<'_>,
@@ -57,14 +67,15 @@ pub(super) async fn prepare(
         contract::load(&agent, config.contract.as_deref())?;
     }
     let limits = config.as_ref().map(Limits::from).unwrap_or_default();
-    let (harness, kept) = config.map_or((Name::default_harness(), None), |config| {
-        (config.harness, config.model)
-    });
+    let (harness, kept) = config
+        .clone()
+        .map_or((Name::default_harness(), None), |config| {
+            (config.harness, config.model)
+        });
 
     let model = match chosen.or_else(|| kept.clone()) {
         Some(model) => model,
-        None => selection::default_model(layout, &agent)?
-            .unwrap_or_else(|| Provider::Anthropic.default_model()),
+        None => selection::default_model(layout, &agent)?.unwrap_or_else(selection::usual_model),
     };
     let is_kept = kept.as_ref() == Some(&model);
     let next = next.unwrap_or(&harness);
@@ -85,11 +96,17 @@ pub(super) async fn prepare(
         }
         selection => selection?,
     };
+    let further = match &config {
+        Some(config) => models::select_stored(context, &selector, config, mode).await?,
+        None => Vec::new(),
+    };
     install(context, &sandboxer, &agent, &offered).await?;
 
     let mut replaced = None;
     if agent.exists() {
-        models::save(context, &agent, &selection)?;
+        for selection in further.iter().chain([&selection]) {
+            models::save(context, &agent, selection)?;
+        }
         // A switch changes the model only if it succeeds.
         if !is_kept && (kept.is_none() || *next == harness) {
             agent.config_file().set("model", &model.to_string())?;

@@ -1,7 +1,7 @@
 //! The questions of a newcomer's first start: the model, and the persona.
 
 use lnk_agent::Agent;
-use lnk_agent::model::{ModelName, Provider};
+use lnk_agent::model::{ModelName, Providers};
 use lnk_agent::ui::Ui;
 
 use crate::{Cause, Context};
@@ -17,18 +17,21 @@ pub(super) fn is_wanted(Context { layout, ui, .. }: Context<'_>) -> Result<bool,
 }
 
 pub(super) async fn choose_model(ui: &dyn Ui) -> Result<ModelName, Cause> {
-    let hosted = [Provider::Anthropic, Provider::OpenAi, Provider::OpenRouter];
-    let described = hosted.map(|it| format!("{}, with its API key", it.default_model()));
+    let usual = Providers::built_in()
+        .iter()
+        .filter(|it| it.name.is_original());
+    let hosted = Vec::from_iter(usual.filter_map(|it| it.default_model()));
+    let described = Vec::from_iter(hosted.iter().map(|it| format!("{it}, with its API key")));
     let others = [
         "Another provider's model, or one on this machine",
         "None yet: try Link with echo, which repeats what you say",
     ];
-    let choices = [&described.each_ref().map(String::as_str)[..], &others].concat();
+    let choices = Vec::from_iter(described.iter().map(String::as_str).chain(others));
     let chosen = ui
         .choose("Which model should the agent use?", &choices)
         .await?;
     match chosen.checked_sub(hosted.len()) {
-        None => Ok(hosted[chosen].default_model()),
+        None => Ok(hosted[chosen].clone()),
         Some(0) => ask_for_name(ui).await,
         Some(_) => Ok(ModelName::Echo),
     }

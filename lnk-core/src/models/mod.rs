@@ -1,14 +1,16 @@
 //! Choosing an agent's model with the user: asking for a key, and showing what was found.
 
+mod further;
 mod local;
 
 use lnk_agent::keys::KeyError;
-use lnk_agent::model::{ModelName, Provider};
+use lnk_agent::model::{ModelName, Profile};
 use lnk_agent::secrets::SecretStore;
 use lnk_agent::{Agent, Report};
 use lnk_models::selection::{self, ModelError, Selection, Selector};
 use secrecy::ExposeSecret;
 
+pub(crate) use self::further::{check_list, check_other, select_stored};
 pub use self::local::{ListOptions, ListedModel, LocalModels, list_local};
 use crate::Context;
 
@@ -28,8 +30,10 @@ pub(crate) async fn select(
         selector.select(model, None).await
     };
     match selected {
-        Err(ModelError::Key(KeyError::Missing(provider))) if context.ui.can_ask() => {
-            ask_for_key(context, selector, model, provider).await
+        Err(ModelError::Key(KeyError::Missing(profile)))
+            if context.ui.can_ask() && profile.takes_typed_key() =>
+        {
+            ask_for_key(context, selector, model, &profile).await
         }
         selected => selected,
     }
@@ -59,7 +63,8 @@ pub(crate) async fn for_new_agent(
     let model = match (chosen, inherited) {
         // It ran on that name, and its server need not be up now.
         (None, Some(model @ ModelName::Local(_))) => return Ok(Some(Selection::unchecked(&model))),
-        (Some(model), _) | (None, Some(model)) => Some(model),
+        (Some(typed), _) => Some(selection::resolve(context.layout, agent, typed).await?),
+        (None, Some(model)) => Some(model),
         (None, None) => selection::default_model(context.layout, agent)?,
     };
     Ok(match model {
@@ -82,9 +87,8 @@ async fn ask_for_key(
     Context { ui, .. }: Context<'_>,
     selector: &Selector<'_>,
     model: &ModelName,
-    provider: Provider,
+    profile: &Profile,
 ) -> Result<Selection, ModelError> {
-    let profile = provider.profile();
     ui.note(&format!(
         "The agent needs a key from {}. Link keeps it outside the sandbox.\n\
          To try Link without one, press Ctrl-C and add --model echo.",

@@ -183,6 +183,7 @@ impl Contents {
             mut state,
             mut jobs,
             left: rest,
+            ..
         }: Stray,
     ) -> Self {
         let mut left = Vec::new();

@@ -56,8 +56,7 @@ pub fn ensure(holds: bool, otherwise: impl FnOnce() -> String) -> Checked {
 
 impl Api {
     pub fn at(path: &str) -> Option<(Self, Endpoint)> {
-        // Providers that serve several APIs put Anthropic's under this folder.
-        Some(match path.strip_prefix("/anthropic").unwrap_or(path) {
+        Some(match &*usual_path(path) {
             "/v1/messages" => (Self::Messages, Endpoint::Answer),
             "/v1/messages/count_tokens" => (Self::Messages, Endpoint::CountTokens),
             "/v1/responses" => (Self::Responses, Endpoint::Answer),
@@ -172,6 +171,14 @@ impl Api {
             .code("invalid_value")
         })
     }
+}
+
+/// A path as its API's makers have it. Other providers put an API under a folder.
+pub fn usual_path(path: &str) -> String {
+    let path = path.replace("/v1beta/openai/", "/v1/");
+    let mut folders = ["/anthropic", "/openai"].into_iter();
+    let inner = folders.find_map(|folder| path.strip_prefix(folder));
+    inner.unwrap_or(&path).into()
 }
 
 fn is_among(word: &str, words: &str) -> bool {

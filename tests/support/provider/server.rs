@@ -11,7 +11,7 @@ use axum::response::{IntoResponse, Redirect, Response};
 use futures::{StreamExt, stream};
 use serde_json::{Value, json};
 
-use super::api::{Api, Checked, Complaint, Endpoint, ensure};
+use super::api::{Api, Checked, Complaint, Endpoint, ensure, usual_path};
 use super::cache::Input;
 use super::prompt::{self, Block};
 use super::reply::{Content, Ending, Forms, Reply};
@@ -85,7 +85,8 @@ struct Call<'a> {
 
 impl Call<'_> {
     fn authorize(&self) -> Checked {
-        let offered = match self.request.header("x-api-key") {
+        let header = |name| self.request.header(name);
+        let offered = match header("x-api-key").max(header("api-key")) {
             "" => self
                 .request
                 .header("authorization")
@@ -234,7 +235,7 @@ impl Call<'_> {
 
 /// The pages by which a key is checked.
 fn page(path: &str) -> Option<Value> {
-    match path {
+    match &*usual_path(path) {
         "/v1/models" | "/api/v1/models" => Some(json!({"data": []})),
         "/api/v1/key" => Some(json!({"data": {"limit": null, "usage": 0}})),
         _ => None,

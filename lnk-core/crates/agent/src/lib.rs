@@ -20,6 +20,7 @@ mod layout;
 pub mod local;
 pub mod memory;
 pub mod model;
+mod money;
 mod name;
 pub mod notices;
 mod prompt;

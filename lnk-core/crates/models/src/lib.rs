@@ -2,9 +2,12 @@
 //!
 //! It must not know the chat services, or how a harness is started.
 
+pub mod catalog;
 mod codec;
+pub mod hosted;
 pub mod local;
 pub mod model_info;
+pub mod own_calls;
 pub mod relay;
 pub mod selection;
 pub mod spend;

@@ -4,7 +4,7 @@ use std::io;
 use std::process::Stdio;
 use std::time::Duration;
 
-use lnk_agent::model::Provider;
+use lnk_agent::model::Providers;
 use lnk_agent::{Agent, Layout, Report};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
@@ -257,7 +257,11 @@ pub async fn detach(layout: &Layout, agent: &Agent, mode: Mode) -> Result<(), Re
     command
         .env("LNK_HOME", &layout.root)
         .env("LNK_STORE", &layout.store);
-    for variable in Provider::key_variables().chain(lnk_chats::token_variables()) {
+    let providers = Providers::load(layout).unwrap_or_default().all();
+    for variable in providers.iter().flat_map(|it| it.secret_variables()) {
+        command.env_remove(variable);
+    }
+    for variable in lnk_chats::token_variables() {
         command.env_remove(variable);
     }
     command

@@ -7,7 +7,6 @@ use std::time::Duration;
 use lnk_agent::journal::{Attachment, Message};
 use lnk_agent::{Name, Report};
 use tokio::net::{UnixListener, UnixStream};
-use tokio::time::Instant;
 use tokio_util::task::TaskTracker;
 
 use crate::approvals::Approvals;
@@ -120,7 +119,8 @@ impl ControlServer {
             Request::Status => Ok(Reply::Status(self.status.status())),
             Request::Ready => {
                 self.inbound.refresh_connections();
-                self.showing_steps(connection, self.ready()).await?;
+                self.showing_steps(connection, self.harness.refresh())
+                    .await?;
                 Ok(Reply::Status(self.status.status()))
             }
             Request::Switch(target) => {
@@ -174,20 +174,6 @@ impl ControlServer {
         }
     }
 
-    async fn ready(&self) -> Result<(), Report> {
-        // A start that is under way may have read the settings before they changed.
-        if self.harness.phase().step().is_some() {
-            let (asked, is_retry) = (Instant::now(), self.harness.restarts() > 0);
-            let phase = self.harness.settled(drop).await;
-            // A try that Link had begun by itself may have missed what the caller has mended.
-            if !is_retry || phase.failure_since(asked).is_some() {
-                phase.run()?;
-            }
-        }
-        self.harness.order(Order::Refresh).await?;
-        self.harness.settled(drop).await.run().map(drop)
-    }
-
     async fn run_schedule(&self, name: &Name) -> Result<Reply, Report> {
         let mut events = self.scheduler.run_now(name)?.events;
         loop {
@@ -210,7 +196,7 @@ impl ControlServer {
     /// A caller that only hangs up leaves its turn running, and the answer in the journal.
     async fn send(&self, connection: &mut Connection, message: Message) -> Result<Reply, Report> {
         let chat = &message.chat.clone();
-        let Accepted { id, mut events } = self.inbound.on_client_message(message)?;
+        let Accepted { id, mut events } = self.inbound.on_client_message(message).await?;
         let mut is_listening = true;
         loop {
             tokio::select! {

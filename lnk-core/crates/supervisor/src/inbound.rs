@@ -11,6 +11,7 @@ use strum::{EnumMessage, IntoEnumIterator};
 
 use crate::approvals::{Answer, Approvals};
 use crate::harness::{HarnessHandle, NotReady, Order, Phase};
+use crate::model_command::ModelCommand;
 use crate::outbound::Outbound;
 use crate::protocol::SlashCommand;
 use crate::queue::{Accepted, MessageError, TurnQueue, check};
@@ -31,6 +32,8 @@ enum Command {
     Status,
     #[strum(message = "show the daily budget, or with an amount set it")]
     Budget,
+    #[strum(message = "show the model, or with a name change it")]
+    Model,
     // Telegram sends `/start` when a chat is opened.
     #[strum(to_string = "help", serialize = "start", message = "show this")]
     Help,
@@ -46,6 +49,12 @@ impl Command {
     }
 }
 
+/// What follows a command.
+fn argument(text: &str) -> &str {
+    let (_, rest) = text.split_once(char::is_whitespace).unwrap_or_default();
+    rest.trim()
+}
+
 pub struct Inbound {
     pub agent: Agent,
     pub settings: Settings,
@@ -55,6 +64,7 @@ pub struct Inbound {
     pub approvals: Arc<Approvals>,
     pub outbound: Arc<Outbound>,
     pub status: Arc<StatusReporter>,
+    pub model: Arc<ModelCommand>,
 }
 
 impl Inbound {
@@ -68,12 +78,20 @@ impl Inbound {
         self.outbound.chats.refresh(&on_message);
     }
 
-    pub fn on_client_message(self: &Arc<Self>, message: Message) -> Result<Accepted, Report> {
+    pub async fn on_client_message(self: &Arc<Self>, message: Message) -> Result<Accepted, Report> {
         check(&message)?;
         if let Some(chat) = &message.reply_to {
             self.outbound.check_reach(chat)?;
         }
-        let stored = self.on_message(message).map_err(|error| {
+        let stored = match (Command::called_by(&message.text), argument(&message.text)) {
+            // Unlike a phone, a client waits for the outcome.
+            (Some(Command::Model), name) if !name.is_empty() => {
+                let answer = self.model.change(name).await?;
+                self.queue.answer_at_once(&message, answer)
+            }
+            _ => self.on_message(message),
+        };
+        let stored = stored.map_err(|error| {
             let cause = self.outbound.storage.explain(error);
             with_consequence(&cause, "send the message again later")
         })?;
@@ -122,12 +140,16 @@ impl Inbound {
             }
             Some(Command::Status) => self.describe(&message.chat)?,
             Some(Command::Budget) => {
-                let amount = message
-                    .text
-                    .split_once(char::is_whitespace)
-                    .unwrap_or_default()
-                    .1;
-                lnk_models::spend::budget_reply(&self.agent, &self.settings, amount)
+                let (layout, amount) = (&self.status.sandboxer.layout, argument(&message.text));
+                lnk_models::spend::budget_reply(layout, &self.agent, &self.settings, amount)
+            }
+            Some(Command::Model) if argument(&message.text).is_empty() => self.model.show(),
+            Some(Command::Model) => {
+                let accepted = self
+                    .queue
+                    .answer_at_once(&message, "Changing the model.".into())?;
+                self.change_model_for(message);
+                return Ok(accepted);
             }
             Some(Command::Help) => help(),
             None => match self.approvals.answer(&message.chat, &message.text) {
@@ -156,7 +178,11 @@ impl Inbound {
         let own = Command::iter().map(|command| SlashCommand {
             name: command.to_string().trim_start_matches('/').into(),
             description: command.get_message().unwrap_or_default().into(),
-            hint: matches!(command, Command::Budget).then(|| "amount".into()),
+            hint: match command {
+                Command::Budget => Some("amount".into()),
+                Command::Model => Some("model".into()),
+                _ => None,
+            },
         });
         let mut harness = self
             .harness
@@ -200,6 +226,23 @@ impl Inbound {
         Ok(())
     }
 
+    /// Changes the model, and tells the message's chat what came of that.
+    fn change_model_for(self: &Arc<Self>, message: Message) {
+        let inbound = Arc::clone(self);
+        threads::spawn(async move {
+            let changed = inbound.model.change(argument(&message.text)).await;
+            let text = changed.unwrap_or_else(|error| {
+                format!(
+                    "The model stays as it was: {}",
+                    inbound.outbound.worded(&error)
+                )
+            });
+            if let Err(error) = inbound.outbound.send(&message.chat, &text, &[]) {
+                tracing::warn!("{}", error.message);
+            }
+        });
+    }
+
     fn cancel_running(&self) -> Result<(), Report> {
         for turn in self.queue.running()? {
             self.queue.cancel(turn.id)?;
@@ -231,7 +274,8 @@ impl Inbound {
         let status = self.status.status();
         let mut lines = vec![format!("{} is {}.", status.agent, status.state)];
         lines.extend(status.harness.map(|harness| format!("Harness: {harness}")));
-        lines.extend(status.model.map(|model| format!("Model: {model}")));
+        lines.extend(status.model.iter().map(|model| format!("Model: {model}")));
+        lines.extend(status.model.and_then(|it| self.model.outages.describe(&it)));
         lines.push(format!(
             "This chat: {chat}, with {} waiting or running",
             count(self.journal.waiting(chat)?.len(), "message")

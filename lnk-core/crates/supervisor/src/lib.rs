@@ -17,6 +17,7 @@ pub mod log;
 mod manager;
 mod media;
 mod memory;
+mod model_command;
 mod origin;
 mod outbound;
 mod port;

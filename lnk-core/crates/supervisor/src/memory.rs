@@ -64,7 +64,7 @@ impl MemorySync {
         let as_turns = chats::import(
             &self.journal,
             &run.plugin,
-            &run.plan.model,
+            &run.plan.target.model,
             &mut sync.remarks,
         )
         .await?;

@@ -25,6 +25,7 @@ use crate::link::LinkCommand;
 use crate::manager::{HarnessManager, Launcher};
 use crate::media::MediaReader;
 use crate::memory::MemorySync;
+use crate::model_command::ModelCommand;
 use crate::origin::Origins;
 use crate::outbound::Outbound;
 use crate::queue::{MessageError, TurnQueue};
@@ -137,7 +138,16 @@ impl Supervisor {
             outbound: outbound.clone(),
             model_calls: Arc::default(),
         });
+        let model = Arc::new(ModelCommand {
+            agent: agent.clone(),
+            settings: settings.clone(),
+            sandboxer: sandboxer.clone(),
+            harness: harness.clone(),
+            outages: Arc::default(),
+            changing: Default::default(),
+        });
         let inbound = Arc::new(Inbound {
+            model: model.clone(),
             agent: agent.clone(),
             settings: settings.clone(),
             journal: journal.clone(),
@@ -182,6 +192,7 @@ impl Supervisor {
             sandboxer,
             journal,
             meter,
+            outages: model.outages.clone(),
             model_calls: status.model_calls.clone(),
             approvals: approvals.clone(),
             link: link.clone(),

@@ -9,7 +9,7 @@ use std::path::Path;
 
 use link_plugin::files;
 use lnk_agent::config::{Config, Service, VariableName};
-use lnk_agent::model::Provider;
+use lnk_agent::model::{Profile, Providers};
 use lnk_agent::secrets::SecretValue;
 use lnk_agent::text::excerpt;
 use lnk_agent::{Agent, untrusted};
@@ -94,7 +94,7 @@ pub(super) async fn offer(
     Ok(taken)
 }
 
-fn read(folder: &Path) -> io::Result<BTreeMap<String, String>> {
+pub(super) fn read(folder: &Path) -> io::Result<BTreeMap<String, String>> {
     let bytes = untrusted::read_beneath(folder, FILE.as_ref(), MAX_FILE_BYTES)?;
     Ok(dotenv::parse(&files::decode(bytes, FILE.as_ref())?))
 }
@@ -157,12 +157,10 @@ impl Proposal {
 
 /// Whether it belongs to a provider or a chat service, which Link calls on the agent's behalf.
 fn is_links_job(name: &str) -> bool {
-    let of_provider = |key: &str| {
-        name == key
-            || key
-                .strip_suffix("_API_KEY")
-                .is_some_and(|it| name == format!("{it}_BASE_URL"))
+    let of_provider = |profile: &Profile| {
+        let mut keys = profile.key_variables.iter().chain(&profile.token_variable);
+        keys.any(|key| key == name) || profile.url_variable() == name
     };
     let of_service = |service: Service| name.starts_with(&format!("{service}_").to_uppercase());
-    Provider::key_variables().any(of_provider) || Service::iter().any(of_service)
+    Providers::built_in().iter().any(|it| of_provider(it)) || Service::iter().any(of_service)
 }

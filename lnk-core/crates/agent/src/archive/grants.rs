@@ -116,6 +116,8 @@ mod tests {
     #[test]
     fn every_setting_is_known_to_be_harmless_a_limit_or_a_grant() {
         let grants = [
+            "fallback",
+            "light_model",
             "hosts",
             "local_hosts",
             "shares",

@@ -16,16 +16,23 @@ use crate::config::{
 };
 use crate::model::ModelName;
 
-pub(crate) const FORMAT: i64 = 1;
+pub(crate) const FORMAT: i64 = 2;
+/// In it, only three prefixes of `model` are providers, and any other is part of a local name.
+pub(crate) const FIRST_FORMAT: i64 = 1;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Config {
-    #[serde(default = "current_format")]
+    #[serde(default = "first_format")]
     pub(crate) format: i64,
     #[serde(default = "Name::default_harness")]
     pub harness: Name,
     pub model: Option<ModelName>,
+    /// The models that answer, in this order, while `model` cannot.
+    #[serde(default)]
+    pub fallback: Vec<ModelName>,
+    /// A cheaper model for side work, such as summaries.
+    pub light_model: Option<ModelName>,
     /// The model's window in tokens, where Link's guess is wrong.
     pub context_window: Option<u32>,
     /// The longest answer in tokens, reasoning included.
@@ -127,6 +134,23 @@ impl Config {
         schedule.written.model.as_ref()
     }
 
+    /// Reads the settings as their format means them.
+    pub(crate) fn from_toml(text: &str) -> Result<Self, toml::de::Error> {
+        let mut config: Self = toml::from_str(text)?;
+        if config.format == FIRST_FORMAT {
+            config.model = config.model.map(|it| it.local_namesake().unwrap_or(it));
+        }
+        Ok(config)
+    }
+
+    /// Every model that the agent may call, its own first.
+    pub fn models(&self) -> impl Iterator<Item = &ModelName> {
+        let others = self.light_model.iter().chain(&self.fallback);
+        let schedules = self.schedules.values();
+        let scheduled = schedules.filter_map(|it| it.written.model.as_ref());
+        self.model.iter().chain(others).chain(scheduled)
+    }
+
     /// Whether going to `new` takes something away. Only a restart does that for sure, since it
     /// also ends the connections that are open.
     pub fn grants_more_than(&self, new: &Self) -> bool {
@@ -153,8 +177,8 @@ impl Config {
     }
 }
 
-fn current_format() -> i64 {
-    FORMAT
+fn first_format() -> i64 {
+    FIRST_FORMAT
 }
 
 fn default_turn_timeout() -> Span {

@@ -11,7 +11,7 @@ use std::{io, thread};
 use link_plugin::files;
 use toml_edit::{DocumentMut, Item};
 
-use super::document::{Config, FORMAT};
+use super::document::{Config, FIRST_FORMAT, FORMAT};
 use super::truncation::{lifted_limits, lost_tail};
 use crate::notices;
 
@@ -99,8 +99,8 @@ impl ConfigFile {
     }
 
     /// The settings that were last in force, whatever has become of the file.
-    pub(crate) fn last_good(&self) -> Option<Config> {
-        toml::from_str(&self.last_good_text()?).ok()
+    pub fn last_good(&self) -> Option<Config> {
+        Config::from_toml(&self.last_good_text()?).ok()
     }
 
     /// Notes that `text` is in force.
@@ -157,7 +157,7 @@ impl ConfigFile {
 
     pub(crate) fn parse(&self, text: &str) -> Result<Config, ConfigError> {
         self.document(text)?;
-        let config = toml::from_str(text)
+        let config = Config::from_toml(text)
             .map_err(|error| self.mistake(text, error.span(), error.message()))?;
         self.check_whole(text, &config, None)?;
         Ok(config)
@@ -212,7 +212,7 @@ impl ConfigFile {
             return Err(ConfigError::Missing(self.path.clone()));
         }
         match document.get("format").and_then(Item::as_integer) {
-            None | Some(FORMAT) => Ok(document),
+            None | Some(FIRST_FORMAT | FORMAT) => Ok(document),
             Some(format) => Err(ConfigError::UnknownFormat {
                 path: self.path.clone(),
                 format,

@@ -9,7 +9,7 @@ use super::document::Config;
 /// The settings whose limits `text` lifts by having lost the end of `whole`. `config` is what
 /// would come into force.
 pub(super) fn lifted_limits(whole: &str, text: &str, config: &Config) -> Vec<&'static str> {
-    let (lost, Ok(before)) = (lost_tail(whole, text), toml::from_str::<Config>(whole)) else {
+    let (lost, Ok(before)) = (lost_tail(whole, text), Config::from_toml(whole)) else {
         return Vec::new();
     };
     // An inline table is lost as one key.

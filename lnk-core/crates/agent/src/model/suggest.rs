@@ -1,33 +1,31 @@
 //! What was probably meant by a model's name that no server has.
 
-use strum::IntoEnumIterator;
+use super::registry::Providers;
 
-use super::Provider;
-
-/// Services that people name as providers, each with its name as a vendor on OpenRouter.
-const OTHER_SERVICES: [(&str, Option<&str>); 12] = [
-    ("gemini", Some("google")),
-    ("google", Some("google")),
-    ("deepseek", Some("deepseek")),
-    ("mistral", Some("mistralai")),
-    ("moonshot", Some("moonshotai")),
-    ("xai", Some("x-ai")),
-    ("azure", None),
-    ("bedrock", None),
-    ("fireworks", None),
-    ("groq", None),
-    ("together", None),
-    ("vertex", None),
+/// Other names that people give a provider.
+const ALIASES: [(&str, &str); 10] = [
+    ("alibaba", "dashscope"),
+    ("amazon-bedrock", "bedrock"),
+    ("aws", "bedrock"),
+    ("claude", "anthropic"),
+    ("google", "gemini"),
+    ("google-vertex", "vertex"),
+    ("grok", "xai"),
+    ("kimi", "moonshot"),
+    ("openai-api", "openai"),
+    ("x-ai", "xai"),
 ];
-/// How the ids of hosted models begin, and what goes before them.
+/// An alias with which the names of local models begin too.
+const VENDOR: &str = "google";
+/// How the ids of hosted models begin, and their provider.
 const FAMILIES: [(&str, &str); 7] = [
     ("claude-", "anthropic"),
     ("gpt-", "openai"),
     ("o1", "openai"),
     ("o3", "openai"),
     ("o4", "openai"),
-    ("gemini-", "openrouter/google"),
-    ("grok-", "openrouter/x-ai"),
+    ("gemini-", "gemini"),
+    ("grok-", "xai"),
 ];
 
 /// A name that reads as a local model's, and looks like a hosted one's.
@@ -40,6 +38,8 @@ pub enum Misnomer {
     },
     #[error("the name does not say which provider serves it")]
     NoProvider { meant: String },
+    #[error("a local model can have such a name too")]
+    Namesake { name: String, key_variable: String },
 }
 
 impl Misnomer {
@@ -51,31 +51,37 @@ impl Misnomer {
             let meant = format!("{provider}/{name}");
             return Some(Self::NoProvider { meant });
         };
-        let providers = Vec::from_iter(Provider::iter().map(|it| it.to_string()));
-        // It was written with `local/` before it.
-        if providers.iter().any(|provider| provider == prefix) {
-            return None;
+        let profiles = Providers::built_in();
+        if let Some(profile) = profiles.iter().find(|it| it.name.as_str() == prefix) {
+            return (!profile.name.is_original()).then(|| Self::Namesake {
+                name: name.into(),
+                key_variable: profile.key_variable().into(),
+            });
         }
-        let service = OTHER_SERVICES.into_iter().find(|(it, _)| *it == prefix);
-        let meant = match (service, prefix) {
-            (Some((_, vendor)), _) => vendor.map(|vendor| format!("openrouter/{vendor}/{id}")),
-            (None, "claude") => Some(format!("{}/{id}", Provider::Anthropic)),
-            (None, _) => {
-                let provider = closest(prefix, providers.iter().map(String::as_str))?;
-                Some(format!("{provider}/{id}"))
-            }
-        };
-        let prefix = prefix.into();
-        Some(Self::Provider { prefix, meant })
+        let names = profiles.iter().map(|it| it.name.as_str());
+        let provider = provider_by_alias(prefix).or_else(|| closest(prefix, names));
+        Some(Self::Provider {
+            meant: provider.map(|provider| format!("{provider}/{id}")),
+            prefix: prefix.into(),
+        })
     }
 
     /// Local servers do have models whose names begin with a vendor's, such as `google/…`.
     pub fn is_surely_one(&self) -> bool {
-        !matches!(self, Self::Provider { prefix, .. } if OTHER_SERVICES.contains(&(prefix.as_str(), Some(prefix.as_str()))))
+        match self {
+            Self::Provider { prefix, meant } => meant.is_some() && prefix != VENDOR,
+            Self::NoProvider { .. } => true,
+            Self::Namesake { .. } => false,
+        }
     }
 
     pub fn hint(&self) -> String {
         let question = match self {
+            Self::Namesake { name, key_variable } => {
+                return format!(
+                    "start the server; or, for the provider's own model, set {key_variable} and run `lnk agent start --model hosted/{name}`"
+                );
+            }
             Self::Provider { meant: None, .. } => String::new(),
             Self::Provider {
                 meant: Some(meant), ..
@@ -83,10 +89,16 @@ impl Misnomer {
             | Self::NoProvider { meant } => format!("did you mean {meant}? "),
         };
         format!(
-            "{question}A hosted model is anthropic/ID, openai/ID or openrouter/VENDOR/ID. \
-             For another service, use openai/ID and set OPENAI_BASE_URL"
+            "{question}A hosted model is PROVIDER/ID. `lnk provider list` shows the providers, \
+             and `lnk provider add NAME --url URL` adds one"
         )
     }
+}
+
+/// Link's name for a provider that others call `alias`.
+pub fn provider_by_alias(alias: &str) -> Option<&'static str> {
+    let found = ALIASES.into_iter().find(|(it, _)| *it == alias);
+    found.map(|(_, provider)| provider)
 }
 
 /// The name among `known` that `typed` is a slip for, if there is one.

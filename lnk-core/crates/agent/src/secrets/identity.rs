@@ -10,10 +10,9 @@ use std::path::{Path, PathBuf};
 use fs_err as fs;
 use link_plugin::files;
 use serde::{Deserialize, Serialize};
-use strum::IntoEnumIterator;
 
 use super::{SecretError, SecretStore};
-use crate::model::Provider;
+use crate::model::{Provider, Providers};
 use crate::{Agent, Layout};
 
 const OWNER: &str = "owner";
@@ -139,7 +138,7 @@ fn copy_keys(
     to: &SecretStore,
     providers: impl IntoIterator<Item = Provider>,
 ) -> io::Result<()> {
-    for name in providers.into_iter().map(|provider| provider.to_string()) {
+    for name in providers.into_iter().map(|provider| provider.secret_name()) {
         if let Some(key) = files::read(&from.file(&name))?.filter(|_| !to.has(&name)) {
             to.make_folder()?;
             files::write(&to.file(&name), key)?;
@@ -157,7 +156,8 @@ fn assign(layout: &Layout, agent: &Agent, claim: Claim) -> Result<SecretStore, S
     };
     let store = id.store(layout);
     if let Claim::KeysFrom(source) = &claim {
-        copy_keys(source, &store, Provider::iter())?;
+        let providers = Providers::load(layout).unwrap_or_default().all();
+        copy_keys(source, &store, providers.iter().map(|it| it.name.clone()))?;
     }
     files::write(&id_file(agent), format!("{}\n", id.0))?;
     match store.write(OWNER, &Owner::at(agent)?) {

@@ -52,6 +52,12 @@ pub(crate) fn keep(agent: &Agent, address: &Address) -> io::Result<()> {
     write(&last_used(agent), std::slice::from_ref(address))
 }
 
+/// The same for the server of one of its other models, which is asked after its own.
+pub(crate) fn keep_too(agent: &Agent, address: &Address) -> io::Result<()> {
+    let path = last_used(agent);
+    write(&path, &distinct(read(&path)?, vec![address.clone()]))
+}
+
 pub(crate) fn distinct(
     first: impl IntoIterator<Item = Address>,
     rest: Vec<Address>,
@@ -65,7 +71,7 @@ pub(crate) fn distinct(
     all
 }
 
-fn named(layout: &Layout) -> Result<Vec<Address>, LocalError> {
+pub(crate) fn named(layout: &Layout) -> Result<Vec<Address>, LocalError> {
     Ok(distinct(from_env()?, read(&remembered(layout))?))
 }
 

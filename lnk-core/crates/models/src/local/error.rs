@@ -24,14 +24,12 @@ pub enum LocalError {
     #[error("{model} is taken for a local model, and no model server answers at {places}")]
     #[diagnostic(
         code(unavailable),
-        help(
-            "{HOW_TO_GET_ONE}. A hosted model is anthropic/ID, openai/ID or openrouter/VENDOR/ID; `echo` needs no server or key"
-        )
+        help("{HOW_TO_GET_ONE}. A hosted model is PROVIDER/ID; `echo` needs no server or key")
     )]
     NoServer { model: String, places: String },
     #[error("no local server has the model {model}; they have: {offered}")]
     #[diagnostic(code(not_found), help(
-        "{}get it first, as with `ollama pull {model}`. A hosted model is anthropic/ID, openai/ID or openrouter/VENDOR/ID",
+        "{}get it first, as with `ollama pull {model}`. A hosted model is PROVIDER/ID",
         similar.as_ref().map(|it| format!("did you mean {it}? If not, ")).unwrap_or_default()
     ))]
     Missing {
@@ -71,9 +69,7 @@ pub enum LocalError {
     )]
     #[diagnostic(
         code(denied),
-        help(
-            "set OPENAI_BASE_URL and OPENAI_API_KEY, and run `lnk agent start --model openai/ID`"
-        )
+        help("add it as a provider, with `lnk provider add NAME --url {0} --key-env VARIABLE`")
     )]
     NotNearby(Address),
     #[error("the key is empty, or holds a space or a character that no key has")]

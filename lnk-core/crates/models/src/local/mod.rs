@@ -57,6 +57,12 @@ impl Server {
         self.credential.as_ref().map(|it| it.key.expose_secret())
     }
 
+    /// `text` without that key.
+    pub fn mask(&self, text: &str) -> String {
+        let credential = self.credential.as_ref();
+        credential.map_or_else(|| text.into(), |it| it.mask(text))
+    }
+
     /// All that a request needs to be let in.
     pub fn headers(&self) -> HeaderMap {
         keys::sensitive(
@@ -92,6 +98,11 @@ pub struct LocalModel {
 }
 
 impl LocalModel {
+    pub(crate) fn is_named(&self, name: &str) -> bool {
+        let mut spellings = [name, name.trim_end_matches(":latest")].into_iter();
+        spellings.any(|name| self.id.eq_ignore_ascii_case(name))
+    }
+
     /// Refuses a model that the harness cannot work with.
     pub fn check(&self, server: &Server, harness: &HarnessManifest) -> Result<(), LocalError> {
         let (model, needed) = (self.id.clone(), harness.model.min_window);
@@ -204,8 +215,7 @@ pub(crate) async fn find(
     let (has_server, mut offered) = (!listings.is_empty(), Vec::new());
     for Listing { server, models } in listings {
         for model in models {
-            let mut spellings = [name, name.trim_end_matches(":latest")].into_iter();
-            if spellings.any(|name| model.id.eq_ignore_ascii_case(name)) {
+            if model.is_named(name) {
                 return Ok((server, model));
             }
             offered.push(model.id);

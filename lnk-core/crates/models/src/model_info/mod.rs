@@ -11,8 +11,8 @@ use lnk_agent::Agent;
 use lnk_agent::model::ModelName;
 use serde::{Deserialize, Serialize};
 
-pub use self::inspect::KeyRefused;
 pub(crate) use self::inspect::{Inspection, inspect};
+pub use self::inspect::{KeyRefused, check_key};
 
 /// How a model's calls are paid for.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -44,6 +44,7 @@ pub struct ModelInfo {
     pub window: Option<u32>,
     pub max_output: Option<u32>,
     pub vision: Option<bool>,
+    pub tools: Option<bool>,
     pub billing: Billing,
 }
 
@@ -55,7 +56,13 @@ impl ModelInfo {
     pub fn save(&self, agent: &Agent, model: &ModelName) -> io::Result<()> {
         let mut records = records(agent);
         // What was free at one address is not at the next.
-        records.retain(|_, old| old.billing != Billing::Free || old.address == self.address);
+        let is_elsewhere = |name: &str| {
+            let other = name.parse::<ModelName>();
+            other.is_ok_and(|it| it.provider() != model.provider())
+        };
+        records.retain(|name, old| {
+            old.billing != Billing::Free || old.address == self.address || is_elsewhere(name)
+        });
         records.insert(model.to_string(), self.clone());
         files::write(&path(agent), serde_json::to_vec(&records)?).map(drop)
     }

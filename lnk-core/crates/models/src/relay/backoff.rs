@@ -13,8 +13,22 @@ const LONGEST_TOTAL: Duration = Duration::from_secs(180);
 const BUSY_RETRIES: u32 = 10;
 /// About fifteen seconds. Whoever has no network, or a server that fails, should learn of it soon.
 const BRIEF_RETRIES: u32 = 5;
+/// All the waits of a call that another model can take.
+const TOTAL_BEFORE_FALLBACK: Duration = Duration::from_secs(10);
+const RETRIES_BEFORE_FALLBACK: u32 = 2;
+
+/// How long a model is waited for.
+#[derive(Clone, Copy)]
+pub enum Patience {
+    Full,
+    /// Another model can take the call.
+    Brief,
+    /// Another can, and this one failed last time too.
+    None,
+}
 
 pub struct Backoff {
+    patience: Patience,
     own_waits: ExponentialBackoff,
     is_local: bool,
     retries: u32,
@@ -23,13 +37,14 @@ pub struct Backoff {
 }
 
 impl Backoff {
-    pub fn new(is_local: bool) -> Self {
+    pub fn new(is_local: bool, patience: Patience) -> Self {
         let waits = ExponentialBuilder::new().with_min_delay(FIRST_WAIT);
         Self {
             own_waits: waits
                 .with_max_delay(LONGEST_OWN_WAIT)
                 .without_max_times()
                 .build(),
+            patience,
             is_local,
             retries: 0,
             was_interrupted: false,
@@ -53,7 +68,14 @@ impl Backoff {
         let wait = refusal.retry_after.unwrap_or(own);
         self.retries += 1;
         self.waited = self.waited.saturating_add(wait);
-        (may_retry && self.waited <= LONGEST_TOTAL).then_some(wait)
+        let is_patient = match self.patience {
+            Patience::Full => self.waited <= LONGEST_TOTAL,
+            Patience::Brief => {
+                self.retries <= RETRIES_BEFORE_FALLBACK && self.waited <= TOTAL_BEFORE_FALLBACK
+            }
+            Patience::None => false,
+        };
+        (may_retry && is_patient).then_some(wait)
     }
 
     /// All the waits that it has given.
@@ -69,7 +91,7 @@ mod tests {
     fn total(kind: Kind, retry_after: Option<u64>) -> u64 {
         let mut refusal = Refusal::new(kind, String::new());
         refusal.retry_after = retry_after.map(Duration::from_secs);
-        let mut backoff = Backoff::new(false);
+        let mut backoff = Backoff::new(false, Patience::Full);
         let waits = std::iter::from_fn(|| backoff.after(&refusal));
         waits.sum::<Duration>().as_secs()
     }

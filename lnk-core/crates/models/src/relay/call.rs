@@ -5,14 +5,15 @@ use std::time::Duration;
 
 use hyper::StatusCode;
 use hyper::header::HeaderMap;
+use link_plugin::setup::Model;
 use lnk_net::http;
 use lnk_net::http::Response;
 use serde_json::Value;
 
-use super::backoff::Backoff;
+use super::backoff::{Backoff, Patience};
 use super::omit::{Omission, Omitted};
 use super::parts::Fingerprint;
-use super::policy::{AdmittedCall, CallOrigin};
+use super::policy::{AdmittedCall, CallOrigin, CallPolicy};
 use super::refusal::{Kind, Refusal};
 use super::reply::Reply;
 use super::translate::{self, Objection};
@@ -26,6 +27,9 @@ const LONG_WAIT: Duration = Duration::from_secs(10);
 
 pub struct Call<'a> {
     pub relay: &'a Relay,
+    /// The model that it goes to, with the harness's API.
+    pub model: &'a Model,
+    pub policy: &'a CallPolicy,
     pub upstream: &'a Arc<Upstream>,
     pub omitted: &'a Omitted,
     pub origin: Option<CallOrigin>,
@@ -44,46 +48,42 @@ struct Trial {
 }
 
 impl Call<'_> {
-    pub async fn make(self) -> Response {
-        let (api, calls) = (self.relay.api(), self.turn.clone().unwrap_or_default());
-        let response = calls.cut.run_until_cancelled(self.run(&calls)).await;
-        response.unwrap_or_else(|| refuse(api, StatusCode::BAD_REQUEST, NEUTRAL))
-    }
-
-    async fn run(mut self, calls: &Arc<TurnCalls>) -> Response {
+    /// Fails only while the harness has been sent nothing.
+    pub async fn make(
+        &mut self,
+        calls: &Arc<TurnCalls>,
+        patience: Patience,
+    ) -> Result<Response, Refusal> {
         let (relay, api) = (self.relay, self.relay.api());
         if self.is_translated() && !api.is_answer(self.endpoint) {
-            return translate::other_endpoint(api, self.endpoint, &self.body);
+            return Ok(translate::other_endpoint(api, self.endpoint, &self.body));
         }
         let translation = match self.adapt() {
             Ok(translation) => translation,
-            Err(error) => return refuse(api, StatusCode::BAD_REQUEST, &error.to_string()),
+            Err(error) => return Ok(refuse(api, StatusCode::BAD_REQUEST, &error.to_string())),
         };
         // From here on, the request is in the provider's API.
         let api = self.upstream.api();
         let is_billed = !api.is_free(self.endpoint);
-        if is_billed && let Err(report) = relay.policy.count(self.origin.as_ref()).await {
-            return relay.deny(calls, report);
-        }
-        let usual_output = relay.model.max_output.into();
+        let usual_output = self.model.max_output.into();
         let output = api
             .is_answer(self.endpoint)
             .then(|| api.output_limit(&self.body).unwrap_or(usual_output));
         let earlier_failures = calls.failures();
-        let mut backoff = Backoff::new(matches!(self.upstream.source, Source::Local(_)));
+        let mut backoff = Backoff::new(matches!(self.upstream.source, Source::Local(_)), patience);
         let mut trials = Vec::new();
         self.omitted.remove_from(api, &mut self.body);
         loop {
             // Each try is admitted by itself: nothing is set aside during a wait.
             let reservation = if is_billed {
                 let origin = self.origin.as_ref();
-                match relay
+                match self
                     .policy
-                    .admit(&relay.model, api, origin, &mut self.body, output)
+                    .admit(self.model, api, origin, &mut self.body, output)
                     .await
                 {
                     Ok(reservation) => Some(reservation),
-                    Err(report) => return relay.deny(calls, report),
+                    Err(report) => return Ok(relay.deny(calls, report)),
                 }
             } else {
                 None
@@ -97,7 +97,7 @@ impl Call<'_> {
                     for trial in &trials {
                         self.confirm(trial).await;
                     }
-                    return response;
+                    return Ok(response);
                 }
                 Err(refusal) => refusal,
             };
@@ -117,8 +117,7 @@ impl Call<'_> {
                 let first = trials.into_iter().find(|trial| {
                     trial.omission == Omission::Reasoning && refusal.kind == Kind::Request
                 });
-                let refusal = first.map_or(refusal, |trial| trial.refusal);
-                return self.fail(calls, refusal).await;
+                return Err(first.map_or(refusal, |trial| trial.refusal));
             }
         }
     }
@@ -129,7 +128,7 @@ impl Call<'_> {
 
     /// Puts the request in the provider's API. The owner's rules then apply to what is sent.
     fn adapt(&mut self) -> Result<Option<Translation>, codec::Untranslatable> {
-        let (model, theirs) = (&self.relay.model, self.upstream.api());
+        let (model, theirs) = (self.model, self.upstream.api());
         let translation = codec::adapt(
             &mut self.body,
             model.dialect,
@@ -140,7 +139,7 @@ impl Call<'_> {
         if translation.is_some() {
             self.endpoint = theirs.endpoints()[0];
         }
-        self.relay.policy.restrict(theirs.dialect(), &mut self.body);
+        self.policy.restrict(theirs.dialect(), &mut self.body);
         Ok(translation)
     }
 
@@ -158,12 +157,12 @@ impl Call<'_> {
             calls: Arc::clone(calls),
             reservation,
         };
-        theirs.complete(body, self.relay.model.window);
+        theirs.complete(body, self.model.window);
         // The harness's own headers are about its own API.
         let own = translation.map(|_| translate::headers(theirs));
         let headers = own.as_ref().unwrap_or(self.headers);
-        let sent = self.upstream.post(self.endpoint, headers, body.to_string());
-        reply.pass(sent.await, theirs.is_streamed(body)).await
+        let sent = self.upstream.post(self.endpoint, headers, body).await;
+        reply.pass(sent, theirs.is_streamed(body)).await
     }
 
     async fn wait(&self, calls: &TurnCalls, refusal: &Refusal, wait: Duration, is_long: bool) {
@@ -199,7 +198,7 @@ impl Call<'_> {
         // Otherwise the harness gets one chance, since it may make a picture smaller.
         let is_for_link = omission != Omission::Attachments
             || refusal.is_unusable_attachment()
-            || !self.relay.policy.is_first_time(&subject).await;
+            || !self.policy.is_first_time(&subject).await;
         is_for_link.then_some((omission, parts))
     }
 
@@ -213,7 +212,7 @@ impl Call<'_> {
         );
         if let (Omission::Attachments, Some(newest)) = (trial.omission, trial.parts.last())
             && let subject = format!("omitted {}", hex::encode(newest))
-            && self.relay.policy.is_first_time(&subject).await
+            && self.policy.is_first_time(&subject).await
         {
             let notice = format!(
                 "The chat goes on without the pictures and files sent so far, which the model cannot see ({cause})."
@@ -226,8 +225,10 @@ impl Call<'_> {
     }
 
     /// Records the real reason for the user, and answers with what the harness may know of it.
-    async fn fail(&self, calls: &TurnCalls, refusal: Refusal) -> Response {
-        let (api, failure) = (self.relay.api(), Failure::of(&refusal, self.upstream));
+    /// The user is told `besides` after the reason.
+    pub async fn fail(&self, calls: &TurnCalls, refusal: Refusal, besides: &str) -> Response {
+        let (api, mut failure) = (self.relay.api(), Failure::of(&refusal, self.upstream));
+        failure.report.message += besides;
         // A harness answers an overflow by sending less, and a refused key fails its turns too.
         let is_loss = refusal.kind != Kind::Permanent && !refusal.is_overflow();
         if self.turn.is_none() && is_loss && !api.is_free(self.endpoint) {

@@ -6,13 +6,17 @@ mod backoff;
 mod cache;
 mod call;
 mod delegation;
+mod fallback;
 mod intake;
 mod omit;
+mod outages;
 mod parts;
 mod policy;
 mod refusal;
 mod reply;
+mod route;
 mod stream;
+mod target;
 mod tokens;
 mod translate;
 mod turns;
@@ -36,12 +40,14 @@ use serde_json::Value;
 use tokio::net::TcpListener;
 
 use self::api::Api;
-use self::call::Call;
 pub use self::delegation::Delegations;
+use self::fallback::Dispatch;
 use self::intake::Intake;
-use self::omit::Omitted;
+pub use self::outages::Outages;
 use self::policy::CallOrigin;
 pub use self::policy::CallPolicy;
+pub use self::route::{Finder, Routes};
+pub use self::target::Target;
 pub use self::turns::{Cause, Failure, RunningTurns, TurnCalls, mark};
 pub use self::upstream::{Source, Upstream};
 
@@ -63,8 +69,7 @@ pub(crate) fn dialect_for(provider: Dialect, speaks: &[Dialect]) -> Option<Diale
 pub struct Relay {
     pub token: Token,
     pub model: Model,
-    /// `None` for `echo`.
-    pub upstream: Option<Arc<Upstream>>,
+    pub routes: Routes,
     pub policy: CallPolicy,
     pub turns: RunningTurns,
     pub delegations: Delegations,
@@ -82,13 +87,6 @@ pub struct Relay {
 struct WrongModel {
     asked: String,
     own: String,
-}
-
-/// What the requests to one relay share.
-#[derive(Default)]
-struct State {
-    intake: Intake,
-    omitted: Omitted,
 }
 
 /// Whose work a call is.
@@ -118,7 +116,7 @@ impl http::Server for Relay {
 
 impl Relay {
     async fn listen(self, listener: TcpListener) {
-        let shared = Arc::new((self, State::default()));
+        let shared = Arc::new((self, Intake::default()));
         let answer = move |request| {
             let shared = Arc::clone(&shared);
             async move { shared.0.answer(&shared.1, request).await }
@@ -130,7 +128,7 @@ impl Relay {
         api::of(self.model.dialect)
     }
 
-    async fn answer(&self, state: &State, request: Request<Incoming>) -> Response {
+    async fn answer(&self, intake: &Intake, request: Request<Incoming>) -> Response {
         let api = self.api();
         let (head, body) = request.into_parts();
         let (path, is_authorized) = (head.uri.path(), self.is_authorized(&head.headers));
@@ -158,8 +156,8 @@ impl Relay {
             );
         }
         // What goes on is written from this value, so the provider reads what was checked.
-        match state.intake.read(body).await {
-            Ok((body, _room)) => self.route(state, endpoint, &head.headers, body).await,
+        match intake.read(body).await {
+            Ok((body, _room)) => self.route(endpoint, &head.headers, body).await,
             Err(error) => {
                 let reason = format!("Link refused a model call, because {error}.");
                 tracing::warn!("model: {reason}");
@@ -176,13 +174,7 @@ impl Relay {
         self.token.is_bearer_in(headers) || key.is_some_and(|key| self.token.is(key.as_bytes()))
     }
 
-    async fn route(
-        &self,
-        state: &State,
-        endpoint: &str,
-        headers: &HeaderMap,
-        mut body: Value,
-    ) -> Response {
+    async fn route(&self, endpoint: &str, headers: &HeaderMap, mut body: Value) -> Response {
         let api = self.api();
         let is_answer = api.is_answer(endpoint);
         let has_tools = api::tools_in(&body).next().is_some();
@@ -221,23 +213,18 @@ impl Relay {
             return refuse(api, StatusCode::BAD_REQUEST, NEUTRAL);
         }
         self.calls.fetch_add(u64::from(!is_dry), Ordering::Relaxed);
-        match self.upstream.as_ref().filter(|_| !is_dry) {
-            Some(upstream) => {
-                let call = Call {
-                    relay: self,
-                    omitted: &state.omitted,
-                    upstream,
-                    origin,
-                    turn,
-                    endpoint,
-                    headers,
-                    body,
-                };
-                call.make().await
-            }
-            None if is_answer => self.echo(&calls, api.is_streamed(&body)),
-            None => refuse(api, StatusCode::NOT_FOUND, "echo only answers."),
+        if is_dry {
+            return self.echo(&calls, endpoint, &body);
         }
+        let dispatch = Dispatch {
+            relay: self,
+            origin,
+            turn,
+            endpoint,
+            headers,
+            body,
+        };
+        dispatch.run().await
     }
 
     fn check_model(&self, body: &Value) -> Result<(), WrongModel> {
@@ -309,11 +296,14 @@ impl Relay {
         Some(CallOrigin { tag, chat, calls })
     }
 
-    fn echo(&self, calls: &TurnCalls, streamed: bool) -> Response {
+    fn echo(&self, calls: &TurnCalls, endpoint: &str, request: &Value) -> Response {
+        if !self.api().is_answer(endpoint) {
+            return refuse(self.api(), StatusCode::NOT_FOUND, "echo only answers.");
+        }
         calls.recover(calls.failures());
         let text = format!("{}\n\n{ECHO_NOTE}", calls.message);
         let (api, model, text) = (self.api(), &self.model.id, text.trim_start());
-        if streamed {
+        if api.is_streamed(request) {
             http::respond(
                 StatusCode::OK,
                 api.framing().content_type(),

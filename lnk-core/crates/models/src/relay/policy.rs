@@ -6,14 +6,16 @@ use std::time::{Duration, Instant};
 use link_plugin::manifest::Dialect;
 use link_plugin::setup::Model;
 use lnk_agent::journal::TurnTag;
-use lnk_agent::model::{ModelName, Provider};
+use lnk_agent::model::ModelName;
 use lnk_agent::sync::{Shared, unblock};
 use lnk_agent::{Agent, ChatKey, Report, Settings, contract};
 use serde_json::Value;
 
 use super::api::Api;
+use super::target::Target;
 use super::tokens::{Counts, Pieces};
 use super::turns::TurnCalls;
+use super::upstream::Source;
 use super::{allow, cache};
 use crate::spend::{Demand, Meter, Reservation, Tariff, Usage};
 
@@ -63,6 +65,8 @@ pub struct CallPolicy {
     meter: Arc<Meter>,
     model: ModelName,
     tariff: Tariff,
+    takes_cache_markers: bool,
+    stops_at_hang_up: bool,
     settings: Settings,
     counts: Arc<Counts>,
     /// When the hour began, and the calls in it that no turn made.
@@ -70,16 +74,27 @@ pub struct CallPolicy {
 }
 
 impl CallPolicy {
-    pub fn new(agent: &Agent, settings: &Settings, meter: &Arc<Meter>, model: ModelName) -> Self {
+    pub fn new(agent: &Agent, settings: &Settings, meter: &Arc<Meter>, target: &Target) -> Self {
         Self {
-            tariff: Tariff::of(agent, &model),
+            tariff: target.tariff.clone(),
+            takes_cache_markers: target.model.cache_markers,
+            stops_at_hang_up: target.source.iter().all(Source::stops_at_hang_up),
             settings: settings.clone(),
             counts: Arc::default(),
             background: Shared::new((Instant::now(), 0)),
             agent: agent.clone(),
             meter: Arc::clone(meter),
-            model,
+            model: target.name.clone(),
         }
+    }
+
+    /// The same rules, at another model's prices.
+    pub(super) fn for_target(&self, target: &Target) -> Self {
+        Self::new(&self.agent, &self.settings, &self.meter, target)
+    }
+
+    pub(super) fn settings(&self) -> &Settings {
+        &self.settings
     }
 
     /// The contract as it was at the turn's first call, so that a turn has one set of rules.
@@ -127,21 +142,11 @@ impl CallPolicy {
         if matches!(self.model, ModelName::Hosted { .. }) {
             allow::restrict(dialect, request);
         }
-        if self.is_openrouter() {
+        if self.takes_cache_markers {
             cache::mark(request);
         } else if dialect == Dialect::AnthropicMessages {
             cache::mark_unmarked(request);
         }
-    }
-
-    fn is_openrouter(&self) -> bool {
-        matches!(
-            self.model,
-            ModelName::Hosted {
-                provider: Provider::OpenRouter,
-                ..
-            }
-        )
     }
 
     /// True the first time for each `subject`, across restarts.
@@ -174,13 +179,12 @@ impl CallPolicy {
         let demand = Demand {
             chat: chat.map_or(BACKGROUND, ChatKey::as_str).into(),
             model: self.model.to_string(),
-            tariff: self.tariff,
+            tariff: self.tariff.clone(),
             input: self.counts.predict(&pieces, model.window.into()),
             caches_for_an_hour: cache::lasts_an_hour(request),
             output: output.map_or(LONGEST_ANSWER, |it| it.clamp(1, LONGEST_ANSWER)),
             flexible: output.is_some(),
-            // Some of OpenRouter's providers cannot be told to stop.
-            stops_at_hang_up: api.is_streamed(request) && !self.is_openrouter(),
+            stops_at_hang_up: api.is_streamed(request) && self.stops_at_hang_up,
         };
         let reservation = self.meter.admit(demand).await?;
         if output.is_some() && !matches!(self.tariff, Tariff::Free) {

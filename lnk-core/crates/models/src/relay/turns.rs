@@ -6,6 +6,7 @@ use std::sync::{Arc, LazyLock, OnceLock};
 use std::time::{Duration, Instant};
 
 use lnk_agent::journal::{StopReason, TurnTag};
+use lnk_agent::model::ModelName;
 use lnk_agent::sync::Shared;
 use lnk_agent::{Prompt, Report};
 use regex::Regex;
@@ -99,6 +100,8 @@ pub struct TurnCalls {
     pub alive: Notify,
     /// As it was at the turn's first call.
     pub contract: OnceLock<Result<Option<String>, Report>>,
+    /// The model that last answered it.
+    pub(super) model: Shared<Option<ModelName>>,
     calls: AtomicU32,
     seen: Shared<Observed>,
 }

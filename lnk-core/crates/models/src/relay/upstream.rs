@@ -2,22 +2,22 @@
 
 use std::time::{Duration, Instant};
 
+use bytes::Bytes;
 use hyper::StatusCode;
 use hyper::header::{CONTENT_TYPE, HeaderMap, RETRY_AFTER};
 use jiff::Timestamp;
 use jiff::fmt::rfc2822::DateTimeParser;
 use link_plugin::manifest::Dialect;
-use lnk_agent::keys::Credential;
-use lnk_agent::model::Provider;
 use lnk_agent::text::excerpt;
 use lnk_agent::{Code, Report};
-use lnk_net::client::{ClientError, client, client_for};
-use secrecy::ExposeSecret;
+use lnk_net::client::{ClientError, client, client_for, read_body};
 use serde_json::Value;
 
 use super::JSON;
 use super::api::{self, Api, ApiError};
+use super::intake::MAX_BODY_BYTES;
 use super::refusal::{Kind, Refusal, Verbatim};
+use crate::hosted::{Authorizer, Hosted, SignError};
 use crate::local::Server;
 
 /// Anthropic works on a request for up to an hour. A turn has its own, shorter limit.
@@ -36,36 +36,30 @@ const PASSED_HEADERS: [&str; 4] = [
 /// Where a model runs.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Source {
-    Hosted(Provider, Credential),
+    Hosted(Hosted),
     Local(Server),
 }
 
 impl Source {
     pub fn dialect(&self) -> Dialect {
         match self {
-            Self::Hosted(provider, credential) => credential.dialect(*provider),
+            Self::Hosted(hosted) => hosted.dialect(),
             Self::Local(server) => server.dialect(),
         }
     }
 
     pub fn title(&self) -> String {
         match self {
-            Self::Hosted(provider, _) => provider.profile().title.into(),
+            Self::Hosted(hosted) => hosted.profile.title.clone(),
             Self::Local(server) => server.to_string(),
         }
     }
 
-    fn key(&self) -> Option<&str> {
+    /// Whether it stops writing, and billing, when the caller of a stream hangs up.
+    pub(super) fn stops_at_hang_up(&self) -> bool {
         match self {
-            Self::Hosted(_, credential) => Some(credential.key.expose_secret()),
-            Self::Local(server) => server.key(),
-        }
-    }
-
-    fn headers(&self) -> HeaderMap {
-        match self {
-            Self::Hosted(provider, credential) => credential.headers(*provider),
-            Self::Local(server) => server.headers(),
+            Self::Hosted(hosted) => hosted.quirks().stops_at_hang_up,
+            Self::Local(_) => true,
         }
     }
 }
@@ -73,41 +67,77 @@ impl Source {
 pub struct Upstream {
     pub source: Source,
     client: reqwest::Client,
+    authorizer: Authorizer,
+}
+
+/// A call of Link's own that brought no answer.
+pub(crate) struct FetchError {
+    pub report: Report,
+    pub may_be_billed: bool,
 }
 
 impl Upstream {
     pub fn new(source: Source) -> Result<Self, ClientError> {
         let client = match &source {
-            Source::Hosted(_, credential) => client_for(&credential.url),
+            Source::Hosted(hosted) => client_for(&hosted.credential.url),
             Source::Local(_) => client().no_proxy(),
         };
         let client = client
             .read_timeout(LONGEST_SILENCE)
             .build()
             .map_err(ClientError::from)?;
-        Ok(Self { source, client })
+        Ok(Self {
+            source,
+            client,
+            authorizer: Authorizer::default(),
+        })
     }
 
     pub(super) async fn post(
         &self,
         endpoint: &str,
         headers: &HeaderMap,
-        body: String,
+        body: &mut Value,
     ) -> Result<reqwest::Response, Refusal> {
-        let mut request = self.client.post(self.url(endpoint));
+        if let Source::Hosted(hosted) = &self.source {
+            hosted.conform(endpoint, body);
+        }
+        let url = self.url(endpoint, self.api().is_streamed(body));
+        let mut request = self.client.post(url);
         for (name, value) in headers {
             if PASSED_HEADERS.contains(&name.as_str()) {
                 request = request.header(name, value);
             }
         }
-        self.send(request.header(CONTENT_TYPE, JSON).body(body))
+        self.send(request.header(CONTENT_TYPE, JSON).body(body.to_string()))
             .await
+    }
+
+    /// Sends a request of Link's own as it is, and returns the whole reply.
+    pub(crate) async fn fetch(
+        &self,
+        endpoint: &str,
+        content_type: &str,
+        body: Vec<u8>,
+    ) -> Result<Bytes, FetchError> {
+        let request = self.client.post(self.url(endpoint, false));
+        let reply = async {
+            let sent = self.send(request.header(CONTENT_TYPE, content_type).body(body));
+            let body = read_body(sent.await?, MAX_BODY_BYTES as usize).await;
+            body.map_err(|error| Refusal::new(Kind::Interrupted, link_plugin::describe(&*error)))
+        };
+        reply.await.map_err(|refusal| FetchError {
+            report: self.report(&refusal),
+            may_be_billed: refusal.kind == Kind::Interrupted,
+        })
     }
 
     /// The provider's words without the key, which some quote when they refuse it.
     pub(super) fn mask(&self, text: &str) -> String {
-        let key = self.source.key();
-        key.map_or_else(|| text.into(), |key| text.replace(key, "[key]"))
+        match &self.source {
+            Source::Hosted(hosted) => hosted.credential.mask(text),
+            Source::Local(server) => server.mask(text),
+        }
     }
 
     /// What the user is told of a refusal.
@@ -126,9 +156,9 @@ impl Upstream {
             (Kind::Busy | Kind::Unreachable | Kind::Interrupted, _) => Code::Unavailable,
         });
         match (refusal.kind, status, &self.source) {
-            (Kind::Permanent, Some(401 | 403), Source::Hosted(provider, _)) => report.hint(format!(
+            (Kind::Permanent, Some(401 | 403), Source::Hosted(hosted)) => report.hint(format!(
                 "set {} to a working key and run `lnk agent start`",
-                provider.profile().key_variable
+                hosted.key_variable()
             )),
             (Kind::Permanent, ..) if refusal.lacks_workspace() => {
                 report.hint("set ANTHROPIC_WORKSPACE_ID and run `lnk agent start`")
@@ -146,9 +176,9 @@ impl Upstream {
         }
     }
 
-    fn url(&self, endpoint: &str) -> String {
+    fn url(&self, endpoint: &str, is_streamed: bool) -> String {
         match &self.source {
-            Source::Hosted(_, credential) => format!("{}{endpoint}", credential.url),
+            Source::Hosted(hosted) => hosted.url(endpoint, is_streamed),
             Source::Local(server) => {
                 format!("{}{}{endpoint}", server.address, self.api().api_path())
             }
@@ -159,10 +189,29 @@ impl Upstream {
         api::of(self.source.dialect())
     }
 
+    async fn authorized(
+        &self,
+        request: reqwest::RequestBuilder,
+    ) -> Result<reqwest::Request, Refusal> {
+        let unbuilt = |error| Refusal::new(Kind::Unreachable, link_plugin::describe(&error));
+        let mut request = request.build().map_err(unbuilt)?;
+        match &self.source {
+            Source::Local(server) => request.headers_mut().extend(server.headers()),
+            Source::Hosted(hosted) => match self.authorizer.authorize(hosted, &mut request).await {
+                Ok(()) => {}
+                Err(SignError::Refused(why)) => return Err(Refusal::new(Kind::Permanent, why)),
+                Err(SignError::Unreachable(why)) => {
+                    return Err(Refusal::new(Kind::Unreachable, why));
+                }
+            },
+        }
+        Ok(request)
+    }
+
     async fn send(&self, request: reqwest::RequestBuilder) -> Result<reqwest::Response, Refusal> {
-        let request = request.headers(self.source.headers());
+        let request = self.authorized(request).await?;
         let began = Instant::now();
-        let mut response = request.send().await.map_err(|error| {
+        let mut response = self.client.execute(request).await.map_err(|error| {
             let kind = if error.is_connect() || error.is_builder() {
                 Kind::Unreachable
             } else {
@@ -176,7 +225,9 @@ impl Upstream {
         }
         let body = read_error(Vec::new(), &mut response).await;
         let json = serde_json::from_str::<Value>(&body).ok();
-        let error = json.as_ref().and_then(ApiError::find);
+        // Google puts its error in a list.
+        let error = json.as_ref().map(|json| json.get(0).unwrap_or(json));
+        let error = error.and_then(ApiError::find);
         let mut error = error.unwrap_or_else(|| ApiError {
             message: body.clone(),
             ..ApiError::default()
@@ -186,6 +237,9 @@ impl Upstream {
         }
         let mut refusal =
             Refusal::stated(error, Some(status), retry_after(response.headers()), took);
+        if matches!(&self.source, Source::Hosted(it) if it.profile.quirks.is_account_error(&body)) {
+            refusal.kind = Kind::Permanent;
+        }
         refusal.verbatim = Some(Verbatim {
             // A harness would take any other for a fault of the key, the model or the server.
             status: match status {

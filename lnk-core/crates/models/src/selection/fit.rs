@@ -2,48 +2,32 @@
 
 use std::num::NonZeroU32;
 
-use link_plugin::manifest::{Dialect, HarnessManifest};
+use link_plugin::manifest::HarnessManifest;
 use link_plugin::setup::Model;
 use lnk_agent::config::Config;
-use lnk_agent::keys::Credential;
-use lnk_agent::model::{ModelName, Provider};
-use strum::IntoEnumIterator;
+use lnk_agent::model::ModelName;
 
+use crate::catalog::Entry;
+use crate::hosted::Hosted;
 use crate::local::Ready;
 use crate::model_info::{Billing, ModelInfo};
-use crate::relay::{self, Source};
-use crate::spend::prices::Price;
+use crate::relay::{self, Source, Target};
+use crate::spend::Tariff;
 
 /// Every call pays for the whole chat, so a larger window is used only if the user asks for it.
 const USUAL_WINDOW: u32 = 200_000;
 /// Reasoning counts against an answer's limit.
 const HOSTED_OUTPUT: u32 = 64_000;
 const LOCAL_OUTPUT: u32 = 16_384;
-/// The limits of older models, by how their ids begin, for a provider that does not state them.
-const OLDER_OUTPUTS: [(&str, u32); 9] = [
-    ("gpt-4.1", 32_768),
-    ("gpt-4o", 16_384),
-    ("gpt-4", 4096),
-    ("gpt-3", 4096),
-    ("gpt-5-chat", 16_384),
-    ("claude-opus-4-0", 32_000),
-    ("claude-opus-4-1", 32_000),
-    ("claude-3-5", 8192),
-    ("claude-3-haiku", 4096),
-];
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum FitError {
-    #[error("{harness} does not speak the API of {model}; it works with {working}")]
-    #[diagnostic(
-        code(unsupported),
-        help("add `--model MODEL` to `lnk agent start` or `lnk agent use`")
-    )]
-    Dialect {
-        harness: String,
-        model: ModelName,
-        working: String,
-    },
+    #[error("{0} speaks no model API")]
+    #[diagnostic(code(unsupported))]
+    NoApi(String),
+    #[error("{model} cannot call tools, which {harness} needs")]
+    #[diagnostic(code(unsupported), help("choose another model"))]
+    NoTools { harness: String, model: ModelName },
     #[error("{harness} needs a context window of {needed} tokens, and {model} has {window}")]
     #[diagnostic(
         code(unsupported),
@@ -84,90 +68,91 @@ impl From<&Config> for Limits {
 /// A model, before a harness is considered.
 pub struct Offer {
     /// `None` for `echo`.
-    pub source: Option<Source>,
-    /// As the plugins know it.
-    provider: String,
+    source: Option<Source>,
+    tariff: Tariff,
     id: String,
     window: u32,
     usual_output: u32,
     /// The model's own limit.
     longest_output: Option<u32>,
     vision: bool,
+    tools: bool,
+    reasoning: bool,
+    cache_markers: bool,
 }
 
 impl Offer {
     pub fn echo(limits: Limits) -> Self {
         Self {
             source: None,
-            provider: "echo".into(),
+            tariff: Tariff::Free,
             id: ModelName::Echo.to_string(),
             window: limits.window.unwrap_or(USUAL_WINDOW),
             usual_output: LOCAL_OUTPUT,
             longest_output: None,
             vision: true,
+            tools: true,
+            reasoning: false,
+            cache_markers: false,
         }
     }
 
-    pub fn hosted(
-        provider: Provider,
-        credential: Credential,
-        id: &str,
-        info: &ModelInfo,
-        limits: Limits,
-    ) -> Self {
-        let listed = Price::of(provider, id).and_then(|price| price.window?.try_into().ok());
-        let own = info.window.or(listed);
-        let usual = own.map_or(provider.profile().window, |it| it.min(USUAL_WINDOW));
-        let bare = id.rsplit('/').next().unwrap_or(id);
-        let older = OLDER_OUTPUTS.iter().find(|it| bare.starts_with(it.0));
+    /// What the provider has said of the model comes before the catalog, which may be older.
+    pub fn hosted(hosted: Hosted, info: &ModelInfo, limits: Limits) -> Self {
+        let Hosted { profile, id, .. } = &hosted;
+        let listed = Entry::of(profile, id);
+        // Another service at a provider's place has its own models, of which nothing is known.
+        let is_newer = listed.is_none() && !hosted.credential.chat_only;
+        let listed = listed.unwrap_or_default();
+        let own = info.window.or(listed.window);
+        let usual = own.map_or(profile.window, |it| it.min(USUAL_WINDOW));
         Self {
-            // To a harness, such an address is one more OpenAI-style server.
-            provider: if credential.chat_only {
-                "local".into()
-            } else {
-                provider.to_string()
-            },
-            source: Some(Source::Hosted(provider, credential)),
-            id: id.into(),
+            tariff: Tariff::hosted(profile, id, info.billing),
+            id: id.clone(),
             window: limits.window.unwrap_or(usual),
             usual_output: match info.billing {
                 Billing::Free => LOCAL_OUTPUT,
                 Billing::ByName | Billing::Unpriced => HOSTED_OUTPUT,
             },
-            longest_output: info.max_output.or(older.map(|it| it.1)),
-            vision: info.vision.unwrap_or(true),
+            longest_output: info.max_output.or(listed.max_output),
+            vision: info.vision.or(listed.vision).unwrap_or(true),
+            tools: info.tools.or(listed.tools).unwrap_or(true),
+            reasoning: listed.reasoning.unwrap_or(is_newer && profile.reasons),
+            cache_markers: hosted.takes_cache_markers(),
+            source: Some(Source::Hosted(hosted)),
         }
     }
 
-    pub fn local(ready: Ready) -> Self {
-        let provider = match ready.server.dialect() {
-            Dialect::Ollama => "ollama",
-            _ => "local",
-        };
+    pub fn local(ready: Ready, billing: Billing) -> Self {
         Self {
             source: Some(Source::Local(ready.server)),
-            provider: provider.into(),
+            tariff: Tariff::local(billing),
             id: ready.model.id,
             window: ready.window,
-            usual_output: LOCAL_OUTPUT,
-            longest_output: None,
             vision: ready.model.vision,
+            ..Self::echo(Limits::default())
         }
     }
 
-    /// The model as the harness is told of it, if the harness can use it.
+    /// The model as the harness is to call it, if the harness can use it.
     pub fn fit(
-        &self,
+        self,
         name: &ModelName,
         harness: &HarnessManifest,
         limits: Limits,
-    ) -> Result<Model, FitError> {
+    ) -> Result<Target, FitError> {
         let (needs, window) = (&harness.model, self.window);
         let dialect = match &self.source {
             None => needs.dialects.first().copied(),
             Some(source) => relay::dialect_for(source.dialect(), &needs.dialects),
         };
-        let dialect = dialect.ok_or_else(|| unspoken(name, harness))?;
+        let dialect = dialect.ok_or_else(|| FitError::NoApi(harness.label()))?;
+        if !self.tools {
+            return Err(FitError::NoTools {
+                harness: harness.label(),
+                model: name.clone(),
+            });
+        }
         if window < needs.min_window {
             return Err(FitError::Window {
                 harness: harness.label(),
@@ -176,13 +161,19 @@ impl Offer {
                 window,
             });
         }
-        Ok(Model {
-            provider: self.provider.clone(),
-            id: self.id.clone(),
-            dialect,
-            window,
-            max_output: self.max_output(limits)?,
-            vision: self.vision,
+        Ok(Target {
+            name: name.clone(),
+            model: Model {
+                max_output: self.max_output(limits)?,
+                id: self.id,
+                dialect,
+                window,
+                vision: self.vision,
+                reasoning: self.reasoning,
+                cache_markers: self.cache_markers,
+            },
+            source: self.source,
+            tariff: self.tariff,
         })
     }
 
@@ -197,34 +188,5 @@ impl Offer {
             max_output if max_output < window => Ok(max_output),
             max_output => Err(FitError::Output { max_output, window }),
         }
-    }
-}
-
-/// Refuses a model that the harness can be seen, from its name alone, to have no way to call.
-pub fn check_dialect(model: &ModelName, harness: &HarnessManifest) -> Result<(), FitError> {
-    let served = match model {
-        ModelName::Echo => return Ok(()),
-        ModelName::Hosted { provider, .. } => provider.profile().dialect,
-        ModelName::Local(_) => Dialect::Ollama,
-    };
-    reaches(harness, served)
-        .then_some(())
-        .ok_or_else(|| unspoken(model, harness))
-}
-
-fn reaches(harness: &HarnessManifest, served: Dialect) -> bool {
-    relay::dialect_for(served, &harness.model.dialects).is_some()
-}
-
-fn unspoken(model: &ModelName, harness: &HarnessManifest) -> FitError {
-    let providers =
-        Provider::iter().filter(|provider| reaches(harness, provider.profile().dialect));
-    let mut working = Vec::from_iter(providers.map(|provider| format!("{provider}/…")));
-    working.extend(reaches(harness, Dialect::Ollama).then(|| "local models".into()));
-    working.push("echo".into());
-    FitError::Dialect {
-        harness: harness.label(),
-        model: model.clone(),
-        working: working.join(", "),
     }
 }

@@ -1,24 +1,34 @@
 //! Choosing an agent's model. All that can refuse a model comes first, and only then is anything saved.
 
 mod fit;
+mod remark;
+mod resolve;
 
-use std::{fmt, io};
+use std::io;
+use std::sync::Arc;
 
+use futures::future::BoxFuture;
 use link_plugin::manifest::HarnessManifest;
-use lnk_agent::keys::{ChosenKey, Credential, KeyError, KeyOrigin, Keys};
-use lnk_agent::model::{Misnomer, ModelName, Provider};
-use lnk_agent::secrets::{SecretError, SecretStore};
+use lnk_agent::keys::{ChosenKey, KeyError, KeyOrigin, Keys};
+use lnk_agent::model::{Misnomer, ModelName, Profile, Provider, ProviderError, Providers};
+use lnk_agent::secrets::SecretError;
 use lnk_agent::{Agent, Layout};
 use lnk_net::client::ClientError;
-use strum::IntoEnumIterator;
 
-use self::fit::check_dialect;
-pub use self::fit::{FitError, Limits, Offer};
+use self::fit::Offer;
+pub use self::fit::{FitError, Limits};
+pub use self::remark::Remark;
+pub use self::resolve::resolve;
+use crate::hosted::Hosted;
 use crate::local::{self, Address, LocalError, Ready, address};
 use crate::model_info::{self, Billing, Inspection, KeyRefused, ModelInfo};
+use crate::relay::{Finder, Target};
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum ModelError {
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Provider(#[from] ProviderError),
     #[error(transparent)]
     #[diagnostic(transparent)]
     Key(#[from] KeyError),
@@ -53,59 +63,6 @@ impl ModelError {
     }
 }
 
-/// What the user should know of a model that was accepted.
-pub enum Remark {
-    LastSavedKey { provider: Provider, url: String },
-    SavedKeyRefused(KeyRefused),
-    NotListed { id: String, similar: String },
-    Served(Box<Ready>),
-}
-
-impl fmt::Display for Remark {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::LastSavedKey { provider, url } => write!(
-                f,
-                "The agent takes the {} key that was saved last, for {url}. Set {} to give it another.",
-                provider.profile().title,
-                provider.profile().key_variable
-            ),
-            Self::SavedKeyRefused(refusal) => {
-                write!(f, "warning: the saved key no longer works: {refusal}")
-            }
-            Self::NotListed { id, similar } => write!(
-                f,
-                "warning: the provider does not list {id}; did you mean {similar}?"
-            ),
-            Self::Served(ready) => {
-                let Ready {
-                    server,
-                    model,
-                    window,
-                } = &**ready;
-                let name = &model.id;
-                match (&model.remote_host, model.window) {
-                    (Some(host), _) => write!(
-                        f,
-                        "warning: {name} is a cloud model: {server} sends every prompt on to {host}."
-                    ),
-                    (None, Some(_)) => {
-                        write!(
-                            f,
-                            "{name} runs on {server}, with a window of {window} tokens."
-                        )
-                    }
-                    (None, None) => write!(
-                        f,
-                        "warning: {server} does not say what window {name} has, so {window} tokens are assumed; \
-                         correct that with `lnk agent config set context_window TOKENS`"
-                    ),
-                }
-            }
-        }
-    }
-}
-
 /// A model that has been accepted, and what the agent needs to reach it. Nothing is saved yet.
 pub struct Selection {
     pub model: ModelName,
@@ -113,6 +70,8 @@ pub struct Selection {
     key: Option<ChosenKey>,
     server: Option<Address>,
     info: Option<ModelInfo>,
+    /// Whether it is for use beside the agent's own model, as a fallback is.
+    pub is_further: bool,
 }
 
 impl Selection {
@@ -124,6 +83,7 @@ impl Selection {
             key: None,
             server: None,
             info: None,
+            is_further: false,
         }
     }
 
@@ -135,10 +95,12 @@ impl Selection {
         model: &ModelName,
     ) -> Result<Self, ModelError> {
         match model {
-            ModelName::Hosted { provider, .. } => match Keys::of(layout, agent).choose(*provider) {
-                Err(KeyError::Missing(_)) => {}
-                key => return Ok(Self::with_key(model, key?)),
-            },
+            ModelName::Hosted { provider, .. } => {
+                match Keys::of(layout, agent).choose(&profile(layout, provider)?) {
+                    Err(KeyError::Missing(_)) => {}
+                    key => return Ok(Self::with_key(model, key?)),
+                }
+            }
             ModelName::Local(name) if Misnomer::of(name).is_some_and(|it| it.is_surely_one()) => {
                 local::find(layout, &address::places(layout)?, name).await?;
             }
@@ -156,15 +118,17 @@ impl Selection {
         if let Some(key) = &self.key {
             Keys::of(layout, agent).save(key)?;
         }
-        if let Some(server) = &self.server {
-            address::keep(agent, server)?;
+        match &self.server {
+            Some(server) if self.is_further => address::keep_too(agent, server)?,
+            Some(server) => address::keep(agent, server)?,
+            None => {}
         }
         Ok(())
     }
 
     fn with_key(model: &ModelName, key: ChosenKey) -> Self {
         let remark = (key.origin == KeyOrigin::LastSaved).then(|| Remark::LastSavedKey {
-            provider: key.provider,
+            profile: Arc::clone(&key.profile),
             url: key.credential.url.clone(),
         });
         Self {
@@ -178,18 +142,58 @@ impl Selection {
 /// The default model of the first provider whose key is set, or else saved.
 pub fn default_model(layout: &Layout, agent: &Agent) -> Result<Option<ModelName>, KeyError> {
     let keys = Keys::of(layout, agent);
-    let found = Provider::iter().filter_map(|provider| match keys.choose(provider) {
-        Err(KeyError::Missing(_)) => None,
-        found => Some(found),
+    let profiles = Providers::load(layout)?.all();
+    let found = profiles.iter().filter_map(|profile| {
+        let model = profile.default_model()?;
+        let key = keys.choose(profile);
+        // A key that was set comes before a saved one, even if it is to be refused.
+        let rank = match &key {
+            Err(KeyError::Missing(_)) => return None,
+            Ok(key) if key.origin == KeyOrigin::Given => 0,
+            Err(KeyError::Malformed(_) | KeyError::BadAddress(_) | KeyError::BadAccount(_)) => 0,
+            Ok(_) => 1,
+            Err(_) => 2,
+        };
+        // A variable that Link used to ignore must not take a script to another provider.
+        Some(((!profile.name.is_original(), rank), key.map(|_| model)))
     });
-    // A key that was set comes before a saved one, even if it is to be refused.
-    let best = found.min_by_key(|found| match found {
-        Ok(key) if key.origin == KeyOrigin::Given => 0,
-        Err(KeyError::Malformed(_) | KeyError::BadAddress(_) | KeyError::BadAccount(_)) => 0,
-        Ok(_) => 1,
-        Err(_) => 2,
-    });
-    Ok(best.transpose()?.map(|key| key.provider.default_model()))
+    let best = found.min_by_key(|(rank, _)| *rank);
+    best.map(|(_, model)| model).transpose()
+}
+
+/// The model for which a new agent asks a key, if there is none for any.
+pub fn usual_model() -> ModelName {
+    let mut defaults = Providers::built_in().iter();
+    let first = defaults.find_map(|it| it.default_model());
+    first.unwrap_or(ModelName::Echo)
+}
+
+/// Finds, for a running harness, the models that it may be given beside its own.
+pub fn finder(layout: &Layout, agent: &Agent, harness: &HarnessManifest) -> Finder {
+    // What a harness installs is most of its manifest, and of no use here.
+    let harness = HarnessManifest {
+        install: Default::default(),
+        footprint: Default::default(),
+        ..harness.clone()
+    };
+    let shared = Arc::new((layout.clone(), agent.clone(), harness));
+    Box::new(move |model| -> BoxFuture<'static, _> {
+        let shared = Arc::clone(&shared);
+        Box::pin(async move {
+            let (layout, agent, harness) = &*shared;
+            let selector = Selector {
+                layout,
+                agent,
+                harness,
+                limits: Limits::default(),
+            };
+            Ok(selector.saved_target(&model).await?)
+        })
+    })
+}
+
+fn profile(layout: &Layout, provider: &Provider) -> Result<Arc<Profile>, ProviderError> {
+    Providers::load(layout)?.get(provider)
 }
 
 /// Finds out how an agent on a harness would reach a model.
@@ -211,43 +215,53 @@ impl Selector<'_> {
             ModelName::Echo => (Selection::unchecked(model), Offer::echo(self.limits)),
             ModelName::Hosted { provider, id } => {
                 let keys = Keys::of(self.layout, self.agent);
+                let profile = profile(self.layout, provider)?;
                 let key =
-                    typed.map_or_else(|| keys.choose(*provider), |key| keys.given(*provider, key));
-                if let Err(KeyError::Missing(_)) = key {
-                    // Nobody is to look for a key that the harness could not use.
-                    check_dialect(model, self.harness)?;
-                }
+                    typed.map_or_else(|| keys.choose(&profile), |key| keys.given(&profile, key));
                 self.select_hosted(model, id, key?).await?
             }
             ModelName::Local(name) => {
-                check_dialect(model, self.harness)?;
                 let known = address::places_for(self.layout, self.agent)?;
                 let ready = self
                     .prepare(&address::distinct(address::from_env()?, known), name)
                     .await?;
+                let info = local_info(&ready);
+                let offer = Offer::local(ready.clone(), info.billing);
                 let selection = Selection {
                     server: Some(ready.server.address.clone()),
-                    info: Some(local_info(&ready)),
-                    remarks: vec![Remark::Served(Box::new(ready.clone()))],
+                    info: Some(info),
+                    remarks: vec![Remark::Served(Box::new(ready))],
                     ..Selection::unchecked(model)
                 };
-                (selection, Offer::local(ready))
+                (selection, offer)
             }
         };
         offer.fit(model, self.harness, self.limits)?;
         Ok(selection)
     }
 
+    /// For a key that comes from neither the environment nor the user's keyboard.
+    pub async fn select_with(&self, id: &str, key: ChosenKey) -> Result<Selection, ModelError> {
+        let model = key.profile.name.model(id);
+        let (selection, offer) = self.select_hosted(&model, id, key).await?;
+        offer.fit(&model, self.harness, self.limits)?;
+        Ok(selection)
+    }
+
     /// For a running agent, which uses only what was saved for it.
-    pub async fn saved_offer(&self, model: &ModelName) -> Result<Offer, ModelError> {
-        let store = SecretStore::of(self.layout, self.agent)?;
-        Ok(match model {
+    pub async fn saved_target(&self, model: &ModelName) -> Result<Target, ModelError> {
+        let offer = match model {
             ModelName::Echo => Offer::echo(self.limits),
-            &ModelName::Hosted { provider, ref id } => {
-                let key = store.read(&provider.to_string())?;
-                let key: Credential = key.ok_or(KeyError::Missing(provider))?;
-                let info = self.saved_info(model, &key.url);
-                Offer::hosted(provider, key, id, &info, self.limits)
+            ModelName::Hosted { provider, id } => {
+                let profile = profile(self.layout, provider)?;
+                let credential = Keys::of(self.layout, self.agent).in_use(&profile)?;
+                let (info, id) = (self.saved_info(model, &credential.url), id.clone());
+                let hosted = Hosted {
+                    profile,
+                    credential,
+                    id,
+                };
+                Offer::hosted(hosted, &info, self.limits)
             }
             ModelName::Local(name) => {
                 let places = address::places_for(self.layout, self.agent)?;
@@ -256,9 +270,10 @@ impl Selector<'_> {
                 if info.billing != Billing::of(self.agent, model) {
                     info.save(self.agent, model)?;
                 }
-                Offer::local(ready)
+                Offer::local(ready, info.billing)
             }
-        })
+        };
+        Ok(offer.fit(model, self.harness, self.limits)?)
     }
 
     async fn select_hosted(
@@ -267,19 +282,27 @@ impl Selector<'_> {
         id: &str,
         mut key: ChosenKey,
     ) -> Result<(Selection, Offer), ModelError> {
+        let mut hosted = Hosted {
+            profile: Arc::clone(&key.profile),
+            credential: key.credential.clone(),
+            id: id.into(),
+        };
         let Inspection {
             refusal,
             chat_only,
             info,
             similar,
-        } = model_info::inspect(key.provider, &key.credential, id).await?;
+        } = model_info::inspect(&hosted).await?;
         let warning = match refusal {
-            Some(refusal) if key.origin != KeyOrigin::Own => return Err(refusal.into()),
+            Some(refusal) if key.origin != KeyOrigin::Own || !key.profile.takes_key() => {
+                return Err(refusal.into());
+            }
             refusal => refusal.map(Remark::SavedKeyRefused),
         };
         key.credential.chat_only = chat_only.unwrap_or(key.credential.chat_only);
         let info = info.unwrap_or_else(|| self.saved_info(model, &key.credential.url));
-        let offer = Offer::hosted(key.provider, key.credential.clone(), id, &info, self.limits);
+        hosted.credential.chat_only = key.credential.chat_only;
+        let offer = Offer::hosted(hosted, &info, self.limits);
         let mut selection = Selection {
             info: Some(info),
             ..Selection::with_key(model, key)

@@ -2,44 +2,14 @@
 
 use std::time::Duration;
 
-use lnk_agent::Agent;
 use lnk_agent::config::{Budget, Usd};
-use lnk_agent::model::ModelName;
 
 use super::Usage;
 use super::ledger::Spent;
-use super::prices::Price;
-use crate::model_info::Billing;
+use super::tariff::Tariff;
 
 /// An answer that must be shorter than this is not worth its prompt.
 const SHORTEST_ANSWER: u64 = 256;
-
-#[derive(Clone, Copy)]
-pub enum Tariff {
-    Free,
-    Priced(&'static Price),
-    /// Capped by tokens instead.
-    Unknown,
-}
-
-impl Tariff {
-    pub fn of(agent: &Agent, model: &ModelName) -> Self {
-        match Billing::of(agent, model) {
-            Billing::Free => Self::Free,
-            Billing::ByName => Self::by_name(model),
-            Billing::Unpriced => Self::Unknown,
-        }
-    }
-
-    fn by_name(model: &ModelName) -> Self {
-        match model {
-            ModelName::Echo | ModelName::Local(_) => Self::Free,
-            ModelName::Hosted { provider, id } => {
-                Price::of(*provider, id).map_or(Self::Unknown, Self::Priced)
-            }
-        }
-    }
-}
 
 /// The tokens of a prompt that the provider has not counted yet.
 #[derive(Debug, Clone, Copy)]
@@ -68,7 +38,7 @@ pub struct Demand {
 impl Demand {
     /// The cost of the prompt, and of each token of the answer.
     fn at_worst(&self) -> (Usd, Usd) {
-        match self.tariff {
+        match &self.tariff {
             Tariff::Priced(price) => price.at_worst(self.input.most, self.caches_for_an_hour),
             Tariff::Free | Tariff::Unknown => Default::default(),
         }

@@ -14,8 +14,9 @@ use tokio::time::{Instant, timeout_at};
 
 use super::Usage;
 use super::day::Day;
-use super::demand::{Demand, Pace, Tariff, Unfinished};
+use super::demand::{Demand, Pace, Unfinished};
 use super::ledger::{Charge, Label, Ledger, Spent};
+use super::tariff::Tariff;
 
 /// How long a call waits for running ones to give back what they do not use.
 const SETTLE_TIMEOUT: Duration = Duration::from_secs(30);
@@ -314,7 +315,7 @@ impl Drop for OpenCall {
             let is_trusted = earlier.is_ok_and(|count| count < TRUSTED_ESTIMATES);
             self.so_far.estimate(&self.demand, took, *pace, is_trusted)
         };
-        let cost = match self.demand.tariff {
+        let cost = match &self.demand.tariff {
             Tariff::Free => None,
             Tariff::Priced(price) => usage.billed.or(Some(price.cost(&usage))),
             Tariff::Unknown => usage.billed,

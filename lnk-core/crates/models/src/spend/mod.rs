@@ -5,20 +5,22 @@ mod demand;
 mod ledger;
 mod meter;
 pub mod prices;
+mod tariff;
 
 use lnk_agent::config::{Config, Usd};
-use lnk_agent::{Agent, Report, Settings};
+use lnk_agent::{Agent, Layout, Report, Settings};
 
-pub(crate) use self::demand::{Demand, Input, Tariff};
+pub(crate) use self::demand::{Demand, Input};
 pub use self::ledger::{Entry, Grouping, Ledger, Total};
 pub use self::meter::Meter;
 pub(crate) use self::meter::Reservation;
+pub use self::tariff::Tariff;
 
 /// One sentence on the cap that holds for the agent's model.
-pub fn describe_budget(agent: &Agent, config: &Config) -> String {
+pub fn describe_budget(layout: &Layout, agent: &Agent, config: &Config) -> String {
     let (budget, model) = (&config.budget, config.model.as_ref());
     let (dollars, tokens) = (budget.daily_usd, budget.daily_tokens);
-    match model.map_or(Tariff::Free, |model| Tariff::of(agent, model)) {
+    match model.map_or(Tariff::Free, |model| Tariff::of(layout, agent, model)) {
         Tariff::Priced(_) => format!("Its budget is {dollars} a day (budget.daily_usd)."),
         Tariff::Free => {
             format!("Its budget for hosted models is {dollars} a day (budget.daily_usd).")
@@ -51,7 +53,7 @@ impl Usage {
 }
 
 /// The reply to the owner's `/budget [AMOUNT]`, which shows or sets the daily budget.
-pub fn budget_reply(agent: &Agent, settings: &Settings, amount: &str) -> String {
+pub fn budget_reply(layout: &Layout, agent: &Agent, settings: &Settings, amount: &str) -> String {
     let reply = || {
         let amount = amount.trim();
         if !amount.is_empty() {
@@ -64,7 +66,7 @@ pub fn budget_reply(agent: &Agent, settings: &Settings, amount: &str) -> String 
         }
         let (config, ledger) = (settings.current(), Ledger::open(agent)?);
         let spent = ledger.spent(ledger.today()?.date)?;
-        let cap = describe_budget(agent, &config);
+        let cap = describe_budget(layout, agent, &config);
         Ok(format!("The agent has spent {} today. {cap}", spent.usd))
     };
     reply().unwrap_or_else(|report: Report| report.to_string())
@@ -72,7 +74,7 @@ pub fn budget_reply(agent: &Agent, settings: &Settings, amount: &str) -> String 
 
 #[cfg(test)]
 mod tests {
-    use lnk_agent::{Layout, Name};
+    use lnk_agent::Name;
 
     use super::*;
 
@@ -98,7 +100,7 @@ mod tests {
             ("", "$2.50 a day"),
             ("20", "$20.00 a day"),
         ] {
-            let answer = budget_reply(&agent, &settings, amount);
+            let answer = budget_reply(&layout, &agent, &settings, amount);
             assert!(answer.contains(reply), "{amount}");
         }
     }

@@ -163,7 +163,7 @@ impl Dispatcher {
             if is_blank {
                 self.journal.mark_seen(harness, &turn.chat, 0)?;
             }
-            let model = &run.plan.model;
+            let model = &run.plan.target.model;
             match chats::recap(&self.agent, &self.journal, harness, model, &turn.chat)? {
                 None => match recovery::recap(&self.journal, &turn.chat)? {
                     None => preface::earlier_reports(&self.journal, &turn.chat),

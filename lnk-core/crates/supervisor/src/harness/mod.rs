@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use lnk_agent::Report;
 use lnk_harness::switch::Switched;
 use tokio::sync::{mpsc, oneshot, watch};
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use self::leases::{Lease, Leases};
@@ -138,6 +139,21 @@ impl HarnessHandle {
         async { answer.await.map_err(|_| NotReady::Stopping)? }
     }
 
+    /// Returns once the harness runs on the settings as they now are.
+    pub async fn refresh(&self) -> Result<(), Report> {
+        // A start that is under way may have read the settings before they changed.
+        if self.phase().step().is_some() {
+            let (asked, is_retry) = (Instant::now(), self.restarts() > 0);
+            let phase = self.settled(drop).await;
+            // A try that Link had begun by itself may have missed what the caller has mended.
+            if !is_retry || phase.failure_since(asked).is_some() {
+                phase.run()?;
+            }
+        }
+        self.order(Order::Refresh).await?;
+        self.settled(drop).await.run().map(drop)
+    }
+
     /// Gives `work` up when the agent is stopped.
     pub async fn unless_stopping<T>(
         &self,
@@ -158,8 +174,6 @@ impl HarnessHandle {
 
 #[cfg(test)]
 mod tests {
-    use tokio::time::Instant;
-
     use super::*;
 
     #[tokio::test]

@@ -7,7 +7,8 @@ use lnk_agent::config::Config;
 use lnk_agent::journal::Journal;
 use lnk_agent::{Agent, Report, Settings};
 use lnk_harness::sandbox::{Sandboxer, Servers, Variables};
-use lnk_models::relay::{CallPolicy, Delegations, Relay, RunningTurns, Upstream};
+use lnk_models::relay::{CallPolicy, Delegations, Outages, Relay, Routes, RunningTurns};
+use lnk_models::selection;
 use lnk_models::spend::Meter;
 use lnk_net::egress::{Asker, Rules};
 use lnk_net::http::Token;
@@ -23,6 +24,7 @@ pub struct Launcher {
     pub sandboxer: Sandboxer,
     pub journal: Arc<Journal>,
     pub meter: Arc<Meter>,
+    pub outages: Arc<Outages>,
     pub model_calls: Arc<AtomicU64>,
     pub approvals: Arc<Approvals>,
     pub link: Arc<LinkCommand>,
@@ -45,12 +47,13 @@ impl Launcher {
             ..
         } = self;
         let (turns, delegations) = (RunningTurns::default(), Delegations::default());
-        let upstream = plan.source.clone().map(Upstream::new);
+        let policy = CallPolicy::new(agent, settings, &self.meter, &plan.target);
+        let finder = selection::finder(&sandboxer.layout, agent, &plan.harness.manifest);
         let relay = Relay {
             token: Token::random(),
-            model: plan.model.clone(),
-            upstream: upstream.transpose()?.map(Arc::new),
-            policy: CallPolicy::new(agent, settings, &self.meter, plan.model_name.clone()),
+            model: plan.target.model.clone(),
+            routes: Routes::new(plan.target.clone(), &policy, finder, &self.outages)?,
+            policy,
             turns: turns.clone(),
             delegations: delegations.clone(),
             journal: Arc::clone(&self.journal),

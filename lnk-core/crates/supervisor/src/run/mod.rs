@@ -124,7 +124,7 @@ impl Run {
     pub async fn configure(&self) -> Result<(), Report> {
         let setup = Configure {
             agent: self.agent.name().to_string(),
-            model: self.plan.model.clone(),
+            model: self.plan.target.model.clone(),
             tools: self
                 .plan
                 .config

@@ -2,14 +2,11 @@
 
 use std::path::PathBuf;
 
-use link_plugin::setup::Model;
 use lnk_agent::config::{Config, Share};
-use lnk_agent::model::ModelName;
 use lnk_agent::{Agent, Report, contract};
 use lnk_harness::plugin::Harness;
 use lnk_harness::sandbox::Sandboxer;
-use lnk_models::model_info::Billing;
-use lnk_models::relay::Source;
+use lnk_models::relay::Target;
 use lnk_models::selection::{Limits, Selector};
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
@@ -28,11 +25,7 @@ pub struct Plan {
     pub release: PathBuf,
     /// A newer release that is installed and has not been tried.
     pub update: Option<PathBuf>,
-    pub model_name: ModelName,
-    pub model: Model,
-    /// `None` for `echo`.
-    pub source: Option<Source>,
-    billing: Billing,
+    pub target: Target,
 }
 
 impl Plan {
@@ -53,19 +46,14 @@ impl Plan {
         harness.name_release(&release);
         contract::load(agent, config.contract.as_deref())?;
         let name = config.model.as_ref().ok_or(PlanError::NoModel)?;
-        let limits = Limits::from(&config);
         let selector = Selector {
             layout,
             agent,
             harness: &harness.manifest,
-            limits,
+            limits: Limits::from(&config),
         };
-        let offer = selector.saved_offer(name).await?;
         Ok(Self {
-            model: offer.fit(name, &harness.manifest, limits)?,
-            model_name: name.clone(),
-            source: offer.source,
-            billing: Billing::of(agent, name),
+            target: selector.saved_target(name).await?,
             config,
             harness,
             release,
@@ -77,8 +65,7 @@ impl Plan {
     pub fn runs_like(&self, other: &Self) -> bool {
         let (new, old) = (&self.config, &other.config);
         !old.grants_more_than(new)
-            && (&self.release, &self.model, &self.source, self.billing)
-                == (&other.release, &other.model, &other.source, other.billing)
+            && (&self.release, &self.target) == (&other.release, &other.target)
             && (&new.shares, &new.tools) == (&old.shares, &old.tools)
             && new.program_folders == old.program_folders
             && (&new.env, &new.secrets) == (&old.env, &old.secrets)

@@ -9,7 +9,7 @@ use toml_edit::{Array, DocumentMut, Item, Table, TableLike};
 use super::{ConfigError, ConfigFile};
 use crate::Name;
 use crate::config::Service;
-use crate::config::document::{Config, FORMAT, Network};
+use crate::config::document::{Config, FIRST_FORMAT, FORMAT, Network};
 use crate::model::ModelName;
 
 impl ConfigFile {
@@ -19,10 +19,10 @@ impl ConfigFile {
         model: Option<&ModelName>,
     ) -> Result<(), ConfigError> {
         let mut document = DocumentMut::new();
-        document["format"] = toml_edit::value(FORMAT);
+        document["format"] = toml_edit::value(FIRST_FORMAT);
         document["harness"] = toml_edit::value(harness.as_str());
         if let Some(model) = model {
-            document["model"] = toml_edit::value(model.to_string());
+            put(&mut document, "model", model.to_string().into());
         }
         document["network"] = toml_edit::value(Network::default().to_string());
         Ok(self.save(&document.to_string())?)
@@ -165,8 +165,8 @@ impl ConfigFile {
             key: key.into(),
             reason: reason.into(),
         };
-        let config = match toml::from_str::<Config>(&text) {
-            Ok(config) if config.format == FORMAT => config,
+        let config = match Config::from_toml(&text) {
+            Ok(config) if key != "format" => config,
             Ok(_) => return Err(bad("it is for Link to set")),
             Err(error) => {
                 return Err(self
@@ -227,6 +227,11 @@ fn put(table: &mut DocumentMut, key: &str, value: toml_edit::Value) {
         if let Some(inner) = slot.as_table_like_mut() {
             descend(inner, rest, value);
         }
+    }
+    let model = value.as_str().and_then(|it| it.parse::<ModelName>().ok());
+    // Only such a name needs the later format, so what a script writes in any other file keeps its meaning.
+    if key == "model" && model.is_some_and(|it| it.local_namesake().is_some()) {
+        descend(table.as_table_mut(), "format", FORMAT.into());
     }
     descend(table.as_table_mut(), key, value);
 }

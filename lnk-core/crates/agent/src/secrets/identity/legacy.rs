@@ -8,7 +8,7 @@ use sha2::{Digest, Sha256};
 
 use super::{Claim, Id, all, copy_keys, has_owner, is_same_folder};
 use crate::config::Config;
-use crate::model::{ModelName, Provider};
+use crate::model::Provider;
 use crate::secrets::SecretStore;
 use crate::{Agent, Layout};
 
@@ -132,8 +132,5 @@ fn releases(agent: &Agent) -> Vec<PathBuf> {
 }
 
 fn provider(config: &Config) -> Option<Provider> {
-    match config.model {
-        Some(ModelName::Hosted { provider, .. }) => Some(provider),
-        _ => None,
-    }
+    config.model.as_ref()?.provider().cloned()
 }
