@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use lnk_agent::config::Service;
+use lnk_agent::ui::Ui;
 use lnk_agent::{BaseUrl, secrets};
 use lnk_chats::{Credential, Fault, ServiceExt, Vault};
 use secrecy::{ExposeSecret, SecretString};
@@ -100,6 +101,26 @@ async fn with_program(
         .link_device(&show)
         .await?;
     Ok(identified(service, draft).await?)
+}
+
+/// Offers to delete a webhook that another program has left, since it keeps all messages from Link.
+pub(super) async fn clear_webhook(
+    ui: &dyn Ui,
+    service: Service,
+    credential: &mut Credential,
+) -> Result<(), ConnectError> {
+    let messenger = (service.profile().open)(credential.clone())?;
+    // If there is one after all, the connection's status says so.
+    let Ok(Some(host)) = messenger.webhook().await else {
+        return Ok(());
+    };
+    let question =
+        format!("A webhook sends this bot's messages to {host}, and none to Link. Delete it?");
+    ui.confirm(&question).await?;
+    messenger.delete_webhook().await?;
+    // This has a running agent connect anew, without waiting for its next try.
+    credential.since = jiff::Timestamp::now();
+    Ok(())
 }
 
 async fn identified(service: Service, credential: Credential) -> Result<Credential, Fault> {

@@ -132,8 +132,9 @@ pub async fn connect(
     }
 
     let vault = Vault::open(context.layout, &agent, service)?;
-    let credential = credential::obtain(context, &vault, &options).await?;
+    let mut credential = credential::obtain(context, &vault, &options).await?;
     refuse_if_taken(context, service, &credential)?;
+    credential::clear_webhook(ui, service, &mut credential).await?;
     vault.save(&credential)?;
     agent.config_file().connect(service, owner, group)?;
     let (pairing, mut owner) = (Pairing::of(&vault), options.owner.or(known.owner));

@@ -1,13 +1,15 @@
 //! The state of one connection, which its incoming and outgoing halves share.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use lnk_agent::config::{Connection, Service};
 use lnk_agent::journal::Journal;
 use lnk_agent::sync::{Shared, unblock};
 use lnk_agent::{Agent, ChatKey, ChatKind, Report};
-use tokio::sync::Notify;
+use tokio::sync::{Notify, watch};
 
+use crate::habits::Sending;
 use crate::message::ChatAddress;
 use crate::status::Health;
 
@@ -20,6 +22,26 @@ pub struct LiveConnection {
     pub settings: Shared<Connection>,
     pub health: Shared<Health>,
     pub outbox_changed: Notify,
+    pub sending: Sending,
+    /// Whether all that the service has for the bot has been handed over, as far as is known.
+    pub is_caught_up: watch::Sender<bool>,
+    /// The running turns whose progress is shown, by their ids.
+    pub watched: Shared<HashMap<i64, Watched>>,
+}
+
+pub struct Watched {
+    pub chat: ChatKey,
+    pub to: ChatAddress,
+    /// Gives `None` while there is nothing to show. It may block.
+    pub view: Arc<dyn Fn() -> Option<Progress> + Send + Sync>,
+}
+
+/// How far a turn has come.
+pub struct Progress {
+    /// Markdown.
+    pub answer: String,
+    /// One short line.
+    pub activity: String,
 }
 
 impl LiveConnection {
@@ -30,6 +52,11 @@ impl LiveConnection {
     ) -> T {
         let connection = Arc::clone(self);
         unblock(move || work(&connection)).await
+    }
+
+    pub async fn caught_up(&self) {
+        let mut is_caught_up = self.is_caught_up.subscribe();
+        is_caught_up.wait_for(|is| *is).await.ok();
     }
 
     /// The owner's direct chat, and the groups that are on.

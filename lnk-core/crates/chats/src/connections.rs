@@ -1,22 +1,27 @@
 //! An agent's connections, kept up and in step with its settings.
 
+mod turns;
+
 use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::join;
 use lnk_agent::config::{Connection, Service};
 use lnk_agent::journal::{Attachment, Journal};
 use lnk_agent::sync::Shared;
 use lnk_agent::{Agent, ChatKey, Layout, Report, Settings};
-use tokio::sync::Notify;
+use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, timeout};
-use tokio_util::sync::{CancellationToken, DropGuard};
+use tokio_util::sync::CancellationToken;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
+pub use self::turns::Watch;
 use crate::connection::LiveConnection;
 use crate::credential::{Credential, Vault};
 use crate::error::{ChatError, Fault};
+use crate::habits::MenuEntry;
 use crate::inbound::{Inbound, OnMessage};
 use crate::message::MAX_DOWNLOAD_BYTES;
 use crate::messenger::Messenger;
@@ -73,13 +78,13 @@ impl ChatConnections {
     }
 
     /// Takes up what has changed in the settings and tokens, and tries again what has failed.
-    pub fn refresh(&self, on_message: &OnMessage) {
+    pub fn refresh(&self, on_message: &OnMessage, menu: &[MenuEntry]) {
         let mut slots = self.slots.lock();
         let config = self.settings.current();
         let mut before = std::mem::take(&mut *slots);
         for (service, settings) in config.connections.clone() {
             let before = before.remove(&service).and_then(Result::ok);
-            let running = self.start(service, &settings, before, on_message);
+            let running = self.start(service, &settings, before, on_message, menu);
             slots.insert(service, running.map_err(|error| (settings, error)));
         }
     }
@@ -106,18 +111,6 @@ impl ChatConnections {
         }
     }
 
-    /// Shows that the message from `source` is being answered, until the guard is dropped.
-    pub fn show_work(&self, chat: &ChatKey, source: &str) -> Option<DropGuard> {
-        let (connection, messenger) = self.connection_of(chat)?;
-        let to = connection.address(chat)?;
-        let message = source.strip_prefix(&connection.scoped(""))?.to_owned();
-        let done = CancellationToken::new();
-        let guard = done.clone().drop_guard();
-        self.tasks
-            .spawn(async move { messenger.show_work(&to, &message, &done).await });
-        Some(guard)
-    }
-
     /// Sends a short notice past the outbox, for when the journal cannot be written.
     pub fn send_unstored(&self, chat: &ChatKey, text: &str) {
         let Some((connection, messenger)) = self.connection_of(chat) else {
@@ -129,7 +122,7 @@ impl ChatConnections {
         let notice = Rich::plain(lnk_agent::text::excerpt(text, MAX_NOTICE_CHARS));
         let nonce = hex::encode(rand::random::<[u8; 6]>());
         self.tasks.spawn(async move {
-            if let Err(fault) = with_retries(|| messenger.send(&to, &notice, &nonce)).await {
+            if let Err(fault) = with_retries(|| messenger.send(&to, &notice, &[], &nonce)).await {
                 tracing::warn!("{}: {}", connection.service, Report::from(fault).message);
             }
         });
@@ -205,6 +198,7 @@ impl ChatConnections {
         settings: &Connection,
         before: Option<Running>,
         on_message: &OnMessage,
+        menu: &[MenuEntry],
     ) -> Result<Running, Report> {
         let vault = Vault::open(&self.layout, &self.agent, service)?;
         let credential = vault.credential()?.ok_or(ChatError::NoToken(service))?;
@@ -233,15 +227,18 @@ impl ChatConnections {
                 ..Health::default()
             }),
             outbox_changed: Notify::new(),
+            sending: service.profile().sending,
+            is_caught_up: watch::Sender::new(false),
+            watched: Shared::default(),
         });
         let inbound = Inbound {
             connection: Arc::clone(&connection),
             pairing: Pairing::of(&vault),
             on_message: Arc::clone(on_message),
         };
-        let task = self
-            .tasks
-            .spawn(run(inbound, Arc::clone(&messenger), self.closing.clone()));
+        let closing = self.closing.clone();
+        let running = run(inbound, Arc::clone(&messenger), menu.into(), closing);
+        let task = self.tasks.spawn(running);
         Ok(Running {
             credential,
             connection,
@@ -251,14 +248,30 @@ impl ChatConnections {
     }
 }
 
-async fn run(inbound: Inbound, messenger: Arc<dyn Messenger>, closing: CancellationToken) {
+async fn run(
+    inbound: Inbound,
+    messenger: Arc<dyn Messenger>,
+    menu: Vec<MenuEntry>,
+    closing: CancellationToken,
+) {
     let sender = OutboxSender {
         connection: &inbound.connection,
         messenger: &*messenger,
     };
     tokio::select! {
         () = sender.run(&closing) => {}
-        never = keep_listening(&inbound, &*messenger) => match never {},
+        (never, ()) = join(keep_listening(&inbound, &*messenger), set_menu(&inbound, &*messenger, &menu)) => match never {},
+    }
+    messenger.closed().await;
+}
+
+/// Once the connection works. Commands can be typed without the menu.
+async fn set_menu(inbound: &Inbound, messenger: &dyn Messenger, menu: &[MenuEntry]) {
+    let connection = &inbound.connection;
+    connection.caught_up().await;
+    if let Err(fault) = with_retries(|| messenger.set_menu(menu)).await {
+        let why = Report::from(fault).message;
+        tracing::warn!("{}: cannot set the menu: {why}", connection.service);
     }
 }
 
@@ -267,6 +280,7 @@ async fn keep_listening(inbound: &Inbound, messenger: &dyn Messenger) -> Infalli
     loop {
         let began = Instant::now();
         let Err(fault) = messenger.listen(inbound).await;
+        inbound.catching_up();
         if began.elapsed() >= STEADY {
             backoff = Backoff::default();
         }

@@ -1,9 +1,11 @@
 //! Incoming messages: whose count, and storing them before they are acknowledged.
 
+mod accept;
+
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use lnk_agent::journal::Message;
+use lnk_agent::journal::{Message, Part};
 use lnk_agent::sync::unblock;
 use lnk_agent::{ChatKey, Report};
 
@@ -19,8 +21,29 @@ pub const MEMORY_WARNING: &str =
 /// How many of the latest threads are caught up on.
 const MAX_THREADS: usize = 20;
 
-/// Takes a message from the owner, and returns once it is stored. It may block.
-pub type OnMessage = Arc<dyn Fn(Message) -> Result<(), Report> + Send + Sync>;
+/// What the owner has done in a chat.
+pub enum Arrival {
+    Part(Box<Part>),
+    /// The press of a button, whose value is the message's text.
+    Press(Message),
+    /// The deletion of the only message of a turn that has yet to begin.
+    Deletion {
+        chat: ChatKey,
+        turn: i64,
+    },
+}
+
+impl Arrival {
+    pub fn chat(&self) -> &ChatKey {
+        match self {
+            Self::Part(part) => &part.chat,
+            Self::Press(Message { chat, .. }) | Self::Deletion { chat, .. } => chat,
+        }
+    }
+}
+
+/// Takes what the owner has done, and returns once it is stored. It may block.
+pub type OnMessage = Arc<dyn Fn(Arrival) -> Result<(), Report> + Send + Sync>;
 
 /// What a service hands its messages to.
 #[derive(Clone)]
@@ -31,9 +54,10 @@ pub struct Inbound {
 }
 
 impl Inbound {
-    /// The connection works, and has just carried something.
+    /// The connection works, and all that it has carried so far has been handed over.
     pub fn connected(&self) {
         self.note_traffic();
+        self.connection.is_caught_up.send_replace(true);
         let mut health = self.connection.health.lock();
         if std::mem::replace(&mut health.state, ConnectionState::Connected)
             != ConnectionState::Connected
@@ -43,8 +67,37 @@ impl Inbound {
         health.error = None;
     }
 
+    /// Until [`connected`](Self::connected), messages wait to be handed over.
+    pub fn catching_up(&self) {
+        self.connection.is_caught_up.send_replace(false);
+    }
+
     pub fn note_traffic(&self) {
         self.connection.health.lock().last_traffic = Some(Timestamp::now());
+    }
+
+    pub fn owner(&self) -> Option<String> {
+        self.connection.settings.lock().owner.clone()
+    }
+
+    /// The chat that a message is in, if it is the owner's and in no group that is off.
+    pub fn chat_of(&self, incoming: &Incoming) -> Option<ChatKey> {
+        let owner = self.owner().filter(|it| incoming.sender.contains(it))?;
+        let room = match &incoming.group {
+            Some(group) if !self.connection.has_group(&group.id) => return None,
+            Some(group) => &group.id,
+            None => &owner,
+        };
+        ChatKey::in_service(self.connection.service, room, incoming.thread.as_deref()).ok()
+    }
+
+    /// Whether a message is the first of a chat of the owner's.
+    pub async fn begins_chat(&self, incoming: &Incoming) -> Result<bool> {
+        let Some(chat) = self.chat_of(incoming) else {
+            return Ok(false);
+        };
+        let read = move |it: &LiveConnection| it.journal.latest(&chat, 1);
+        Ok(self.connection.on_disk(read).await?.is_empty())
     }
 
     /// Stores a message if it is the owner's, and else drops it. Either way it may then be
@@ -54,12 +107,34 @@ impl Inbound {
         unblock(move || inbound.store(incoming)).await
     }
 
+    /// The message with that key has been deleted.
+    pub async fn deleted(&self, key: &str) -> Result<()> {
+        let (inbound, key) = (self.clone(), self.connection.scoped(key));
+        unblock(
+            move || match inbound.connection.journal.delete_part(&key)? {
+                Some((chat, turn)) => {
+                    (inbound.on_message)(Arrival::Deletion { chat, turn }).map_err(Fault::Passing)
+                }
+                None => Ok(()),
+            },
+        )
+        .await
+    }
+
+    /// Sends `text` to the owner's direct chat, once for each `occasion`.
+    pub async fn tell_owner(&self, occasion: String, text: String) -> Result<()> {
+        let (inbound, Some(owner)) = (self.clone(), self.owner()) else {
+            return Ok(());
+        };
+        let told = unblock(move || inbound.notify_owner(&owner, &occasion, &text));
+        told.await.map_err(Fault::Passing)
+    }
+
     fn store(&self, incoming: Incoming) -> Result<()> {
-        let owner = self.connection.settings.lock().owner.clone();
         let mark = incoming.mark.clone();
-        let is_owners = match owner {
+        let is_owners = match self.owner() {
             Some(owner) if incoming.sender.contains(&owner) => {
-                self.accept(owner, incoming).map(|()| true)
+                self.accept(&owner, incoming).map(|()| true)
             }
             None if incoming.group.is_none() => self.pair(&incoming),
             _ => Ok(false),
@@ -132,36 +207,11 @@ impl Inbound {
         }
     }
 
-    fn accept(&self, owner: String, incoming: Incoming) -> Result<(), Report> {
-        let text = &incoming.prompt();
-        let room = match &incoming.group {
-            _ if text.is_empty() && incoming.attachments.is_empty() => return Ok(()),
-            None => &owner,
-            Some(group) if !group.mentions_bot => return Ok(()),
-            Some(group) if self.connection.has_group(&group.id) => &group.id,
-            Some(group) => return self.offer_group(&owner, &group.id),
-        };
-        let chat = ChatKey::in_service(self.connection.service, room, incoming.thread.as_deref())?;
-        (self.on_message)(Message {
-            source: Some(self.connection.scoped(&incoming.id)),
-            reply_to: Some(chat.clone()),
-            attachments: incoming.attachments,
-            ..Message::new(chat, text)
-        })
-    }
-
-    fn offer_group(&self, owner: &str, group: &str) -> Result<(), Report> {
-        let (service, agent) = (self.connection.service, self.connection.agent.name());
-        let text = format!(
-            "You mentioned me in a group that is not turned on. {MEMORY_WARNING} To turn it on, run:\n\n\
-             `lnk agent connect {service} --agent {agent} --group={group}`"
-        );
-        self.notify_owner(owner, &format!("group:{group}"), &text)
-    }
-
     /// Returns whether the message made its sender the owner.
     fn pair(&self, incoming: &Incoming) -> Result<bool, Report> {
-        let admitted = self.pairing.admits(&incoming.text).map_err(Report::io)?;
+        // A code that was pasted may have kept its style.
+        let text = incoming.own.text.replace('`', "");
+        let admitted = self.pairing.admits(&text).map_err(Report::io)?;
         let Some(sender) = incoming.sender.first().filter(|_| admitted) else {
             return Ok(false);
         };
@@ -174,14 +224,18 @@ impl Inbound {
         Ok(true)
     }
 
-    /// Sends `text` to the direct chat, once for each `occasion`.
     fn notify_owner(&self, owner: &str, occasion: &str, text: &str) -> Result<(), Report> {
+        let chat = ChatKey::in_service(self.connection.service, owner, None)?;
+        self.notify(chat, occasion, text)
+    }
+
+    /// Sends `text` to `chat`, once for each `occasion`.
+    fn notify(&self, chat: ChatKey, occasion: &str, text: &str) -> Result<(), Report> {
         let connection = &self.connection;
-        let message = outgoing(ChatKey::in_service(connection.service, owner, None)?, text);
         let source = connection.scoped(occasion);
         connection
             .journal
-            .record_outgoing(&message, None, Some(&source))?;
+            .record_outgoing(&outgoing(chat, text), None, Some(&source))?;
         connection.outbox_changed.notify_one();
         Ok(())
     }

@@ -1,12 +1,14 @@
 //! What the owner types, in any chat: a command of Link's, an answer to its question, or else a
 //! message for the agent.
 
+mod phone;
+
 use std::sync::Arc;
 
-use lnk_agent::journal::{Journal, Message, Purpose};
+use lnk_agent::journal::{Journal, Message, Part, Purpose};
 use lnk_agent::text::count;
 use lnk_agent::{Agent, ChatKey, Report, Settings};
-use lnk_chats::OnMessage;
+use lnk_chats::{MenuEntry, OnMessage};
 use strum::{EnumMessage, IntoEnumIterator};
 
 use crate::approvals::{Answer, Approvals};
@@ -75,7 +77,12 @@ impl Inbound {
             let inbound = inbound.upgrade().ok_or(NotReady::Stopping)?;
             inbound.on_phone_message(message)
         });
-        self.outbound.chats.refresh(&on_message);
+        let menu = Vec::from_iter(Self::own_commands().map(|command| MenuEntry {
+            name: command.name,
+            description: command.description,
+            argument: command.hint,
+        }));
+        self.outbound.chats.refresh(&on_message, &menu);
     }
 
     pub async fn on_client_message(self: &Arc<Self>, message: Message) -> Result<Accepted, Report> {
@@ -89,7 +96,7 @@ impl Inbound {
                 let answer = self.model.change(name).await?;
                 self.queue.answer_at_once(&message, answer)
             }
-            _ => self.on_message(message),
+            _ => self.on_message(message, None),
         };
         let stored = stored.map_err(|error| {
             let cause = self.outbound.storage.explain(error);
@@ -98,30 +105,13 @@ impl Inbound {
         Ok(stored.ok_or(MessageError::Duplicate)?)
     }
 
-    /// After an error, the service hands the message over again.
-    fn on_phone_message(self: &Arc<Self>, mut message: Message) -> Result<(), Report> {
-        let chat = message.chat.clone();
-        let stored = match check(&message) {
-            Ok(()) => self.on_message(message),
-            Err(error) => {
-                message.text.clear();
-                self.queue
-                    .answer_at_once(&message, format!("Not answered: {error}."))
-            }
-        };
-        if let Err(error) = stored {
-            let cause = self.outbound.storage.explain(error);
-            let later = "Link takes your messages once that has passed";
-            self.outbound
-                .warn_of_storage(&chat, &with_consequence(&cause, later));
-            return Err(cause);
-        }
-        self.outbound.storage.resume(&chat);
-        Ok(())
-    }
-
-    /// `None` if a message with its source has been stored before.
-    fn on_message(self: &Arc<Self>, mut message: Message) -> Result<Option<Accepted>, Report> {
+    /// `None` if a message with its source has been stored before. From a phone, `message` has
+    /// only the owner's own words of `part`.
+    fn on_message(
+        self: &Arc<Self>,
+        mut message: Message,
+        part: Option<Part>,
+    ) -> Result<Option<Accepted>, Report> {
         if let Some(source) = &message.source
             && self.journal.by_source(source)?.is_some()
         {
@@ -167,15 +157,21 @@ impl Inbound {
                     {
                         message.text.remove(0);
                     }
-                    return self.queue.accept(&message, Purpose::Prompt);
+                    return match part {
+                        Some(part) => self.accept_part(&Part {
+                            words: message.text,
+                            ..part
+                        }),
+                        None => self.queue.accept(&message, Purpose::Prompt),
+                    };
                 }
             },
         };
         self.queue.answer_at_once(&message, answer)
     }
 
-    pub fn slash_commands(&self) -> Vec<SlashCommand> {
-        let own = Command::iter().map(|command| SlashCommand {
+    fn own_commands() -> impl Iterator<Item = SlashCommand> {
+        Command::iter().map(|command| SlashCommand {
             name: command.to_string().trim_start_matches('/').into(),
             description: command.get_message().unwrap_or_default().into(),
             hint: match command {
@@ -183,7 +179,10 @@ impl Inbound {
                 Command::Model => Some("model".into()),
                 _ => None,
             },
-        });
+        })
+    }
+
+    pub fn slash_commands(&self) -> Vec<SlashCommand> {
         let mut harness = self
             .harness
             .phase()
@@ -195,7 +194,7 @@ impl Inbound {
                 command.name.insert(0, '/');
             }
         }
-        own.chain(harness).collect()
+        Self::own_commands().chain(harness).collect()
     }
 
     /// Restarts the harness, and tells `chat` what came of that.

@@ -4,6 +4,8 @@ mod history;
 mod message;
 mod notices;
 mod outbox;
+mod part;
+mod parts;
 mod seen;
 mod tag;
 mod turn;
@@ -17,7 +19,9 @@ use rusqlite::{Connection, Params, params};
 use serde::Serialize;
 
 pub use self::message::{Attachment, Message, Purpose};
-pub use self::outbox::{Content, OutboxItem, OutgoingMessage, SEND_FILE};
+pub use self::outbox::{Button, Content, OutboxItem, OutgoingMessage, SEND_FILE};
+pub use self::part::{Part, Wait};
+pub use self::parts::Edited;
 pub use self::tag::TurnTag;
 pub use self::turn::{Outcome, StopReason, Turn, TurnState};
 use crate::database::{Database, DatabaseError, OnDamage, Schema};
@@ -27,7 +31,7 @@ use crate::{Agent, ChatKey};
 static SCHEMA: Schema = Schema {
     file: "journal.sqlite",
     contents: "the agent's chats",
-    migrations: &[include_str!("schema.sql")],
+    migrations: &[include_str!("schema.sql"), include_str!("phone.sql")],
     on_damage: OnDamage::Salvage(include_str!("salvaged.sql")),
 };
 

@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 use rusqlite::{Connection, params};
+use serde::{Deserialize, Serialize};
 
 use super::{Journal, Result, TurnTag, turn};
 use crate::ChatKey;
@@ -25,6 +26,15 @@ pub enum Content {
     Text(String),
     /// A path in the agent's Home.
     File(String),
+    /// Markdown, which also says how to answer where there are no buttons.
+    Question(String, Vec<Button>),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Button {
+    pub label: String,
+    /// What the service hands back when it is pressed: at most 64 bytes of ASCII.
+    pub value: String,
 }
 
 /// One of a message's contents, until it has been delivered.
@@ -47,15 +57,19 @@ impl Journal {
             "SELECT * FROM outbox WHERE id IN (SELECT min(id) FROM outbox WHERE {OF_SERVICE} GROUP BY chat) ORDER BY id"
         );
         self.query(&sql, [service], |row| {
-            let kind = if row.get("is_file")? {
-                Content::File
-            } else {
-                Content::Text
+            let (text, buttons) = (
+                row.get("content")?,
+                row.get::<_, Option<String>>("buttons")?,
+            );
+            let content = match buttons.and_then(|json| serde_json::from_str(&json).ok()) {
+                Some(buttons) => Content::Question(text, buttons),
+                None if row.get("is_file")? => Content::File(text),
+                None => Content::Text(text),
             };
             Ok(OutboxItem {
                 id: row.get("id")?,
                 chat: turn::parsed(row, "chat")?,
-                content: kind(row.get("content")?),
+                content,
                 nonce: row.get("nonce")?,
                 parts_sent: row.get("parts_sent")?,
             })
@@ -91,6 +105,26 @@ impl Journal {
         Ok(())
     }
 
+    /// Notes a message that shows a turn's progress, so that it is deleted even after a crash.
+    pub fn add_draft(&self, chat: &ChatKey, message: &str) -> Result<()> {
+        let sql = "INSERT OR REPLACE INTO drafts VALUES (?, ?)";
+        self.database.execute(sql, [message, chat.as_str()])?;
+        Ok(())
+    }
+
+    pub fn remove_draft(&self, message: &str) -> Result<()> {
+        self.database
+            .execute("DELETE FROM drafts WHERE message = ?", [message])?;
+        Ok(())
+    }
+
+    pub fn drafts(&self, service: &str) -> Result<Vec<(ChatKey, String)>> {
+        let sql = format!("SELECT * FROM drafts WHERE {OF_SERVICE}");
+        self.query(&sql, [service], |row| {
+            Ok((turn::parsed(row, "chat")?, row.get("message")?))
+        })
+    }
+
     pub fn mark(&self, channel: &str) -> Result<i64> {
         let sql = "SELECT position FROM marks WHERE channel = ?";
         Ok(self
@@ -115,15 +149,21 @@ impl Journal {
 /// For the transaction that stores what the message is about.
 pub(super) fn enqueue(connection: &Connection, message: &OutgoingMessage) -> rusqlite::Result<()> {
     for content in &message.contents {
-        let (Content::Text(text) | Content::File(text)) = content;
+        let (text, buttons) = match content {
+            Content::Text(text) | Content::File(text) => (text, None),
+            Content::Question(text, buttons) => {
+                (text, Some(serde_json::json!(buttons).to_string()))
+            }
+        };
         let values = params![
             message.chat.as_str(),
             matches!(content, Content::File(_)),
             text,
-            TurnTag::random().to_string()
+            TurnTag::random().to_string(),
+            buttons
         ];
         connection.execute(
-            "INSERT INTO outbox (chat, is_file, content, nonce) VALUES (?, ?, ?, ?)",
+            "INSERT INTO outbox (chat, is_file, content, nonce, buttons) VALUES (?, ?, ?, ?, ?)",
             values,
         )?;
     }

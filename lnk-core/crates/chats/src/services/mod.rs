@@ -1,6 +1,7 @@
 //! One module for each chat service, and what they share.
 
 mod discord;
+mod markdown;
 pub mod signal;
 mod slack;
 mod telegram;
@@ -64,6 +65,11 @@ fn text_of(value: &serde_json::Value) -> Option<String> {
 /// The items of an array that may be absent.
 fn items(value: &serde_json::Value) -> &[serde_json::Value] {
     value.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// The string in a service's JSON, which is empty if there is none.
+fn string(value: &serde_json::Value) -> &str {
+    value.as_str().unwrap_or_default()
 }
 
 fn is_number(id: &str) -> bool {

@@ -22,7 +22,7 @@ use crate::message::{File, MAX_DOWNLOAD_BYTES};
 use crate::messenger::ServiceProfile;
 
 const CALL_TIME: Duration = Duration::from_secs(40);
-pub const TRANSFER_TIME: Duration = Duration::from_secs(300);
+const TRANSFER_TIME: Duration = Duration::from_secs(300);
 /// The bounds of a pause that a service asks for.
 const PAUSE_SECONDS: (f64, f64) = (0.05, 86_400.0);
 
@@ -122,7 +122,15 @@ impl Web {
     }
 
     pub async fn download(&self, request: RequestBuilder) -> Result<Vec<u8>> {
-        let response = self.send(request.timeout(TRANSFER_TIME)).await?;
+        self.contents(self.transfer(request).await?).await
+    }
+
+    /// Begins a download or an upload. It follows no redirect.
+    pub async fn transfer(&self, request: RequestBuilder) -> Result<Response> {
+        self.send(request.timeout(TRANSFER_TIME)).await
+    }
+
+    pub async fn contents(&self, response: Response) -> Result<Vec<u8>> {
         match response.status() {
             status if status.is_success() => self.body(response).await,
             status if status.is_server_error() => {
@@ -214,9 +222,10 @@ pub fn with_file(
         .map(|(name, value)| format!("{}\r\n\r\n{value}\r\n", head(name)))
         .collect();
     body += &format!(
-        "{}; filename=\"{}\"\r\nContent-Type: application/octet-stream\r\n\r\n",
+        "{}; filename=\"{}\"\r\nContent-Type: {}\r\n\r\n",
         head(field),
-        file.name
+        file.name,
+        file.media_type()
     );
     let body = [
         body.as_bytes(),

@@ -100,6 +100,14 @@ impl Rich {
         })
     }
 
+    /// At most the last `bytes` of it, with a mark where something is left out.
+    pub fn tail(&self, bytes: usize) -> Self {
+        let length = self.text.len();
+        let start = self.text.ceil_char_boundary(length.saturating_sub(bytes));
+        let tail = self.slice(start..length);
+        tail.with_insertions((start > 0).then(|| (0, "…".into())))
+    }
+
     fn slice(&self, range: Range<usize>) -> Self {
         let clip = |span: &Span| {
             let (start, end) = (

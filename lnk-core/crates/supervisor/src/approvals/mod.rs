@@ -135,6 +135,7 @@ impl Approvals {
         let is_phone = Service::of(chat).is_some();
         let (queue, own) = (Arc::clone(&self.queue), chat.clone());
         let turn = unblock(move || queue.first_in(&own).filter(|_| !is_phone)).await;
+        let takes_several = accepts.several;
         let (choices, answered) = self.questions.lock().open(chat, accepts);
         let for_phone = Choice::ask(&text, &choices);
         let mut closing = Closing {
@@ -150,16 +151,23 @@ impl Approvals {
             text,
             choices: choices.clone(),
         });
-        if is_phone {
+        let buttons = if is_phone {
             // Else a harness could ring the phone for as long as it keeps its turn alive.
             let is_unasked = self.questions.lock().are_ignored_in(chat);
-            self.send(chat, for_phone, is_unasked).await?;
-        } else if !is_shown {
+            // One press would end a question that takes several choices.
+            let shown = Vec::from_iter(choices.iter().filter(|_| !takes_several).cloned());
+            let (outbound, chat) = (Arc::clone(&self.outbound), chat.clone());
+            let send = move || outbound.send_question(&chat, &for_phone, &shown, is_unasked);
+            Some(unblock(send).await.ok()?)
+        } else if is_shown {
+            None
+        } else {
             return None;
-        }
+        };
         let reply = timeout(time, answered).await;
+        drop(buttons);
         if reply.is_err() && is_phone {
-            self.send(chat, unanswered.into(), false).await;
+            self.send(chat, unanswered.into()).await;
         }
         let reply = reply.ok()?.ok()?;
         closing.choice = match &reply {
@@ -172,13 +180,8 @@ impl Approvals {
         Some(reply)
     }
 
-    async fn send(&self, chat: &ChatKey, text: String, is_unasked: bool) -> Option<()> {
+    async fn send(&self, chat: &ChatKey, text: String) -> Option<()> {
         let (outbound, chat) = (Arc::clone(&self.outbound), chat.clone());
-        let send = if is_unasked {
-            Outbound::send_unasked
-        } else {
-            Outbound::send
-        };
-        unblock(move || send(&outbound, &chat, &text, &[]).ok()).await
+        unblock(move || outbound.send(&chat, &text, &[]).ok()).await
     }
 }

@@ -130,6 +130,14 @@ impl Dispatcher {
         if self.harness.phase().failure_since(ticket.issued).is_none() {
             self.harness.wake();
         }
+        if let Some(source) = source {
+            let rest = self.outbound.chats.wait_for_rest(&turn.chat, source);
+            self.harness
+                .stopping
+                .run_until_cancelled(rest)
+                .await
+                .transpose()?;
+        }
         let show = |step| {
             if !ticket.cancel.is_cancelled() {
                 self.queue.publish(turn, TurnEvent::Step(step));
@@ -180,6 +188,8 @@ impl Dispatcher {
         if !self.queue.begin(turn, harness)? {
             return Ok(false);
         }
+        // Until now, a further part or an edit could change the message.
+        let turn = &self.journal.turn(turn.id)?;
         let (ended, spoken) = self.prompt(&run, turn, thread, &recap, ticket).await;
         let Ended {
             mut outcome,
@@ -283,7 +293,11 @@ impl Dispatcher {
             recap,
             timeout,
         };
-        let show = |event| self.show(turn, event);
+        let progress = self.outbound.show_progress(turn);
+        let show = |event| {
+            progress.iter().for_each(|progress| progress.take(&event));
+            self.show(turn, event);
+        };
         let asked_in = turn.reply_to.as_ref().unwrap_or(&turn.chat);
         let consult = |request| self.approvals.consult(asked_in, request, timeout.0);
         let ended = run.turn(ask, interrupted(), show, consult).await;
@@ -291,7 +305,7 @@ impl Dispatcher {
     }
 
     fn show(&self, turn: &Turn, event: TurnEvent) {
-        // A phone shows no progress, but is told why a turn has to wait.
+        // A phone is told why a turn has to wait, in a message that stays.
         if let (TurnEvent::Step(wait), Some(chat), None) = (&event, &turn.reply_to, &turn.quiet) {
             self.outbound.send(chat, &format!("{wait}."), &[]).ok();
         }

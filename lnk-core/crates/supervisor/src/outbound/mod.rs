@@ -1,6 +1,8 @@
 //! What goes out to a chat. It is stored first, and delivered from there; only the news that
 //! nothing can be stored goes straight out.
 
+mod buttons;
+mod progress;
 mod unasked;
 
 use std::sync::Arc;
@@ -13,6 +15,7 @@ use lnk_agent::text::excerpt;
 use lnk_agent::{Agent, ChatKey, Report};
 use lnk_chats::{ChatConnections, ServiceExt, files, outgoing};
 
+use self::buttons::OpenQuestions;
 use self::unasked::{UnaskedError, UnaskedLimit};
 use crate::events::Events;
 use crate::protocol::Event;
@@ -30,6 +33,7 @@ pub struct Outbound {
     journal: Arc<Journal>,
     events: Events,
     unasked: Shared<UnaskedLimit>,
+    questions: OpenQuestions,
 }
 
 impl Outbound {
@@ -46,6 +50,7 @@ impl Outbound {
             journal: Arc::clone(journal),
             events: events.clone(),
             unasked: Shared::default(),
+            questions: Arc::default(),
         }
     }
 
@@ -90,13 +95,16 @@ impl Outbound {
 
     /// [`send`](Self::send), for what the agent sends without having been asked.
     pub fn send_unasked(&self, chat: &ChatKey, text: &str, paths: &[&str]) -> Result<(), Report> {
-        let files = paths.len() + files_named(text);
+        self.admit_unasked(text, paths.len() + files_named(text))?;
+        self.send(chat, text, paths)
+    }
+
+    fn admit_unasked(&self, text: &str, files: usize) -> Result<(), Report> {
         let admitted = self.unasked.lock().admit(text, files, Instant::now());
         if admitted == Err(UnaskedError::Spent) {
             self.warn_of_unasked_limit();
         }
-        admitted?;
-        self.send(chat, text, paths)
+        Ok(admitted?)
     }
 
     /// Counts against the limit what has gone out as a turn's answer.
@@ -141,9 +149,13 @@ impl Outbound {
                 .extend(service.map(|_| Content::File((*path).into())));
             message.text += &format!("\n{SEND_FILE} {path}");
         }
+        self.store(message)
+    }
+
+    fn store(&self, message: OutgoingMessage) -> Result<(), Report> {
         self.journal.record_outgoing(&message, None, None)?;
         self.chats.wake();
-        self.publish(chat, message.text);
+        self.publish(&message.chat, message.text);
         Ok(())
     }
 

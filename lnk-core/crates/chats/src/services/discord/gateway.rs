@@ -180,10 +180,8 @@ impl Discord {
                         resumes: 0,
                     });
                 }
-                Some("MESSAGE_CREATE") => inbound.skip_unreadable(
-                    self.ingest(data, data["guild_id"].is_null(), inbound).await,
-                )?,
-                _ => {}
+                Some(name) => inbound.skip_unreadable(self.on_event(name, data, inbound).await)?,
+                None => {}
             }
             if let Some(session) = self.session.lock().as_mut() {
                 session.sequence = event["s"].as_u64().unwrap_or(session.sequence);

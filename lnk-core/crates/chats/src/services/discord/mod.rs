@@ -1,42 +1,46 @@
 //! Discord's HTTP API. Messages come by its gateway.
 
+mod body;
+mod events;
 mod gateway;
 mod markup;
 
 use std::collections::HashMap;
 use std::convert::Infallible;
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
-use jiff::Timestamp;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use lnk_agent::config::Service;
-use lnk_agent::journal::Attachment;
+use lnk_agent::journal::Button;
 use lnk_agent::sync::Shared;
+use lnk_agent::text::excerpt;
 use reqwest::header::{AUTHORIZATION, USER_AGENT};
 use reqwest::{Method, RequestBuilder};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
+use self::body::IS_VOICE_MESSAGE;
 use self::gateway::Session;
 use self::markup::Markdown;
 use super::web::{Web, with_file};
-use super::{is_number, items, keep_typing, text_of};
+use super::{is_number, keep_typing, string, text_of};
 use crate::credential::Bot;
 use crate::error::{Fault, Result};
+use crate::habits::{MenuEntry, Sending};
 use crate::inbound::Inbound;
-use crate::message::{ChatAddress, File, Forward, Group, Incoming};
+use crate::message::{ChatAddress, File};
 use crate::messenger::{Messenger, ServiceProfile, TokenKind};
 use crate::retry::past_rate_limits;
 use crate::text::Rich;
 
 const MAX_UNITS: usize = 2000;
-const SUPPRESS_EMBEDS: u32 = 1 << 2;
-/// View channels, send messages, attach files, read history, and send in threads.
-const PERMISSIONS: u64 = 1 << 10 | 1 << 11 | 1 << 15 | 1 << 16 | 1 << 38;
-/// Ids count milliseconds from here.
-const EPOCH_MS: i64 = 1_420_070_400_000;
-const PAGE: usize = 100;
-const MAX_PAGES: usize = 50;
+const SUPPRESS_EMBEDS: u64 = 1 << 2;
+const SILENT: u64 = 1 << 12;
+/// View channels, send messages, attach files, read history, send in threads, and send voice
+/// messages.
+const PERMISSIONS: u64 = 1 << 10 | 1 << 11 | 1 << 15 | 1 << 16 | 1 << 38 | 1 << 46;
 
 pub static PROFILE: ServiceProfile = ServiceProfile {
     service: Service::Discord,
@@ -62,6 +66,12 @@ pub static PROFILE: ServiceProfile = ServiceProfile {
     is_group: is_number,
     fits: |part| part.marked_up(&Markdown).encode_utf16().count() <= MAX_UNITS,
     max_upload_bytes: 10 << 20,
+    sending: Sending {
+        cuts_at: Some(MAX_UNITS),
+        comments_first: false,
+    },
+    // A channel takes about five messages or edits in five seconds.
+    pace: |_, shown| Some(Duration::from_millis(if shown == 0 { 3000 } else { 1500 })),
     open: |credential| {
         Ok(Arc::new(Discord {
             web: Web::new(&PROFILE, credential)?,
@@ -95,19 +105,64 @@ impl Messenger for Discord {
         self.run_gateway(inbound).await
     }
 
-    async fn send(&self, to: &ChatAddress, part: &Rich, nonce: &str) -> Result<()> {
+    async fn set_menu(&self, menu: &[MenuEntry]) -> Result<()> {
+        let application = self.get("applications/@me").await?;
+        let path = format!("applications/{}/commands", string(&application["id"]));
+        let commands = Vec::from_iter(menu.iter().map(command));
+        let request = self.request(Method::PUT, &path).json(&commands);
+        self.call(request).await.map(drop)
+    }
+
+    async fn send(
+        &self,
+        to: &ChatAddress,
+        part: &Rich,
+        buttons: &[Button],
+        nonce: &str,
+    ) -> Result<()> {
+        let mut message = once(message(&part.marked_up(&Markdown), SUPPRESS_EMBEDS), nonce);
+        if !buttons.is_empty() {
+            message["components"] = rows(buttons);
+        }
         let request = self.post_to(to, "messages").await?;
-        self.call(request.json(&message(&part.marked_up(&Markdown), nonce)))
-            .await
-            .map(drop)
+        self.call(request.json(&message)).await.map(drop)
+    }
+
+    async fn show_draft(
+        &self,
+        to: &ChatAddress,
+        draft: &Rich,
+        before: Option<&str>,
+    ) -> Result<Option<String>> {
+        let (request, flags) = match before {
+            Some(id) => (
+                self.about_message(Method::PATCH, to, id).await?,
+                SUPPRESS_EMBEDS,
+            ),
+            None => (
+                self.post_to(to, "messages").await?,
+                SUPPRESS_EMBEDS | SILENT,
+            ),
+        };
+        let request = request.json(&message(&draft.marked_up(&Markdown), flags));
+        Ok(text_of(&self.call(request).await?["id"]))
+    }
+
+    async fn delete(&self, to: &ChatAddress, message: &str) -> Result<()> {
+        let request = self.about_message(Method::DELETE, to, message).await?;
+        self.call(request).await.map(drop)
     }
 
     async fn send_file(&self, to: &ChatAddress, file: &File, nonce: &str) -> Result<()> {
-        let fields = [("payload_json", message("", nonce).to_string())];
-        let request = self.post_to(to, "messages").await?;
-        self.call(with_file(request, &fields, "files[0]", file))
-            .await
-            .map(drop)
+        if let Some(voice) = voice_message(file) {
+            match self.upload(to, file, once(voice, nonce)).await {
+                // A server can forbid voice messages.
+                Err(Fault::Rejected(_) | Fault::Barred(_)) => {}
+                sent => return sent,
+            }
+        }
+        let plain = once(message("", SUPPRESS_EMBEDS), nonce);
+        self.upload(to, file, plain).await
     }
 
     async fn show_work(&self, to: &ChatAddress, _: &str, done: &CancellationToken) {
@@ -160,6 +215,27 @@ impl Discord {
         ))
     }
 
+    async fn about_message(
+        &self,
+        method: Method,
+        to: &ChatAddress,
+        id: &str,
+    ) -> Result<RequestBuilder> {
+        let path = format!("channels/{}/messages/{id}", self.channel(to).await?);
+        Ok(self.request(method, &path))
+    }
+
+    async fn upload(&self, to: &ChatAddress, file: &File, message: Value) -> Result<()> {
+        let fields = [("payload_json", message.to_string())];
+        let request = with_file(
+            self.post_to(to, "messages").await?,
+            &fields,
+            "files[0]",
+            file,
+        );
+        self.call(request).await.map(drop)
+    }
+
     async fn channel(&self, to: &ChatAddress) -> Result<String> {
         if !to.is_direct {
             return Ok(to
@@ -192,100 +268,37 @@ impl Discord {
         self.parents.lock().insert(channel.into(), parent.clone());
         Ok(parent)
     }
-
-    /// A new session replays nothing.
-    async fn catch_up(&self, chat: &ChatAddress, inbound: &Inbound) -> Result<()> {
-        let channel = past_rate_limits(|| self.channel(chat)).await?;
-        let id_at = |time: Timestamp| (time.as_millisecond() - EPOCH_MS) << 22;
-        for _ in 0..MAX_PAGES {
-            let after = inbound
-                .mark(&channel, self.web.credential.since, id_at)
-                .await?;
-            let path = format!("channels/{channel}/messages?after={after}&limit={PAGE}");
-            let page = self.get(&path).await?;
-            let mut messages = Vec::from_iter(items(&page));
-            messages.sort_by_key(|message| snowflake(message));
-            for message in &messages {
-                self.ingest(message, chat.is_direct, inbound).await?;
-            }
-            if let Some(last) = messages.last().and_then(|last| snowflake(last)) {
-                inbound.advance(&channel, last).await?;
-            }
-            if messages.len() < PAGE {
-                break;
-            }
-        }
-        Ok(())
-    }
-
-    async fn ingest(&self, message: &Value, is_direct: bool, inbound: &Inbound) -> Result<()> {
-        let bot = &self.web.credential.bot.id;
-        let (Some(id), Some(channel), Some(sender)) = (
-            snowflake(message),
-            text_of(&message["channel_id"]),
-            text_of(&message["author"]["id"]),
-        ) else {
-            return Ok(());
-        };
-        // Only a plain message or a reply is something that a person wrote.
-        let is_written = matches!(message["type"].as_u64(), None | Some(0 | 19))
-            && message["author"]["bot"] != true;
-        let mentions_bot = items(&message["mentions"])
-            .iter()
-            .any(|user| user["id"] == *bot);
-        if !is_written || !(is_direct || mentions_bot) {
-            return Ok(());
-        }
-        let parent = if is_direct {
-            self.direct.lock().insert(sender.clone(), channel.clone());
-            None
-        } else {
-            self.parent(&channel).await?
-        };
-        let attachment = |file: &Value| {
-            Some(Attachment {
-                name: text_of(&file["filename"])?,
-                size: file["size"].as_u64(),
-                is_voice: false,
-                reference: text_of(&file["url"])?,
-            })
-        };
-        let text = message["content"].as_str().unwrap_or_default();
-        // Discord does not say who wrote a forward.
-        let forwarded = items(&message["message_snapshots"])
-            .iter()
-            .map(|snapshot| &snapshot["message"]);
-        let forward = |message: &Value| Forward {
-            origin: None,
-            text: text_of(&message["content"]).unwrap_or_default(),
-        };
-        let incoming = Incoming {
-            id: id.to_string(),
-            sender: vec![sender],
-            thread: parent.is_some().then(|| channel.clone()),
-            group: (!is_direct).then(|| Group {
-                id: parent.unwrap_or_else(|| channel.clone()),
-                mentions_bot,
-            }),
-            text: text
-                .replace(&format!("<@{bot}>"), "")
-                .replace(&format!("<@!{bot}>"), ""),
-            forwards: forwarded.clone().map(forward).collect(),
-            attachments: forwarded
-                .chain([message])
-                .flat_map(|message| items(&message["attachments"]))
-                .filter_map(attachment)
-                .collect(),
-            mark: Some((channel, id)),
-        };
-        inbound.receive(incoming).await
-    }
 }
 
-fn snowflake(message: &Value) -> Option<i64> {
-    message["id"].as_str()?.parse().ok()
+fn message(content: &str, flags: u64) -> Value {
+    json!({"content": content, "allowed_mentions": {"parse": []}, "flags": flags})
 }
 
-fn message(content: &str, nonce: &str) -> Value {
-    json!({"content": content, "allowed_mentions": {"parse": []}, "flags": SUPPRESS_EMBEDS, "nonce": nonce, "enforce_nonce": true})
+/// Discord drops a message whose nonce it has seen in the last few minutes.
+fn once(mut message: Value, nonce: &str) -> Value {
+    (message["nonce"], message["enforce_nonce"]) = (nonce.into(), true.into());
+    message
+}
+
+fn rows(buttons: &[Button]) -> Value {
+    let button = |Button { label, value }: &Button| json!({"type": 2, "style": 2, "label": excerpt(label, 80), "custom_id": value});
+    let row =
+        |row: &[Button]| json!({"type": 1, "components": Vec::from_iter(row.iter().map(button))});
+    buttons.chunks(5).take(5).map(row).collect()
+}
+
+fn voice_message(file: &File) -> Option<Value> {
+    let seconds = file.duration().filter(|_| file.is_voice())?.as_secs_f64();
+    // Discord needs a waveform. A true one would take decoding the sound.
+    let waveform = BASE64_STANDARD.encode([128; 32]);
+    let mut voice = message("", IS_VOICE_MESSAGE);
+    voice["attachments"] =
+        json!([{"id": 0, "filename": file.name, "duration_secs": seconds, "waveform": waveform}]);
+    Some(voice)
+}
+
+fn command(entry: &MenuEntry) -> Value {
+    let option = |name| json!({"type": 3, "name": name, "description": name});
+    let options = Vec::from_iter(entry.argument.iter().map(option));
+    json!({"name": entry.name, "description": excerpt(&entry.description, 100), "options": options})
 }

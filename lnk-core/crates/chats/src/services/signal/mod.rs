@@ -1,5 +1,6 @@
 //! Signal, through `signal-cli`'s JSON-RPC on standard input and output.
 
+mod envelope;
 pub mod program;
 mod spool;
 
@@ -10,27 +11,31 @@ use std::time::Duration;
 use async_trait::async_trait;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use lnk_agent::config::Service;
-use lnk_agent::journal::Attachment;
+use lnk_agent::journal::Button;
+use lnk_agent::sync::Shared;
 use lnk_agent::text::excerpt;
 use serde_json::{Value, json};
+use tokio::fs;
 use tokio::sync::{Mutex, mpsc, oneshot};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
 use self::program::Call;
 use super::{is_number, items, keep_typing, text_of};
 use crate::credential::{Bot, Credential};
 use crate::error::{Fault, Result};
+use crate::habits::Sending;
 use crate::inbound::Inbound;
-use crate::message::{ChatAddress, File, Group, Incoming, MAX_DOWNLOAD_BYTES};
+use crate::message::{ChatAddress, File, MAX_DOWNLOAD_BYTES};
 use crate::messenger::{Messenger, ServiceProfile};
 use crate::text::{Rich, Style};
 
 /// A longer text would travel as an attachment.
 const MAX_BYTES: usize = 2000;
 const CALL_TIME: Duration = Duration::from_secs(180);
-/// Stands in the text where a mention is.
-const MENTION: char = '\u{fffc}';
+/// Signal shows no further edits of one message.
+const MAX_EDITS: u32 = 10;
 
 pub static PROFILE: ServiceProfile = ServiceProfile {
     service: Service::Signal,
@@ -59,12 +64,24 @@ pub static PROFILE: ServiceProfile = ServiceProfile {
     },
     fits: |part| part.with_links_spelled_out().text.len() <= MAX_BYTES,
     max_upload_bytes: 50 << 20,
+    sending: Sending {
+        cuts_at: None,
+        comments_first: false,
+    },
+    // The few edits must last the turn. A deleted draft leaves a mark, so a short turn gets none.
+    pace: |_, shown| match shown {
+        0 => Some(Duration::from_secs(6)),
+        1..=MAX_EDITS => Some(Duration::from_secs(1 << shown)),
+        _ => None,
+    },
     open: |credential| {
         let (calls, queue) = mpsc::unbounded_channel();
         Ok(Arc::new(Signal {
             credential,
             calls,
             queue: Mutex::new(queue),
+            owner_uuid: Shared::default(),
+            exits: TaskTracker::new(),
         }))
     },
 };
@@ -73,6 +90,10 @@ struct Signal {
     credential: Credential,
     calls: mpsc::UnboundedSender<Call>,
     queue: Mutex<mpsc::UnboundedReceiver<Call>>,
+    /// The number that names the owner, and its UUID, if Signal has told it.
+    owner_uuid: Shared<Option<(String, String)>>,
+    /// Each waits for a `signal-cli` to end.
+    exits: TaskTracker,
 }
 
 #[async_trait]
@@ -92,35 +113,69 @@ impl Messenger for Signal {
 
     async fn listen(&self, inbound: &Inbound) -> Result<Infallible> {
         let mut calls = self.queue.lock().await;
-        program::run(&self.credential, &mut calls, inbound).await
+        tokio::select! {
+            biased;
+            ended = self.run(&mut calls, inbound) => ended,
+            Err(fault) = self.subscribe(inbound) => Err(fault),
+        }
     }
 
-    async fn send(&self, to: &ChatAddress, part: &Rich, _: &str) -> Result<()> {
-        let part = part.with_links_spelled_out();
-        let styles = part.utf16_spans().filter_map(|(start, length, style)| {
-            let name = match style {
-                Style::Bold => "BOLD",
-                Style::Italic | Style::Quote => "ITALIC",
-                Style::Strike => "STRIKETHROUGH",
-                Style::Code | Style::Block(_) => "MONOSPACE",
-                Style::Link(_) => return None,
-            };
-            Some(format!("{start}:{length}:{name}"))
-        });
-        let message = json!({"message": part.text, "textStyle": Vec::from_iter(styles)});
-        self.call("send", addressed(to, message)).await.map(drop)
+    async fn closed(&self) {
+        self.exits.close();
+        self.exits.wait().await;
     }
 
-    async fn send_file(&self, to: &ChatAddress, file: &File, _: &str) -> Result<()> {
-        let kind = crate::files::image_type(&file.bytes).unwrap_or("application/octet-stream");
-        let data = format!(
-            "data:{kind};filename={};base64,{}",
-            file.name,
-            BASE64_STANDARD.encode(&file.bytes)
-        );
-        self.call("send", addressed(to, json!({"attachments": [data]})))
+    /// Signal has no buttons.
+    async fn send(&self, to: &ChatAddress, part: &Rich, _: &[Button], _: &str) -> Result<()> {
+        self.call("send", addressed(to, styled(part)))
             .await
             .map(drop)
+    }
+
+    async fn show_draft(
+        &self,
+        to: &ChatAddress,
+        draft: &Rich,
+        before: Option<&str>,
+    ) -> Result<Option<String>> {
+        let mut message = addressed(to, styled(draft));
+        if let Some(before) = before {
+            message["editTimestamp"] = json!(before.parse::<i64>().ok());
+        }
+        Ok(text_of(&self.call("send", message).await?["timestamp"]))
+    }
+
+    async fn delete(&self, to: &ChatAddress, message: &str) -> Result<()> {
+        let deletion = json!({"targetTimestamp": message.parse::<i64>().ok()});
+        self.call("remoteDelete", addressed(to, deletion))
+            .await
+            .map(drop)
+    }
+
+    /// By the path of a private copy: `signal-cli` ends at a request that holds more than 15 MB.
+    async fn send_file(&self, to: &ChatAddress, file: &File, _: &str) -> Result<()> {
+        let folder = self.credential.folder.join("outgoing");
+        let copy = folder.join(&file.name);
+        // A crash may have left one.
+        fs::remove_dir_all(&folder).await.ok();
+        let copied = async {
+            fs::create_dir(&folder).await?;
+            fs::write(&copy, &file.bytes).await
+        };
+        let sent = match copied.await {
+            Ok(()) => {
+                let mut message = json!({"attachments": [copy.to_string_lossy()]});
+                if file.is_voice() {
+                    message["voiceNote"] = true.into();
+                }
+                self.call("send", addressed(to, message)).await.map(drop)
+            }
+            Err(error) => Err(Fault::passing(format!(
+                "cannot copy it for signal-cli: {error}"
+            ))),
+        };
+        fs::remove_dir_all(&folder).await.ok();
+        sent
     }
 
     async fn show_work(&self, to: &ChatAddress, _: &str, done: &CancellationToken) {
@@ -139,12 +194,39 @@ impl Messenger for Signal {
 }
 
 impl Signal {
+    async fn subscribe(&self, inbound: &Inbound) -> Result<()> {
+        // Signal hides a sender's number by default, so the owner must be known by UUID too.
+        let is_second = |owner: &String| owner.starts_with('+') && *owner != self.credential.bot.id;
+        let mut uuid = None;
+        if let Some(number) = inbound.owner().filter(is_second) {
+            let found = self
+                .call("getUserStatus", json!({"recipient": [number]}))
+                .await;
+            uuid = text_of(&found.unwrap_or_default()[0]["uuid"]).map(|uuid| (number, uuid));
+        }
+        *self.owner_uuid.lock() = uuid;
+        self.call("subscribeReceive", json!({})).await.map(drop)
+    }
+
+    fn trust_hint(&self, params: &Value, results: &[Value]) -> String {
+        let address = results.first().map(|it| &it["recipientAddress"]["uuid"]);
+        let user = address
+            .and_then(text_of)
+            .or_else(|| text_of(&params["recipient"][0]));
+        let (folder, account) = (self.credential.folder.display(), &self.credential.bot.id);
+        format!(
+            "the safety number has changed. If you expected that, run `lnk agent stop`, then \
+             `signal-cli --config '{folder}' -a {account} trust -a {}`, then `lnk agent start`",
+            user.as_deref().unwrap_or("NUMBER")
+        )
+    }
+
     async fn call(&self, method: &'static str, params: Value) -> Result<Value> {
         let (response, answer) = oneshot::channel();
         self.calls
             .send(Call {
                 method,
-                params,
+                params: params.clone(),
                 response,
             })
             .ok();
@@ -165,8 +247,7 @@ impl Signal {
                     .max();
                 Fault::RateLimit(Duration::from_secs(asked.unwrap_or(60).clamp(1, 86_400)))
             }
-            Some(-4) => Fault::barred(reason)
-                .hint("the safety number has changed; accept it with `signal-cli trust`"),
+            Some(-4) => Fault::barred(reason).hint(&self.trust_hint(&params, results)),
             // With results, the message was fine and the way to its recipient was not.
             Some(-1 | -32602) if results.is_empty() => Fault::rejected(reason),
             _ => Fault::passing(reason),
@@ -183,44 +264,17 @@ fn addressed(to: &ChatAddress, mut params: Value) -> Value {
     params
 }
 
-fn read(envelope: &Value, account: &str) -> Option<Incoming> {
-    // Of what the account's own phone sends, only Note to Self is meant for the agent.
-    let note = Some(&envelope["syncMessage"]["sentMessage"])
-        .filter(|sent| sent["destinationNumber"] == account);
-    let message = envelope.get("dataMessage").or(note)?;
-    let sender = Vec::from_iter(
-        ["sourceUuid", "sourceNumber"]
-            .iter()
-            .filter_map(|id| text_of(&envelope[id])),
-    );
-    let mentions_bot = items(&message["mentions"])
-        .iter()
-        .any(|mention| mention["number"] == account)
-        || message["quote"]["authorNumber"] == account;
-    let attachment = |file: &Value| {
-        let reference = text_of(&file["id"])?;
-        Some(Attachment {
-            name: text_of(&file["filename"]).unwrap_or_else(|| reference.clone()),
-            size: file["size"].as_u64(),
-            is_voice: false,
-            reference,
-        })
-    };
-    Some(Incoming {
-        id: format!("{}:{}", sender.first()?, envelope["timestamp"]),
-        sender,
-        group: text_of(&message["groupInfo"]["groupId"]).map(|id| Group { id, mentions_bot }),
-        thread: None,
-        text: message["message"]
-            .as_str()
-            .unwrap_or_default()
-            .replace(MENTION, ""),
-        // Signal marks no message as forwarded.
-        forwards: Vec::new(),
-        attachments: items(&message["attachments"])
-            .iter()
-            .filter_map(attachment)
-            .collect(),
-        mark: None,
-    })
+fn styled(part: &Rich) -> Value {
+    let part = part.with_links_spelled_out();
+    let styles = part.utf16_spans().filter_map(|(start, length, style)| {
+        let name = match style {
+            Style::Bold => "BOLD",
+            Style::Italic | Style::Quote => "ITALIC",
+            Style::Strike => "STRIKETHROUGH",
+            Style::Code | Style::Block(_) => "MONOSPACE",
+            Style::Link(_) => return None,
+        };
+        Some(format!("{start}:{length}:{name}"))
+    });
+    json!({"message": part.text, "textStyle": Vec::from_iter(styles)})
 }

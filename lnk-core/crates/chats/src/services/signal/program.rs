@@ -10,17 +10,21 @@ use std::time::Duration;
 use lnk_agent::text::excerpt;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
-use tokio::process::Command;
+use tokio::process::{Child, Command};
+use tokio::runtime::Handle;
 use tokio::sync::{mpsc, oneshot};
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
+use tokio_util::task::TaskTracker;
 
 use super::spool::Spool;
+use super::{Signal, envelope};
 use crate::credential::Credential;
 use crate::error::{ChatError, Fault, Result};
 use crate::inbound::Inbound;
 
 /// The spool can be emptied only between two runs of the program.
 const MAX_SPOOL_BYTES: u64 = 64 << 20;
+const EXIT_TIME: Duration = Duration::from_secs(10);
 const LOOK_EVERY: Duration = Duration::from_millis(200);
 const LOOK_EVERY_WHEN_BUSY: Duration = Duration::from_millis(5);
 
@@ -63,102 +67,105 @@ pub(super) async fn accounts(credential: &Credential) -> Result<Value> {
     Ok(serde_json::from_slice(&listed).unwrap_or_default())
 }
 
-/// Runs the program until it fails: makes the `calls`, and gives `inbound` each message.
-pub(super) async fn run(
-    credential: &Credential,
-    calls: &mut mpsc::UnboundedReceiver<Call>,
-    inbound: &Inbound,
-) -> Result<Infallible> {
-    let mut waiting = HashMap::new();
-    let account = credential.bot.id.as_str();
-    let (mut spool, output) = Spool::open(&credential.folder.join("spool"))
-        .await
-        .map_err(cannot_run)?;
-    drain(&mut spool, &mut waiting, account, inbound).await?;
-    let mut spool = spool.emptied().map_err(cannot_run)?;
-    let mut child = command(credential)
-        .args([
-            "-a",
-            account,
-            "jsonRpc",
-            "--receive-mode=manual",
-            "--ignore-stories",
-        ])
-        .stdin(Stdio::piped())
-        .stdout(output)
-        .spawn()
-        .map_err(cannot_run)?;
-    let (mut input, stderr) = child
-        .stdin
-        .take()
-        .zip(child.stderr.take())
-        .ok_or_else(no_pipes)?;
-    let (mut errors, mut last_error) = (BufReader::new(stderr).lines(), String::new());
+/// A running `signal-cli`. When dropped it is let end by itself, since only then does it remove the
+/// large library that it unpacks into the temporary folder at each start.
+struct Running<'a> {
+    child: Option<Child>,
+    exits: &'a TaskTracker,
+}
 
-    let (response, _subscribed) = oneshot::channel();
-    let mut next = Some(Call {
-        method: "subscribeReceive",
-        params: json!({}),
-        response,
-    });
-    let mut id = 0;
-    loop {
-        if let Some(Call {
-            method,
-            params,
-            response,
-        }) = next.take().filter(|call| !call.response.is_closed())
-        {
-            id += 1;
-            waiting.insert(id, response);
-            let request = json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params});
-            // If the program has ended, its last error says why.
-            input
-                .write_all(format!("{request}\n").as_bytes())
-                .await
-                .ok();
-        }
-        drain(&mut spool, &mut waiting, account, inbound).await?;
-        waiting.retain(|_, response| !response.is_closed());
-        if waiting.is_empty() && spool.bytes_wiped() > MAX_SPOOL_BYTES {
-            return Err(Fault::passing(
-                "signal-cli is restarted, to empty its spool",
-            ));
-        }
-        tokio::select! {
-            call = calls.recv() => next = call,
-            error = errors.next_line() => match error {
-                Ok(Some(words)) => last_error = words,
-                Ok(None) => return Err(ended(&last_error)),
-                Err(_) => {}
-            },
-            () = sleep(if waiting.is_empty() { LOOK_EVERY } else { LOOK_EVERY_WHEN_BUSY }) => {}
+impl Drop for Running<'_> {
+    fn drop(&mut self) {
+        if let (Some(mut child), Ok(runtime)) = (self.child.take(), Handle::try_current()) {
+            // Its input has been closed. It is killed when this gives up on it.
+            let exit = async move { timeout(EXIT_TIME, child.wait()).await.ok() };
+            self.exits.spawn_on(exit, &runtime);
         }
     }
 }
 
-/// Deals with what the program has printed. A message is wiped only once it is stored.
-async fn drain(
-    spool: &mut Spool,
-    waiting: &mut HashMap<u64, oneshot::Sender<Value>>,
-    account: &str,
-    inbound: &Inbound,
-) -> Result<()> {
-    while let Some(printed) = spool.peek().map_err(cannot_run)? {
-        let message: Value = serde_json::from_slice(printed).unwrap_or_default();
-        if message["method"] == "receive" {
-            let params = &message["params"];
-            let envelope = &params.get("result").unwrap_or(params)["envelope"];
-            if let Some(incoming) = super::read(envelope, account) {
-                inbound.receive(incoming).await?;
+impl Signal {
+    /// Runs the program until it fails: makes the `calls`, and gives `inbound` each message.
+    pub(super) async fn run(
+        &self,
+        calls: &mut mpsc::UnboundedReceiver<Call>,
+        inbound: &Inbound,
+    ) -> Result<Infallible> {
+        let (credential, mut waiting) = (&self.credential, HashMap::new());
+        let (mut spool, output) = Spool::open(&credential.folder.join("spool"))
+            .await
+            .map_err(cannot_run)?;
+        self.drain(&mut spool, &mut waiting, inbound).await?;
+        let mut spool = spool.emptied().map_err(cannot_run)?;
+        let mut child = command(credential)
+            .args(["-a", &credential.bot.id, "jsonRpc"])
+            .args(["--receive-mode=manual", "--ignore-stories"])
+            .stdin(Stdio::piped())
+            .stdout(output)
+            .spawn()
+            .map_err(cannot_run)?;
+        let pipes = child.stdin.take().zip(child.stderr.take());
+        let _running = Running {
+            child: Some(child),
+            exits: &self.exits,
+        };
+        let (mut input, stderr) = pipes.ok_or_else(no_pipes)?;
+        let (mut errors, mut last_error) = (BufReader::new(stderr).lines(), String::new());
+
+        let (mut next, mut id) = (None::<Call>, 0);
+        loop {
+            if let Some(call) = next.take().filter(|call| !call.response.is_closed()) {
+                id += 1;
+                waiting.insert(id, call.response);
+                let request = json!({"jsonrpc": "2.0", "id": id, "method": call.method, "params": call.params});
+                // If the program has ended, its last error says why.
+                input
+                    .write_all(format!("{request}\n").as_bytes())
+                    .await
+                    .ok();
             }
-        } else if let Some(response) = message["id"].as_u64().and_then(|id| waiting.remove(&id)) {
-            inbound.connected();
-            response.send(message).ok();
+            self.drain(&mut spool, &mut waiting, inbound).await?;
+            waiting.retain(|_, response| !response.is_closed());
+            if waiting.is_empty() && spool.bytes_wiped() > MAX_SPOOL_BYTES {
+                return Err(Fault::passing(
+                    "signal-cli is restarted, to empty its spool",
+                ));
+            }
+            tokio::select! {
+                call = calls.recv() => next = call,
+                error = errors.next_line() => match error {
+                    Ok(Some(words)) => last_error = words,
+                    Ok(None) => return Err(ended(&last_error)),
+                    Err(_) => {}
+                },
+                () = sleep(if waiting.is_empty() { LOOK_EVERY } else { LOOK_EVERY_WHEN_BUSY }) => {}
+            }
         }
-        spool.wipe().map_err(cannot_run)?;
     }
-    Ok(())
+
+    /// Deals with what the program has printed. A message is wiped only once it is stored.
+    async fn drain(
+        &self,
+        spool: &mut Spool,
+        waiting: &mut HashMap<u64, oneshot::Sender<Value>>,
+        inbound: &Inbound,
+    ) -> Result<()> {
+        while let Some(printed) = spool.peek().map_err(cannot_run)? {
+            let message: Value = serde_json::from_slice(printed).unwrap_or_default();
+            if message["method"] == "receive" {
+                let params = &message["params"];
+                let received = params.get("result").unwrap_or(params);
+                let known = self.owner_uuid.lock().clone();
+                envelope::ingest(received, &self.credential.bot.id, known, inbound).await?;
+            } else if let Some(response) = message["id"].as_u64().and_then(|id| waiting.remove(&id))
+            {
+                inbound.connected();
+                response.send(message).ok();
+            }
+            spool.wipe().map_err(cannot_run)?;
+        }
+        Ok(())
+    }
 }
 
 fn command(credential: &Credential) -> Command {

@@ -10,14 +10,35 @@ static LINK: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"<((?:https?|mailto|tel):[^|>]*)(?:\|([^>]*))?>").expect("the pattern is valid")
 });
 
-pub struct Mrkdwn;
+/// A mark that could begin a style: it begins a word.
+static OPENING: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"(^|[\s(\[{])([*_~`])").expect("the pattern is valid"));
+
+pub struct Mrkdwn {
+    /// Whether Slack looks for marks in the message.
+    pub is_styled: bool,
+}
+
+impl Mrkdwn {
+    pub const STYLED: Self = Self { is_styled: true };
+}
+
+/// Every mention begins with `<`, so this also keeps the text from pinging.
+fn with_entities(text: &str) -> String {
+    text.replace('&', "&amp;")
+        .replace('<', "&lt;")
+        .replace('>', "&gt;")
+}
 
 impl Markup for Mrkdwn {
-    /// Every mention begins with `<`, so this also keeps the text from pinging.
+    /// Slack has no escape for a mark, but one after a soft hyphen, which is invisible, begins no word.
     fn escape(&self, text: &str) -> String {
-        text.replace('&', "&amp;")
-            .replace('<', "&lt;")
-            .replace('>', "&gt;")
+        let text = with_entities(text);
+        if self.is_styled {
+            OPENING.replace_all(&text, "${1}\u{ad}${2}").into()
+        } else {
+            text
+        }
     }
 
     fn wrap(&self, style: &Style, raw: &str, marked: &str) -> String {
@@ -26,13 +47,13 @@ impl Markup for Mrkdwn {
             Style::Italic => by_line("_", marked),
             Style::Strike => by_line("~", marked),
             Style::Code if raw.contains('`') => marked.into(),
-            Style::Code => by_line("`", marked),
-            Style::Block(_) => fenced("", marked),
-            Style::Link(url) if url == raw => format!("<{}>", self.escape(url)),
+            Style::Code => by_line("`", &with_entities(raw)),
+            Style::Block(_) => fenced("", &with_entities(raw)),
+            Style::Link(url) if url == raw => format!("<{}>", with_entities(url)),
             Style::Link(url) => format!(
                 "<{}|{}>",
-                self.escape(url),
-                self.escape(&raw.replace('\n', " "))
+                with_entities(url),
+                with_entities(&raw.replace('\n', " "))
             ),
             Style::Quote => quoted(marked),
         }

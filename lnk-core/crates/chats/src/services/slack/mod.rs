@@ -1,15 +1,22 @@
 //! Slack's Web API. Messages come by Socket Mode.
 
+mod body;
+mod events;
+mod files;
 mod markup;
+mod setup;
 mod socket;
 
 use std::collections::HashMap;
 use std::convert::Infallible;
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use lnk_agent::config::Service;
+use lnk_agent::journal::Button;
 use lnk_agent::sync::Shared;
+use lnk_agent::text::excerpt;
 use reqwest::Method;
 use reqwest::header::CONTENT_TYPE;
 use serde_json::{Value, json};
@@ -18,9 +25,10 @@ use url::form_urlencoded;
 
 use self::markup::Mrkdwn;
 use super::text_of;
-use super::web::{TRANSFER_TIME, Web};
+use super::web::Web;
 use crate::credential::Bot;
 use crate::error::{Fault, Result};
+use crate::habits::Sending;
 use crate::inbound::Inbound;
 use crate::message::{ChatAddress, File};
 use crate::messenger::{Messenger, ServiceProfile, TokenKind};
@@ -28,6 +36,8 @@ use crate::text::Rich;
 
 /// Slack cuts a longer text into messages of its own.
 const MAX_UNITS: usize = 4000;
+/// A text above buttons can be no longer.
+const MAX_SECTION_UNITS: usize = 3000;
 const BOT_TOKEN: usize = 0;
 const APP_TOKEN: usize = 1;
 
@@ -46,7 +56,7 @@ pub static PROFILE: ServiceProfile = ServiceProfile {
             title: "App-level token (xapp-…)",
         },
     ],
-    setup,
+    setup: setup::setup,
     invitation: |bot, _| {
         format!(
             "In Slack, open {} under Apps, and send it this code",
@@ -55,8 +65,14 @@ pub static PROFILE: ServiceProfile = ServiceProfile {
     },
     is_user: |id| is_id(id, ['U', 'W']),
     is_group: |id| is_id(id, ['C', 'G']),
-    fits: |part| part.marked_up(&Mrkdwn).encode_utf16().count() <= MAX_UNITS,
+    fits: |part| part.marked_up(&Mrkdwn::STYLED).encode_utf16().count() <= MAX_UNITS,
     max_upload_bytes: 50 << 20,
+    sending: Sending {
+        cuts_at: Some(MAX_UNITS),
+        comments_first: false,
+    },
+    // An app may edit 50 messages a minute. A draft notifies, so a turn must be long to get one.
+    pace: |_, shown| Some(Duration::from_millis(if shown == 0 { 4000 } else { 1500 })),
     open: |credential| {
         Ok(Arc::new(Slack {
             web: Web::new(&PROFILE, credential)?,
@@ -64,35 +80,6 @@ pub static PROFILE: ServiceProfile = ServiceProfile {
         }))
     },
 };
-
-fn setup(agent: &str) -> String {
-    let scopes = [
-        "app_mentions:read",
-        "channels:history",
-        "chat:write",
-        "files:read",
-        "files:write",
-        "groups:history",
-        "im:history",
-        "im:write",
-        "reactions:write",
-    ];
-    let name = format!("link-{agent:.30}");
-    let manifest = json!({
-        "display_information": {"name": name},
-        "features": {
-            "app_home": {"messages_tab_enabled": true, "messages_tab_read_only_enabled": false},
-            "bot_user": {"display_name": name, "always_online": true},
-        },
-        "oauth_config": {"scopes": {"bot": scopes}},
-        "settings": {"event_subscriptions": {"bot_events": ["app_mention", "message.im"]}, "socket_mode_enabled": true},
-    });
-    format!(
-        "1. Open https://api.slack.com/apps?new_app=1, choose \"From a manifest\", and paste:\n\n{manifest}\n\n\
-         2. Under Install App, install it. That shows the bot token.\n\
-         3. Under Basic Information, generate an app-level token with the scope connections:write."
-    )
-}
 
 fn is_id(id: &str, initials: [char; 2]) -> bool {
     id.starts_with(initials)
@@ -129,47 +116,49 @@ impl Messenger for Slack {
         }
     }
 
-    async fn send(&self, to: &ChatAddress, part: &Rich, _: &str) -> Result<()> {
-        let mut message = json!({
-            "channel": self.channel(to).await?,
-            "text": part.marked_up(&Mrkdwn),
-            "mrkdwn": !part.spans.is_empty(),
-            "unfurl_links": false,
-            "unfurl_media": false,
-        });
-        if let Some(thread) = &to.thread {
-            message["thread_ts"] = json!(thread);
+    async fn send(&self, to: &ChatAddress, part: &Rich, buttons: &[Button], _: &str) -> Result<()> {
+        let mut message = self.message(to, part).await?;
+        let text = part.marked_up(&Mrkdwn::STYLED);
+        if !buttons.is_empty() && text.encode_utf16().count() <= MAX_SECTION_UNITS {
+            let button = |Button { label, value }: &Button| {
+                let label = json!({"type": "plain_text", "text": excerpt(label, 75)});
+                json!({"type": "button", "text": label, "action_id": value, "value": value})
+            };
+            message["blocks"] = json!([
+                {"type": "section", "text": {"type": "mrkdwn", "text": text, "verbatim": true}},
+                {"type": "actions", "elements": Vec::from_iter(buttons.iter().take(25).map(button))},
+            ]);
         }
-        let request = self
-            .web
-            .to(Method::POST, "chat.postMessage")
-            .bearer_auth(self.web.token(BOT_TOKEN));
-        self.check_reply(self.web.call(request.json(&message)).await?.1)
-            .map(drop)
+        self.post("chat.postMessage", &message).await.map(drop)
+    }
+
+    async fn show_draft(
+        &self,
+        to: &ChatAddress,
+        draft: &Rich,
+        before: Option<&str>,
+    ) -> Result<Option<String>> {
+        let mut message = self.message(to, draft).await?;
+        // An edit cannot turn the markup on or off.
+        message["text"] = draft.marked_up(&Mrkdwn::STYLED).into();
+        message["mrkdwn"] = true.into();
+        let shown = match before {
+            Some(ts) => {
+                let edit = json!({"channel": message["channel"], "ts": ts, "text": message["text"], "parse": "none"});
+                self.post("chat.update", &edit).await?
+            }
+            None => self.post("chat.postMessage", &message).await?,
+        };
+        Ok(text_of(&shown["ts"]))
+    }
+
+    async fn delete(&self, to: &ChatAddress, message: &str) -> Result<()> {
+        let deletion = json!({"channel": self.channel(to).await?, "ts": message});
+        self.call("chat.delete", deletion).await.map(drop)
     }
 
     async fn send_file(&self, to: &ChatAddress, file: &File, _: &str) -> Result<()> {
-        let channel = self.channel(to).await?;
-        let place = self
-            .call(
-                "files.getUploadURLExternal",
-                json!({"filename": file.name, "length": file.bytes.len()}),
-            )
-            .await?;
-        let upload = self.web.elsewhere(
-            Method::POST,
-            place["upload_url"].as_str().unwrap_or_default(),
-        );
-        self.web
-            .download(upload.timeout(TRANSFER_TIME).body(file.bytes.clone()))
-            .await?;
-        let files = json!([{"id": place["file_id"], "title": file.name}]);
-        self.call(
-            "files.completeUploadExternal",
-            json!({"files": files, "channel_id": channel, "thread_ts": to.thread}),
-        )
-        .await
-        .map(drop)
+        self.upload(to, file).await
     }
 
     /// An app cannot show that it is typing, so it looks at the message instead.
@@ -184,16 +173,33 @@ impl Messenger for Slack {
     }
 
     async fn download(&self, url: &str) -> Result<Vec<u8>> {
-        if !self.web.trusts(url, "slack.com") {
-            return Err(Fault::rejected("it is kept outside Slack"));
-        }
-        let request = self.web.elsewhere(Method::GET, url);
-        let token = self.web.token(BOT_TOKEN);
-        self.web.download(request.bearer_auth(token)).await
+        self.fetch(url).await
     }
 }
 
 impl Slack {
+    async fn message(&self, to: &ChatAddress, part: &Rich) -> Result<Value> {
+        let is_styled = !part.spans.is_empty();
+        let mut message = json!({
+            "channel": self.channel(to).await?,
+            "text": part.marked_up(&Mrkdwn { is_styled }),
+            "mrkdwn": is_styled,
+            "unfurl_links": false,
+            "unfurl_media": false,
+        });
+        if let Some(thread) = &to.thread {
+            message["thread_ts"] = json!(thread);
+        }
+        Ok(message)
+    }
+
+    /// Calls a method that takes JSON.
+    async fn post(&self, method: &str, body: &Value) -> Result<Value> {
+        let request = self.web.to(Method::POST, method);
+        let request = request.bearer_auth(self.web.token(BOT_TOKEN)).json(body);
+        self.check_reply(self.web.call(request).await?.1)
+    }
+
     async fn call(&self, method: &str, arguments: Value) -> Result<Value> {
         self.call_with(BOT_TOKEN, method, arguments).await
     }

@@ -2,18 +2,17 @@
 
 use std::time::Duration;
 
-use lnk_agent::journal::Attachment;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::Slack;
-use super::markup::as_typed;
+use super::events::micros;
 use crate::error::{Fault, Result};
 use crate::inbound::Inbound;
-use crate::message::{ChatAddress, Forward, Group, Incoming};
+use crate::message::ChatAddress;
 use crate::retry::past_rate_limits;
+use crate::services::items;
 use crate::services::web::{Frame, Socket, went_silent};
-use crate::services::{items, text_of};
 
 /// A socket is pinged after this much silence, and given up after as much again.
 const QUIET: Duration = Duration::from_secs(8);
@@ -52,6 +51,8 @@ impl Slack {
             };
             pinged = false;
             inbound.connected();
+            let mut receipt = json!({"envelope_id": envelope["envelope_id"]});
+            let (payload, mut edit) = (&envelope["payload"], None);
             match envelope["type"].as_str() {
                 Some("disconnect") if envelope["reason"] == "link_disabled" => {
                     return Err(Fault::fatal("Socket Mode is off for this Slack app")
@@ -61,15 +62,21 @@ impl Slack {
                     sleep(Duration::from_secs(1).saturating_sub(opened.elapsed())).await;
                     return Ok(());
                 }
-                Some("events_api") => {
-                    let event = &envelope["payload"]["event"];
-                    let channel = event["channel"].as_str().unwrap_or_default();
-                    self.ingest(channel, event, inbound).await?;
+                Some("events_api") => self.on_event(&payload["event"], inbound).await?,
+                Some("interactive") if payload["type"] == "block_actions" => {
+                    edit = self.on_press(payload, inbound).await?;
+                }
+                Some("slash_commands") => {
+                    receipt["payload"] = json!({"text": self.on_command(payload, inbound).await?});
                 }
                 _ => {}
             }
-            if let Some(id) = envelope.get("envelope_id") {
-                socket.send(json!({"envelope_id": id})).await;
+            if !receipt["envelope_id"].is_null() {
+                socket.send(receipt).await;
+            }
+            if let Some(edit) = edit {
+                // Failing this, the buttons stay, and answer nothing.
+                self.post("chat.update", &edit).await.ok();
             }
         }
     }
@@ -133,74 +140,4 @@ impl Slack {
         }
         Ok(messages)
     }
-
-    async fn ingest(&self, channel: &str, message: &Value, inbound: &Inbound) -> Result<()> {
-        let Some(incoming) = read(channel, message, &self.web.credential.bot.id) else {
-            return Ok(());
-        };
-        if incoming.group.is_none() {
-            let entry = |user: &String| (user.clone(), channel.to_owned());
-            self.direct.lock().extend(incoming.sender.iter().map(entry));
-        }
-        inbound.receive(incoming).await
-    }
-}
-
-fn micros(ts: &Value) -> Option<i64> {
-    let (seconds, fraction) = ts.as_str()?.split_once('.')?;
-    format!("{seconds}{fraction:0<6.6}").parse().ok()
-}
-
-fn read(channel: &str, message: &Value, bot: &str) -> Option<Incoming> {
-    let is_written = matches!(message["type"].as_str(), Some("message" | "app_mention"))
-        && matches!(
-            message["subtype"].as_str(),
-            None | Some("file_share" | "thread_broadcast")
-        );
-    if !is_written || message["bot_id"].is_string() {
-        return None;
-    }
-    let (ts, text) = (
-        text_of(&message["ts"])?,
-        message["text"].as_str().unwrap_or_default(),
-    );
-    let mention = format!("<@{bot}>");
-    let group = (!channel.starts_with('D')).then(|| Group {
-        id: channel.into(),
-        mentions_bot: text.contains(&mention),
-    });
-    let attachment = |file: &Value| {
-        Some(Attachment {
-            name: text_of(&file["name"]).unwrap_or_default(),
-            size: file["size"].as_u64(),
-            is_voice: false,
-            reference: text_of(&file["url_private_download"])
-                .or_else(|| text_of(&file["url_private"]))?,
-        })
-    };
-    let shared = items(&message["attachments"])
-        .iter()
-        .filter(|shown| shown["is_share"] == true);
-    let forward = |shared: &Value| Forward {
-        origin: text_of(&shared["author_name"]).or_else(|| text_of(&shared["author_subname"])),
-        text: as_typed(shared["text"].as_str().unwrap_or_default()),
-    };
-    // A message gets a `thread_ts` of its own once it has replies.
-    let thread = text_of(&message["thread_ts"]).filter(|thread| *thread != ts);
-    Some(Incoming {
-        // A mention comes twice, as two kinds of event.
-        id: format!("{channel}:{ts}"),
-        sender: vec![text_of(&message["user"])?],
-        // In a channel, the answer starts a thread.
-        thread: thread.or(group.is_some().then_some(ts)),
-        group,
-        text: as_typed(&text.replace(&mention, "")),
-        forwards: shared.clone().map(forward).collect(),
-        attachments: shared
-            .chain([message])
-            .flat_map(|message| items(&message["files"]))
-            .filter_map(attachment)
-            .collect(),
-        mark: Some((channel.into(), micros(&message["ts"])?)),
-    })
 }

@@ -1,5 +1,7 @@
 //! Telegram's Bot API, by long polling.
 
+mod body;
+mod outgoing;
 mod update;
 
 use std::convert::Infallible;
@@ -9,20 +11,24 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use lnk_agent::config::Service;
+use lnk_agent::journal::Button;
 use reqwest::{Method, RequestBuilder, StatusCode};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
+use self::outgoing::{as_media, keyboard, message, target, without_mentions};
 use super::web::{Web, with_file};
-use super::{is_number, items, keep_typing, text_of};
+use super::{is_number, items, keep_typing, string, text_of};
 use crate::credential::Bot;
 use crate::error::{Fault, Result};
+use crate::habits::{MenuEntry, Sending};
 use crate::inbound::Inbound;
 use crate::message::{ChatAddress, File};
 use crate::messenger::{Messenger, ServiceProfile, TokenKind};
-use crate::text::{Rich, Style};
+use crate::text::Rich;
 
 const POLL_SECONDS: u32 = 25;
+const UPDATES: [&str; 3] = ["message", "edited_message", "callback_query"];
 const MAX_UNITS: usize = 4096;
 /// Telegram drops the entities after these.
 const MAX_ENTITIES: usize = 100;
@@ -52,6 +58,18 @@ pub static PROFILE: ServiceProfile = ServiceProfile {
             && without_mentions(part).text.encode_utf16().count() <= MAX_UNITS
     },
     max_upload_bytes: 50_000_000,
+    sending: Sending {
+        cuts_at: Some(MAX_UNITS),
+        comments_first: true,
+    },
+    // A chat takes one message a second, and a group twenty a minute.
+    pace: |to, shown| {
+        Some(Duration::from_millis(match (to.is_direct, shown) {
+            (true, 0) => 2000,
+            (true, _) => 1200,
+            (false, _) => 4000,
+        }))
+    },
     open: |credential| {
         Ok(Arc::new(Telegram {
             web: Web::new(&PROFILE, credential)?,
@@ -76,6 +94,28 @@ impl Messenger for Telegram {
         Ok(Bot { id, name })
     }
 
+    async fn webhook(&self) -> Result<Option<String>> {
+        let info = self.call("getWebhookInfo", &json!({})).await?;
+        // The rest of the address may be another program's secret.
+        let url = url::Url::parse(string(&info["url"])).ok();
+        Ok(url.and_then(|url| url.host_str().map(String::from)))
+    }
+
+    async fn delete_webhook(&self) -> Result<()> {
+        self.call("deleteWebhook", &json!({})).await.map(drop)
+    }
+
+    async fn set_menu(&self, menu: &[MenuEntry]) -> Result<()> {
+        let entry = |it: &MenuEntry| json!({"command": it.name, "description": it.description});
+        let commands = Vec::from_iter(menu.iter().map(entry));
+        // A menu that another program left in a narrower scope would hide the default.
+        for scope in ["default", "all_private_chats", "all_group_chats"] {
+            let menu = json!({"commands": commands, "scope": {"type": scope}});
+            self.call("setMyCommands", &menu).await?;
+        }
+        Ok(())
+    }
+
     async fn listen(&self, inbound: &Inbound) -> Result<Infallible> {
         let mut wait = if self.contested.load(Ordering::Relaxed) {
             POLL_SECONDS
@@ -85,24 +125,18 @@ impl Messenger for Telegram {
         // Only ever the end of the last batch: ids start anew after a quiet week.
         let mut offset = 0;
         loop {
-            let poll = json!({"offset": offset, "timeout": wait, "allowed_updates": ["message"]});
+            let poll = json!({"offset": offset, "timeout": wait, "allowed_updates": UPDATES});
             let updates = self.call("getUpdates", &poll).await?;
             self.contested.store(false, Ordering::Relaxed);
-            inbound.connected();
+            inbound.catching_up();
             offset = 0;
             for update in items(&updates) {
-                let message = &update["message"];
-                if let Some((old, new)) =
-                    text_of(&message["chat"]["id"]).zip(text_of(&message["migrate_to_chat_id"]))
-                {
-                    inbound.group_moved(&old, new).await?;
-                } else if let Some(incoming) = update::read(update, &self.web.credential.bot) {
-                    inbound.receive(incoming).await?;
-                }
+                self.ingest(update, inbound).await?;
                 offset = update["update_id"]
                     .as_i64()
                     .map_or(offset, |id| id.saturating_add(1));
             }
+            inbound.connected();
             if offset == 0 && wait > 0 {
                 // Something on the way may answer polls at once.
                 tokio::time::sleep(Duration::from_millis(100)).await;
@@ -111,30 +145,64 @@ impl Messenger for Telegram {
         }
     }
 
-    async fn send(&self, to: &ChatAddress, part: &Rich, _: &str) -> Result<()> {
-        let part = without_mentions(part);
-        let entities = Vec::from_iter(part.utf16_spans().map(entity));
-        self.send_to(to, |to| {
-            let mut message = target(to);
-            message["text"] = json!(part.text);
-            message["entities"] = json!(entities);
-            message["link_preview_options"] = json!({"is_disabled": true});
+    async fn send(&self, to: &ChatAddress, part: &Rich, buttons: &[Button], _: &str) -> Result<()> {
+        let request = |to: &ChatAddress| {
+            let mut message = message(to, part);
+            if !buttons.is_empty() {
+                message["reply_markup"] = keyboard(buttons);
+            }
             self.request("sendMessage").json(&message)
-        })
-        .await
+        };
+        self.send_to(to, request).await.map(drop)
+    }
+
+    async fn show_draft(
+        &self,
+        to: &ChatAddress,
+        draft: &Rich,
+        before: Option<&str>,
+    ) -> Result<Option<String>> {
+        let with = |field: &str, value: Value| {
+            let mut message = message(to, draft);
+            message[field] = value;
+            message
+        };
+        if let Some(id) = before {
+            let edit = with("message_id", json!(id.parse::<i64>().ok()));
+            self.call("editMessageText", &edit).await?;
+            return Ok(Some(id.into()));
+        }
+        if to.is_direct {
+            match self
+                .call("sendMessageDraft", &with("draft_id", 1.into()))
+                .await
+            {
+                // An older server does not know the method.
+                Err(Fault::Rejected(_) | Fault::Fatal(_)) => {}
+                shown => return shown.map(|_| None),
+            }
+        }
+        let silent = with("disable_notification", true.into());
+        Ok(text_of(
+            &self.call("sendMessage", &silent).await?["message_id"],
+        ))
+    }
+
+    async fn delete(&self, to: &ChatAddress, message: &str) -> Result<()> {
+        let mut deletion = target(to);
+        deletion["message_id"] = json!(message.parse::<i64>().ok());
+        self.call("deleteMessage", &deletion).await.map(drop)
     }
 
     async fn send_file(&self, to: &ChatAddress, file: &File, _: &str) -> Result<()> {
-        self.send_to(to, |to| {
-            let mut fields = vec![("chat_id", to.room.clone())];
-            fields.extend(
-                to.thread
-                    .clone()
-                    .map(|thread| ("message_thread_id", thread)),
-            );
-            with_file(self.request("sendDocument"), &fields, "document", file)
-        })
-        .await
+        if let Some(media) = as_media(file) {
+            match self.upload(to, file, media).await {
+                // A picture can be too tall for a photo, and a chat can forbid voice notes.
+                Err(Fault::Rejected(_) | Fault::Barred(_)) => {}
+                sent => return sent,
+            }
+        }
+        self.upload(to, file, ("sendDocument", "document")).await
     }
 
     async fn show_work(&self, to: &ChatAddress, _: &str, done: &CancellationToken) {
@@ -145,16 +213,75 @@ impl Messenger for Telegram {
 
     async fn download(&self, reference: &str) -> Result<Vec<u8>> {
         let file = self.call("getFile", &json!({"file_id": reference})).await?;
-        let path = format!(
-            "file/bot{}/{}",
-            self.web.token(0),
-            file["file_path"].as_str().unwrap_or_default()
-        );
+        let path = string(&file["file_path"]);
+        // Link reads no file of this machine's because a server has named it.
+        if path.starts_with('/') {
+            return Err(Fault::rejected(
+                "the Bot API server keeps it on its own disk; run that server without --local",
+            ));
+        }
+        let path = format!("file/bot{}/{path}", self.web.token(0));
         self.web.download(self.web.to(Method::GET, &path)).await
     }
 }
 
 impl Telegram {
+    async fn ingest(&self, update: &Value, inbound: &Inbound) -> Result<()> {
+        let message = &update["message"];
+        if let Some((old, new)) =
+            text_of(&message["chat"]["id"]).zip(text_of(&message["migrate_to_chat_id"]))
+        {
+            return inbound.group_moved(&old, new).await;
+        }
+        let Some(incoming) = update::read(update, &self.web.credential.bot) else {
+            return Ok(());
+        };
+        if let Some(group) = &incoming.group
+            && group.mentions_bot
+            && inbound.connection.has_group(&group.id)
+            && message["sender_chat"]["id"] == message["chat"]["id"]
+            && message["sender_chat"].is_object()
+        {
+            let text = "An anonymous admin mentioned me in a group, and I cannot tell whether that \
+                        was you. If it was, turn off Remain Anonymous there, and write again.";
+            let occasion = format!("anonymous:{}", group.id);
+            return inbound.tell_owner(occasion, text.into()).await;
+        }
+        let is_owners = inbound.chat_of(&incoming).is_some();
+        inbound.receive(incoming).await?;
+        if let Some(press) = update.get("callback_query") {
+            self.confirm_press(press, is_owners).await;
+        }
+        Ok(())
+    }
+
+    /// Ends the button's spinner, and takes away the buttons that the owner has used. Neither
+    /// matters if it fails.
+    async fn confirm_press(&self, press: &Value, is_owners: bool) {
+        let answer = json!({"callback_query_id": press["id"]});
+        self.call("answerCallbackQuery", &answer).await.ok();
+        if is_owners {
+            let question = &press["message"];
+            let bare =
+                json!({"chat_id": question["chat"]["id"], "message_id": question["message_id"]});
+            self.call("editMessageReplyMarkup", &bare).await.ok();
+        }
+    }
+
+    async fn upload(
+        &self,
+        to: &ChatAddress,
+        file: &File,
+        (method, field): (&str, &str),
+    ) -> Result<()> {
+        let request = |to: &ChatAddress| {
+            let mut fields = vec![("chat_id", to.room.clone())];
+            fields.extend(to.thread.clone().map(|id| ("message_thread_id", id)));
+            with_file(self.request(method), &fields, field, file)
+        };
+        self.send_to(to, request).await.map(drop)
+    }
+
     fn request(&self, method: &str) -> RequestBuilder {
         self.web
             .to(Method::POST, &format!("bot{}/{method}", self.web.token(0)))
@@ -169,7 +296,7 @@ impl Telegram {
         &self,
         to: &ChatAddress,
         request: impl Fn(&ChatAddress) -> RequestBuilder,
-    ) -> Result<()> {
+    ) -> Result<Value> {
         let (status, body) = self.web.call(request(to)).await?;
         let instead = match text_of(&body["parameters"]["migrate_to_chat_id"]) {
             Some(room) => ChatAddress { room, ..to.clone() },
@@ -177,10 +304,9 @@ impl Telegram {
                 thread: None,
                 ..to.clone()
             },
-            None => return self.check_reply((status, body)).map(drop),
+            None => return self.check_reply((status, body)),
         };
         self.check_reply(self.web.call(request(&instead)).await?)
-            .map(drop)
     }
 
     fn check_reply(&self, (status, mut body): (StatusCode, Value)) -> Result<Value> {
@@ -193,13 +319,13 @@ impl Telegram {
             401 | 404 => self.web.bad_token(),
             409 => {
                 self.contested.store(true, Ordering::Relaxed);
-                let rival = if words.contains("webhook") {
-                    "a webhook takes this bot's messages"
+                if words.contains("webhook") {
+                    Fault::passing("a webhook takes this bot's messages (409 Conflict)")
+                        .hint("run `lnk agent connect telegram`, which offers to delete it")
                 } else {
-                    "another program is polling this bot"
-                };
-                Fault::passing(format!("{rival} (409 Conflict)"))
-                    .hint("stop that, or make this agent a bot of its own")
+                    Fault::passing("another program is polling this bot (409 Conflict)")
+                        .hint("stop that, or make this agent a bot of its own")
+                }
             }
             403 => Fault::barred(reason).hint("open the chat with the bot, and press Start"),
             400 if words.contains("chat not found")
@@ -218,42 +344,4 @@ fn description(body: &Value) -> &str {
     body["description"]
         .as_str()
         .unwrap_or("something other than its API's JSON")
-}
-
-fn target(to: &ChatAddress) -> Value {
-    let mut target = json!({"chat_id": to.room.parse::<i64>().ok()});
-    if let Some(thread) = &to.thread {
-        target["message_thread_id"] = json!(thread.parse::<i64>().ok());
-    }
-    target
-}
-
-fn entity((offset, length, style): (usize, usize, &Style)) -> Value {
-    let mut entity = match style {
-        Style::Bold => json!({"type": "bold"}),
-        Style::Italic => json!({"type": "italic"}),
-        Style::Strike => json!({"type": "strikethrough"}),
-        Style::Code => json!({"type": "code"}),
-        Style::Block(language) => json!({"type": "pre", "language": language}),
-        Style::Link(url) => json!({"type": "text_link", "url": url}),
-        Style::Quote => json!({"type": "blockquote"}),
-    };
-    (entity["offset"], entity["length"]) = (offset.into(), length.into());
-    entity
-}
-
-/// Telegram finds `@name` in any text but code, and has no switch for that. An invisible joiner
-/// after the `@` hides it.
-fn without_mentions(part: &Rich) -> Rich {
-    let text = &part.text;
-    let is_mention = |at: &usize| {
-        !text[..*at].ends_with(|c: char| c.is_ascii_alphanumeric())
-            && text[at + 1..].starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_')
-            && !part
-                .spans
-                .iter()
-                .any(|span| span.style.is_code() && span.range.contains(at))
-    };
-    let mentions = text.match_indices('@').map(|(at, _)| at).filter(is_mention);
-    part.with_insertions(mentions.map(|at| (at + 1, "\u{2060}".into())))
 }
