@@ -147,6 +147,19 @@ impl Turn {
                     turn.say(" is there");
                 });
             }
+            // Says each piece between `|`. At one that is `?NAME`, it waits for a file of that name.
+            ("!stream", pieces) => {
+                for piece in pieces.split('|') {
+                    match piece.strip_prefix('?').map(PathBuf::from) {
+                        Some(file) => {
+                            while !file.exists() {
+                                sleep(Duration::from_millis(20)).await;
+                            }
+                        }
+                        None => self.say(&piece.replace("\\n", "\n")),
+                    }
+                }
+            }
             // Begins a line that is too long, and lives on whatever becomes of that.
             ("!flood", _) => {
                 std::io::stdout()

@@ -24,7 +24,8 @@ pub fn main() -> ExitCode {
     if env::args().any(|arg| arg == "jsonRpc") {
         let tell = tell.clone();
         thread::spawn(move || {
-            io::stdin().lines().map_while(Result::ok).for_each(tell);
+            io::stdin().lines().map_while(Result::ok).for_each(&tell);
+            tell(json!("exit").to_string());
             process::exit(0);
         });
     }

@@ -2,22 +2,10 @@
 
 use std::os::unix::fs::symlink;
 
-use super::fakes::{Note, Phone, Service};
-use super::{messages, online};
+use super::fakes::{Note, Service};
+use super::{messages, online, with_model};
 use crate::support::terminal::Terminal;
-use crate::support::{
-    Answer, Provider, World, assert_has, assert_lacks, eventually, files_in, read, write,
-};
-
-fn with_model() -> (World, Phone, Provider) {
-    let mut world = World::fake();
-    let provider = Provider::for_world(&mut world);
-    let phone = Phone::connected(Service::Telegram, &mut world);
-    world
-        .lnk("agent start --model anthropic/claude-made-up")
-        .ok();
-    (world, phone, provider)
-}
+use crate::support::{Answer, World, assert_has, assert_lacks, eventually, files_in, read, write};
 
 #[test]
 fn a_kill_at_any_stage_of_a_message_reruns_nothing() {
@@ -46,7 +34,7 @@ fn a_kill_at_any_stage_of_a_message_reruns_nothing() {
 
 #[test]
 fn a_failed_turn_and_a_failed_agent_tell_the_chat_why() {
-    let (world, phone, provider) = with_model();
+    let (world, phone, provider) = with_model(Service::Telegram);
     provider.will([Answer::Status(402, "out of credit")]);
     assert_has(&phone.ask("hello").text, "out of credit");
 
@@ -83,7 +71,7 @@ fn a_message_sent_during_a_switch_waits_and_is_answered() {
 
 #[test]
 fn new_leaves_the_conversation_behind_on_every_harness() {
-    let (world, phone, provider) = with_model();
+    let (world, phone, provider) = with_model(Service::Telegram);
     phone.ask("the old topic");
     assert_has(&phone.ask("/new@link_bot").text, "afresh");
     phone.ask("the new topic");
@@ -113,7 +101,7 @@ fn new_leaves_the_conversation_behind_on_every_harness() {
 
 #[test]
 fn commands_work_in_every_chat_and_others_pass_through() {
-    let (world, phone, provider) = with_model();
+    let (world, phone, provider) = with_model(Service::Telegram);
     assert_has(&phone.ask("/start").text, "/stop: cancel");
     assert_has(&world.send("/help").ok(), "/help: show this");
     assert_has(

@@ -7,11 +7,15 @@ mod conformance;
 mod connect;
 pub mod fakes;
 mod forwards;
+mod journey;
 mod kills;
+mod native;
+mod one_thought;
 mod particular;
+mod schema;
 
 use self::fakes::{Phone, Service};
-use crate::support::World;
+use crate::support::{Provider, World};
 
 macro_rules! conformance {
     ($($module:ident: $service:ident),*) => {$(
@@ -24,6 +28,11 @@ macro_rules! conformance {
                 conformance::an_outage_and_a_stop_are_caught_up_on,
                 conformance::files_go_both_ways,
                 conformance::the_token_stays_outside_and_a_dead_one_shows,
+                schema::every_field_is_read_or_answered_with_why_not,
+                one_thought::an_album_is_one_turn_and_a_reply_carries_what_it_answers,
+                one_thought::a_waiting_message_can_be_edited_or_deleted,
+                native::a_long_turn_shows_its_text_and_its_answer_comes_whole,
+                native::media_go_as_such_and_no_file_holds_up_the_chat,
                 kills::two_hundred_messages_survive_twenty_kills
             );
         }
@@ -45,6 +54,18 @@ fn online(service: Service) -> (World, Phone) {
     world.lnk("agent start").ok();
     phone.wait_until(&world, "connected");
     (world, phone)
+}
+
+/// The same, with a model.
+fn with_model(service: Service) -> (World, Phone, Provider) {
+    let mut world = World::fake();
+    let provider = Provider::for_world(&mut world);
+    let phone = Phone::connected(service, &mut world);
+    world
+        .lnk("agent start --model anthropic/claude-made-up")
+        .ok();
+    phone.wait_until(&world, "connected");
+    (world, phone, provider)
 }
 
 /// What the owner has said in a chat, as the journal has it.

@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
-use super::fakes::{Note, Phone, Place, Quirk, Service, Trouble};
+use serde_json::json;
+
+use super::fakes::{Note, Phone, Place, Quirk, Service, Trouble, Who};
 use super::{messages, online};
-use crate::support::{World, assert_has, eventually};
+use crate::support::{World, assert_has, eventually, files_in};
 
 /// Waits for `count` more attempts, and checks that each wait was longer than the last could be.
 fn backs_off(phone: &Phone, kind: &str, since: usize, count: usize) {
@@ -160,12 +162,95 @@ fn slack_keeps_its_token_from_a_file_that_is_elsewhere() {
 }
 
 #[test]
-fn signal_knows_its_owner_by_number_too() {
+fn signal_knows_its_owner_by_number_too_even_if_that_is_hidden() {
     let mut world = World::fake();
     let phone = Phone::start(Service::Signal, &mut world);
     let linked = phone.connect(&world).arg("--owner=+15550142").output();
     assert_has(&String::from_utf8_lossy(&linked.stderr), "█▀▀▀");
     world.lnk("agent start").ok();
     assert_eq!(phone.ask("!sh echo hello").text, "hello");
-    assert_eq!(messages(&world, "signal:+15550142").len(), 1);
+    phone.board.behave(Quirk::HiddenNumber);
+    assert_eq!(phone.ask("!sh echo again").text, "again");
+    assert_eq!(messages(&world, "signal:+15550142").len(), 2);
+}
+
+#[test]
+fn telegram_offers_to_delete_a_webhook_that_was_left_behind() {
+    let (world, phone) = online(Service::Telegram);
+    phone.board.behave(Quirk::Webhook);
+    phone.wait_until(&world, "retrying");
+    assert_has(&world.lnk("agent status").ok(), "connect telegram");
+    let asked = phone.connect(&world).fails();
+    assert_has(&asked, "messages to hooks.example,");
+    assert_eq!(phone.board.lock().quirk, Quirk::Webhook);
+    phone.connect(&world).arg("--yes").ok();
+    assert_eq!(phone.ask("!sh echo mine").text, "mine");
+}
+
+#[test]
+fn an_owner_who_cannot_be_heard_in_a_group_is_told_why() {
+    for service in [Service::Telegram, Service::Discord] {
+        let (world, phone) = online(service);
+        let group = format!("--group={}", phone.facts.group);
+        phone.connect(&world).arg(group).arg("--yes").ok();
+        let in_group = |note| Note {
+            place: Place::Group,
+            ..note
+        };
+        if service == Service::Telegram {
+            let fields = json!({"from": {"id": 1_087_968_824}, "sender_chat": {"id": -1005}});
+            phone.post(in_group(Note {
+                fields,
+                mentions_bot: true,
+                ..Note::new("hello")
+            }));
+            assert_has(&phone.next().text, "anonymous admin");
+        } else {
+            let replies_to = Some(phone.board.post(in_group(Note {
+                from: Who::Bot,
+                ..Note::new("news")
+            })));
+            phone.post(in_group(Note {
+                replies_to,
+                ..Note::new("hello")
+            }));
+            assert_has(&phone.next().text, "does not ping the bot");
+        }
+    }
+}
+
+#[test]
+fn slack_takes_no_literal_mark_for_a_style() {
+    let (_world, phone) = online(Service::Slack);
+    let sent = phone.ask(r"!sh echo '**a** \*b\* `*c*`'");
+    assert_eq!(sent.text, "*a* \u{ad}*b* `*c*`");
+}
+
+#[test]
+fn signal_sends_a_large_file_and_lets_its_program_end_by_itself() {
+    let (world, phone) = online(Service::Signal);
+    let sent = phone.ask("!sh truncate -s 16M large; echo SEND-FILE: large");
+    assert_eq!(sent.file.unwrap().1.len(), 16 << 20);
+    world.lnk("agent stop").ok();
+    eventually("it has ended", || phone.board.attempts("exit").len() == 1);
+    let mut copies = files_in(&world.home().join(".config"));
+    copies.retain(|path| path.ends_with("large"));
+    assert!(copies.is_empty(), "{copies:?}");
+}
+
+#[test]
+fn signal_says_how_to_accept_a_new_safety_number() {
+    let (world, phone) = online(Service::Signal);
+    phone.board.behave(Quirk::NewSafetyNumber);
+    phone.say("hello");
+    eventually("status shows the trouble", || {
+        phone.status(&world)["delivery_error"].is_object()
+    });
+    let status = world.lnk("agent status").ok();
+    assert_has(
+        &status,
+        &format!("/signal' -a +15550100 trust -a {}", phone.facts.owner),
+    );
+    phone.board.behave(Quirk::None);
+    assert_has(&phone.next().text, "send it again");
 }

@@ -6,60 +6,9 @@ use std::time::{Duration, Instant, SystemTime};
 
 use tokio::sync::watch;
 
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub enum Who {
-    #[default]
-    Owner,
-    Stranger,
-    Bot,
-}
+use super::{Draft, Note, Place, Sent, Who};
 
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub enum Place {
-    /// The direct chat of whoever writes. The bot can write only to the owner's.
-    #[default]
-    Direct,
-    Group,
-    /// A thread or topic in that group.
-    Thread,
-}
-
-/// A message on the service.
-#[derive(Debug, Clone, Default)]
-pub struct Note {
-    pub from: Who,
-    pub place: Place,
-    pub text: String,
-    pub mentions_bot: bool,
-    /// Whose words these are, if the sender only passes them on.
-    pub forwarded_from: Option<&'static str>,
-    pub file: Option<(String, Vec<u8>)>,
-    /// When it was posted, which no two share.
-    pub micros: u64,
-}
-
-impl Note {
-    pub fn new(text: &str) -> Self {
-        Self {
-            text: text.into(),
-            ..Self::default()
-        }
-    }
-}
-
-/// A message from the bot.
-#[derive(Debug, Clone, Default)]
-pub struct Sent {
-    pub place: Place,
-    /// As it was sent, with the service's marks if it has any.
-    pub text: String,
-    /// For a service that takes styles beside the text: each one's name, and the text in it.
-    pub styles: Vec<(String, String)>,
-    pub file: Option<(String, Vec<u8>)>,
-    /// What the service would do on getting it.
-    pub pings: bool,
-    pub previews: bool,
-}
+const HOURGLASS: char = '⏳';
 
 /// What happens to one attempt to send.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -95,16 +44,32 @@ pub enum Quirk {
     /// Closes each socket that identifies, with this code.
     Closes(u16),
     FewIdentifiesLeft,
+    /// Takes text, but no file.
+    NoFiles,
+    /// Takes files, but no voice note.
+    NoVoiceNotes,
+    /// Sends the bot's messages to a webhook, until that is deleted.
+    Webhook,
+    /// Does not show the owner's number.
+    HiddenNumber,
+    /// Does not trust the owner's new key.
+    NewSafetyNumber,
 }
 
 #[derive(Default)]
 pub struct State {
     pub notes: Vec<Note>,
     pub sent: Vec<Sent>,
+    pub drafts: Vec<Draft>,
     pub typing: Vec<Place>,
+    pub menu: Vec<String>,
+    /// The notes whose buttons the bot has taken away.
+    pub cleared: Vec<usize>,
     pub troubles: VecDeque<Trouble>,
+    pub draft_troubles: VecDeque<Trouble>,
     pub quirk: Quirk,
-    /// Each attempt to get messages: `poll`, `socket`, `identify` or `resume`.
+    /// Each attempt to get messages: `poll`, `socket`, `identify` or `resume`; and each `exit`
+    /// of `signal-cli` by itself.
     pub attempts: Vec<(&'static str, Instant)>,
     /// What the bot did that the service's documentation forbids.
     pub offences: Vec<String>,
@@ -115,6 +80,38 @@ pub struct State {
     /// Where the service says that its files and its gateway are.
     pub origin: String,
     paused_until: Option<Instant>,
+}
+
+impl State {
+    /// What happens to an attempt to send this.
+    pub(super) fn meet(&mut self, sent: &Sent) -> Trouble {
+        if self
+            .paused_until
+            .is_some_and(|until| Instant::now() < until)
+        {
+            self.offences.push("sent during a rate limit".into());
+        }
+        let troubles = if !sent.text.contains(HOURGLASS) {
+            &mut self.troubles
+        } else if sent.pings || sent.previews {
+            self.offences.push("a draft pings or has a preview".into());
+            return Trouble::Rejection;
+        } else {
+            &mut self.draft_troubles
+        };
+        let trouble = troubles.pop_front().unwrap_or(Trouble::None);
+        if trouble == Trouble::RateLimit {
+            self.paused_until = Some(Instant::now() + Duration::from_secs(1));
+        }
+        trouble
+    }
+
+    fn add(&mut self, note: Note) -> usize {
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_micros() as u64;
+        let micros = now.max(self.notes.last().map_or(0, |last| last.micros + 1));
+        self.notes.push(Note { micros, ..note });
+        self.notes.len() - 1
+    }
 }
 
 #[derive(Default)]
@@ -128,12 +125,17 @@ impl Board {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn post(&self, note: Note) {
-        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_micros() as u64;
+    /// Returns its index.
+    pub fn post(&self, note: Note) -> usize {
+        self.post_all([note])
+    }
+
+    /// All at one moment. Returns the index of the last.
+    pub fn post_all(&self, notes: impl IntoIterator<Item = Note>) -> usize {
         let mut state = self.lock();
-        let micros = now.max(state.notes.last().map_or(0, |last| last.micros + 1));
-        state.notes.push(Note { micros, ..note });
+        let last = notes.into_iter().map(|note| state.add(note)).max();
         self.changed.send_replace(());
+        last.unwrap()
     }
 
     pub fn behave(&self, quirk: Quirk) {
@@ -184,49 +186,63 @@ impl Board {
             .collect()
     }
 
-    pub(super) fn file(&self, index: &str) -> Option<Vec<u8>> {
-        Some(
-            self.lock()
-                .notes
-                .get(index.parse::<usize>().ok()?)?
-                .file
-                .clone()?
-                .1,
-        )
+    pub(super) fn note(&self, index: usize) -> Note {
+        self.lock().notes[index].clone()
+    }
+
+    /// The index of the note that a service's own id names.
+    pub(super) fn find(&self, is_it: impl Fn(usize, &Note) -> bool) -> Option<usize> {
+        let state = self.lock();
+        (0..state.notes.len()).find(|index| is_it(*index, &state.notes[*index]))
+    }
+
+    /// The file `sample` is always there.
+    pub(super) fn file(&self, id: &str) -> Option<Vec<u8>> {
+        if id.starts_with("sample") {
+            return Some(b"a sample".into());
+        }
+        let (index, number) = id.split_once('-')?;
+        let state = self.lock();
+        let note = state.notes.get(index.parse::<usize>().ok()?)?;
+        let mut files = note.file.iter().chain(&note.more_files);
+        Some(files.nth(number.parse().ok()?)?.1.clone())
     }
 
     pub(super) fn offend(&self, offence: impl Into<String>) {
         self.lock().offences.push(offence.into());
     }
 
-    /// Takes a message from the bot, unless it is to meet trouble.
-    pub(super) fn accept(&self, sent: Sent) -> Trouble {
+    /// Takes a message from the bot, unless it is to meet trouble. Also returns its note's index.
+    pub(super) fn accept(&self, sent: Sent) -> (Trouble, usize) {
         let mut state = self.lock();
-        if state
-            .paused_until
-            .is_some_and(|until| Instant::now() < until)
-        {
-            state.offences.push("sent during a rate limit".into());
+        let trouble = state.meet(&sent);
+        if !matches!(trouble, Trouble::None | Trouble::LostAnswer) {
+            return (trouble, 0);
         }
-        let trouble = state.troubles.pop_front().unwrap_or(Trouble::None);
-        match trouble {
-            Trouble::RateLimit => {
-                state.paused_until = Some(Instant::now() + Duration::from_secs(1))
-            }
-            Trouble::Outage | Trouble::Rejection => {}
-            Trouble::None | Trouble::LostAnswer => {
-                let echo = Note {
-                    from: Who::Bot,
-                    place: sent.place,
-                    ..Note::new(&sent.text)
-                };
-                state.sent.push(sent);
-                drop(state);
-                self.post(echo);
-            }
+        let note = state.add(Note {
+            from: Who::Bot,
+            place: sent.place,
+            ..Note::new(&sent.text)
+        });
+        if sent.text.contains(HOURGLASS) {
+            state.drafts.push(Draft::new(Some(note), sent));
+        } else {
+            // A message takes the place of a draft that is no message.
+            let faded = |draft: &&mut Draft| draft.note.is_none() && draft.place == sent.place;
+            let drafts = state.drafts.iter_mut().filter(faded);
+            drafts.for_each(|draft| draft.is_gone = true);
+            state.sent.push(Sent { note, ..sent });
         }
-        trouble
+        self.changed.send_replace(());
+        (trouble, note)
     }
+}
+
+/// Whether a file is a PNG or Ogg Opus, as a service would find on opening it.
+pub(super) fn kind_of(bytes: &[u8]) -> Option<&'static str> {
+    let is_opus = bytes.starts_with(b"OggS") && bytes.get(28..36) == Some(b"OpusHead");
+    let picture = bytes.starts_with(b"\x89PNG").then_some("picture");
+    picture.or(is_opus.then_some("voice"))
 }
 
 /// The part of `text` that UTF-16 units mark, if they mark one.

@@ -8,6 +8,8 @@
 
 mod board;
 mod discord;
+mod drafts;
+mod note;
 mod signal;
 mod slack;
 mod telegram;
@@ -19,7 +21,9 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-pub use self::board::{Board, Note, Place, Quirk, Sent, Trouble, Who};
+pub use self::board::{Board, Quirk, Trouble};
+pub use self::drafts::Draft;
+pub use self::note::{Act, Note, Place, Sent, Who};
 use crate::support::{Invocation, World, eventually};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -111,7 +115,44 @@ impl Phone {
         self.board.post(note);
     }
 
-    /// The bot's next message.
+    /// The owner sends several files at once, with one caption.
+    pub fn post_album(&self, caption: Note, files: &[(String, Vec<u8>)]) {
+        let (first, rest) = files.split_first().unwrap();
+        let mut first = Note {
+            file: Some(first.clone()),
+            ..caption
+        };
+        if self.service != Service::Telegram {
+            first.more_files = rest.into();
+            return self.post(first);
+        }
+        first.album = Some(self.board.lock().notes.len());
+        let rest = Vec::from_iter(rest.iter().map(|file| Note {
+            file: Some(file.clone()),
+            album: first.album,
+            place: first.place,
+            ..Note::default()
+        }));
+        self.board.post_all([first].into_iter().chain(rest));
+    }
+
+    /// Presses the button with that label, under one of the bot's messages.
+    #[track_caller]
+    pub fn press(&self, from: Who, question: &Sent, label: &str) {
+        let button = question.buttons.iter().find(|(its, _)| its == label);
+        self.post(Note {
+            from,
+            place: question.place,
+            act: Act::Press(question.note),
+            ..Note::new(&button.expect("there is such a button").1)
+        });
+    }
+
+    pub fn drafts(&self) -> Vec<Draft> {
+        self.board.lock().drafts.clone()
+    }
+
+    /// The bot's next message. A draft is none.
     #[track_caller]
     pub fn next(&self) -> Sent {
         let index = self.read.replace(self.read.get() + 1);

@@ -1,8 +1,9 @@
 //! What `signal-cli` does. The executable of that name (`fake/signal_cli.rs`) only passes lines to
 //! and from here. A message that it has printed is never given out again.
 
-use std::io;
+use std::path::Path;
 use std::sync::Arc;
+use std::{fs, io};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
@@ -10,11 +11,14 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Mutex;
 
-use super::board::units;
-use super::{Board, Facts, Note, Place, Quirk, Sent, Trouble, Who};
+use super::board::{kind_of, units};
+use super::{Act, Board, Facts, Note, Place, Quirk, Sent, Trouble, Who};
 use crate::support::RUNTIME;
 
 const ACCOUNT: &str = "+15550100";
+/// Its JSON parser takes no longer string, and ends the program at one.
+const MAX_STRING: usize = 20_000_000;
+const MAX_EDITS: usize = 10;
 const OWNER_NUMBER: &str = "+15550142";
 
 pub static FACTS: Facts = Facts {
@@ -55,7 +59,7 @@ impl Signal {
         let args: Vec<String> =
             serde_json::from_str(&lines.next_line().await?.unwrap_or_default())?;
         let args = Vec::from_iter(args.iter().map(String::as_str));
-        let keys = std::path::Path::new(args[1]).join("data/accounts.json");
+        let keys = Path::new(args[1]).join("data/accounts.json");
         let is_linked = || keys.exists() && self.board.quirk() != Quirk::Revoked;
         match args[2..] {
             ["link", "-n", _] => {
@@ -92,7 +96,8 @@ impl Signal {
                 .into_iter()
                 .find(|(_, note)| note.from != Who::Bot);
             if let Some((index, note)) = waiting.filter(|_| subscribed && !printing) {
-                let params = json!({"subscription": 0, "result": {"envelope": envelope(index, &note), "account": ACCOUNT}});
+                let params =
+                    json!({"subscription": 0, "result": received(&self.board, index, &note)});
                 tell(json!({"print": json!({"jsonrpc": "2.0", "method": "receive", "params": params}).to_string(), "note": index})).await?;
                 printing = true;
             }
@@ -100,7 +105,14 @@ impl Signal {
                 _ = changes.changed() => continue,
                 line = lines.next_line() => line?.ok_or(io::ErrorKind::UnexpectedEof)?,
             };
+            if line.len() > MAX_STRING {
+                return tell(json!({"complain": "StreamConstraintsException", "exit": 1})).await;
+            }
             let request: Value = serde_json::from_str(&line)?;
+            if request == "exit" {
+                self.board.attempt("exit");
+                continue;
+            }
             if let Some(index) = request["printed"].as_u64() {
                 (*next, printing) = (index as usize + 1, false);
                 continue;
@@ -112,6 +124,46 @@ impl Signal {
                 Err(error) => json!({"jsonrpc": "2.0", "id": request["id"], "error": error}),
             };
             tell(json!({"print": response.to_string()})).await?;
+        }
+    }
+
+    fn note_at(&self, time: &Value) -> Option<usize> {
+        self.board
+            .find(|index, note| *time == timestamp(index, note))
+    }
+
+    fn send(&self, sent: Sent, params: &Value) -> Result<Value, Value> {
+        match self.board.quirk() {
+            Quirk::NewSafetyNumber => {
+                let result =
+                    json!({"recipientAddress": {"uuid": FACTS.owner}, "type": "IDENTITY_FAILURE"});
+                return Err(failure(-4, json!([result])));
+            }
+            Quirk::NoFiles if sent.file.is_some() => return Err(failure(-32603, json!([]))),
+            _ => {}
+        }
+        let (trouble, note) = match params.get("editTimestamp").map(|time| self.note_at(time)) {
+            Some(None) => (Trouble::Rejection, 0),
+            Some(Some(note)) => (self.board.revise(Some(note), sent), note),
+            None => self.board.accept(sent),
+        };
+        let drafts = self.board.lock().drafts.clone();
+        if drafts.iter().any(|draft| draft.texts.len() > 1 + MAX_EDITS) {
+            self.board.offend("edited a message too often");
+        }
+        match trouble {
+            Trouble::None => {
+                let timestamp = timestamp(note, &self.board.note(note));
+                Ok(json!({"timestamp": timestamp, "results": [{"type": "SUCCESS"}]}))
+            }
+            Trouble::RateLimit => Err(failure(
+                -5,
+                json!([{"type": "RATE_LIMIT_FAILURE", "retryAfterSeconds": 1}]),
+            )),
+            Trouble::Rejection => Err(failure(-1, json!([]))),
+            Trouble::Outage | Trouble::LostAnswer => {
+                Err(failure(-1, json!([{"type": "NETWORK_FAILURE"}])))
+            }
         }
     }
 
@@ -133,19 +185,14 @@ impl Signal {
                 self.board.lock().typing.push(place);
                 Some(Ok(json!({})))
             }
-            ("send", Some(place)) => {
-                message(params, place).map(|sent| match self.board.accept(sent) {
-                    Trouble::None => Ok(json!({"timestamp": 1, "results": [{"type": "SUCCESS"}]})),
-                    Trouble::RateLimit => Err(failure(
-                        -5,
-                        json!([{"type": "RATE_LIMIT_FAILURE", "retryAfterSeconds": 1}]),
-                    )),
-                    Trouble::Rejection => Err(failure(-1, json!([]))),
-                    Trouble::Outage | Trouble::LostAnswer => {
-                        Err(failure(-1, json!([{"type": "NETWORK_FAILURE"}])))
-                    }
-                })
+            ("getUserStatus", _) if params["recipient"] == json!([OWNER_NUMBER]) => Some(Ok(
+                json!([{"number": OWNER_NUMBER, "uuid": FACTS.owner, "isRegistered": true}]),
+            )),
+            ("remoteDelete", Some(_)) => {
+                self.board.delete(self.note_at(&params["targetTimestamp"]));
+                Some(Ok(json!({"timestamp": 1})))
             }
+            ("send", Some(place)) => message(params, place).map(|sent| self.send(sent, params)),
             _ => None,
         };
         answer.unwrap_or_else(|| {
@@ -177,14 +224,12 @@ fn message(params: &Value, place: Place) -> Option<Sent> {
         .flatten()
         .map(style)
         .collect::<Option<_>>()?;
-    let file = params["attachments"][0].as_str().and_then(|uri| {
-        let (name, data) = uri
-            .strip_prefix("data:")?
-            .split_once(";filename=")?
-            .1
-            .split_once(";base64,")?;
-        Some((name.to_owned(), BASE64_STANDARD.decode(data).ok()?))
-    });
+    let file = match params["attachments"][0].as_str().map(Path::new) {
+        Some(path) if path.ancestors().any(|it| it.ends_with("signal/data")) => return None,
+        Some(path) => Some((path.file_name()?.to_str()?.to_owned(), fs::read(path).ok()?)),
+        None => None,
+    };
+    let kind = file.as_ref().and_then(|(_, bytes)| kind_of(bytes));
     let (pings, previews) = (
         params.get("mention").is_some(),
         params.get("previewUrl").is_some(),
@@ -194,19 +239,40 @@ fn message(params: &Value, place: Place) -> Option<Sent> {
         text,
         styles,
         file,
+        shown_as: kind.filter(|kind| *kind == "picture" || params["voiceNote"] == true),
         pings,
         previews,
+        ..Sent::default()
     })
 }
 
-fn envelope(index: usize, note: &Note) -> Value {
-    let (uuid, number) = if note.from == Who::Owner {
-        (FACTS.owner, OWNER_NUMBER)
-    } else {
-        ("00000000-0000-4000-8000-000000000099", "+15550199")
-    };
-    let timestamp = note.micros / 1000 + index as u64;
-    let mut message = json!({"timestamp": timestamp, "message": note.text});
+fn timestamp(index: usize, note: &Note) -> u64 {
+    note.micros / 1000 + index as u64
+}
+
+fn ids(who: Who) -> (&'static str, &'static str) {
+    match who {
+        Who::Owner => (FACTS.owner, OWNER_NUMBER),
+        Who::Stranger => ("00000000-0000-4000-8000-000000000099", "+15550199"),
+        Who::Bot => ("00000000-0000-4000-8000-000000000100", ACCOUNT),
+    }
+}
+
+fn received(board: &Board, index: usize, note: &Note) -> Value {
+    let ((uuid, number), now) = (ids(note.from), timestamp(index, note));
+    let time_of = |index| timestamp(index, &board.note(index));
+    let mut envelope = json!({"sourceNumber": number, "sourceUuid": uuid, "timestamp": now});
+    match board.quirk() {
+        Quirk::HiddenNumber => envelope["sourceNumber"] = Value::Null,
+        Quirk::NewSafetyNumber => {
+            let exception =
+                json!({"message": "Untrusted identity", "type": "UntrustedIdentityException"});
+            return json!({"envelope": envelope, "account": ACCOUNT, "exception": exception});
+        }
+        _ => {}
+    }
+    let mut message =
+        json!({"timestamp": now, "message": Some(&note.text).filter(|it| !it.is_empty())});
     if note.mentions_bot {
         message["message"] = format!("\u{fffc} {}", note.text).into();
         message["mentions"] = json!([{"number": ACCOUNT, "start": 0, "length": 1}]);
@@ -214,9 +280,24 @@ fn envelope(index: usize, note: &Note) -> Value {
     if note.place != Place::Direct {
         message["groupInfo"] = json!({"groupId": FACTS.group, "type": "DELIVER"});
     }
-    if let Some((name, bytes)) = &note.file {
-        message["attachments"] =
-            json!([{"id": index.to_string(), "filename": name, "size": bytes.len()}]);
+    if note.file.is_some() {
+        let file = |(id, name, size)| json!({"id": id, "filename": name, "size": size});
+        message["attachments"] = note.files(index).map(file).collect();
     }
-    json!({"source": number, "sourceNumber": number, "sourceUuid": uuid, "timestamp": timestamp, "dataMessage": message})
+    if let Some(of) = note.replies_to {
+        let Note { from, text, .. } = board.note(of);
+        message["quote"] = json!({"id": time_of(of), "authorUuid": ids(from).0, "authorNumber": ids(from).1, "text": text});
+    }
+    if let Act::Delete(of) = note.act {
+        message["remoteDelete"] = json!({"timestamp": time_of(of)});
+    }
+    let message = note.with_fields(message);
+    match note.act {
+        Act::Edit(of) => {
+            envelope["editMessage"] =
+                json!({"targetSentTimestamp": time_of(of), "dataMessage": message})
+        }
+        _ => envelope["dataMessage"] = message,
+    }
+    json!({"envelope": envelope, "account": ACCOUNT})
 }

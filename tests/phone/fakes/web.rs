@@ -27,6 +27,8 @@ pub struct Call {
     pub params: Value,
     /// Each file's name and contents, by its field.
     pub files: HashMap<String, (String, Vec<u8>)>,
+    /// The media type that the last file was given.
+    pub media_type: String,
     pub body: Bytes,
     upgrade: Option<OnUpgrade>,
 }
@@ -48,6 +50,32 @@ pub fn serve<Fake: Send + Sync + 'static, Answer: Future<Output = Response> + Se
     origin
 }
 
+/// The items of an array that may be absent.
+pub fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// The string, if it has from one to `limit` characters.
+pub fn within(value: &Value, limit: usize) -> Option<String> {
+    let text = value.as_str()?;
+    (1..=limit)
+        .contains(&text.chars().count())
+        .then(|| text.into())
+}
+
+/// The name of each of a menu's commands, if all of them are valid.
+pub fn menu(commands: &Value, field: &str, longest_description: usize) -> Option<Vec<String>> {
+    let is_valid = |name: &String| {
+        name.chars()
+            .all(|c| matches!(c, 'a'..='z' | '0'..='9' | '_'))
+    };
+    let name = |command: &Value| {
+        within(&command["description"], longest_description)?;
+        within(&command[field], 32).filter(is_valid)
+    };
+    items(commands).iter().map(name).collect()
+}
+
 pub fn reply(status: u16, body: Value) -> Response {
     (StatusCode::from_u16(status).unwrap(), Json(body)).into_response()
 }
@@ -62,6 +90,7 @@ impl Call {
             headers: head.headers,
             params: json!({}),
             files: HashMap::new(),
+            media_type: String::new(),
             body: axum::body::to_bytes(body, usize::MAX).await.ok()?,
         };
         let (kind, body) = (call.header("content-type").to_owned(), call.body.clone());
@@ -96,6 +125,7 @@ impl Call {
                         .to_owned(),
                 )
             };
+            self.media_type = attribute("Content-Type: ").unwrap_or_default();
             match attribute("filename=") {
                 Some(file) => drop(
                     self.files

@@ -65,10 +65,9 @@ impl Outbound {
         if self.is_asking(turn.reply_to.as_ref()?) {
             return None;
         }
-        // A word that is unfinished may yet become a directive, or a word for silence.
         let finished = match tool {
             Some(_) => &answer,
-            None => answer.trim_end_matches(is_in_word),
+            None => settled(&answer),
         };
         let reply = self.reply(turn, &Outcome::answered(finished.into()));
         let texts = reply.into_iter().flat_map(|reply| reply.contents);
@@ -87,7 +86,11 @@ impl Outbound {
     }
 }
 
-/// Directives are ASCII, and some scripts have no spaces.
-fn is_in_word(c: char) -> bool {
-    c.is_ascii() && !c.is_ascii_whitespace()
+/// A growing answer without the end that may yet become a directive, or a word for silence.
+fn settled(answer: &str) -> &str {
+    // Those are ASCII, and some scripts have no spaces.
+    let words = answer.trim_end_matches(|c: char| c.is_ascii_graphic());
+    let (lines, last) = words.rsplit_once('\n').unwrap_or(("", words));
+    let awaits_path = last.trim_end_matches([' ', '*', '_', '`']).ends_with(':');
+    if awaits_path { lines } else { words }
 }

@@ -10,16 +10,18 @@ use crate::services::markdown::{joined, table};
 use crate::services::{items, string, text_of};
 
 /// The fields of blocks and attachments that a reader sees, or that hold what does.
-const SHOWN: [&str; 17] = [
+const SHOWN: [&str; 19] = [
     "pretext",
     "title",
     "title_link",
+    "rich_text_title",
     "subtitle",
     "text",
     "value",
     "body",
     "description",
     "details",
+    "output",
     "fields",
     "elements",
     "tasks",
@@ -64,7 +66,16 @@ pub fn forwards(message: &Value) -> Vec<Forward> {
 
 /// A message that may be an app's, whose blocks and attachments are what it says.
 pub fn whole_body(message: &Value) -> Body {
-    let mut body = Body::of(as_typed(string(&message["text"])));
+    let texts = [
+        "pretext",
+        "title",
+        "title_link",
+        "text",
+        "fields",
+        "image_url",
+        "footer",
+    ];
+    let mut body = Body::of(joined(texts.map(|field| words_in(&message[field])), "\n"));
     let nested = items(&message["message_blocks"])
         .iter()
         .map(|it| &it["message"]);
@@ -72,6 +83,10 @@ pub fn whole_body(message: &Value) -> Body {
         .into_iter()
         .chain(nested)
         .flat_map(|it| items(&it["blocks"]));
+    let is_opaque = |it: &Value| matches!(string(&it["type"]), "data_visualization" | "file");
+    if blocks.clone().any(is_opaque) {
+        body.unread.push("a chart or an app's file");
+    }
     // Rich text only repeats the text.
     let blocks = blocks.filter(|it| it["type"] != "rich_text" || body.text.is_empty());
     let more = Vec::from_iter(blocks.chain(items(&message["attachments"])).map(words_in));
@@ -89,7 +104,7 @@ fn is_shared(attachment: &Value) -> bool {
 }
 
 fn is_table(block: &Value) -> bool {
-    block["rows"].is_array()
+    matches!(string(&block["type"]), "table" | "data_table")
 }
 
 fn words_in(value: &Value) -> String {
@@ -104,6 +119,7 @@ fn words_in(value: &Value) -> String {
         (_, "rich_text_section" | "rich_text_quote" | "rich_text_preformatted") => {
             items(&value["elements"]).iter().map(inline).collect()
         }
+        (_, "layout") => words_in(&value["fallback"]),
         (_, "raw_text") => string(&value["text"]).into(),
         (_, "raw_number") => words_in(value.get("text").unwrap_or(&value["value"])),
         (Value::Object(_), _) => joined(SHOWN.map(|field| words_in(&value[field])), "\n"),

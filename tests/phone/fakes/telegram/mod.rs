@@ -1,5 +1,7 @@
 //! The Bot API. An update is handed out again until a poll's offset has passed it.
 
+mod updates;
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,9 +9,10 @@ use axum::response::{IntoResponse, Response};
 use serde_json::{Value, json};
 use tokio::time::{Instant, timeout_at};
 
-use super::board::units;
-use super::web::{Call, reply};
-use super::{Board, Facts, Note, Place, Quirk, Sent, Trouble, Who};
+use self::updates::update;
+use super::board::{kind_of, units};
+use super::web::{Call, items, menu, reply, within};
+use super::{Board, Facts, Place, Quirk, Sent, Trouble};
 
 const TOKEN: &str = "7000:made-up-telegram-token";
 const FIRST_UPDATE: usize = 5000;
@@ -50,11 +53,24 @@ async fn answer(fake: Arc<Telegram>, call: Call) -> Response {
     else {
         return refuse(401, "Unauthorized");
     };
+    let note = call.params["message_id"].as_u64().map(|id| id as usize - 1);
     match (method, place(&call)) {
         ("getMe", _) => {
             ok(json!({"id": 7000, "is_bot": true, "first_name": "Link", "username": "link_bot"}))
         }
-        ("deleteWebhook", _) => ok(json!(true)),
+        ("getWebhookInfo", _) => {
+            let has_one = board.quirk() == Quirk::Webhook;
+            let url = if has_one {
+                "https://hooks.example/its-secret"
+            } else {
+                ""
+            };
+            ok(json!({"url": url, "has_custom_certificate": false, "pending_update_count": 0}))
+        }
+        ("deleteWebhook", _) => {
+            board.take(Quirk::Webhook);
+            ok(json!(true))
+        }
         ("getUpdates", _) => fake.poll(&call).await,
         ("getFile", _) => match board.file(&call.get("file_id")) {
             Some(bytes) if bytes.len() > 20 << 20 => refuse(400, "Bad Request: file is too big"),
@@ -67,24 +83,37 @@ async fn answer(fake: Arc<Telegram>, call: Call) -> Response {
             board.lock().typing.push(place);
             ok(json!(true))
         }
-        ("sendMessage", Some(place)) => match message(&call, place) {
-            Ok(sent) => fake.take(sent),
-            Err(offence) => {
-                board.offend(offence);
-                refuse(400, &format!("Bad Request: {offence}"))
-            }
-        },
-        ("sendDocument", Some(place)) => {
-            let field = call
-                .get("document")
-                .strip_prefix("attach://")
-                .unwrap_or("document")
-                .to_owned();
-            fake.take(Sent {
-                place,
-                file: Some(call.files[&field].clone()),
-                ..Sent::default()
+        ("setMyCommands", _) => {
+            let menu = menu(&call.params["commands"], "command", 256);
+            fake.checked(menu.ok_or("BOT_COMMAND_INVALID"), |menu| {
+                board.lock().menu = menu;
+                ok(json!(true))
             })
+        }
+        ("sendMessage", Some(place)) => fake.checked(message(&call, place), |sent| fake.take(sent)),
+        ("sendMessageDraft", Some(Place::Direct)) if call.params["draft_id"].as_u64() > Some(0) => {
+            // It has no preview.
+            let draft = message(&call, Place::Direct).map(|sent| Sent {
+                previews: false,
+                ..sent
+            });
+            fake.checked(draft, |sent| outcome(board.revise(None, sent), json!(true)))
+        }
+        ("editMessageText", Some(place)) if note.is_some() => fake
+            .checked(message(&call, place), |sent| {
+                outcome(board.revise(note, sent), json!(true))
+            }),
+        ("deleteMessage", Some(_)) if board.delete(note) => ok(json!(true)),
+        ("deleteMessage", Some(_)) => refuse(400, "Bad Request: message to delete not found"),
+        ("answerCallbackQuery", _) if call.get("callback_query_id").starts_with('q') => {
+            ok(json!(true))
+        }
+        ("editMessageReplyMarkup", Some(_)) => {
+            board.lock().cleared.extend(note);
+            ok(json!(true))
+        }
+        ("sendDocument" | "sendPhoto" | "sendVoice", Some(place)) => {
+            fake.take_file(method, &call, place)
         }
         _ => {
             board.offend(format!("{method} {}", call.params));
@@ -107,6 +136,12 @@ impl Telegram {
             match self.board.quirk() {
                 Quirk::Down => return reply(502, json!({})),
                 Quirk::Revoked => return refuse(401, "Unauthorized"),
+                Quirk::Webhook => {
+                    return refuse(
+                        409,
+                        "Conflict: can't use getUpdates method while webhook is active; use deleteWebhook to delete the webhook first",
+                    );
+                }
                 quirk if quirk == Quirk::Rival || self.board.attempts("poll").len() > polls => {
                     return refuse(
                         409,
@@ -119,13 +154,13 @@ impl Telegram {
             let limit = Some(number("limit"))
                 .filter(|limit| *limit > 0)
                 .unwrap_or(100);
-            let updates = Vec::from_iter(
-                waiting
-                    .iter()
-                    .filter(|(_, note)| note.from != Who::Bot)
-                    .take(limit)
-                    .map(|(index, note)| update(*index, note)),
-            );
+            let allowed = items(&call.params["allowed_updates"]);
+            let updates = waiting
+                .iter()
+                .filter_map(|(index, note)| update(&self.board, *index, note));
+            let updates =
+                updates.filter(|(kind, _)| allowed.is_empty() || allowed.contains(&json!(kind)));
+            let updates = Vec::from_iter(updates.map(|(_, update)| update).take(limit));
             if !updates.is_empty() || timeout_at(deadline, changes.changed()).await.is_err() {
                 return ok(updates.into());
             }
@@ -138,17 +173,57 @@ impl Telegram {
         state.acknowledged
     }
 
+    fn checked<T>(&self, request: Result<T, &str>, take: impl FnOnce(T) -> Response) -> Response {
+        request.map(take).unwrap_or_else(|offence| {
+            self.board.offend(offence);
+            refuse(400, &format!("Bad Request: {offence}"))
+        })
+    }
+
+    fn take_file(&self, method: &str, call: &Call, place: Place) -> Response {
+        let kind = method["send".len()..].to_lowercase();
+        let named = call.get(&kind);
+        let file = call.files[named.strip_prefix("attach://").unwrap_or(&kind)].clone();
+        let shown_as = match (method, kind_of(&file.1), self.board.quirk()) {
+            (_, _, Quirk::NoFiles) => {
+                return refuse(
+                    400,
+                    "Bad Request: not enough rights to send documents to the chat",
+                );
+            }
+            ("sendVoice", _, Quirk::NoVoiceNotes) => {
+                return refuse(400, "Bad Request: VOICE_MESSAGES_FORBIDDEN");
+            }
+            ("sendDocument", ..) => None,
+            ("sendPhoto", kind @ Some("picture"), _) if file.1.len() <= 10 << 20 => kind,
+            ("sendVoice", kind @ Some("voice"), _) => kind,
+            _ => return self.checked(Err::<(), _>("wrong type of the file"), |()| ok(json!(true))),
+        };
+        self.take(Sent {
+            place,
+            file: Some(file),
+            shown_as,
+            ..Sent::default()
+        })
+    }
+
     fn take(&self, sent: Sent) -> Response {
-        let message = json!({"message_id": 1, "date": 1, "chat": {"id": 42, "type": "private"}, "text": sent.text});
-        match self.board.accept(sent) {
-            Trouble::None => ok(message),
-            Trouble::RateLimit => reply(
-                429,
-                json!({"ok": false, "error_code": 429, "description": "Too Many Requests: retry after 1", "parameters": {"retry_after": 1}}),
-            ),
-            Trouble::Rejection => refuse(400, "Bad Request: can't parse entities"),
-            Trouble::Outage | Trouble::LostAnswer => refuse(502, "Bad Gateway"),
-        }
+        let text = sent.text.clone();
+        let (trouble, note) = self.board.accept(sent);
+        let message = json!({"message_id": note + 1, "date": 1, "chat": {"id": 42, "type": "private"}, "text": text});
+        outcome(trouble, message)
+    }
+}
+
+fn outcome(trouble: Trouble, result: Value) -> Response {
+    match trouble {
+        Trouble::None => ok(result),
+        Trouble::RateLimit => reply(
+            429,
+            json!({"ok": false, "error_code": 429, "description": "Too Many Requests: retry after 1", "parameters": {"retry_after": 1}}),
+        ),
+        Trouble::Rejection => refuse(400, "Bad Request: can't parse entities"),
+        Trouble::Outage | Trouble::LostAnswer => refuse(502, "Bad Gateway"),
     }
 }
 
@@ -200,8 +275,21 @@ fn message(call: &Call, place: Place) -> Result<Sent, &'static str> {
         word.strip_prefix('@')
             .is_some_and(|name| name.starts_with(|c: char| c.is_ascii_alphabetic()))
     };
+    let keys = items(&call.params["reply_markup"]["inline_keyboard"])
+        .iter()
+        .flat_map(items);
+    let button = |key: &Value| {
+        Some((
+            within(&key["text"], 4096)?,
+            within(&key["callback_data"], 64)?,
+        ))
+    };
     Ok(Sent {
         place,
+        buttons: keys
+            .map(button)
+            .collect::<Option<_>>()
+            .ok_or("BUTTON_DATA_INVALID")?,
         pings: prose
             .split(|c: char| c.is_whitespace() || "(/".contains(c))
             .any(is_mention)
@@ -209,44 +297,8 @@ fn message(call: &Call, place: Place) -> Result<Sent, &'static str> {
         previews: call.params["link_preview_options"]["is_disabled"] != true,
         text,
         styles,
-        file: None,
+        ..Sent::default()
     })
-}
-
-fn update(index: usize, note: &Note) -> Value {
-    let user = if note.from == Who::Owner { 42 } else { 99 };
-    let chat = match note.place {
-        Place::Direct => json!({"id": user, "type": "private", "first_name": "A"}),
-        Place::Group | Place::Thread => {
-            json!({"id": -1005, "type": "supergroup", "title": "A group"})
-        }
-    };
-    let mut message = json!({"message_id": index + 1, "date": note.micros / 1_000_000, "chat": chat, "from": {"id": user, "is_bot": false, "first_name": "A"}});
-    if note.place == Place::Thread {
-        (message["message_thread_id"], message["is_topic_message"]) = (7.into(), true.into());
-    }
-    if let Some(name) = note.forwarded_from {
-        message["forward_origin"] = json!({"type": "user", "date": 1, "sender_user": {"id": 99, "is_bot": false, "first_name": name}});
-    }
-    if !note.text.is_empty() {
-        let mention = if note.mentions_bot { "@Link_Bot " } else { "" };
-        message[if note.file.is_some() {
-            "caption"
-        } else {
-            "text"
-        }] = format!("{mention}{}", note.text).into();
-    }
-    if let Some((name, bytes)) = &note.file {
-        let mut file =
-            json!({"file_id": index.to_string(), "file_unique_id": "u", "file_size": bytes.len()});
-        if name.ends_with(".png") {
-            message["photo"] = json!([{"file_id": "thumbnail", "file_unique_id": "t"}, file]);
-        } else {
-            file["file_name"] = json!(name);
-            message["document"] = file;
-        }
-    }
-    json!({"update_id": FIRST_UPDATE + index, "message": message})
 }
 
 fn ok(result: Value) -> Response {
