@@ -110,6 +110,9 @@ pub enum AgentCommand {
     /// Give the agent secrets that it can use but never see
     #[command(subcommand)]
     Secret(secret::Command),
+    /// Sign in to websites for the agent
+    #[command(subcommand)]
+    Browser(super::browser::Command),
     /// Be the agent for an editor that speaks ACP, on stdin and stdout
     Acp,
     /// Run a command in the agent's sandbox, in its Home

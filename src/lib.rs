@@ -4,6 +4,7 @@
 
 mod adopt;
 mod args;
+mod browser;
 mod chat;
 mod check;
 mod completions;
@@ -19,6 +20,8 @@ mod exec;
 mod export;
 mod harness;
 mod link;
+mod link_browser;
+mod link_web;
 mod logs;
 mod memory;
 mod plugin;
@@ -147,6 +150,7 @@ async fn dispatch_to_agent(call: &Invocation, command: AgentCommand) -> Outcome 
         AgentCommand::Program(command) => program::run(call, command).await,
         AgentCommand::Tool(command) => tool::run(call, command).await,
         AgentCommand::Secret(command) => secret::run(call, command).await,
+        AgentCommand::Browser(command) => browser::run(call, command).await,
         AgentCommand::Acp => {
             editor::serve(call.context(), tokio::io::stdin(), tokio::io::stdout()).await?;
             Ok(ExitCode::SUCCESS)
@@ -161,7 +165,7 @@ async fn dispatch_to_agent(call: &Invocation, command: AgentCommand) -> Outcome 
     }
 }
 
-fn block_on(command: impl Future<Output = Outcome>) -> Outcome {
+fn block_on<T>(command: impl Future<Output = Result<T, Report>>) -> Result<T, Report> {
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()

@@ -16,6 +16,7 @@ use lnk_agent::Name;
 use lnk_tools::LinkRequest;
 
 use crate::schedule::AddArgs;
+use crate::{link_browser, link_web};
 
 /// Reach your owner, your schedules and your past chats
 #[derive(Parser)]
@@ -32,12 +33,18 @@ enum Command {
         text: Option<String>,
     },
     /// Print the text of a PDF, Word, Excel, PowerPoint or audio file in your working folder
-    Read { file: PathBuf },
+    Read {
+        file: PathBuf,
+    },
     /// Find the past turns, in any chat, that hold all of these words
     Search {
         #[arg(required = true, num_args = 1..=LinkRequest::MAX_WORDS)]
         words: Vec<String>,
     },
+    Browser(link_browser::Args),
+    /// Search the web, or read a page
+    #[command(subcommand)]
+    Web(link_web::Command),
 }
 
 #[derive(clap::Subcommand)]
@@ -47,21 +54,28 @@ enum Schedule {
     Remove { name: Name },
 }
 
-impl From<Command> for LinkRequest {
-    fn from(command: Command) -> Self {
-        match command {
-            Command::Schedule(Schedule::Add(add)) => Self::AddSchedule(Box::new((*add).into())),
-            Command::Schedule(Schedule::List) => Self::ListSchedules,
-            Command::Schedule(Schedule::Remove { name }) => Self::RemoveSchedule { name },
-            Command::Send { file: files, text } => Self::Send { files, text },
-            Command::Read { file } => Self::Read {
+impl Command {
+    /// What it prints, or why it failed.
+    fn run(self) -> Result<String, String> {
+        let request = match self {
+            Self::Schedule(Schedule::Add(add)) => LinkRequest::AddSchedule(Box::new((*add).into())),
+            Self::Schedule(Schedule::List) => LinkRequest::ListSchedules,
+            Self::Schedule(Schedule::Remove { name }) => LinkRequest::RemoveSchedule { name },
+            Self::Send { file: files, text } => LinkRequest::Send { files, text },
+            Self::Read { file } => LinkRequest::Read {
                 path: path::absolute(&file)
                     .unwrap_or(file)
                     .to_string_lossy()
                     .into(),
             },
-            Command::Search { words } => Self::Search { words },
-        }
+            Self::Search { words } => LinkRequest::Search { words },
+            Self::Browser(args) => LinkRequest::Browser(args.into()),
+            Self::Web(link_web::Command::Search { words }) => LinkRequest::WebSearch {
+                query: words.join(" "),
+            },
+            Self::Web(link_web::Command::Read(args)) => return link_web::read(&args),
+        };
+        post(&request).map_err(|error| error.to_string())
     }
 }
 
@@ -69,7 +83,7 @@ pub fn main() -> ExitCode {
     let args = env::args_os().skip(2);
     let args = args.map(|arg| arg.to_string_lossy().into_owned());
     let printed = match Command::try_parse_from(["link".into()].into_iter().chain(args)) {
-        Ok(command) => post(&command.into()).map_err(|error| error.to_string()),
+        Ok(command) => command.run(),
         Err(help) if !help.use_stderr() => Ok(help.to_string()),
         Err(error) => Err(error.to_string().trim_start_matches("error: ").into()),
     };

@@ -88,6 +88,8 @@ below!(
     lnk_tools::SetupError,
     lnk_tools::programs::ProgramError,
     lnk_tools::oauth::OAuthError,
+    lnk_tools::browser::BrowserError,
+    lnk_tools::web::search::SearchError,
 );
 
 /// Lets `?` put an error from below into the variant `Below(Cause)`.

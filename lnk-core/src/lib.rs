@@ -3,6 +3,7 @@
 //! It must not know the terminal or any other front end, nor any particular harness.
 
 pub mod agents;
+pub mod browser;
 pub mod chat;
 pub mod check;
 pub mod connections;

@@ -17,6 +17,7 @@ mod shell;
 mod stray;
 mod stray_model;
 mod tools;
+mod unusable;
 mod workspace;
 
 use std::ffi::OsString;

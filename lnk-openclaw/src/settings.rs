@@ -86,6 +86,8 @@ impl Settings {
             &[],
         );
 
+        crate::unusable::remove_tools(&settings);
+
         let id = provider::name(model);
         let recorded = files::read(&self.providers)?.unwrap_or_default();
         let mut added: AddedProviders = serde_json::from_slice(&recorded).unwrap_or_default();
@@ -149,9 +151,10 @@ impl Settings {
 
     pub fn set_skills_folder(&self, folder: Option<&Path>) -> Result<(), Error> {
         skills::mend(folder, &self.mended_skills)?;
+        let settings = self.read()?;
+        crate::unusable::remove_skills(&settings, folder);
         let folder = folder.map(|folder| literal(&folder.to_string_lossy()));
         let previous = files::read_text(&self.skills_folder)?;
-        let settings = self.read()?;
         let mended = format!("~/{MENDED_SKILLS}");
         if previous != folder {
             let outdated = Vec::from_iter(previous.iter().chain([&mended]).map(String::as_str));

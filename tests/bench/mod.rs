@@ -3,6 +3,7 @@
 
 mod bare;
 mod bill;
+mod browser;
 mod harnesses;
 mod own;
 mod responsive;
@@ -21,13 +22,14 @@ fn link_beside_the_bare_harnesses() {
         std::env::var_os("LNK_TEST_BIN").is_some(),
         "run scripts/bench, so that no bare harness can call home"
     );
-    let parts =
-        std::env::var("BENCH").unwrap_or_else(|_| "own secrets responsive hermes openclaw".into());
+    let parts = std::env::var("BENCH")
+        .unwrap_or_else(|_| "own secrets browser responsive hermes openclaw".into());
     let mut rows = Vec::new();
     for part in parts.split(' ') {
         rows.extend(match part {
             "own" => own::measure(),
             "secrets" => secrets::measure(),
+            "browser" => browser::measure(),
             "responsive" => responsive::measure(),
             part => match part.split_once(':') {
                 Some((harness, day)) => bill::measure(harness, day),

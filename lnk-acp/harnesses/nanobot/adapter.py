@@ -182,10 +182,14 @@ def start(working_folder: str, mcp_servers: list[Json]) -> Any:
             given = MCPServerConfig(type="streamableHttp", url=server["url"], headers=headers)
             config.tools.mcp_servers.setdefault(server["name"], given)
         config.tools.exec.allowed_env_keys += os.environ.get("LNK_VARIABLES", "").split()
+        config.agents.defaults.disabled_skills.append("image-generation")
         return config
 
     loader.load_config = with_links_tools
     bot = Nanobot.from_config()
+    # `link web search` does this job, unless the user has given it a service of their own.
+    if loader.load_config().tools.web.search.provider == "duckduckgo":
+        bot._loop.tools.unregister("web_search")
     # Its memory stays in its workspace, and its work goes to the user's files.
     object.__setattr__(bot._loop.workspace_scopes, "default_workspace", working_folder)
     return bot

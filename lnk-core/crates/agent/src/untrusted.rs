@@ -2,6 +2,7 @@
 //! that something is still writing.
 
 mod copy;
+mod keep;
 mod sweep;
 mod tree;
 
@@ -12,9 +13,10 @@ use std::path::{Component, Path, PathBuf};
 
 use cap_fs_ext::{DirExt, FollowSymlinks, OpenOptionsFollowExt, OpenOptionsSyncExt};
 use cap_std::ambient_authority;
-use cap_std::fs::{Dir, OpenOptions, Permissions};
+use cap_std::fs::{Dir, File, OpenOptions, Permissions};
 
 pub use self::copy::{Durability, copy_tree};
+pub use self::keep::{keep, safe_name};
 pub use self::sweep::sweep;
 pub use self::tree::{Node, unreadable, walk};
 
@@ -61,9 +63,8 @@ pub fn make_folder(path: &Path) -> io::Result<()> {
     }
 }
 
-/// The regular file at `relative`, if it has at most `limit` bytes. As for `root`, see
-/// [`remove_tree`].
-pub fn read_beneath(root: &Path, relative: &Path, limit: usize) -> io::Result<Vec<u8>> {
+/// The regular file at `relative`. As for `root`, see [`remove_tree`].
+pub fn open_beneath(root: &Path, relative: &Path) -> io::Result<std::fs::File> {
     let (folder, name) = descend(root, relative, |_, _| Ok(()))?;
     let not_regular = || io::Error::other("it is not a regular file");
     if !folder.symlink_metadata(name)?.is_file() {
@@ -80,7 +81,12 @@ pub fn read_beneath(root: &Path, relative: &Path, limit: usize) -> io::Result<Ve
     if !file.metadata()?.is_file() {
         return Err(not_regular());
     }
-    let mut bytes = Vec::new();
+    Ok(file.into_std())
+}
+
+/// What the file that [`open_beneath`] finds holds, if that is at most `limit` bytes.
+pub fn read_beneath(root: &Path, relative: &Path, limit: usize) -> io::Result<Vec<u8>> {
+    let (file, mut bytes) = (open_beneath(root, relative)?, Vec::new());
     if file.take(limit as u64 + 1).read_to_end(&mut bytes)? > limit {
         return Err(io::Error::other(format!(
             "it is larger than the limit of {} MB",
@@ -92,15 +98,19 @@ pub fn read_beneath(root: &Path, relative: &Path, limit: usize) -> io::Result<Ve
 
 /// Makes a new file at `relative`, and the folders above it. Returns its whole path.
 pub fn create_beneath(root: &Path, relative: &Path, bytes: &[u8]) -> io::Result<PathBuf> {
+    new_file(root, relative)?.1.write_all(bytes)?;
+    Ok(root.join(relative))
+}
+
+/// Also returns the folder that holds it.
+fn new_file(root: &Path, relative: &Path) -> io::Result<(Dir, File)> {
     let make = |parent: &Dir, name: &OsStr| match parent.create_dir(name) {
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
         made => made,
     };
     let (folder, name) = descend(root, relative, make)?;
-    folder
-        .open_with(name, OpenOptions::new().write(true).create_new(true))?
-        .write_all(bytes)?;
-    Ok(root.join(relative))
+    let file = folder.open_with(name, OpenOptions::new().write(true).create_new(true))?;
+    Ok((folder, file))
 }
 
 /// Renames what lies at `relative` to `to`, whose folder must be Link's own.

@@ -133,6 +133,10 @@ impl ControlServer {
                 let printed = Arc::clone(&self.link).run(request).await;
                 printed.map(Reply::Printed)
             }
+            Request::CloseBrowser => {
+                self.link.web.browser.close().await;
+                Ok(Reply::Status(self.status.status()))
+            }
             Request::Commands => Ok(Reply::Commands(self.inbound.slash_commands())),
             Request::Deliver => self.memory.deliver_all().await.map(Reply::Delivered),
             Request::Prompt => self.prompt().await,

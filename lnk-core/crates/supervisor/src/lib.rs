@@ -31,6 +31,7 @@ mod storage;
 mod supervisor;
 mod threads;
 mod ticker;
+mod web;
 
 pub use self::lock::Lock;
 pub use self::queue::{MAX_MESSAGE_BYTES, MessageError};

@@ -13,6 +13,7 @@ use lnk_tools::LinkRequest;
 use crate::media::MediaReader;
 use crate::origin::Origins;
 use crate::outbound::Outbound;
+use crate::web::{Web, calling_chats};
 
 const MOST_FOUND: u32 = 20;
 
@@ -32,6 +33,7 @@ pub struct LinkCommand {
     pub journal: Arc<Journal>,
     pub outbound: Arc<Outbound>,
     pub origins: Origins,
+    pub web: Web,
     /// Held while a request works on the disk.
     pub serial: Arc<tokio::sync::Mutex<()>>,
 }
@@ -53,6 +55,18 @@ impl LinkCommand {
                 self.media.read_in_home(&chat, path).await
             }
             LinkRequest::Search { words } => self.on_disk(move |it| it.search(&words)).await,
+            LinkRequest::Browser(step) => {
+                let chats = Arc::clone(&self)
+                    .on_disk(|it| calling_chats(&it.origins))
+                    .await?;
+                self.web.browse(&chats, step).await
+            }
+            LinkRequest::WebSearch { query } => {
+                let chats = Arc::clone(&self)
+                    .on_disk(|it| calling_chats(&it.origins))
+                    .await?;
+                self.web.search(&chats, &query).await
+            }
         }
     }
 

@@ -9,6 +9,7 @@ use lnk_agent::{Agent, Layout, Report, Settings};
 use lnk_chats::ChatConnections;
 use lnk_harness::sandbox::Sandboxer;
 use lnk_models::spend::Meter;
+use lnk_tools::browser::Browser;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
@@ -32,6 +33,7 @@ use crate::queue::{MessageError, TurnQueue};
 use crate::scheduler::Scheduler;
 use crate::status::StatusReporter;
 use crate::ticker::Ticker;
+use crate::web::Web;
 use crate::{Lock, Mode, log, socket, threads};
 
 /// How long callers have to read their last replies.
@@ -78,6 +80,7 @@ struct Supervisor {
     queue: Arc<TurnQueue>,
     outbound: Arc<Outbound>,
     events: Events,
+    browser: Arc<Browser>,
     /// The chats' workers and the ticker, and the callers' connections.
     tasks: TaskTracker,
     callers: TaskTracker,
@@ -106,6 +109,8 @@ impl Supervisor {
             outbound: outbound.clone(),
             records: Default::default(),
         });
+        let web = Web::new(&sandboxer, agent, &settings, &meter, &approvals);
+        let browser = web.browser.clone();
         let media = Arc::new(MediaReader {
             agent: agent.clone(),
             settings: settings.clone(),
@@ -114,6 +119,7 @@ impl Supervisor {
         });
         let link = Arc::new(LinkCommand {
             media: media.clone(),
+            web,
             serial: Arc::default(),
             origins: Origins {
                 harness: harness.clone(),
@@ -185,6 +191,7 @@ impl Supervisor {
             outbound: outbound.clone(),
             scheduler: scheduler.clone(),
             inbound: inbound.clone(),
+            browser: browser.clone(),
         };
         let launcher = Launcher {
             agent: agent.clone(),
@@ -222,6 +229,7 @@ impl Supervisor {
             queue,
             outbound,
             events,
+            browser,
             tasks,
             callers,
         };
@@ -233,6 +241,7 @@ impl Supervisor {
         self.harness.enter(Phase::Stopping);
         self.tasks.close();
         self.tasks.wait().await;
+        self.browser.close().await;
         self.outbound.chats.close().await;
         self.queue
             .hold_up(None, &MessageError::KeptForNextStart.into());

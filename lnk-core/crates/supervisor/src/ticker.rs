@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use lnk_agent::config::Config;
 use lnk_agent::{Agent, Published, Report, Settings, notices};
+use lnk_tools::browser::Browser;
 use tokio::time::sleep;
 
 use crate::folder_watch::FolderWatch;
@@ -28,6 +29,7 @@ pub struct Ticker {
     pub outbound: Arc<Outbound>,
     pub scheduler: Arc<Scheduler>,
     pub inbound: Arc<Inbound>,
+    pub browser: Arc<Browser>,
 }
 
 impl Ticker {
@@ -94,6 +96,8 @@ impl Ticker {
             }
             (Phase::Ready(run), Some(span)) if !self.queue.is_busy() && run.is_idle(span.0) => {
                 self.harness.send(Order::Sleep);
+                let browser = Arc::clone(&self.browser);
+                tokio::spawn(async move { browser.close().await });
             }
             _ => {}
         }

@@ -4,6 +4,7 @@
 //! It must not know any particular harness, nor how a `link` request is carried out.
 
 mod add;
+pub mod browser;
 mod bundle;
 mod error;
 mod gateway;
@@ -20,6 +21,7 @@ mod session;
 mod shared_server;
 mod sse;
 mod stdio;
+pub mod web;
 
 pub use self::add::{AddError, add, check_apart, command_tool};
 pub use self::bundle::Bundle;

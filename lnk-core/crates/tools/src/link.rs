@@ -26,6 +26,10 @@ pub enum LinkRequest {
     Search {
         words: Vec<String>,
     },
+    Browser(crate::browser::Step),
+    WebSearch {
+        query: String,
+    },
 }
 
 impl LinkRequest {

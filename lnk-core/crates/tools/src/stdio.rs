@@ -7,7 +7,7 @@ use futures::{SinkExt, StreamExt};
 use link_plugin::acp::MAX_LINE_BYTES;
 use lnk_agent::text::excerpt;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
-use tokio::process::ChildStderr;
+use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 use tokio_util::codec::{FramedRead, FramedWrite, LinesCodec, LinesCodecError};
 
 use crate::error::ToolError;
@@ -20,30 +20,33 @@ pub async fn connect(tool: Arc<ToolSandbox>) -> Result<Client, ToolError> {
     let started = tokio::task::spawn_blocking(move || starting.start()).await;
     let mut sandboxed = started.map_err(io::Error::from)??;
     let (stdin, stdout, stderr) = sandboxed.process.take_pipes()?;
-    tokio::spawn(log(tool, stderr));
+    tokio::spawn(read_lines(stderr, move |line| {
+        let text = tool.secrets.scrub(line);
+        tracing::info!("tool {}: {}", tool.name, excerpt(&text, 2000));
+    }));
+    Ok(client(stdin, stdout, sandboxed))
+}
+
+/// `sandbox` lives for as long as its output is read.
+pub fn client(stdin: ChildStdin, stdout: ChildStdout, sandbox: impl Send + 'static) -> Client {
     let broken = |error: LinesCodecError| ToolError::from(io::Error::other(error));
     let incoming = FramedRead::new(stdout, LinesCodec::new_with_max_length(MAX_LINE_BYTES));
     let incoming = incoming.map(move |line| {
-        // The sandbox lives for as long as its output is read.
-        let _held = &sandboxed;
+        let _held = &sandbox;
         line.map_err(broken)
     });
     let outgoing = FramedWrite::new(stdin, LinesCodec::new());
-    Ok(Client::over(
-        incoming,
-        SinkExt::<String>::sink_map_err(outgoing, broken),
-    ))
+    Client::over(incoming, SinkExt::<String>::sink_map_err(outgoing, broken))
 }
 
-async fn log(tool: Arc<ToolSandbox>, stderr: ChildStderr) {
+pub async fn read_lines(stderr: ChildStderr, log: impl Fn(&str)) {
     let (mut stderr, mut line) = (BufReader::new(stderr), Vec::new());
     while let Ok(1..) = (&mut stderr)
         .take(1 << 20)
         .read_until(b'\n', &mut line)
         .await
     {
-        let text = tool.secrets.scrub(&String::from_utf8_lossy(&line));
-        tracing::info!("tool {}: {}", tool.name, excerpt(&text, 2000));
+        log(&String::from_utf8_lossy(&line));
         line.clear();
     }
 }

@@ -126,6 +126,7 @@ mod tests {
             "program_folders",
             "env",
             "secrets",
+            "web",
             SCHEDULES,
         ];
         let all = serde_json::json!(toml::from_str::<Config>("").unwrap());

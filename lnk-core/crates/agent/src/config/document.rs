@@ -12,7 +12,7 @@ use crate::chat_key::{ChatKey, Service};
 use crate::config::schedule::Schedule;
 use crate::config::{
     Budget, HostPattern, Limits, LocalHost, Program, ProgramFolder, Secret, Share, Span, Tool,
-    VariableName, Zone,
+    VariableName, Web, Zone,
 };
 use crate::model::ModelName;
 
@@ -74,6 +74,8 @@ pub struct Config {
     pub limits: Limits,
     #[serde(default)]
     pub voice: super::Voice,
+    #[serde(default)]
+    pub web: Web,
     #[serde(default)]
     pub connections: BTreeMap<Service, Connection>,
 }

@@ -13,6 +13,7 @@ mod tool;
 mod truncation;
 mod variables;
 mod voice;
+mod web;
 mod zone;
 
 pub use self::budget::Budget;
@@ -27,6 +28,7 @@ pub use self::span::Span;
 pub use self::tool::Tool;
 pub use self::variables::{QueryParameter, Secret, SecretHost, VariableName};
 pub use self::voice::{Voice, VoiceModel, Whisper};
+pub use self::web::{SearchService, Web};
 pub use self::zone::Zone;
 pub use crate::chat_key::Service;
 pub use crate::money::Usd;

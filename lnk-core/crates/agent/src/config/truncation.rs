@@ -26,6 +26,7 @@ pub(super) fn lifted_limits(whole: &str, text: &str, config: &Config) -> Vec<&'s
         ("model", config.model != before.model),
         ("network", config.network < before.network),
         ("contract", config.contract != before.contract),
+        ("web.search", config.web != before.web),
         ("budget.daily_usd", left.daily_usd.0 > budget.daily_usd.0),
         (
             "budget.daily_tokens",

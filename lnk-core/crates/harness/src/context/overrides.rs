@@ -65,7 +65,7 @@ fn links_way(topic: Topic) -> &'static str {
         Topic::Tools => "Give the agent a tool with `lnk agent tool add`.",
         Topic::Memory => "Link keeps the agent's memory searchable: see `lnk agent memory`.",
         Topic::Web => {
-            "Give the agent a browser or a search service as an MCP server, with `lnk agent tool add`."
+            "The agent has Link's own browser and web search, as `link browser` and `link web`."
         }
         Topic::Privacy => "Under Link a harness makes no calls to its makers.",
         Topic::Plumbing => "Link needs its own value there to run the harness.",

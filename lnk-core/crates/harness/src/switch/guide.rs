@@ -11,6 +11,10 @@ const LINK_COMMAND: &str = "Your shell has a `link` command. For a reminder or a
     `link schedule list`, `link schedule remove NAME`, `link send [--file PATH] TEXT` to reach the \
     owner right now, and `link search WORDS` for past chats.";
 
+/// Every turn pays for this, so the rest is in `--help`.
+const WEB: &str = "For the web, run `link web search WORDS` and `link web read URL`. For a site that needs \
+    JavaScript, a login or a form, run `link browser open URL`; `link browser --help` has the other verbs.";
+
 pub fn guide(agent: &Agent, config: Option<&Config>) -> Document {
     let mut paragraphs = vec![
         format!(
@@ -25,7 +29,7 @@ pub fn guide(agent: &Agent, config: Option<&Config>) -> Document {
             agent.files().display()
         ),
     ];
-    paragraphs.push(LINK_COMMAND.into());
+    paragraphs.extend([LINK_COMMAND, WEB].map(String::from));
     let commands = crate::programs::commands(agent).join(", ");
     paragraphs.extend((!commands.is_empty()).then(|| {
         let commands = lnk_agent::text::excerpt(&commands, 600);

@@ -63,6 +63,8 @@ pub enum Request {
     Deliver,
     /// Carries out the agent's `link` command, for `lnk agent exec`.
     Link(LinkRequest),
+    /// Frees the browser's profile, for the owner to sign in.
+    CloseBrowser,
     /// The slash commands that a chat takes: Link's, then the harness's.
     Commands,
     /// Passes connections to this machine's port `outside` to the agent's `port`, until either

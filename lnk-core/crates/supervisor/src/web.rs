@@ -1,0 +1,84 @@
+//! `link browser` and `link web search`: which chat asks, and who pays.
+
+use std::sync::Arc;
+
+use lnk_agent::{Agent, ChatKey, Layout, Report, Settings};
+use lnk_harness::sandbox::Sandboxer;
+use lnk_models::spend::Meter;
+use lnk_tools::browser::{Browser, BrowserSandbox, Step};
+use lnk_tools::web::search::{Found, SearchError, Searcher};
+
+use crate::approvals::Approvals;
+use crate::origin::Origins;
+
+/// Stands for the chat of a command that no turn runs, such as one under `lnk agent exec`.
+const NO_CHAT: &str = "background";
+
+pub struct Web {
+    pub browser: Arc<Browser>,
+    layout: Layout,
+    agent: Agent,
+    settings: Settings,
+}
+
+impl Web {
+    pub fn new(
+        sandboxer: &Sandboxer,
+        agent: &Agent,
+        settings: &Settings,
+        _meter: &Arc<Meter>,
+        approvals: &Arc<Approvals>,
+    ) -> Self {
+        let approvals = Arc::clone(approvals);
+        Self {
+            browser: Browser::new(BrowserSandbox {
+                sandboxer: sandboxer.clone(),
+                agent: agent.clone(),
+                settings: settings.clone(),
+                asker: Arc::new(move |host| Box::pin(Arc::clone(&approvals).ask_about_host(host))),
+            }),
+            layout: sandboxer.layout.clone(),
+            agent: agent.clone(),
+            settings: settings.clone(),
+        }
+    }
+
+    pub async fn browse(&self, callers: &[ChatKey], step: Step) -> Result<String, Report> {
+        Ok(self.browser.run(caller(callers), step).await?)
+    }
+
+    pub async fn search(&self, callers: &[ChatKey], query: &str) -> Result<String, Report> {
+        let config = self.settings.current();
+        let found = match Searcher::choose(&self.layout, &self.agent, &config, query)? {
+            Searcher::Service(service) => service.search(query).await?,
+            Searcher::Provider => {
+                self.search_at_provider(&caller(callers).unwrap_or(NO_CHAT.into()), query)
+                    .await?
+            }
+        };
+        Ok(found.print())
+    }
+
+    async fn search_at_provider(&self, _: &str, _: &str) -> Result<Found, Report> {
+        Err(SearchError::Unavailable.into())
+    }
+}
+
+/// The chats from which a request may have come. It reads the journal.
+pub fn calling_chats(origins: &Origins) -> Result<Vec<ChatKey>, Report> {
+    let mut turns = origins.callers();
+    // A script can run `link` without its tool call saying so.
+    if turns.is_empty() {
+        turns = origins.queue.running()?;
+    }
+    Ok(turns.into_iter().map(|turn| turn.chat).collect())
+}
+
+/// `None` if it could be any of several, for a wrong guess would take another chat's tab.
+fn caller(callers: &[ChatKey]) -> Option<String> {
+    match callers {
+        [] => Some(NO_CHAT.into()),
+        [chat] => Some(chat.to_string()),
+        _ => None,
+    }
+}
