@@ -1,5 +1,6 @@
 //! `lnk agent usage`.
 
+use lnk_agent::config::Usd;
 use lnk_agent::text::local_time;
 use lnk_core::text::table;
 use lnk_core::usage::{self, Group};
@@ -31,6 +32,15 @@ pub fn run(call: &Invocation, args: &Args) -> Outcome {
         summary.total.usd, summary.since, summary.budget_in_words, summary.prices_date,
     );
     closing.extend((summary.total.estimated > 0).then_some(" A ~ marks an estimate."));
+    if summary.total.cache_read_tokens + summary.total.cache_write_tokens > 0 {
+        closing += &match summary.total.cache_saved_usd {
+            saved @ 0.0.. => format!("\nCaching saved {}.", Usd::near(saved)),
+            lost => format!(
+                "\nCaching has cost {} more than it saved.",
+                Usd::near(-lost)
+            ),
+        };
+    }
     let text = [
         chart(&summary.days),
         totals("CHAT", &summary.chats),

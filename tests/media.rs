@@ -1,5 +1,7 @@
 //! Documents, pictures and speech, with the real decoders.
 
+mod voice;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 

@@ -65,6 +65,7 @@ async fn check(context: Context<'_>, agent: &Agent, key: &str, new: &Config) -> 
     let layout = context.layout;
     match (key.split('.').next().unwrap_or(key), &new.model) {
         ("contract", _) => drop(contract::load(agent, new.contract.as_deref())?),
+        ("voice", _) => models::check_voice(context, agent, &new.voice)?,
         ("web", _) => lnk_tools::web::search::save_key(layout, agent, new, context.ui).await?,
         ("shares" | "tools", _) => {
             Share::granted(layout, &new.shares)?;

@@ -158,7 +158,7 @@ fn replay(
     play_model(&provider, harness);
     for (calls, (pause, _)) in calls.iter().zip(day) {
         provider.advance(*pause);
-        for call in calls {
+        for call in calls.iter().filter(|it| it.complaint.is_none()) {
             let (mut body, mut headers) = (call.body.clone(), call.headers.clone());
             if for_an_hour {
                 lengthen(&mut body);

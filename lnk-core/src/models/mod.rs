@@ -2,6 +2,7 @@
 
 mod further;
 mod local;
+mod speech;
 
 use lnk_agent::keys::KeyError;
 use lnk_agent::model::{ModelName, Profile};
@@ -12,6 +13,7 @@ use secrecy::ExposeSecret;
 
 pub(crate) use self::further::{check_list, check_other, select_stored};
 pub use self::local::{ListOptions, ListedModel, LocalModels, list_local};
+pub(crate) use self::speech::check_voice;
 use crate::Context;
 
 const KEY_TRIES: usize = 3;

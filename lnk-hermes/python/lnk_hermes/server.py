@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import os
+import re
 import socket
 import sys
 import threading
@@ -20,6 +21,8 @@ from .threads import Message, Threads, chat_of, closing, session_of
 SCRATCH = "scratch"
 # Hermes runs four turns at once, and a turn that waits for its place cannot be cancelled.
 MAX_TURNS = 64
+# It changes with every fact, which would undo the cache. The memory tool reports it too.
+MEMORY_GAUGE = re.compile(r" \[\d+% — [\d,]+/[\d,]+ chars\]$", re.MULTILINE)
 
 
 class Turns:
@@ -33,7 +36,8 @@ class Turns:
         agent.run_conversation, agent._build_system_prompt = self.turn, self.system_prompt
 
     def system_prompt(self, system_message: str | None = None) -> str:
-        return "\n\n".join(filter(None, [self.build(system_message), given.prompt()]))
+        own = MEMORY_GAUGE.sub("", self.build(system_message))
+        return "\n\n".join(filter(None, [own, given.prompt()]))
 
     def turn(self, *, conversation_history: list[Message], **arguments: Any) -> Any:
         self.catch_up(conversation_history)

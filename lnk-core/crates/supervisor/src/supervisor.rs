@@ -112,6 +112,7 @@ impl Supervisor {
         let web = Web::new(&sandboxer, agent, &settings, &meter, &approvals);
         let browser = web.browser.clone();
         let media = Arc::new(MediaReader {
+            own_calls: lnk_models::own_calls::OwnCalls::new(layout, agent, &settings, &meter),
             agent: agent.clone(),
             settings: settings.clone(),
             sandboxer: sandboxer.clone(),

@@ -4,6 +4,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::model::ModelName;
+
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Voice {
@@ -18,7 +20,7 @@ pub struct Voice {
 #[serde(try_from = "String", into = "String")]
 pub enum VoiceModel {
     Local(Whisper),
-    Hosted { provider: String, id: String },
+    Hosted(ModelName),
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, strum::Display, strum::EnumString)]
@@ -32,20 +34,25 @@ pub enum Whisper {
     Small,
 }
 
+impl Voice {
+    /// The provider's model that the owner chose.
+    pub fn hosted(&self) -> Option<&ModelName> {
+        match self.model.as_ref()? {
+            VoiceModel::Hosted(model) => Some(model),
+            VoiceModel::Local(_) => None,
+        }
+    }
+}
+
 impl TryFrom<String> for VoiceModel {
     type Error = String;
 
     fn try_from(name: String) -> Result<Self, String> {
         let (provider, id) = name.split_once('/').unwrap_or(("local", &name));
-        match (provider, id.parse()) {
+        match (provider, id.parse(), name.parse()) {
             // `openai/whisper-base` is the name of the published weights; OpenAI does not serve it.
-            ("local" | "openai", Ok(size)) => Ok(Self::Local(size)),
-            _ if provider != "local" && !provider.is_empty() && !id.is_empty() => {
-                Ok(Self::Hosted {
-                    provider: provider.into(),
-                    id: id.into(),
-                })
-            }
+            ("local" | "openai", Ok(size), _) => Ok(Self::Local(size)),
+            (_, _, Ok(model @ ModelName::Hosted { .. })) => Ok(Self::Hosted(model)),
             _ => Err(format!(
                 "{name:?} is no speech model; name whisper-tiny, whisper-base or whisper-small, \
                  which run on this machine, or a provider's, such as openai/whisper-1"
@@ -58,7 +65,7 @@ impl fmt::Display for VoiceModel {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Local(size) => size.fmt(f),
-            Self::Hosted { provider, id } => write!(f, "{provider}/{id}"),
+            Self::Hosted(model) => model.fmt(f),
         }
     }
 }

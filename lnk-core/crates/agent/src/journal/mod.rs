@@ -203,6 +203,16 @@ impl Journal {
         Ok(!self.query(sql, [tag.0], |_| Ok(()))?.is_empty())
     }
 
+    /// When the chat's `last` messages came, oldest first.
+    pub fn message_times(&self, chat: &ChatKey, last: u32) -> Result<Vec<jiff::Timestamp>> {
+        let sql = "SELECT at_ms FROM turns WHERE chat = ? AND harness NOT NULL
+                   ORDER BY id DESC LIMIT ?";
+        let values = params![chat.as_str(), last];
+        let mut times = self.query(sql, values, |row| turn::time(row, "at_ms"))?;
+        times.reverse();
+        Ok(times)
+    }
+
     pub fn chat_of(&self, tag: TurnTag) -> Result<Option<ChatKey>> {
         let sql = "SELECT chat FROM turns WHERE tag = ?";
         Ok(self

@@ -15,6 +15,19 @@ pub fn lasts_an_hour(request: &Value) -> bool {
     markers(request).iter().any(|marker| marker["ttl"] == "1h")
 }
 
+/// Lengthens every marker, since a longer one may not follow a shorter.
+pub fn keep_for_an_hour(request: &mut Value) {
+    let mut lengthen = |part: &mut Value| {
+        if let Some(marker) = part.get_mut("cache_control").filter(|it| it.is_object()) {
+            marker["ttl"] = "1h".into();
+        }
+    };
+    lengthen(request);
+    for key in ["tools", "system", "messages"] {
+        super::parts::each(request.get_mut(key), &mut lengthen);
+    }
+}
+
 /// Adds the markers that a harness leaves out when it does not know that it speaks to Claude
 /// through Chat Completions: after the system prompt, and at the end of the conversation.
 pub fn mark(request: &mut Value) {

@@ -19,7 +19,7 @@ use super::reply::Reply;
 use super::translate::{self, Objection};
 use super::turns::{Failure, TurnCalls};
 use super::upstream::{Source, Upstream};
-use super::{NEUTRAL, Relay, refuse};
+use super::{NEUTRAL, Relay, cache, pace, refuse};
 use crate::codec::{self, Translation};
 
 /// The chat is told once a call's waits come to this much.
@@ -140,7 +140,18 @@ impl Call<'_> {
             self.endpoint = theirs.endpoints()[0];
         }
         self.policy.restrict(theirs.dialect(), &mut self.body);
+        if self.suits_an_hours_cache() {
+            cache::keep_for_an_hour(&mut self.body);
+        }
         Ok(translation)
+    }
+
+    /// What side work adds to a chat's prompt is not read again.
+    fn suits_an_hours_cache(&self) -> bool {
+        let chat = self.origin.as_ref().and_then(|it| it.chat.as_ref());
+        let chat = chat.filter(|_| self.turn.is_some() && cache::is_claude(&self.body));
+        let times = chat.map(|chat| self.relay.journal.message_times(chat, pace::MESSAGES));
+        matches!(times, Some(Ok(times)) if pace::suits_an_hour(&times))
     }
 
     async fn try_once(

@@ -10,8 +10,10 @@ mod fallback;
 mod intake;
 mod omit;
 mod outages;
+mod pace;
 mod parts;
 mod policy;
+mod prefix;
 mod refusal;
 mod reply;
 mod route;
@@ -29,6 +31,7 @@ use futures::future::BoxFuture;
 use hyper::body::Incoming;
 use hyper::header::HeaderMap;
 use hyper::{Method, Request, StatusCode};
+use jiff::Timestamp;
 use link_plugin::manifest::Dialect;
 use link_plugin::setup::{Model, var};
 use lnk_agent::Report;
@@ -46,6 +49,7 @@ use self::intake::Intake;
 pub use self::outages::Outages;
 use self::policy::CallOrigin;
 pub use self::policy::CallPolicy;
+pub use self::prefix::Prefixes;
 pub use self::route::{Finder, Routes};
 pub use self::target::Target;
 pub use self::turns::{Cause, Failure, RunningTurns, TurnCalls, mark};
@@ -70,6 +74,7 @@ pub struct Relay {
     pub token: Token,
     pub model: Model,
     pub routes: Routes,
+    pub prefixes: Prefixes,
     pub policy: CallPolicy,
     pub turns: RunningTurns,
     pub delegations: Delegations,
@@ -178,7 +183,9 @@ impl Relay {
         let api = self.api();
         let is_answer = api.is_answer(endpoint);
         let has_tools = api::tools_in(&body).next().is_some();
-        let caller = self.caller(&mut body, has_tools);
+        let texts = api.texts_by(&mut body, &["user"]);
+        let tags = Vec::from_iter(texts.into_iter().map(turns::unmark));
+        let caller = self.caller(&mut body, &tags.concat(), has_tools);
         let (origin, turn, is_dry) = match caller {
             Caller::CutOff => {
                 tracing::info!("model: refused a call for a turn that was cut off");
@@ -189,6 +196,9 @@ impl Relay {
             Caller::Delegated(origin) => (Some(origin), None, false),
             Caller::Background => (None, None, false),
         };
+        if is_answer && has_tools && !is_dry {
+            self.prefixes.keep(api, &mut body, &tags, Timestamp::now());
+        }
         let contract = self.policy.contract(origin.as_ref()).await;
         if let Ok(Some(contract)) = &contract {
             api.prepend_system(&mut body, contract);
@@ -245,9 +255,7 @@ impl Relay {
     }
 
     /// A request carries the whole conversation, so older turns' tags are in it too.
-    fn caller(&self, body: &mut Value, has_tools: bool) -> Caller {
-        let texts = self.api().texts_by(body, &["user"]);
-        let tags = Vec::from_iter(texts.into_iter().flat_map(turns::unmark));
+    fn caller(&self, body: &mut Value, tags: &[TurnTag], has_tools: bool) -> Caller {
         let running = tags
             .iter()
             .rev()

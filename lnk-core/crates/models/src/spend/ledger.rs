@@ -17,12 +17,16 @@ use super::day::{Day, Now, Uptime};
 static SCHEMA: Schema = Schema {
     file: "spending.sqlite",
     contents: "the agent's spending",
-    migrations: &[include_str!("schema.sql"), include_str!("schema-2.sql")],
+    migrations: &[
+        include_str!("schema.sql"),
+        include_str!("schema-2.sql"),
+        include_str!("schema-3.sql"),
+    ],
     on_damage: OnDamage::Refuse(
         "without it Link cannot keep the budget: stop the agent, move the file away, and start the agent again, which counts today's spending from zero",
     ),
 };
-const SUMS: &str = "count(*), sum(estimated), sum(input), sum(output), sum(cache_read), sum(cache_write), sum(nano_usd)";
+const SUMS: &str = "count(*), sum(estimated), sum(input), sum(output), sum(cache_read), sum(cache_write), sum(nano_usd), sum(saved_nano_usd)";
 
 type Result<T> = std::result::Result<T, DatabaseError>;
 
@@ -37,6 +41,8 @@ pub struct Spent {
 pub struct Charge {
     pub usage: Usage,
     pub cost: Usd,
+    /// What it would have cost more with no cache, in billionths of a dollar.
+    pub saved: i64,
     pub estimated: bool,
     pub latency: Option<Duration>,
 }
@@ -51,6 +57,8 @@ pub struct Total {
     pub cache_read_tokens: u64,
     pub cache_write_tokens: u64,
     pub usd: Usd,
+    /// What the calls would have cost more with no cache. It is negative if they would have cost less.
+    pub cache_saved_usd: f64,
 }
 
 #[derive(Debug, Serialize)]
@@ -234,7 +242,7 @@ pub struct Label<'a> {
 
 fn charge(connection: &Connection, id: i64, charge: &Charge) -> rusqlite::Result<()> {
     let sql = "UPDATE calls SET input = ?, output = ?, cache_read = ?, cache_write = ?,
-               nano_usd = ?, estimated = ?, latency_ms = ? WHERE id = ?";
+               nano_usd = ?, saved_nano_usd = ?, estimated = ?, latency_ms = ? WHERE id = ?";
     let (usage, stored) = (&charge.usage, |n: u64| i64::try_from(n).unwrap_or(i64::MAX));
     let latency = charge
         .latency
@@ -245,6 +253,7 @@ fn charge(connection: &Connection, id: i64, charge: &Charge) -> rusqlite::Result
         stored(usage.cache_read),
         stored(usage.cache_write),
         stored(charge.cost.0),
+        charge.saved,
         charge.estimated,
         latency,
         id
@@ -262,6 +271,7 @@ fn total(row: &Row<'_>) -> rusqlite::Result<Total> {
         cache_read_tokens: number(row, 4)?,
         cache_write_tokens: number(row, 5)?,
         usd: Usd(number(row, 6)?),
+        cache_saved_usd: row.get::<_, Option<f64>>(7)?.unwrap_or_default() / 1e9,
     })
 }
 

@@ -186,6 +186,7 @@ impl Meter {
         let at_worst = Charge {
             usage,
             cost: demand.cost(output),
+            saved: 0,
             estimated: true,
             latency: None,
         };
@@ -323,6 +324,10 @@ impl Drop for OpenCall {
         let actual = Charge {
             usage,
             cost: cost.unwrap_or_default(),
+            saved: match &self.demand.tariff {
+                Tariff::Priced(price) => price.saved_by_cache(&usage),
+                Tariff::Free | Tariff::Unknown => 0,
+            },
             estimated: self.exact.is_none(),
             latency: Some(took),
         };

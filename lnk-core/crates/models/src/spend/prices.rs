@@ -52,6 +52,17 @@ impl Price {
         Usd(tokens.0 + self.fee.0)
     }
 
+    /// In billionths of a dollar.
+    pub fn saved_by_cache(&self, usage: &Usage) -> i64 {
+        let uncached = Usage {
+            input: usage.read(),
+            output: usage.output,
+            ..Usage::default()
+        };
+        let (without, with) = (self.cost(&uncached).0, self.cost(usage).0);
+        without.checked_signed_diff(with).unwrap_or_default()
+    }
+
     /// The most that reading `tokens` can cost, and then each token of the answer.
     pub fn at_worst(&self, tokens: u64, caches_for_an_hour: bool) -> (Usd, Usd) {
         let tier = self.tier(tokens);

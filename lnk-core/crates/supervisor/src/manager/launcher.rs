@@ -54,6 +54,7 @@ impl Launcher {
             model: plan.target.model.clone(),
             routes: Routes::new(plan.target.clone(), &policy, finder, &self.outages)?,
             policy,
+            prefixes: Default::default(),
             turns: turns.clone(),
             delegations: delegations.clone(),
             journal: Arc::clone(&self.journal),

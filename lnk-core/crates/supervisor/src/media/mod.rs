@@ -1,5 +1,6 @@
 //! Turning a file into what a model can take in, whichever harness runs.
 
+mod hosted;
 mod voice;
 
 use std::sync::Arc;
@@ -10,6 +11,7 @@ use lnk_agent::sync::unblock;
 use lnk_agent::{Agent, ChatKey, Report, Settings};
 use lnk_chats::files;
 use lnk_harness::sandbox::Sandboxer;
+use lnk_models::own_calls::OwnCalls;
 use lnk_tools::media::{self, Format, Kind, Media, MediaError};
 
 use crate::outbound::Outbound;
@@ -31,6 +33,7 @@ pub struct MediaReader {
     pub agent: Agent,
     pub settings: Settings,
     pub sandboxer: Sandboxer,
+    pub own_calls: OwnCalls,
     pub outbound: Arc<Outbound>,
 }
 
@@ -126,9 +129,9 @@ impl MediaReader {
         Ok(())
     }
 
-    fn media<'a>(&'a self, on_install: &'a (dyn Fn(&str) + Sync)) -> Media<'a> {
+    fn media<'a>(&self, on_install: &'a (dyn Fn(&str) + Sync)) -> Media<'a> {
         Media {
-            sandboxer: &self.sandboxer,
+            sandboxer: (self.sandboxer).for_agent(&self.agent, &self.settings.current()),
             on_install,
         }
     }

@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use lnk_agent::config::{VoiceModel, Whisper};
 use lnk_agent::{ChatKey, Report, untrusted};
+use lnk_models::own_calls::Service;
 use lnk_tools::media::Transcript;
 
-use super::{File, MediaReader};
+use super::{File, MediaReader, hosted};
 
 const OUTBOX: &str = "Outbox";
 /// About four minutes of speech. The text has gone out whole.
@@ -18,7 +19,7 @@ enum VoiceError {
     #[error("the voice on this machine speaks only English")]
     #[diagnostic(
         code(unsupported),
-        help("a provider's model in `voice.model` speaks other languages")
+        help("an agent that uses OpenAI can speak other languages, unless `voice.model` is local")
     )]
     OnlyEnglish,
 }
@@ -26,13 +27,27 @@ enum VoiceError {
 impl MediaReader {
     pub async fn transcribe(
         &self,
-        _chat: &ChatKey,
+        chat: &ChatKey,
         file: &File,
         on_install: &(dyn Fn(&str) + Sync),
     ) -> Result<Transcript, Report> {
-        let whisper = match &self.settings.current().voice.model {
-            Some(VoiceModel::Local(whisper)) => *whisper,
-            _ => Whisper::default(),
+        let voice = self.settings.current().voice.clone();
+        let whisper = match (&voice.model, hosted::extension(file)) {
+            (Some(VoiceModel::Local(whisper)), _) => *whisper,
+            (_, None) => Whisper::default(),
+            (chosen, Some(extension)) => {
+                let offering = self.own_calls.find(Service::Transcription, voice.hosted());
+                if let Some(offering) = offering.await? {
+                    match hosted::transcribe(&offering, chat, &file.bytes, extension).await {
+                        // A gateway at the provider's address may have no speech.
+                        Err(error) if chosen.is_none() => {
+                            tracing::warn!("voice: {}", error.message)
+                        }
+                        transcript => return transcript,
+                    }
+                }
+                Whisper::default()
+            }
         };
         let (media, audio) = (self.media(on_install), Arc::clone(&file.bytes));
         Ok(media.transcribe(whisper, audio).await?)
@@ -66,10 +81,17 @@ impl MediaReader {
 
     async fn speak(
         &self,
-        _chat: &ChatKey,
+        chat: &ChatKey,
         text: &str,
         language: Option<&str>,
     ) -> Result<Vec<u8>, Report> {
+        let is_local = matches!(
+            self.settings.current().voice.model,
+            Some(VoiceModel::Local(_))
+        );
+        if !is_local && let Some(offering) = self.own_calls.find(Service::Speech, None).await? {
+            return hosted::speak(&offering, chat, text).await;
+        }
         if language.is_some_and(|language| language != "en") {
             return Err(VoiceError::OnlyEnglish.into());
         }

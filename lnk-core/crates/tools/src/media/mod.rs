@@ -55,7 +55,7 @@ pub struct Transcript {
 }
 
 pub struct Media<'a> {
-    pub sandboxer: &'a Sandboxer,
+    pub sandboxer: Sandboxer,
     /// Called with what it is for, before a download that somebody has to wait for.
     pub on_install: &'a (dyn Fn(&str) + Sync),
 }
@@ -73,7 +73,7 @@ impl Media<'_> {
         if !bundle.is_installed(&self.sandboxer.layout)? {
             (self.on_install)("reading documents and large pictures");
         }
-        let bundle = bundle.install(self.sandboxer, &Unattended).await?;
+        let bundle = bundle.install(&self.sandboxer, &Unattended).await?;
         let _permit = DOCUMENTS.acquire().await;
         let pictures = pictures.to_string();
         let job = Job {
@@ -83,7 +83,7 @@ impl Media<'_> {
             policy: Policy::default(),
             time_limit: DOCUMENT_TIME,
         };
-        job.run(self.sandboxer).await
+        job.run(&self.sandboxer).await
     }
 
     pub async fn transcribe(
@@ -123,7 +123,7 @@ impl Media<'_> {
             },
             time_limit: SPEECH_TIME,
         };
-        job.run(self.sandboxer).await
+        job.run(&self.sandboxer).await
     }
 
     /// Returns the folders of the bundle and of the model.
@@ -138,7 +138,7 @@ impl Media<'_> {
         if !bundle.is_installed(layout)? || !pinned.folder(&store)?.exists() {
             (self.on_install)(purpose);
         }
-        let bundle = bundle.install(self.sandboxer, &Unattended).await?;
+        let bundle = bundle.install(&self.sandboxer, &Unattended).await?;
         let convert = async |staged: &Path| {
             if name == VOICE {
                 return Ok(());
@@ -153,7 +153,7 @@ impl Media<'_> {
                 },
                 time_limit: SPEECH_TIME,
             };
-            job.run(self.sandboxer).await
+            job.run(&self.sandboxer).await
         };
         let installer = installer(&store, &Unattended);
         let model = installer.install_files(&pinned, convert).await?;

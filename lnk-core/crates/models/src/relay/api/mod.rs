@@ -206,6 +206,14 @@ impl dyn Api {
         self.fit_under(request, limit);
     }
 
+    /// The parts of the system prompt.
+    pub fn system_texts<'a>(&self, request: &'a mut Value) -> Vec<&'a mut String> {
+        match self.system_key().filter(|key| !request[key].is_null()) {
+            Some(key) => texts(&mut request[key]),
+            None => self.texts_by(request, &["system", "developer"]),
+        }
+    }
+
     /// The text of each message by one of `roles`, in order. Tools' results are not among them.
     pub fn texts_by<'a>(&self, request: &'a mut Value, roles: &[&str]) -> Vec<&'a mut String> {
         match request.get_mut(self.messages_key()) {

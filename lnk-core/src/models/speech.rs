@@ -1,0 +1,31 @@
+//! Checking a provider's speech model when the owner names it, and saving its key.
+
+use lnk_agent::Agent;
+use lnk_agent::config::Voice;
+use lnk_agent::keys::Keys;
+use lnk_agent::model::{Provider, Providers, Service};
+
+use crate::{Cause, Context};
+
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+#[error("Link knows of no speech model at {0}")]
+#[diagnostic(
+    code(unsupported),
+    help(
+        "`lnk provider list` shows which providers transcribe; whisper-base runs on this machine"
+    )
+)]
+struct NoSpeech(Provider);
+
+pub(crate) fn check_voice(context: Context<'_>, agent: &Agent, voice: &Voice) -> Result<(), Cause> {
+    let Some(provider) = voice.hosted().and_then(|model| model.provider()) else {
+        return Ok(());
+    };
+    let profile = Providers::load(context.layout).and_then(|all| all.get(provider));
+    let profile = profile.map_err(Cause::of)?;
+    if !profile.services.contains_key(&Service::Transcription) {
+        return Err(Cause::of(NoSpeech(provider.clone())));
+    }
+    let keys = Keys::of(context.layout, agent);
+    Ok(keys.save(&keys.choose(&profile)?)?)
+}
