@@ -104,6 +104,9 @@ pub enum AgentCommand {
     /// Give the agent programs, without root
     #[command(subcommand)]
     Program(super::program::Command),
+    /// Give the agent skills, and see what each lacks
+    #[command(subcommand)]
+    Skill(super::skill::Command),
     /// Give the agent MCP servers
     #[command(subcommand)]
     Tool(tool::Command),

@@ -24,6 +24,7 @@ mod link_browser;
 mod link_web;
 mod logs;
 mod memory;
+mod need;
 mod plugin;
 mod port;
 mod program;
@@ -32,6 +33,7 @@ mod schedule;
 mod secret;
 mod service;
 mod share;
+mod skill;
 mod start;
 mod status;
 mod strays;
@@ -148,6 +150,7 @@ async fn dispatch_to_agent(call: &Invocation, command: AgentCommand) -> Outcome 
         AgentCommand::Service(command) => service::run(call, command).await,
         AgentCommand::Share(command) => share::run(call, command).await,
         AgentCommand::Program(command) => program::run(call, command).await,
+        AgentCommand::Skill(command) => skill::run(call, command).await,
         AgentCommand::Tool(command) => tool::run(call, command).await,
         AgentCommand::Secret(command) => secret::run(call, command).await,
         AgentCommand::Browser(command) => browser::run(call, command).await,

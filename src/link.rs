@@ -36,6 +36,9 @@ enum Command {
     Read {
         file: PathBuf,
     },
+    /// Ask the owner for a program, a skill or a secret
+    #[command(subcommand)]
+    Need(crate::need::Command),
     /// Find the past turns, in any chat, that hold all of these words
     Search {
         #[arg(required = true, num_args = 1..=LinkRequest::MAX_WORDS)]
@@ -68,6 +71,7 @@ impl Command {
                     .to_string_lossy()
                     .into(),
             },
+            Self::Need(need) => LinkRequest::Need(need.into()),
             Self::Search { words } => LinkRequest::Search { words },
             Self::Browser(args) => LinkRequest::Browser(args.into()),
             Self::Web(link_web::Command::Search { words }) => LinkRequest::WebSearch {

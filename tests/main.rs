@@ -35,6 +35,7 @@ mod schedules;
 mod secrets;
 mod service;
 mod settings;
+mod skills;
 mod sleep;
 mod soak;
 mod spending;

@@ -12,7 +12,7 @@ use sha2::{Digest, Sha256};
 /// Begins the name of a file that [`write`] has not finished. Its writer holds a lock on it.
 pub const STAGED: &str = ".lnk-staged-";
 /// Folders that are made again from what is beside them.
-pub(crate) const DERIVED: [&str; 4] = [".git", "node_modules", "__pycache__", ".venv"];
+pub const DERIVED: [&str; 4] = [".git", "node_modules", "__pycache__", ".venv"];
 /// Anything deeper beneath a folder is not looked at.
 pub(crate) const MAX_DEPTH: usize = 12;
 

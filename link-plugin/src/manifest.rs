@@ -72,6 +72,9 @@ pub struct HarnessManifest {
     /// and not the agent having forgotten everything.
     #[serde(default)]
     pub state_folder: Option<String>,
+    /// The folder in a release that holds the skills that it comes with.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub bundled_skills: Option<RelativeName>,
     /// Caches and logs in its home, which a snapshot leaves out.
     #[serde(default)]
     pub disposable: Vec<String>,

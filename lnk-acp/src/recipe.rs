@@ -192,6 +192,7 @@ impl Recipe {
                     packages: None,
                 },
                 state_folder: None,
+                bundled_skills: None,
                 disposable: self
                     .state
                     .disposable

@@ -90,6 +90,7 @@ below!(
     lnk_tools::oauth::OAuthError,
     lnk_tools::browser::BrowserError,
     lnk_tools::web::search::SearchError,
+    lnk_tools::skills::SkillError,
 );
 
 /// Lets `?` put an error from below into the variant `Below(Cause)`.

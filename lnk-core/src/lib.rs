@@ -26,6 +26,7 @@ pub mod secrets;
 mod service;
 pub mod settings;
 pub mod shares;
+pub mod skills;
 pub mod strays;
 pub mod text;
 pub mod tool_login;

@@ -25,6 +25,7 @@ pub fn manifest() -> Result<HarnessManifest, Error> {
         },
         grants: Grants::default(),
         state_folder: Some(".hermes".into()),
+        bundled_skills: None,
         disposable: vec![".hermes/logs".into(), ".hermes/cache".into()],
         footprint: crate::stray::footprint(),
         model: ModelNeeds {

@@ -1,5 +1,6 @@
 //! The pinned release, and what it needs.
 
+use link_plugin::asp::RelativeName;
 use link_plugin::manifest::{Dialect, Grants, HarnessManifest, Install, ModelNeeds, Packages};
 
 pub const NAME: &str = "openclaw";
@@ -27,6 +28,7 @@ pub fn manifest() -> Result<HarnessManifest, serde_json::Error> {
             tmp_folder: Some("openclaw-state-locks-{uid}".into()),
         },
         state_folder: Some(".openclaw".into()),
+        bundled_skills: Some(RelativeName::literal("app/node_modules/openclaw/skills")),
         disposable: vec![".openclaw/logs".into(), ".openclaw/tmp".into()],
         footprint: crate::stray::footprint(),
         model: ModelNeeds {

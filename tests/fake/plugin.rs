@@ -47,6 +47,7 @@ impl Harness for Fake {
             title: title.into(),
             release: pinned_release(),
             state_folder: Some("sessions".into()),
+            bundled_skills: None,
             disposable: vec!["logs".into()],
             install: Install::default(),
             grants: Grants {

@@ -69,6 +69,8 @@ fn a_hidden_skill_is_offered_and_its_program_survives_a_switch(tier: Tier) {
     };
     let before = gateways();
 
+    let listed = world.lnk("agent skill list").ok();
+    assert_has(&listed, "run `lnk agent program add himalaya`");
     world.lnk_online("agent program add himalaya").ok();
     runs_it("cli:main", "exec");
     let request = provider.last().text();

@@ -213,6 +213,7 @@ fn stand_in(layout: &Layout) -> Harness {
         install: Default::default(),
         grants: Default::default(),
         state_folder: None,
+        bundled_skills: None,
         disposable: Vec::new(),
         footprint: Default::default(),
         model: ModelNeeds {

@@ -39,7 +39,7 @@ pub struct Limits {
 
 impl Limits {
     /// Takes one entry of this size from what is left.
-    pub(crate) fn take(&mut self, bytes: u64) -> Result<(), UnpackError> {
+    pub fn take(&mut self, bytes: u64) -> Result<(), UnpackError> {
         let left = (self.bytes.checked_sub(bytes)).zip(self.entries.checked_sub(1));
         (self.bytes, self.entries) = left.ok_or(UnpackError::TooLarge)?;
         Ok(())

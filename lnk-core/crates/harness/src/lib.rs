@@ -12,6 +12,7 @@ pub mod programs;
 mod reader_sandbox;
 pub mod sandbox;
 pub mod shell;
+pub mod skill;
 pub mod switch;
 pub mod update;
 

@@ -1,12 +1,13 @@
 //! What a sandbox needs in order to run the agent's programs.
 
-use std::path::PathBuf;
+use std::env;
+use std::path::{Path, PathBuf};
 
 use lnk_agent::config::{ProgramFolder, Share, in_home};
 use lnk_agent::{Agent, Layout};
 use lnk_install::Store;
 
-use crate::sandbox::SandboxError;
+use crate::sandbox::{SYSTEM_PATH, SandboxError};
 
 /// Holds a script for each command of the agent's programs.
 pub fn launchers(agent: &Agent) -> PathBuf {
@@ -29,6 +30,20 @@ pub(crate) fn search_path(
     let owners = folders.iter().map(|folder| in_home(layout, &folder.path));
     let owners = owners.filter_map(|path| path.canonicalize().ok());
     [launchers(agent)].into_iter().chain(owners).collect()
+}
+
+/// Every folder in which the agent's shell finds commands, on a harness of this `release`.
+pub fn whole_search_path(
+    layout: &Layout,
+    agent: &Agent,
+    folders: &[ProgramFolder],
+    release: Option<&Path>,
+) -> Vec<PathBuf> {
+    let mut path = vec![agent.local().join("bin")];
+    path.extend(search_path(layout, agent, folders));
+    path.extend(release.map(|release| release.join("runtime/bin")));
+    path.extend(env::split_paths(SYSTEM_PATH));
+    path
 }
 
 /// The folders to read. Link's two are granted while still empty, since a grant cannot be added to

@@ -18,6 +18,7 @@ mod manager;
 mod media;
 mod memory;
 mod model_command;
+mod need;
 mod origin;
 mod outbound;
 mod port;

@@ -11,6 +11,7 @@ use lnk_agent::{Agent, Name, Report};
 use lnk_tools::LinkRequest;
 
 use crate::media::MediaReader;
+use crate::need::NeedCommand;
 use crate::origin::Origins;
 use crate::outbound::Outbound;
 use crate::web::{Web, calling_chats};
@@ -34,6 +35,7 @@ pub struct LinkCommand {
     pub outbound: Arc<Outbound>,
     pub origins: Origins,
     pub web: Web,
+    pub need: Arc<NeedCommand>,
     /// Held while a request works on the disk.
     pub serial: Arc<tokio::sync::Mutex<()>>,
 }
@@ -53,6 +55,15 @@ impl LinkCommand {
             LinkRequest::Read { path } => {
                 let chat = self.outbound.owner_chat();
                 self.media.read_in_home(&chat, path).await
+            }
+            LinkRequest::Need(need) => {
+                let command = Arc::clone(&self.need);
+                let chat = |it: &Self| {
+                    it.origins
+                        .chat()
+                        .unwrap_or_else(|| it.outbound.owner_chat())
+                };
+                command.run(self.on_disk(chat).await, need).await
             }
             LinkRequest::Search { words } => self.on_disk(move |it| it.search(&words)).await,
             LinkRequest::Browser(step) => {

@@ -27,6 +27,7 @@ use crate::manager::{HarnessManager, Launcher};
 use crate::media::MediaReader;
 use crate::memory::MemorySync;
 use crate::model_command::ModelCommand;
+use crate::need::NeedCommand;
 use crate::origin::Origins;
 use crate::outbound::Outbound;
 use crate::queue::{MessageError, TurnQueue};
@@ -121,6 +122,13 @@ impl Supervisor {
         let link = Arc::new(LinkCommand {
             media: media.clone(),
             web,
+            need: Arc::new(NeedCommand {
+                agent: agent.clone(),
+                sandboxer: sandboxer.clone(),
+                approvals: approvals.clone(),
+                outbound: outbound.clone(),
+                open: Arc::default(),
+            }),
             serial: Arc::default(),
             origins: Origins {
                 harness: harness.clone(),

@@ -51,6 +51,7 @@ impl Bundle {
                 min_window: 0,
             },
             state_folder: None,
+            bundled_skills: None,
             disposable: Vec::new(),
             footprint: Default::default(),
         })

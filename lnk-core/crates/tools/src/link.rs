@@ -22,6 +22,7 @@ pub enum LinkRequest {
     Read {
         path: String,
     },
+    Need(crate::Need),
     /// The past turns that hold all of these words.
     Search {
         words: Vec<String>,

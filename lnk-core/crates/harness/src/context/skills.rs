@@ -5,12 +5,14 @@ use std::io;
 use std::path::Path;
 use std::sync::LazyLock;
 
-use link_plugin::skills::{self, FrontMatter, INDEX};
-use link_plugin::{files, markdown};
+use link_plugin::markdown;
+use link_plugin::skills::INDEX;
 use lnk_agent::text::excerpt;
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+
+use crate::skill::{Skill, is_this_system, strings, tables};
 
 /// Harnesses cut descriptions short, but none to less than this.
 const OPENING_CHARS: usize = 16;
@@ -100,33 +102,7 @@ impl<'a> Catalog<'a> {
     }
 }
 
-struct Skill {
-    /// Under `Skills/`.
-    path: String,
-    /// `None` if its `SKILL.md` cannot be read as text.
-    front_matter: Option<FrontMatter>,
-}
-
 impl Skill {
-    fn all_in(folder: &Path) -> io::Result<Vec<Self>> {
-        let mut indexes = Vec::new();
-        for child in skills::children(folder)?.into_values() {
-            match child.join(INDEX) {
-                index if index.exists() => indexes.push(index),
-                _ => indexes.extend(skills::indexes(&child)?.into_values()),
-            }
-        }
-        let read = |index: &Path| {
-            let path = index.parent()?.strip_prefix(folder).ok()?;
-            let text = files::read_text(index).ok().flatten();
-            Some(Self {
-                path: path.to_string_lossy().into_owned(),
-                front_matter: text.map(|text| FrontMatter::parse(&text)),
-            })
-        };
-        Ok(indexes.iter().filter_map(|index| read(index)).collect())
-    }
-
     fn folder(&self) -> &str {
         self.path.rsplit('/').next().unwrap_or_default()
     }
@@ -166,7 +142,7 @@ impl Skill {
     }
 }
 
-/// What the front matter asks for. Each harness has a table under `metadata`, and some read others'.
+/// What the front matter asks for.
 fn needs(fields: &Value) -> Vec<String> {
     /// Where a list is in such a table, what it is a list of, and what joins its items.
     const LISTS: [(&str, &str, &str); 8] = [
@@ -183,11 +159,7 @@ fn needs(fields: &Value) -> Vec<String> {
             ", ",
         ),
     ];
-    let metadata = match &fields["metadata"] {
-        Value::String(json) => serde_json::from_str(json).unwrap_or_default(),
-        table => table.clone(),
-    };
-    let tables = || metadata.as_object().into_iter().flat_map(|it| it.values());
+    let tables = tables(fields);
     let mut needs = Vec::new();
     let mut need = |kind: &str, items: Vec<&str>, joint: &str| {
         let need = format!("{kind}{}", items.join(joint));
@@ -195,7 +167,11 @@ fn needs(fields: &Value) -> Vec<String> {
             needs.push(need);
         }
     };
-    for systems in tables().map(|it| &it["os"]).chain([&fields["platforms"]]) {
+    for systems in tables
+        .iter()
+        .map(|it| &it["os"])
+        .chain([&fields["platforms"]])
+    {
         let systems = strings(systems);
         if !systems.iter().any(|system| is_this_system(system)) {
             need("the system ", systems, " or ");
@@ -204,21 +180,9 @@ fn needs(fields: &Value) -> Vec<String> {
     need("the environment ", strings(&fields["environments"]), " or ");
     need("work on a file like ", strings(&fields["paths"]), " or ");
     for (pointer, kind, joint) in LISTS {
-        for list in tables().filter_map(|table| table.pointer(pointer)) {
+        for list in tables.iter().filter_map(|table| table.pointer(pointer)) {
             need(kind, strings(list), joint);
         }
     }
     needs
-}
-
-fn is_this_system(name: &str) -> bool {
-    name == std::env::consts::OS || (name == "darwin" && cfg!(target_os = "macos"))
-}
-
-/// A list's items, or one that stands for a list.
-fn strings(value: &Value) -> Vec<&str> {
-    let items = value
-        .as_array()
-        .map_or(std::slice::from_ref(value), Vec::as_slice);
-    items.iter().filter_map(Value::as_str).collect()
 }

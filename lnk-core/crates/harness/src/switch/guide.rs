@@ -10,6 +10,9 @@ const LINK_COMMAND: &str = "Your shell has a `link` command. For a reminder or a
     \"tomorrow 09:00\", \"2027-01-31 09:00\" or 20m, and TEXT is what you will be told then. It also has \
     `link schedule list`, `link schedule remove NAME`, `link send [--file PATH] TEXT` to reach the \
     owner right now, and `link search WORDS` for past chats.";
+const LINK_NEED: &str = "If you lack something, ask the owner with `link need program NAME` (from \
+    conda-forge; or npm:NAME, pypi:NAME), `link need skill clawhub:NAME` or `link need secret NAME \
+    --host HOST`. Never ask for a key or password in a chat.";
 
 /// Every turn pays for this, so the rest is in `--help`.
 const WEB: &str = "For the web, run `link web search WORDS` and `link web read URL`. For a site that needs \
@@ -29,7 +32,7 @@ pub fn guide(agent: &Agent, config: Option<&Config>) -> Document {
             agent.files().display()
         ),
     ];
-    paragraphs.extend([LINK_COMMAND, WEB].map(String::from));
+    paragraphs.extend([LINK_COMMAND, LINK_NEED, WEB].map(String::from));
     let commands = crate::programs::commands(agent).join(", ");
     paragraphs.extend((!commands.is_empty()).then(|| {
         let commands = lnk_agent::text::excerpt(&commands, 600);

@@ -60,11 +60,25 @@ pub(super) async fn lock(
     ]);
     tool::run("npm", npm, staging).await?;
     let lock = fs_err::read_to_string(staging.app().join("package-lock.json"))?;
+    let lock = without_workspaces(lock);
     Lock::parse(&lock)?;
     Ok(Packages::Npm {
         package_json: package_json.into(),
         lock,
     })
+}
+
+/// npm copies each package's `workspaces` into the lock. They name folders of its makers' own
+/// repository, and a lock that names any folder is refused.
+fn without_workspaces(lock: String) -> String {
+    let mut parsed: serde_json::Value = serde_json::from_str(&lock).unwrap_or_default();
+    let packages = parsed.get_mut("packages").and_then(|it| it.as_object_mut());
+    let removed = (packages.into_iter().flat_map(|all| all.values_mut()))
+        .filter_map(|package| package.as_object_mut()?.shift_remove("workspaces"));
+    match removed.count() {
+        0 => lock,
+        _ => format!("{parsed:#}\n"),
+    }
 }
 
 fn npm_in_project(

@@ -2,6 +2,7 @@
 
 mod forms;
 mod hosts;
+mod need;
 mod questions;
 
 use std::sync::Arc;

@@ -19,18 +19,31 @@ const SCRIPT_TIME: Duration = Duration::from_secs(600);
 /// a native module builds without a download.
 const NPM_REBUILD: &str = r#"cd "$1/app" && PATH="$1/runtime/bin:$PATH" npm_config_nodedir="$1/runtime" \
     exec node "$1/runtime/lib/node_modules/npm/bin/npm-cli.js" rebuild --offline --loglevel=error -- "$2""#;
+const NPM_NOISE: [&str; 4] = ["code ", "path ", "command ", "A complete log"];
 /// Has the program's Python find its packages, so that its children inherit no `PYTHONPATH`.
 const SITE_HOOK: &str =
     "import os, site, sys; site.addsitedir(os.path.join(os.path.dirname(sys.prefix), 'app'))\n";
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum FinishError {
-    #[error("its install script failed; Link runs such scripts without a network")]
-    Script(#[source] SandboxError),
+    #[error("its install script, which Link runs without a network, said: {0}")]
+    Script(String),
     #[error(transparent)]
     Sandbox(#[from] SandboxError),
     #[error(transparent)]
     Io(#[from] io::Error),
+}
+
+impl FinishError {
+    /// Leaves out npm's own words, which name files that go with the failed install.
+    fn of_script(error: SandboxError) -> Self {
+        let SandboxError::Failed { stderr, .. } = &error else {
+            return error.into();
+        };
+        let lines = stderr.split("npm error ");
+        let own = lines.filter(|line| !NPM_NOISE.iter().any(|noise| line.starts_with(noise)));
+        Self::Script(String::from_iter(own).trim().into())
+    }
 }
 
 /// `scripted` are the npm packages that have an install script.
@@ -54,7 +67,7 @@ pub(super) async fn run(
             }
             if scripted.contains(&program.name) {
                 let own = run_npm_script(sandboxer, &program.name, staged).await;
-                own.map_err(FinishError::Script)?;
+                own.map_err(FinishError::of_script)?;
             }
         }
         Registry::Pypi => {

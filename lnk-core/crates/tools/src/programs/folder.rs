@@ -102,11 +102,12 @@ pub fn listed(layout: &Layout, folder: &ProgramFolder) -> Listed {
 }
 
 fn programs_in(folder: &Path) -> Vec<PathBuf> {
-    let is_program = |path: &PathBuf| {
-        (path.metadata()).is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0)
-    };
     let entries = children(folder).unwrap_or_default().into_values();
-    entries.filter(is_program).collect()
+    entries.filter(|path| is_program(path)).collect()
+}
+
+pub(crate) fn is_program(path: &Path) -> bool {
+    (path.metadata()).is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0)
 }
 
 /// What the program at this real path reads as it runs, going by how package managers lay them out.
