@@ -143,6 +143,12 @@ fn a_login_outlasts_a_kill_and_stays_from_the_harness_in_every_tier() {
             let upload = command(&format!("upload {{button \"Passport\"}} '{file}'"), &page);
             world.exec(&upload).fails_with("cannot upload");
         }
+        browser(
+            &world,
+            &format!("open '{}/to{}'", site.url, cookies.display()),
+        )
+        .ok();
+        assert_lacks(&browser(&world, "click File").ok(), "made-up-session");
         for (_, line) in world.processes() {
             assert_lacks(&line, "--remote-debugging-port");
         }

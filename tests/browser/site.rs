@@ -36,7 +36,8 @@ impl Site {
             )
             .route("/book", post(book))
             .route("/ticket", get(ticket))
-            .route("/page/{name}", get(page));
+            .route("/page/{name}", get(page))
+            .route("/to/{*file}", get(link_to));
         Self {
             url: serve(router.with_state(Booking::default())),
         }
@@ -77,6 +78,12 @@ async fn ticket(State(booking): State<Booking>, headers: HeaderMap) -> Response 
     let name = [(CONTENT_DISPOSITION, "attachment; filename=\"ticket.txt\"")];
     let ticket = signed_in(&headers).map(|()| (name, booking.lock().unwrap().clone()));
     ticket.into_response()
+}
+
+async fn link_to(Path(file): Path<String>) -> Html<String> {
+    Html(format!(
+        "<meta charset=utf-8><a href='file:///{file}'>File</a>"
+    ))
 }
 
 async fn page(Path(name): Path<String>) -> Html<String> {

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use lnk_agent::{Agent, ChatKey, Layout, Report, Settings};
 use lnk_harness::sandbox::Sandboxer;
+use lnk_models::own_calls::{OwnCall, OwnCalls, Service};
 use lnk_models::spend::Meter;
 use lnk_tools::browser::{Browser, BrowserSandbox, Step};
-use lnk_tools::web::search::{Found, SearchError, Searcher};
+use lnk_tools::web::search::{Found, SearchError, Searcher, provider};
 
 use crate::approvals::Approvals;
 use crate::origin::Origins;
@@ -19,6 +20,7 @@ pub struct Web {
     layout: Layout,
     agent: Agent,
     settings: Settings,
+    calls: OwnCalls,
 }
 
 impl Web {
@@ -26,7 +28,7 @@ impl Web {
         sandboxer: &Sandboxer,
         agent: &Agent,
         settings: &Settings,
-        _meter: &Arc<Meter>,
+        meter: &Arc<Meter>,
         approvals: &Arc<Approvals>,
     ) -> Self {
         let approvals = Arc::clone(approvals);
@@ -40,6 +42,7 @@ impl Web {
             layout: sandboxer.layout.clone(),
             agent: agent.clone(),
             settings: settings.clone(),
+            calls: OwnCalls::new(&sandboxer.layout, agent, settings, meter),
         }
     }
 
@@ -59,8 +62,23 @@ impl Web {
         Ok(found.print())
     }
 
-    async fn search_at_provider(&self, _: &str, _: &str) -> Result<Found, Report> {
-        Err(SearchError::Unavailable.into())
+    async fn search_at_provider(&self, chat: &str, query: &str) -> Result<Found, Report> {
+        let offering = self.calls.find(Service::Search, None).await?;
+        let offering = offering.ok_or(SearchError::Unavailable)?;
+        let request =
+            provider::request(&offering.provider, offering.dialect, &offering.model, query);
+        let (endpoint, body) = request.ok_or(SearchError::Unavailable)?;
+        let call = OwnCall {
+            chat,
+            endpoint,
+            content_type: "application/json",
+            body: body.to_string().into(),
+            units: 1.0,
+            max_input: provider::MAX_INPUT_TOKENS,
+            max_output: provider::MAX_OUTPUT_TOKENS,
+        };
+        let answer = offering.call(call).await?;
+        Ok(provider::results(offering.dialect, &answer)?)
     }
 }
 

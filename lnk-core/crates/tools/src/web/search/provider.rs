@@ -1,6 +1,7 @@
 //! A search by the provider of the agent's model: one short call with that provider's search tool.
 
 use link_plugin::manifest::Dialect;
+use lnk_agent::model::Provider;
 use lnk_agent::text::excerpt;
 use serde_json::{Value, json};
 
@@ -12,9 +13,14 @@ pub const MAX_INPUT_TOKENS: u64 = 40_000;
 /// Reasoning counts too.
 pub const MAX_OUTPUT_TOKENS: u64 = 4000;
 
-/// The endpoint and the body of a call that searches at most once. Of the providers with the Chat
-/// API, only OpenRouter searches.
-pub fn request(dialect: Dialect, model: &str, query: &str) -> Option<(&'static str, Value)> {
+/// The endpoint and the body of a call that searches at most once. `None` if there is no such call,
+/// as at a gateway that has only OpenAI's Chat API.
+pub fn request(
+    provider: &Provider,
+    dialect: Dialect,
+    model: &str,
+    query: &str,
+) -> Option<(&'static str, Value)> {
     let prompt = format!(
         "Search the web once for the query below. Then say in at most 150 words what the results \
          say about it, and cite them.\n\nQuery: {query}"
@@ -44,7 +50,7 @@ pub fn request(dialect: Dialect, model: &str, query: &str) -> Option<(&'static s
             });
             ("/responses", body)
         }
-        Dialect::OpenaiChat => {
+        Dialect::OpenaiChat if provider.as_str() == "openrouter" => {
             // The engine is named, since a model's own search may run any number of times.
             let plugin = json!({"id": "web", "engine": "exa", "max_results": 5});
             // The plugin searches for the user's message as it is.
@@ -59,7 +65,7 @@ pub fn request(dialect: Dialect, model: &str, query: &str) -> Option<(&'static s
             });
             ("/chat/completions", body)
         }
-        Dialect::Ollama => return None,
+        Dialect::OpenaiChat | Dialect::Ollama => return None,
     })
 }
 
