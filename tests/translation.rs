@@ -1,6 +1,6 @@
 //! Any model on any harness: the relay translates between the four APIs.
 
-mod answers;
+pub mod answers;
 mod real;
 
 use std::fs;
@@ -36,14 +36,12 @@ impl Providers {
     /// Starts the agent on a model of `api`, and returns its provider.
     pub fn start(&self, world: &World, api: Dialect) -> &Provider {
         println!("{} on a model of {api}", world.harness);
-        let (model, provider) = match api {
-            Messages => ("anthropic/claude-sonnet-5", &self.hosted),
-            Responses => ("openai/gpt-6-sol", &self.hosted),
-            Chat => ("openrouter/vendor/model", &self.hosted),
-            Ollama => ("qwen3", &self.ollama),
-        };
-        world.lnk("agent start --yes --model").arg(model).ok();
-        provider
+        world.lnk("agent start --model").arg(model(api)).ok();
+        if api == Ollama {
+            &self.ollama
+        } else {
+            &self.hosted
+        }
     }
 }
 
@@ -185,6 +183,16 @@ impl Relay {
             "messages"
         };
         request[key].as_array_mut().unwrap().extend(more);
+    }
+}
+
+/// A model whose provider speaks `api`.
+pub fn model(api: Dialect) -> &'static str {
+    match api {
+        Messages => "anthropic/claude-sonnet-5",
+        Responses => "openai/gpt-6-sol",
+        Chat => "openrouter/vendor/model",
+        Ollama => "qwen3",
     }
 }
 

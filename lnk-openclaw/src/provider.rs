@@ -37,6 +37,7 @@ pub fn entry(model: &Model, release: &Path) -> Value {
             Dialect::Ollama => "ollama",
         },
         "timeoutSeconds": TIMEOUT_SECONDS,
+        // OpenClaw starts a process in every turn to look up a model that is not listed.
         "models": [listing(model, release)],
     });
     if name(model) == "openai" {

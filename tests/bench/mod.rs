@@ -1,6 +1,7 @@
 //! Link beside the bare harnesses and bubblewrap. It measures and asserts no time; run it with
 //! `scripts/bench`, which gives it a release build and a network of its own.
 
+mod apis;
 mod bare;
 mod bill;
 mod browser;
@@ -8,6 +9,7 @@ mod harnesses;
 mod own;
 mod responsive;
 mod secrets;
+mod translation;
 
 use std::time::Instant;
 
@@ -22,8 +24,9 @@ fn link_beside_the_bare_harnesses() {
         std::env::var_os("LNK_TEST_BIN").is_some(),
         "run scripts/bench, so that no bare harness can call home"
     );
-    let parts = std::env::var("BENCH")
-        .unwrap_or_else(|_| "own secrets browser responsive hermes openclaw".into());
+    let parts = std::env::var("BENCH").unwrap_or_else(|_| {
+        "own secrets browser translation responsive hermes openclaw apis".into()
+    });
     let mut rows = Vec::new();
     for part in parts.split(' ') {
         rows.extend(match part {
@@ -31,6 +34,8 @@ fn link_beside_the_bare_harnesses() {
             "secrets" => secrets::measure(),
             "browser" => browser::measure(),
             "responsive" => responsive::measure(),
+            "translation" => translation::measure(),
+            "apis" => apis::measure(),
             part => match part.split_once(':') {
                 Some((harness, day)) => bill::measure(harness, day),
                 None => harnesses::measure(part),

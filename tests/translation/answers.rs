@@ -17,9 +17,15 @@ pub fn whole(api: Dialect) -> Answer {
 }
 
 pub fn streamed(api: Dialect) -> Answer {
+    let (kind, body) = stream(api);
+    Answer::Raw(200, vec![("content-type", kind)], body)
+}
+
+/// The content type and the events.
+pub fn stream(api: Dialect) -> (&'static str, String) {
     let (reply, sse) = (reply(api), "text/event-stream");
     let named = |it: &Value| format!("event: {}\ndata: {it}\n\n", it["type"].as_str().unwrap());
-    let (kind, body) = match api {
+    match api {
         Dialect::AnthropicMessages => (sse, messages_events(&reply).iter().map(named).collect()),
         Dialect::OpenaiResponses => (sse, responses_events(&reply).iter().map(named).collect()),
         Dialect::OpenaiChat => {
@@ -38,8 +44,7 @@ pub fn streamed(api: Dialect) -> Answer {
                 lines.map(|it| format!("{it}\n")).concat(),
             )
         }
-    };
-    Answer::Raw(200, vec![("content-type", kind)], body)
+    }
 }
 
 fn reply(api: Dialect) -> Value {

@@ -81,7 +81,7 @@ fn the_official_sdks_parse_every_translated_stream() {
 
 /// One chat goes through the four APIs, so each provider also gets what the others have said.
 /// `shell` is how the model of an API runs a command.
-fn on_every_api(harness: &str, shell: fn(Dialect, &str) -> Answer) {
+fn on_every_api(harness: &str, shell: fn(Dialect, &str) -> Answer) -> (World, Providers) {
     let mut world = World::real(harness, Tier::Native);
     let providers = Providers::for_world(&mut world);
     providers.hosted.serves(Model {
@@ -104,23 +104,35 @@ fn on_every_api(harness: &str, shell: fn(Dialect, &str) -> Answer) {
             assert_has(&sent.text(), &format!("sum=420{earlier}"));
         }
     }
+    (world, providers)
+}
+
+/// The harness knows an overflow in another API's words, and `asks` the model for a summary.
+fn shortens_its_chat((world, providers): (World, Providers), asks: &str) {
+    let refusal = Answer::Status(400, "the input length exceeds the context length");
+    providers.ollama.will([refusal]);
+    assert_eq!(world.send("Go on.").ok(), "Noted.\n");
+    let requests = providers.ollama.requests();
+    assert!(requests.iter().any(|it| it.text().contains(asks)));
 }
 
 #[test]
 #[ignore = "starts a real harness four times; .ci/run runs it"]
 fn claude_code_on_every_api() {
-    on_every_api("claude-code", |_, command| {
+    let agent = on_every_api("claude-code", |_, command| {
         Answer::Tool("Bash", json!({"command": command}))
     });
+    shortens_its_chat(agent, "Your task is to create a detailed summary");
 }
 
 #[test]
 #[ignore = "starts a real harness four times; .ci/run runs it"]
 fn codex_on_every_api() {
-    on_every_api("codex", |api, command| match api {
+    let agent = on_every_api("codex", |api, command| match api {
         Dialect::OpenaiResponses => (crate::acp::shipped::CODEX.shell)(command),
         _ => Answer::Tool("exec_command", json!({"cmd": command})),
     });
+    shortens_its_chat(agent, "CONTEXT CHECKPOINT COMPACTION");
 }
 
 #[test]

@@ -58,10 +58,9 @@ impl Call<'_> {
         if self.is_translated() && !api.is_answer(self.endpoint) {
             return Ok(translate::other_endpoint(api, self.endpoint, &self.body));
         }
-        let translation = match self.adapt() {
-            Ok(translation) => translation,
-            Err(error) => return Ok(refuse(api, StatusCode::BAD_REQUEST, &error.to_string())),
-        };
+        let unsendable =
+            |error: codec::Untranslatable| Refusal::new(Kind::Request, error.to_string());
+        let translation = self.adapt().map_err(unsendable)?;
         // From here on, the request is in the provider's API.
         let api = self.upstream.api();
         let is_billed = !api.is_free(self.endpoint);
@@ -170,8 +169,8 @@ impl Call<'_> {
         };
         theirs.complete(body, self.model.window);
         // The harness's own headers are about its own API.
-        let own = translation.map(|_| translate::headers(theirs));
-        let headers = own.as_ref().unwrap_or(self.headers);
+        let none = HeaderMap::new();
+        let headers = translation.map_or(self.headers, |_| &none);
         let sent = self.upstream.post(self.endpoint, headers, body).await;
         reply.pass(sent, theirs.is_streamed(body)).await
     }

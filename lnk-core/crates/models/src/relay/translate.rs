@@ -1,7 +1,6 @@
 //! What a harness is told where the provider speaks another API, and has no words that it knows.
 
 use hyper::StatusCode;
-use hyper::header::{HeaderMap, HeaderValue};
 use link_plugin::manifest::Dialect;
 use lnk_net::http::{self, Response};
 use serde_json::{Value, json};
@@ -14,15 +13,6 @@ use crate::codec::named_events;
 
 /// OpenAI's code for a conversation that has outgrown the window.
 const OVERFLOW: &str = "context_length_exceeded";
-
-/// The headers of a translated request.
-pub fn headers(theirs: &dyn Api) -> HeaderMap {
-    let mut headers = HeaderMap::new();
-    if theirs.dialect() == Dialect::AnthropicMessages {
-        headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
-    }
-    headers
-}
 
 /// Answers a call to an endpoint that only the harness's own API has.
 pub fn other_endpoint(api: &dyn Api, endpoint: &str, body: &Value) -> Response {
