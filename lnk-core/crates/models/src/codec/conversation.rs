@@ -3,7 +3,7 @@
 //! The user and the model take turns, no text is blank, and each tool call has one result, which
 //! opens the user's next message.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, HashMap, VecDeque};
 
 use serde_json::Value;
 
@@ -144,8 +144,10 @@ pub struct Conversation {
     outputs: Vec<Output>,
     results: Vec<ToolResult>,
     content: Vec<Content>,
-    /// The calls that await a result, by the harness's id for each.
-    awaited: VecDeque<(String, ToolResult)>,
+    /// The calls that await a result, by their place in `outputs`.
+    awaited: BTreeMap<usize, ToolResult>,
+    /// The places of the calls that the harness knows by each id.
+    places: HashMap<String, VecDeque<usize>>,
     ids: CallIds,
 }
 
@@ -181,8 +183,9 @@ impl Conversation {
                 content: vec![Content::Text(NO_RESULT.into())],
                 is_error: true,
             };
-            self.awaited
-                .push_back((std::mem::replace(&mut call.id, id), result));
+            let (place, known_as) = (self.outputs.len(), std::mem::replace(&mut call.id, id));
+            self.awaited.insert(place, result);
+            self.places.entry(known_as).or_default().push_back(place);
         }
         self.outputs.push(output);
     }
@@ -190,10 +193,12 @@ impl Conversation {
     /// A result whose call is not in the model's last message counts as the user's words.
     pub fn result(&mut self, call_id: &str, mut content: Vec<Content>, is_error: bool) {
         // Ollama's results may have no id, and then come in the order of their calls.
-        let is_its = |(id, _): &(String, _)| id == call_id || call_id.is_empty();
-        let at = self.awaited.iter().position(is_its);
-        match at.and_then(|at| self.awaited.remove(at)) {
-            Some((_, result)) => {
+        let place = match call_id {
+            "" => self.awaited.keys().next().copied(),
+            id => self.places.get_mut(id).and_then(VecDeque::pop_front),
+        };
+        match place.and_then(|place| self.awaited.remove(&place)) {
+            Some(result) => {
                 content.retain(|it| !it.is_blank());
                 self.results.push(ToolResult {
                     content,
@@ -224,7 +229,9 @@ impl Conversation {
         {
             self.messages.push(Message::Assistant(outputs));
         }
-        self.results.extend(self.awaited.drain(..).map(|it| it.1));
+        self.places = HashMap::new();
+        self.results
+            .extend(std::mem::take(&mut self.awaited).into_values());
         if let Some(Message::User { content, .. }) = self.messages.last_mut() {
             content.append(&mut self.content);
         } else if self.has_user() {
