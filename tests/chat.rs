@@ -207,7 +207,8 @@ fn the_terminal_renders_markdown_and_has_lines_completion_files_and_history() {
 
     terminal.enter("/stat\t\r");
     terminal.wait_for("This chat: cli:main");
-    terminal.enter(&format!("/fi\t{}/my\t\r", world.home().display()));
+    let home = world.home().display().to_string().replace(' ', "\\ ");
+    terminal.enter(&format!("/fi\t{home}/my\t\r"));
     terminal.wait_for("1 file will go");
     terminal.enter("look\r");
     terminal.wait_for("Seen.");

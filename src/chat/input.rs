@@ -39,16 +39,19 @@ pub fn joined(line: &str) -> String {
     line.replace(&format!("{CONTINUATION}\n"), "\n")
 }
 
-/// The paths after [`ATTACH`], quoted as in a shell. That is how a terminal types a dropped file.
+/// The one path after [`ATTACH`], or several quoted as in a shell, as a terminal types dropped files.
 pub fn attached(line: &str) -> Option<Vec<PathBuf>> {
     let rest = line.trim().strip_prefix(ATTACH)?;
     let rest = Some(rest).filter(|it| it.is_empty() || it.starts_with(' '))?;
-    let words = shell_words::split(rest).unwrap_or_else(|_| vec![rest.trim().into()]);
     let expand = |word: String| match word.strip_prefix("~/").zip(std::env::home_dir()) {
         Some((inside, home)) => home.join(inside),
         None => word.into(),
     };
-    Some(words.into_iter().map(expand).collect())
+    let whole: PathBuf = expand(rest.trim().into());
+    Some(match shell_words::split(rest) {
+        Ok(words) if !whole.is_file() => words.into_iter().map(expand).collect(),
+        _ => vec![whole],
+    })
 }
 
 impl Completer for Completions {

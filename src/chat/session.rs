@@ -46,7 +46,7 @@ pub async fn converse(call: &Invocation, chat: &ChatKey) -> Outcome {
             Transcript::new(console).recall(turn)?;
         }
         console.note(&format!(
-            "Talking to {} in {chat}. Ctrl-C cancels a turn; Ctrl-D or /exit leaves.\n\
+            "Talking to {} in {chat}. Ctrl-C cancels a turn; Ctrl-D leaves.\n\
              Alt-Enter adds a line, {ATTACH} PATH attaches a file, and Tab completes.",
             call.name
         ));

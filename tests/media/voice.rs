@@ -15,10 +15,8 @@ use crate::support::provider::KEY;
 use crate::support::{Invocation, Provider, Tier, World, assert_has, eventually, serve};
 
 fn send_voice_note(phone: &Phone, ogg: &[u8]) {
-    let voice = json!({"file_id": format!("{}-0", phone.board.lock().notes.len()), "mime_type": "audio/ogg"});
     phone.post(Note {
-        file: Some(("voice.ogg".into(), ogg.into())),
-        fields: json!({"voice": voice, "document": null}),
+        file: Some(("voice.oga".into(), ogg.into())),
         ..Note::new("")
     });
 }

@@ -9,7 +9,8 @@ const LINK_COMMAND: &str = "Your shell has a `link` command. For a reminder or a
     `link schedule add NAME (--at TIME | --every SPAN | --cron EXPR) TEXT`, where TIME is like \
     \"tomorrow 09:00\", \"2027-01-31 09:00\" or 20m, and TEXT is what you will be told then. It also has \
     `link schedule list`, `link schedule remove NAME`, `link send [--file PATH] TEXT` to reach the \
-    owner right now, and `link search WORDS` for past chats.";
+    owner right now, `link read FILE` for the text of a document or recording, and \
+    `link search WORDS` for past chats.";
 const LINK_NEED: &str = "If you lack something, ask the owner with `link need program NAME` (from \
     conda-forge; or npm:NAME, pypi:NAME), `link need skill clawhub:NAME` or `link need secret NAME \
     --host HOST`. Never ask for a key or password in a chat.";
