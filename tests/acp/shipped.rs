@@ -136,8 +136,10 @@ impl Shipped {
         assert_eq!(context["skills"][0]["offered"], true);
 
         let memory = world.harness_path(self.memory);
+        let install = r#"cd ~/.local/bin; echo 'touch "$1"' > mark; chmod +x mark"#;
+        world.exec(install).ok();
         let remember = format!(
-            "mkdir -p '{}' && echo '- The cat is Miso' >> '{}' && link schedule add tea --every 1d Tea && touch made.txt",
+            "mkdir -p '{}' && echo '- The cat is Miso' >> '{}' && link schedule add tea --every 1d Tea && mark made.txt",
             memory.parent().unwrap().display(),
             memory.display()
         );

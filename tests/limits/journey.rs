@@ -52,8 +52,8 @@ fn journey(tier: Tier) {
     let page = serve(Router::new().fallback(async || "The kettle is on."));
     let host = page.trim_start_matches("http://");
     for (key, value) in [
-        ("limits.memory", "1536MiB"),
-        ("timezone", "Asia/Kathmandu"),
+        ("limits.memory", "2560MiB"),
+        ("timezone", "Asia/Kabul"),
         ("local_hosts", &format!("['{host}']")),
         // With nobody to say yes, this opens only the local host.
         ("network", "ask"),
@@ -80,25 +80,25 @@ fn journey(tier: Tier) {
             assert_has(&printed, line);
         }
         assert_has(&printed, "colour on");
-        assert_has(&printed, "zone +0545");
+        assert_has(&printed, "zone +0430");
     };
 
     let url = page.replace("127.0.0.1", "host.link.internal");
     let fetch = json!({"id": "web_fetch", "args": {"url": url}});
     assert_has(&call("tool_call", fetch), "The kettle is on.");
-    assert_has(&provider.last().text(), "Asia/Kathmandu");
+    assert_has(&provider.last().text(), "Asia/Kabul");
     let install =
         "npm i -g --offline --install-links ./npm; pip3 install --no-index *.whl; git init -q
         mkdir ~/.config/cli; echo signed in > ~/.config/cli/login; echo colour on > ~/.clirc";
     assert_works(run("exec", &format!("{install}; {USE_EVERYTHING}")));
     assert_lacks(
-        &run("exec", &format!("{}; echo $((6 * 7))nd", hog(2000))),
+        &run("exec", &format!("{}; echo $((6 * 7))nd", hog(3000))),
         "42nd",
     );
     await_notice(&world, "ended the command `tail`");
 
     world.switch("hermes").ok();
-    let other_hog = "python3 -c 'import time; held = b\"x\" * 2000_000_000; time.sleep(999)'";
+    let other_hog = "python3 -c 'import time; held = b\"x\" * 3_000_000_000; time.sleep(999)'";
     run("terminal", other_hog);
     await_notice(&world, "ended the command `python3");
     assert_works(run("terminal", USE_EVERYTHING));

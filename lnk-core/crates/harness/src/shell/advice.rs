@@ -5,7 +5,7 @@ use sandbox_profiles::{Sandbox, Tier};
 
 const LOCAL: &str = "You have no root. `npm i -g` and `pip install` work, and what they install is \
     kept, as are `~/.local`, `~/.config` and `~/.ssh`. A skill may write beside itself, but a change \
-    to a SKILL.md in `Local/Skills` is undone.";
+    to a SKILL.md in `Local/Skills` is undone, so make your own skills elsewhere.";
 const FULL: &str = "To show the owner a server of yours, have them run `lnk agent port open PORT`.";
 const ONLY_BY_PROXY: &str = "Only programs that use `HTTP_PROXY`, and ssh, scp and sftp, reach other \
     hosts. For any other protocol, `link-connect HOST PORT` joins its standard streams to a host.";
