@@ -151,6 +151,27 @@ fn stop_ends_a_task_and_one_that_is_cut_off_is_told_of_once() {
 }
 
 #[test]
+fn a_later_turn_does_not_redirect_a_tasks_result() {
+    let scene = Scene::fake();
+    let Scene {
+        world,
+        provider,
+        phone,
+    } = &scene;
+    world.send("!report count the hives").ok();
+    world
+        .lnk("agent chat send hello --to")
+        .arg(phone.chat())
+        .ok();
+    provider.will(["Seven hives.".into()]);
+    scene.let_finish("count the hives");
+    eventually("the terminal's chat has the result", || {
+        world.turns("cli:main").last().unwrap()["answer"] == "Seven hives."
+    });
+    assert_eq!(scene.times_heard("Seven hives."), 0);
+}
+
+#[test]
 fn a_terminal_is_shown_a_result_at_its_next_message() {
     let Scene {
         world, provider, ..

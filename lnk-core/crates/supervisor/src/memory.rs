@@ -109,7 +109,13 @@ impl MemorySync {
 
     async fn archive_if_due(&self, run: &Run) -> Result<(), Report> {
         let backlog = transcripts::backlog(&self.agent, &self.journal, run.plan.harness.name())?;
-        if backlog < TURNS_BETWEEN_ARCHIVES {
+        // A harness may close a session to export it, which ends the session's tasks.
+        let patience = if run.background.tasks(None).is_empty() {
+            1
+        } else {
+            10
+        };
+        if backlog < TURNS_BETWEEN_ARCHIVES * patience {
             return Ok(());
         }
         let remarks = &mut Remarks::default();

@@ -95,6 +95,14 @@ impl Delegations {
         Some(tag)
     }
 
+    /// The turn of the one chat that has tasks running, if just one has.
+    pub(super) fn only_working_turn(&self) -> Option<TurnTag> {
+        let state = self.0.lock();
+        let mut running = state.work.values().filter(|work| work.ended.is_none());
+        let only = running.next().filter(|_| running.next().is_none())?;
+        Some(only.tag)
+    }
+
     pub(super) fn work_in(&self, chat: &ChatKey) -> Option<(TurnTag, Arc<TurnCalls>)> {
         let state = self.0.lock();
         let work = state.work.get(chat)?;

@@ -295,7 +295,9 @@ impl Relay {
     /// The turn, or else the chat's background work, that a call outside any turn serves.
     fn delegator(&self, body: &mut Value, last_tag: Option<TurnTag>) -> Option<CallOrigin> {
         let texts = self.api().texts_by(body, &["user"]);
-        let tag = last_tag.or_else(|| self.delegations.turn_quoted_in(&texts))?;
+        let tag = last_tag.or_else(|| self.delegations.turn_quoted_in(&texts));
+        // Link is not shown the tool call by which one sub-agent starts another.
+        let tag = tag.or_else(|| self.delegations.only_working_turn())?;
         let chat = self.journal.chat_of(tag).ok()??;
         let running = self.turns.get(tag).map(|calls| (tag, calls));
         let (tag, calls) = running.or_else(|| self.delegations.work_in(&chat))?;

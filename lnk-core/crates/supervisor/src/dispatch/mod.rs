@@ -16,7 +16,6 @@ use lnk_agent::config::Service;
 use lnk_agent::journal::{Journal, Message, Outcome, Purpose, Turn, TurnState};
 use lnk_agent::sync::{Shared, unblock};
 use lnk_agent::{Agent, ChatKey, Report};
-use lnk_harness::switch::chats;
 use lnk_tools::media::Transcript;
 use tokio::sync::mpsc;
 use tokio_util::task::TaskTracker;
@@ -167,19 +166,8 @@ impl Dispatcher {
         self.attend_background(&run);
         let is_command = run.inbox.is_command(text);
         let (last_notice, notices) = preface::notices(&self.journal, &turn.chat)?.unzip();
-        let missed = |is_blank| {
-            if is_blank {
-                self.journal.mark_seen(harness, &turn.chat, 0)?;
-            }
-            let model = &run.plan.target.model;
-            match chats::recap(&self.agent, &self.journal, harness, model, &turn.chat)? {
-                None => match recovery::recap(&self.journal, &turn.chat)? {
-                    None => preface::earlier_reports(&self.journal, &turn.chat),
-                    recap => Ok(recap),
-                },
-                missed => Ok(missed),
-            }
-        };
+        let missed =
+            |is_blank| preface::missed(&self.agent, &self.journal, &run, &turn.chat, is_blank);
         let recap = |is_blank| {
             let parts = notices.clone().into_iter().chain(missed(is_blank)?);
             Ok(parts.reduce(|first, second| first + "\n" + &second))
@@ -222,8 +210,8 @@ impl Dispatcher {
             self.wait_for_storage(&turn.chat, error.into()).await;
         }
         drop(lease);
-        if let Some(updates) = afterwards {
-            let late = Arc::clone(self).forward_late(Origin::of(turn), updates);
+        if let Some((origin, updates)) = afterwards {
+            let late = Arc::clone(self).forward_late(origin, updates);
             self.tasks.spawn(late);
         }
         // Nobody reads a schedule's chat, so Link takes the way out itself.

@@ -2,9 +2,12 @@
 
 use lnk_agent::journal::{Journal, JournalError, Purpose, Turn, TurnState};
 use lnk_agent::text::local_time;
-use lnk_agent::{ChatKey, ChatKind};
+use lnk_agent::{Agent, ChatKey, ChatKind};
+use lnk_harness::switch::chats;
 
+use super::recovery;
 use crate::outbound::is_quiet;
+use crate::run::Run;
 
 const MAX_NOTICES: u32 = 20;
 /// The newest get the room first.
@@ -22,8 +25,29 @@ pub fn notices(journal: &Journal, chat: &ChatKey) -> Result<Option<(i64, String)
     Ok(last.zip(quote(heading, notices.iter().rev())))
 }
 
+/// The turns that the harness lacks: those that another ran, or else some from an earlier thread.
+pub fn missed(
+    agent: &Agent,
+    journal: &Journal,
+    run: &Run,
+    chat: &ChatKey,
+    is_blank: bool,
+) -> Result<Option<String>, JournalError> {
+    let harness = run.plan.harness.name();
+    if is_blank {
+        journal.mark_seen(harness, chat, 0)?;
+    }
+    if let Some(recap) = chats::recap(agent, journal, harness, &run.plan.target.model, chat)? {
+        return Ok(Some(recap));
+    }
+    match recovery::recap(journal, chat)? {
+        None => earlier_reports(journal, chat),
+        recap => Ok(recap),
+    }
+}
+
 /// A schedule's latest reports, for the first run of a new thread.
-pub fn earlier_reports(journal: &Journal, chat: &ChatKey) -> Result<Option<String>, JournalError> {
+fn earlier_reports(journal: &Journal, chat: &ChatKey) -> Result<Option<String>, JournalError> {
     if chat.kind() != ChatKind::Schedule {
         return Ok(None);
     }

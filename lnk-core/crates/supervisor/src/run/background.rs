@@ -6,13 +6,14 @@ use std::time::{Duration, Instant};
 use link_plugin::background::{StopTask, TaskChange};
 use link_plugin::setup::Terms;
 use lnk_agent::ChatKey;
-use lnk_agent::journal::{Turn, TurnTag};
+use lnk_agent::config::Service;
 use lnk_agent::sync::Shared;
 use lnk_agent::text::excerpt;
 use lnk_models::relay::Delegations;
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::sync::{Notify, mpsc};
+
+use super::news::{News, Origin, Task};
 
 const MAX_TASKS: usize = 100;
 const MAX_NAME_CHARS: usize = 120;
@@ -21,54 +22,10 @@ const MAX_ID_BYTES: usize = 400;
 const MAX_QUEUED: usize = 64;
 const MAX_NEWS_BYTES: usize = 256 << 10;
 
-/// The turn that began some work, as far as its result needs it.
-#[derive(Clone)]
-pub struct Origin {
-    pub tag: TurnTag,
-    pub chat: ChatKey,
-    pub reply_to: Option<ChatKey>,
-    pub quiet: Option<String>,
-}
-
-impl Origin {
-    pub fn of(turn: &Turn) -> Self {
-        Self {
-            tag: turn.tag,
-            chat: turn.chat.clone(),
-            reply_to: turn.reply_to.clone(),
-            quiet: turn.quiet.clone(),
-        }
-    }
-
-    /// Where the owner hears of it.
-    pub fn destination(&self) -> &ChatKey {
-        self.reply_to.as_ref().unwrap_or(&self.chat)
-    }
-
-    fn concerns(&self, chat: &ChatKey) -> bool {
-        self.chat == *chat || self.destination() == chat
-    }
-}
-
-pub enum News {
-    /// A whole message for the chat.
-    Report(String),
-    /// What the model is to be told, in a turn of its own.
-    Wake(String),
-    /// The name of a task that was stopped, and not by the owner or in a turn.
-    CutOff(String),
-}
-
-/// A task that is running.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Task {
-    /// Where the owner hears of it.
-    pub chat: ChatKey,
-    pub name: String,
-}
-
 struct Session {
     /// Its latest turn.
+    turn: Origin,
+    /// The turn that began its tasks, which their news follows.
     origin: Origin,
     terms: Terms,
     is_in_turn: bool,
@@ -94,6 +51,20 @@ pub struct Background {
 pub struct InTurn<'a>(&'a Background, String);
 
 impl InTurn<'_> {
+    /// Where what the session says after this turn is to go.
+    pub fn origin(&self) -> Option<Origin> {
+        let sessions = self.0.sessions.lock();
+        let session = sessions.get(&self.1)?;
+        Some(
+            if session.tasks.is_empty() {
+                &session.turn
+            } else {
+                &session.origin
+            }
+            .clone(),
+        )
+    }
+
     pub fn has_tasks(&self) -> bool {
         let sessions = self.0.sessions.lock();
         sessions.get(&self.1).is_some_and(|it| !it.tasks.is_empty())
@@ -129,11 +100,13 @@ impl Background {
 
     pub(super) fn begin_turn(&self, id: String, origin: Origin, terms: Terms) -> InTurn<'_> {
         let mut sessions = self.sessions.lock();
-        let tasks = sessions.remove(&id).map(|old| old.tasks);
+        let working = sessions.remove(&id).filter(|old| !old.tasks.is_empty());
+        let (earlier, tasks) = working.map(|old| (old.origin, old.tasks)).unzip();
         // Those of the chat's earlier threads.
         sessions.retain(|_, old| old.origin.chat != origin.chat || !old.tasks.is_empty());
         let session = Session {
-            origin,
+            origin: earlier.unwrap_or_else(|| origin.clone()),
+            turn: origin,
             terms,
             is_in_turn: true,
             is_stopped: false,
@@ -161,7 +134,7 @@ impl Background {
             }
             (Some("tool_call" | "tool_call_update"), _) => {
                 let input = &update["rawInput"];
-                self.delegations.note_tool_input(session.origin.tag, input);
+                self.delegations.note_tool_input(session.turn.tag, input);
                 session.note_tool_call(update);
             }
             (Some("agent_message_chunk"), _) => {}
@@ -237,8 +210,8 @@ impl Background {
             TaskChange::Began { id, name } => {
                 if session.tasks.len() < MAX_TASKS && id.len() <= MAX_ID_BYTES {
                     let name = excerpt(name, MAX_NAME_CHARS);
-                    session.tasks.insert(id.into(), name);
-                    (self.delegations).begin(&session.origin.chat, session.origin.tag);
+                    session.begin_task(id, name);
+                    (self.delegations).begin(&session.turn.chat, session.turn.tag);
                 }
             }
             TaskChange::Ended { id, was_stopped } => {
@@ -264,6 +237,17 @@ impl Background {
 }
 
 impl Session {
+    fn begin_task(&mut self, id: &str, name: String) {
+        if self.is_in_turn && self.tasks.is_empty() {
+            self.origin = self.turn.clone();
+        } else if self.is_in_turn && self.origin.reply_to != self.turn.reply_to {
+            // News does not say which task it is about, and must not reach the other's readers.
+            let chat = &self.origin.chat;
+            self.origin.reply_to = Service::of(chat).map(|_| chat.clone());
+        }
+        self.tasks.insert(id.into(), name);
+    }
+
     fn note_tool_call(&mut self, update: &Value) {
         let id = excerpt(
             update["toolCallId"].as_str().unwrap_or_default(),

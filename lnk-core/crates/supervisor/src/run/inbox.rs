@@ -10,8 +10,9 @@ use lnk_agent::sync::Shared;
 use lnk_agent::text::excerpt;
 use serde_json::Value;
 
-use super::background::{Background, News};
+use super::background::Background;
 use super::form::Form;
+use super::news::News;
 use super::permission::Permission;
 use super::updates::{self, Request, Sender, Update, Updates};
 use crate::protocol::SlashCommand;

@@ -3,6 +3,7 @@
 mod background;
 mod form;
 mod inbox;
+mod news;
 mod permission;
 mod plan;
 mod revocation;
@@ -24,9 +25,9 @@ use lnk_harness::{Connection, HarnessSandbox, switch};
 use lnk_models::relay::{Delegations, RunningTurns};
 
 use self::background::Background;
-pub use self::background::{News, Origin, Task};
 pub use self::form::{Field, Form, Kind as FieldKind};
 use self::inbox::Inbox;
+pub use self::news::{News, Origin, Task};
 pub use self::permission::Permission;
 pub use self::plan::Plan;
 use self::revocation::Revocation;

@@ -22,7 +22,7 @@ use tokio::time::{sleep, timeout};
 use self::answer::Answer;
 use self::outcome::{CancelledBecause, unfinished_because};
 use super::Run;
-use super::background::Origin;
+use super::news::Origin;
 use super::updates::{MAX_ANSWER_BYTES, Request, Update, Updates};
 use crate::protocol::TurnEvent;
 
@@ -57,7 +57,7 @@ pub struct Ended {
     /// The harness ignored a cancel, so its session cannot be used again.
     pub wedged: bool,
     /// What the session goes on to say after a turn that was answered, or has left tasks running.
-    pub afterwards: Option<Updates>,
+    pub afterwards: Option<(Origin, Updates)>,
 }
 
 impl From<Outcome> for Ended {
@@ -167,8 +167,10 @@ impl Run {
             answer.add_note(&note);
         }
         let answer = answer.text.trim_end().to_owned();
+        let origin = in_turn.and_then(|it| it.origin());
+        let origin = origin.filter(|_| outcome.state == TurnState::Answered || has_tasks);
         Ended {
-            afterwards: (outcome.state == TurnState::Answered || has_tasks).then_some(updates),
+            afterwards: origin.map(|origin| (origin, updates)),
             outcome: Outcome { answer, ..outcome },
             prompt: calls.prompt(),
             wedged,
