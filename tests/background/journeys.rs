@@ -262,6 +262,16 @@ fn on_claude_code() {
     scene.runs_commands(|it| {
         Answer::Tool("Bash", json!({"command": it, "run_in_background": true}))
     });
+    let monitor =
+        json!({"command": "sleep 987", "description": "The dough", "timeout_ms": 600_000});
+    scene.provider.will([
+        Answer::Tool("ToolSearch", json!({"query": "select:Monitor"})),
+        Answer::Tool("Monitor", monitor),
+        "I am watching.".into(),
+    ]);
+    scene.exchange("Watch it.", "I am watching.");
+    scene.exchange("/stop", "1 background task");
+    scene.wait_until_idle();
     scene.asks(&Answer::Tool(
         "AskUserQuestion",
         json!({"questions": questions()}),

@@ -3,12 +3,15 @@
 const { registerHooks } = require("node:module");
 
 const CHECK = "clientSupportsAirCapability(capabilities, AIR_ASYNC_TASKS_CAPABILITY)";
+// It would refuse to stop a monitor, which calls the model at each line of its output.
+const NO_MONITORS = "!task.monitor &&";
 
 const hooks = registerHooks({
   load(url, context, next) {
     const loaded = next(url, context);
     if (!url.endsWith("/claude-agent-acp/dist/async-tasks.js")) return loaded;
     hooks.deregister();
-    return { ...loaded, source: String(loaded.source).replace(CHECK, "true") };
+    const source = String(loaded.source).replace(CHECK, "true").replace(NO_MONITORS, "");
+    return { ...loaded, source };
   },
 });

@@ -43,7 +43,9 @@ impl Dispatcher {
     }
 
     async fn send_late(&self, origin: &Origin, text: String) {
-        if is_silent(origin.quiet.as_deref(), &text) {
+        let run = self.harness.phase().run();
+        let is_stopped = run.is_ok_and(|run| run.background.is_stopped(&origin.chat));
+        if is_stopped || is_silent(origin.quiet.as_deref(), &text) {
             return;
         }
         let (outbound, chat) = (Arc::clone(&self.outbound), origin.destination().clone());

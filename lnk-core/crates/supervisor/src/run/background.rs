@@ -189,11 +189,19 @@ impl Background {
         (sessions.values()).any(|it| it.origin.chat == *chat && !it.link_calls.is_empty())
     }
 
+    /// Whether the owner has stopped the chat's work since its last turn began.
+    pub fn is_stopped(&self, chat: &ChatKey) -> bool {
+        let sessions = self.sessions.lock();
+        (sessions.values()).any(|it| it.origin.chat == *chat && it.is_stopped)
+    }
+
     /// Stops listening to the chat's tasks and paying for them, and returns the requests that end them.
     pub(super) fn stop(&self, chat: &ChatKey) -> Vec<StopTask> {
         let mut requests = Vec::new();
         for (id, session) in self.sessions.lock().iter_mut() {
-            if session.origin.concerns(chat) {
+            if session.origin.concerns(chat)
+                && (session.origin.chat == *chat || !session.tasks.is_empty())
+            {
                 session.is_stopped = true;
                 self.delegations.cut(&session.origin.chat);
                 requests.extend(session.tasks.keys().map(|task| StopTask {
