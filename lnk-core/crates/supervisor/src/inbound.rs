@@ -142,6 +142,10 @@ impl Inbound {
                 return Ok(accepted);
             }
             Some(Command::Help) => help(),
+            // Files cannot go into an answer.
+            None if !message.attachments.is_empty() && part.is_none() => {
+                return self.queue.accept(&message, Purpose::Prompt);
+            }
             None => match self.approvals.answer(&message.chat, &message.text) {
                 Some(Answer::Chosen(choice)) => format!("You chose: {choice}."),
                 Some(Answer::Ambiguous) => {
