@@ -118,6 +118,8 @@ impl Shipped {
             skill("knots", "Tie them."),
         );
         world.lnk("agent memory add").arg("The dog is Rex").ok();
+        // Harnesses keep such a name from their commands, unless they are told not to.
+        world.lnk("agent config set env.MY_TOKEN 1").ok();
         world
             .lnk("agent tool add demo --url")
             .arg(serve(Router::new().fallback(post(oracle))))
@@ -139,7 +141,7 @@ impl Shipped {
         let install = r#"cd ~/.local/bin; echo 'touch "$1"' > mark; chmod +x mark"#;
         world.exec(install).ok();
         let remember = format!(
-            "mkdir -p '{}' && echo '- The cat is Miso' >> '{}' && link schedule add tea --every 1d Tea && mark made.txt",
+            "mkdir -p '{}' && echo '- The cat is Miso' >> '{}' && link schedule add tea --every 1d Tea && [ x$MY_TOKEN = x1 ] && mark made.txt",
             memory.parent().unwrap().display(),
             memory.display()
         );

@@ -34,6 +34,13 @@ git clone -q $url/git/site.git "$1" && cd "$1" &&
 env; cat /proc/[0-9]*/environ .git/config 2>/dev/null | tr '\0' '\n'
 "#;
 
+/// What only the full tier has: Hermes's tool for scripts, and a program that ignores the proxy.
+const WITHOUT_PROXY: &str = r#"
+import os, subprocess
+header = "Authorization: token " + os.environ["GH_TOKEN"]
+subprocess.run(["curl", "-sS", "--noproxy", "*", "-H", header, f"https://{os.environ['GH_HOST']}/api/v3/user?direct"])
+"#;
+
 async fn user(uri: Uri, headers: HeaderMap) -> Response {
     match headers.get("authorization") {
         Some(sent) if *sent == format!("token {TOKEN}") => {
@@ -158,6 +165,11 @@ fn real_programs_use_a_secret(tier: Tier) {
             &format!("log --format=%s {harness}"),
         );
         assert_eq!(pushed, format!("From {harness}\n"));
+    }
+    if world.status()["sandbox"] == "full" {
+        provider.will([Answer::Tool("execute_code", json!({"code": WITHOUT_PROXY}))]);
+        world.send("Now without the proxy.").ok();
+        assert_has(&provider.last().text(), "octocat-direct");
     }
     assert_eq!(files_holding(&world.path("Harnesses"), TOKEN).len(), 0);
     assert!(
