@@ -47,7 +47,10 @@ pub(super) fn keep(running: &Running, lifeline: &UnixStream) -> i32 {
 fn watch(command: Pid, broker: Option<&Broker>, mut lifeline: &UnixStream) -> Option<i32> {
     loop {
         match process::reap() {
-            Reaped::Child { pid, status } if pid == command => return Some(status),
+            Reaped::Child { pid, status } if pid == command => {
+                broker.into_iter().for_each(Broker::drain);
+                return Some(status);
+            }
             Reaped::Child { .. } => continue,
             Reaped::StillRunning | Reaped::NoChildren => {}
         }

@@ -134,6 +134,10 @@ impl Broker {
     pub fn serve(&self) {
         match *self {}
     }
+
+    pub fn drain(&self) {
+        match *self {}
+    }
 }
 
 impl AsFd for Broker {

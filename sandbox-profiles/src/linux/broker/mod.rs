@@ -105,6 +105,11 @@ impl Broker {
         }
     }
 
+    /// Passes on what the command sent just before it ended, as the kernel would.
+    pub fn drain(&self) {
+        self.forwarder.iter().for_each(Forwarder::drain);
+    }
+
     /// For TCP over IPv4: the filters let no other kind get here.
     ///
     /// It sends and receives on `lo` alone, whatever address it is given. To undo that takes a

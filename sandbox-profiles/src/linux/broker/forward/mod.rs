@@ -11,6 +11,7 @@ use std::net::{IpAddr, Ipv4Addr, Shutdown, SocketAddr, TcpListener, TcpStream, U
 use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
 use std::sync::Arc;
 use std::thread;
+use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, poll};
@@ -25,6 +26,8 @@ use crate::Proxy;
 const MOST_CONNECTIONS: usize = 300;
 /// A connection on loopback is there at once, or not at all.
 const ARRIVAL_MILLISECONDS: u16 = 1000;
+const DRAIN_TIME: Duration = Duration::from_secs(1);
+const DRAIN_POLL: Duration = Duration::from_millis(2);
 
 pub(super) struct Forwarder {
     listener: Arc<Listener>,
@@ -59,6 +62,14 @@ impl Forwarder {
                 .is_err()
         {
             self.listener.let_through(&call);
+        }
+    }
+
+    /// Waits a moment for open connections to end. Each one's thread holds a reference.
+    pub fn drain(self: &Arc<Self>) {
+        let began = Instant::now();
+        while Arc::strong_count(self) > 1 && began.elapsed() < DRAIN_TIME {
+            thread::sleep(DRAIN_POLL);
         }
     }
 
