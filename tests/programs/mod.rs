@@ -2,6 +2,7 @@
 
 mod channel;
 mod registries;
+mod scripts;
 
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
