@@ -1,6 +1,7 @@
 //! Providers and their keys.
 
 mod added;
+mod adopted;
 mod clouds;
 mod credentials;
 mod fallback;

@@ -4,6 +4,7 @@ use std::fmt;
 use std::path::PathBuf;
 
 use link_plugin::asp::Kind;
+use lnk_agent::model::ModelName;
 use lnk_agent::schedule::AdoptedJobs;
 use lnk_agent::{Agent, Name, Report};
 use lnk_harness::plugin::Harness;
@@ -11,10 +12,10 @@ use lnk_harness::sandbox::Sandboxer;
 use lnk_harness::switch::Remarks;
 use serde::Serialize;
 
-use super::StrayError;
 use super::contents::{Contents, Tally};
 use super::survey::Survey;
 use super::variables::{self, Taken};
+use super::{StrayError, model};
 use crate::text::{row, table};
 use crate::{Cause, Context, memory};
 
@@ -38,6 +39,8 @@ pub struct Adoption {
     pub kept_both: Vec<String>,
     pub not_taken: Vec<String>,
     pub env: Taken,
+    /// The stray's, if the agent has it now.
+    pub model: Option<ModelName>,
 }
 
 /// Creates the agent if there is none.
@@ -74,6 +77,7 @@ pub async fn adopt(context: Context<'_>, options: AdoptOptions) -> Result<Adopti
     .await?;
     Ok(Adoption {
         env,
+        model: model::offer(context, &agent, &mut contents).await,
         ..Adoption::new(&agent, contents, remarks)
     })
 }
@@ -146,6 +150,7 @@ async fn offer(
         .await?;
         let adoption = Adoption {
             env,
+            model: model::offer(context, agent, &mut contents).await,
             ..Adoption::new(agent, contents, remarks)
         };
         ui.note(adoption.to_string().trim_end());
@@ -173,6 +178,7 @@ impl Adoption {
             kept_both: remarks.kept_both,
             not_taken: [remarks.not_carried, jobs.not_taken, contents.left].concat(),
             env: Taken::default(),
+            model: None,
         }
     }
 }
@@ -185,6 +191,7 @@ impl fmt::Display for Adoption {
             let text = format!("{name}, until you release it with `lnk agent memory review`");
             row("withheld", text)
         }));
+        rows.extend(self.model.iter().map(|name| row("model", name)));
         rows.extend(self.env.secrets.iter().map(|name| row("secret", name)));
         rows.extend(self.env.variables.iter().map(|name| row("variable", name)));
         rows.extend(self.paused.iter().map(|name| {

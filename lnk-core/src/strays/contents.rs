@@ -8,7 +8,7 @@ use std::{fmt, io};
 use fs_err as fs;
 use link_plugin::asp::{Document, Kind, Skill};
 use link_plugin::files;
-use link_plugin::stray::{HEARTBEAT, Job, Read, Stray};
+use link_plugin::stray::{HEARTBEAT, Job, Read, Stray, StrayModel};
 use lnk_agent::memory::{Memory, Mirror};
 use lnk_agent::schedule::{self, AdoptedJobs};
 use lnk_agent::text::{count, excerpt};
@@ -37,6 +37,7 @@ pub struct Contents {
     documents: Vec<(Kind, Vec<Document>)>,
     skills: Vec<Skill>,
     jobs: Vec<Job>,
+    pub model: Option<StrayModel>,
 }
 
 #[derive(Debug, Serialize)]
@@ -183,7 +184,7 @@ impl Contents {
             mut state,
             mut jobs,
             left: rest,
-            ..
+            model,
         }: Stray,
     ) -> Self {
         let mut left = Vec::new();
@@ -241,6 +242,7 @@ impl Contents {
             documents,
             skills,
             jobs,
+            model,
         }
     }
 }

@@ -5,6 +5,7 @@ mod contents;
 mod delete;
 mod found;
 mod installed;
+mod model;
 mod path;
 mod process;
 mod removal;
