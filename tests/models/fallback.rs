@@ -43,9 +43,8 @@ fn start(world: &mut World) -> Providers {
 fn takes_over_and_hands_back(mut world: World) {
     let Providers { first, second, .. } = &start(&mut world);
     world.send("My cat is Miso.").ok();
-    // Each start of a harness has ports of its own.
-    let ports = world.status()["live"]["ports"].clone();
-    assert!(ports.is_object());
+    let starts = || world.logs().matches("INFO starting").count();
+    assert_eq!(starts(), 1);
 
     first.answers_by(|_| Some(Answer::Overloaded));
     second.will(["From the second.".into(), "Still the second.".into()]);
@@ -65,7 +64,7 @@ fn takes_over_and_hands_back(mut world: World) {
     });
     assert_has(&first.last().text(), "From the second.");
     assert_lacks(&world.send("/model").ok(), TOLD);
-    assert_eq!(world.status()["live"]["ports"], ports);
+    assert_eq!(starts(), 1);
     // Besides the answer to /model.
     assert_eq!(times_told(&world, TOLD), 2);
 }
@@ -85,6 +84,17 @@ fn it_does_so_on_openclaw() {
 #[ignore = "starts a real harness; .ci/run runs it"]
 fn it_does_so_on_claude_code() {
     takes_over_and_hands_back(World::real("claude-code", Tier::Native));
+}
+
+#[test]
+fn a_provider_that_hangs_is_given_up_before_the_turn_is() {
+    let mut world = World::fake();
+    let providers = start(&mut world);
+    world.lnk("agent config set turn_timeout 6s").ok();
+    providers.first.will([Answer::Stalled("Too late.".into())]);
+    providers.second.will(["In time.".into()]);
+    assert_eq!(world.send("hi").ok(), "In time.\n");
+    assert_eq!(times_told(&world, "it said nothing for 3 s"), 1);
 }
 
 #[test]

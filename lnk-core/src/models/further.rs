@@ -1,5 +1,7 @@
 //! The models that an agent uses beside its own: fallbacks, the light model, and a schedule's.
 
+use std::collections::HashSet;
+
 use lnk_agent::config::Config;
 use lnk_agent::model::{BadModelName, ModelName};
 use lnk_agent::{Agent, Report};
@@ -80,8 +82,11 @@ pub(crate) async fn select_stored(
         ..*own
     };
     let mut selections = Vec::new();
-    let models = config.light_model.iter().chain(&config.fallback);
-    for model in models.filter(|it| it.provider().is_some()) {
+    let mut seen = HashSet::new();
+    let models = config.models().skip(config.model.iter().len());
+    for model in models.filter(|it| it.provider().is_some() && seen.insert(*it)) {
+        let is_a_schedules =
+            !config.fallback.contains(model) && config.light_model.as_ref() != Some(model);
         let unusable = |error: ModelError| FurtherError::Unusable {
             model: model.clone(),
             cause: error.into(),
@@ -89,8 +94,8 @@ pub(crate) async fn select_stored(
         let selected = super::select(context, &selector, model).await;
         match selected.map_err(unusable) {
             Ok(selection) => selections.push(selection),
-            // Nobody is there to start it again, and its own model may well work.
-            Err(error) if mode == Mode::Foreground => {
+            // Nobody is there to start it again, or the schedule's own runs will tell of it.
+            Err(error) if mode == Mode::Foreground || is_a_schedules => {
                 context.ui.warn(&Report::from(error).to_string());
             }
             Err(error) => return Err(Cause::of(error)),

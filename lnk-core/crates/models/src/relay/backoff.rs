@@ -18,7 +18,7 @@ const TOTAL_BEFORE_FALLBACK: Duration = Duration::from_secs(10);
 const RETRIES_BEFORE_FALLBACK: u32 = 2;
 
 /// How long a model is waited for.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Patience {
     Full,
     /// Another model can take the call.
@@ -70,6 +70,7 @@ impl Backoff {
         self.waited = self.waited.saturating_add(wait);
         let is_patient = match self.patience {
             Patience::Full => self.waited <= LONGEST_TOTAL,
+            Patience::Brief if refusal.kind == Kind::Interrupted => false,
             Patience::Brief => {
                 self.retries <= RETRIES_BEFORE_FALLBACK && self.waited <= TOTAL_BEFORE_FALLBACK
             }

@@ -9,6 +9,7 @@ use link_plugin::setup::Model;
 use lnk_net::http;
 use lnk_net::http::Response;
 use serde_json::Value;
+use tokio::time::timeout;
 
 use super::backoff::{Backoff, Patience};
 use super::omit::{Omission, Omitted};
@@ -24,6 +25,7 @@ use crate::codec::{self, Translation};
 
 /// The chat is told once a call's waits come to this much.
 const LONG_WAIT: Duration = Duration::from_secs(10);
+const SILENCE_BEFORE_FALLBACK: Duration = Duration::from_secs(120);
 
 pub struct Call<'a> {
     pub relay: &'a Relay,
@@ -88,7 +90,7 @@ impl Call<'_> {
                 None
             };
             let refusal = match self
-                .try_once(calls, translation.as_ref(), reservation)
+                .try_once(calls, translation.as_ref(), reservation, patience)
                 .await
             {
                 Ok(response) => {
@@ -158,7 +160,9 @@ impl Call<'_> {
         calls: &Arc<TurnCalls>,
         translation: Option<&Translation>,
         reservation: Option<AdmittedCall>,
+        patience: Patience,
     ) -> Result<Response, Refusal> {
+        let longest = self.longest_silence(patience);
         let (theirs, body) = (self.upstream.api(), &mut self.body);
         let reply = Reply {
             api: self.relay.api(),
@@ -171,8 +175,23 @@ impl Call<'_> {
         // The harness's own headers are about its own API.
         let none = HeaderMap::new();
         let headers = translation.map_or(self.headers, |_| &none);
-        let sent = self.upstream.post(self.endpoint, headers, body).await;
+        let sent = timeout(longest, self.upstream.post(self.endpoint, headers, body)).await;
+        let sent = sent.unwrap_or_else(|_| {
+            let reason = format!("it said nothing for {} s", longest.as_secs());
+            Err(Refusal::new(Kind::Interrupted, reason))
+        });
         reply.pass(sent, theirs.is_streamed(body)).await
+    }
+
+    /// A provider that hangs is given up while the turn still has time for another. Only a stream
+    /// from a provider begins promptly: a local server may first load its model.
+    fn longest_silence(&self, patience: Patience) -> Duration {
+        let is_prompt = matches!(self.upstream.source, Source::Hosted(_))
+            && self.upstream.api().is_streamed(&self.body);
+        if patience == Patience::Full || !is_prompt {
+            return Duration::MAX;
+        }
+        SILENCE_BEFORE_FALLBACK.min(self.policy.settings().current().turn_timeout.0 / 2)
     }
 
     async fn wait(&self, calls: &TurnCalls, refusal: &Refusal, wait: Duration, is_long: bool) {

@@ -189,7 +189,7 @@ impl Dispatch<'_> {
         models: &[ModelName],
         mut misses: Vec<Miss>,
     ) -> Response {
-        let may_pass = |it: &Refusal| matches!(it.kind, Kind::Busy | Kind::Unreachable);
+        let may_pass = |it: &Refusal| it.kind != Kind::Permanent;
         misses.sort_by_key(|miss| {
             let is_hopeful = miss.refused.iter().any(|(_, it)| may_pass(it));
             (!is_hopeful, models.iter().position(|it| *it == miss.model))

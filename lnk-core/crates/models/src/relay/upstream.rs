@@ -282,3 +282,30 @@ fn retry_after(headers: &HeaderMap) -> Option<Duration> {
         }
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use lnk_agent::keys::Credential;
+    use lnk_agent::model::Providers;
+    use serde_json::json;
+
+    use super::*;
+
+    /// That limit is what holds a call to the budget.
+    #[test]
+    fn no_providers_quirks_lose_the_limit_of_an_answer() {
+        for profile in Providers::built_in() {
+            let hosted = Hosted {
+                profile: profile.clone(),
+                credential: Credential::at(String::new(), "key"),
+                id: "x".into(),
+            };
+            let api = api::of(hosted.dialect());
+            for key in api.output_keys() {
+                let mut request = json!({*key: 7});
+                hosted.conform(api.endpoints()[0], &mut request);
+                assert_eq!(api.output_limit(&request), Some(7), "{}", profile.name);
+            }
+        }
+    }
+}
