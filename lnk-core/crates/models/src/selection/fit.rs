@@ -184,9 +184,10 @@ impl Offer {
             None if window >= USUAL_WINDOW => self.usual_output,
             None => self.usual_output.min(window / 4),
         };
-        match self.longest_output.map_or(wanted, |it| it.min(wanted)) {
-            max_output if max_output < window => Ok(max_output),
-            max_output => Err(FitError::Output { max_output, window }),
+        if wanted >= window {
+            let max_output = wanted;
+            return Err(FitError::Output { max_output, window });
         }
+        Ok(self.longest_output.map_or(wanted, |it| it.min(wanted)))
     }
 }
