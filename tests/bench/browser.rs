@@ -10,7 +10,7 @@ const ROUNDS: usize = 7;
 
 /// Each prints the milliseconds to the first page, and then those of ten clicks on a link.
 const BARE: &str = r#"
-    const context = await require("playwright-core").chromium.launchPersistentContext("bare", {
+    const context = await require("playwright-core").chromium.launchPersistentContext(`${process.env.HOME}/bare`, {
       executablePath: "/usr/bin/chromium-headless-shell",
     });
     const [page] = context.pages();

@@ -36,7 +36,7 @@ pub fn playwright(world: &World, script: &str) -> Invocation {
         .find(|it| it.to_string_lossy().contains("/link-browser-"))
         .unwrap();
     let mut node = world.command(bundle.join("runtime/bin/node"));
-    node.env("NODE_PATH", bundle.join("app/node_modules"))
+    node.current_dir(bundle.join("app"))
         .args(["-e", &format!("(async () => {{{script}}})()")]);
     Invocation::new(node)
 }

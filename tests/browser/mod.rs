@@ -60,6 +60,11 @@ pub fn agent_for(site: &Site, tier: Tier) -> World {
     site.open_to(&world);
     assert_has(&install_driver(&world), "no Chrome or Chromium");
     write(world.path("Home/pass.txt"), "P123");
+    // The basic tier sees the name of the user's own Playwright, which it must not take for Link's.
+    write(
+        world.home().join("node_modules/playwright-core/index.js"),
+        "",
+    );
     world.lnk("agent start").ok();
     world
 }

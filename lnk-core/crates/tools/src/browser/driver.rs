@@ -74,6 +74,10 @@ impl BrowserSandbox {
         for (name, text) in SCRIPTS {
             self.agent.write(&scripts.join(name), text)?;
         }
+        // Node would look in the user's own `node_modules` before any folder in `NODE_PATH`.
+        let packages = scripts.join("node_modules");
+        link_plugin::files::remove(&packages)?;
+        fs_err::os::unix::fs::symlink(bundle.join("app/node_modules"), packages)?;
         let transfers = Transfers::new(folder.join("transfers"), self.agent.files())?;
         // Cookies are credentials, so they stay out of the agent's folder and its copies.
         let home = SecretStore::of(&self.sandboxer.layout, &self.agent)?.section("browser");
@@ -86,10 +90,7 @@ impl BrowserSandbox {
         let launch = Launch {
             program: bundle.join("runtime/bin/node").into(),
             args: vec![scripts.join("main.cjs").into()],
-            env: vec![
-                ("NODE_PATH".into(), bundle.join("app/node_modules").into()),
-                ("NODE_COMPILE_CACHE".into(), home.join("compiled").into()),
-            ],
+            env: vec![("NODE_COMPILE_CACHE".into(), home.join("compiled").into())],
             path: Vec::new(),
             home: home.into(),
             cwd: home.into(),
@@ -172,6 +173,7 @@ impl Driver {
         match driver.call("start", options).await {
             Ok(()) => Ok(Arc::new(driver)),
             Err(BrowserError::Step(cause)) => Err(BrowserError::Start { cause, command }),
+            Err(BrowserError::Stopped) => Err(BrowserError::DriverFailed),
             Err(error) => Err(error),
         }
     }

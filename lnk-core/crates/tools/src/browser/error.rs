@@ -31,6 +31,9 @@ pub enum BrowserError {
         help("the owner can install the headless shell, which needs the least, with `{command}`")
     )]
     Start { cause: String, command: String },
+    #[error("the browser's driver ended as it started")]
+    #[diagnostic(code(failed), help("`lnk agent logs` may say why"))]
+    DriverFailed,
     #[error("the browser is in use for a sign-in by the owner")]
     #[diagnostic(code(unavailable), help("try again once that has ended"))]
     InUse,

@@ -2,6 +2,7 @@
 "use strict";
 
 const fs = require("node:fs");
+const os = require("node:os");
 const path = require("node:path");
 const readline = require("node:readline");
 const { chromium } = require("playwright-core");
@@ -83,12 +84,15 @@ async function launch({ executables, profile, transfers }) {
         // Chromium's own sandbox cannot start inside Link's.
         chromiumSandbox: false,
         downloadsPath: transfers,
+        // A full Chromium makes a socket there, whose path may have only 108 bytes.
+        env: { ...process.env, TMPDIR: os.tmpdir().replace(`${process.cwd()}/`, "") },
         proxy: { server: proxy.origin, username: proxy.username, password: proxy.password },
         timeout: 30_000,
         viewport: VIEWPORT,
       });
     } catch (error) {
-      const said = String(error).match(/(?<=\[err\] ).*/g)?.findLast((line) => /error|fatal/i.test(line));
+      const lines = String(error).match(/(?<=\[err\] ).*/g);
+      const said = lines?.find((line) => line.includes("FATAL")) ?? lines?.findLast((line) => /error/i.test(line));
       failures.push(`${executablePath}: ${said ?? firstLine(error)}`);
     }
   }

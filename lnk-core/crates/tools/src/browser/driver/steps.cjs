@@ -18,6 +18,7 @@ const { within } = require("./wait.cjs");
 const STEP_MS = 60_000;
 const WAIT_MS = 20_000;
 const CHANGE_MS = 500;
+const CLOSE_MS = 10_000;
 const REFERENCE = /^e\d+$/;
 /** `Activity` waits for what a click begins, without taking a slow server for a failed click. */
 const CLICK = { noWaitAfter: true };
@@ -81,10 +82,12 @@ async function step(tabs, request) {
   const tab = await choose(tabs, request);
   tabs.use(tab, chat);
   return tab.inTurn(async () => {
-    const outcome = await within(STEP_MS, perform(tabs, tab, action));
+    const outcome = await within(STEP_MS, perform(tabs, tab, action)).catch(async (error) => {
+      if (await tab.answers()) throw error;
+    });
     if (outcome) return outcome;
-    tab.page.close();
-    throw new Error(`the page stopped answering, so tab ${tab.number} was closed`);
+    await within(CLOSE_MS, tab.page.close());
+    throw new Error(`the page or its site stopped answering, so tab ${tab.number} was closed`);
   });
 }
 

@@ -3,7 +3,9 @@
 
 const { Activity } = require("./activity.cjs");
 const { render } = require("./render.cjs");
+const { within } = require("./wait.cjs");
 
+const ANSWER_MS = 3000;
 const MAX_NOTES = 5;
 const MAX_NOTE_CHARS = 300;
 const MAX_TEXT_CHARS = 1_000_000;
@@ -62,6 +64,12 @@ class Tab {
     const done = this.#queue.then(work);
     this.#queue = done.catch(() => {});
     return done;
+  }
+
+  /** False for a page that is stuck in a script, where every later step would fail too. */
+  async answers() {
+    const ping = this.page.evaluate(() => true).catch(() => true);
+    return (await within(ANSWER_MS, ping)) ?? false;
   }
 
   /** @param {string | null} chat */
