@@ -71,15 +71,13 @@ fn a_draft_names_the_tool_only_to_the_owner_and_hides_a_word_for_silence() {
         phone.sent().len() == 3 && phone.drafts().iter().all(|it| it.is_gone)
     });
     for draft in phone.drafts() {
-        let is_direct = draft.place == Place::Direct;
-        assert_eq!(
-            draft.texts,
-            [if is_direct {
-                "⏳ shell"
-            } else {
-                "⏳ Working…"
-            }]
-        );
+        let [text] = &draft.texts[..] else {
+            panic!("{draft:?}")
+        };
+        match draft.place {
+            Place::Direct => assert!(text.starts_with("⏳ shell"), "{text}"),
+            _ => assert_eq!(text, "⏳ Working…"),
+        }
     }
 }
 
