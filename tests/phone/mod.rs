@@ -31,14 +31,17 @@ macro_rules! conformance {
                 schema::every_field_is_read_or_answered_with_why_not,
                 one_thought::an_album_is_one_turn_and_a_reply_carries_what_it_answers,
                 one_thought::a_waiting_message_can_be_edited_or_deleted,
+                #[ignore = "waits as long as the service's limits ask; .ci/run runs it"]
                 native::a_long_turn_shows_its_text_and_its_answer_comes_whole,
+                #[ignore = "waits out a file's retries; .ci/run runs it"]
                 native::media_go_as_such_and_no_file_holds_up_the_chat,
                 kills::two_hundred_messages_survive_twenty_kills
             );
         }
     )*};
-    ($service:ident => $($suite:ident::$test:ident),*) => {$(
+    ($service:ident => $($(#[$slow:meta])? $suite:ident::$test:ident),*) => {$(
         #[test]
+        $(#[$slow])?
         fn $test() {
             super::$suite::$test(super::Service::$service);
         }

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::fakes::{Note, Phone, Place, Quirk, Service, Trouble, Who};
+use super::fakes::{Act, Note, Phone, Place, Quirk, Service, Trouble, Who};
 use super::{messages, online};
-use crate::support::{World, assert_has, eventually, files_in};
+use crate::support::{World, assert_has, eventually, files_in, write};
 
 /// Waits for `count` more attempts, and checks that each wait was longer than the last could be.
 fn backs_off(phone: &Phone, kind: &str, since: usize, count: usize) {
@@ -253,4 +253,26 @@ fn signal_says_how_to_accept_a_new_safety_number() {
     );
     phone.board.behave(Quirk::None);
     assert_has(&phone.next().text, "send it again");
+}
+
+#[test]
+fn signal_hears_note_to_self_but_not_what_the_owner_writes_to_others() {
+    let mut world = World::fake();
+    let phone = Phone::start(Service::Signal, &mut world);
+    phone.board.behave(Quirk::OwnAccount);
+    phone.connect(&world).arg("--owner=+15550100").ok();
+    world.lnk("agent start").ok();
+    phone.post(Note {
+        from: Who::Stranger,
+        ..Note::new("!sh echo private")
+    });
+    phone.say("!stream |?go|done");
+    let act = Act::Edit(phone.board.post(Note::new("!sh echo wrong")));
+    phone.post(Note {
+        act,
+        ..Note::new("!sh echo right")
+    });
+    assert_has(&phone.ask("/status").text, "2 messages waiting or running");
+    write(world.path("Home/go"), "");
+    assert_eq!([phone.next().text, phone.next().text], ["done", "right"]);
 }

@@ -54,6 +54,8 @@ pub enum Quirk {
     HiddenNumber,
     /// Does not trust the owner's new key.
     NewSafetyNumber,
+    /// Is linked to the owner's own account, whose phone tells it of each message that it sends.
+    OwnAccount,
 }
 
 #[derive(Default)]

@@ -169,7 +169,7 @@ impl Signal {
 
     fn call(&self, method: &str, params: &Value) -> Result<Value, Value> {
         let place = match (params["recipient"][0].as_str(), params["groupId"].as_str()) {
-            (Some(user), None) if [FACTS.owner, OWNER_NUMBER].contains(&user) => {
+            (Some(user), None) if [FACTS.owner, OWNER_NUMBER, ACCOUNT].contains(&user) => {
                 Some(Place::Direct)
             }
             (None, Some(group)) if group == FACTS.group => Some(Place::Group),
@@ -298,6 +298,19 @@ fn received(board: &Board, index: usize, note: &Note) -> Value {
                 json!({"targetSentTimestamp": time_of(of), "dataMessage": message})
         }
         _ => envelope["dataMessage"] = message,
+    }
+    if board.quirk() == Quirk::OwnAccount {
+        let to = if note.from == Who::Owner {
+            ACCOUNT
+        } else {
+            number
+        };
+        let mut sent = envelope
+            .get("dataMessage")
+            .cloned()
+            .unwrap_or_else(|| json!({"editMessage": envelope["editMessage"]}));
+        sent["destinationNumber"] = to.into();
+        envelope = json!({"sourceNumber": ACCOUNT, "sourceUuid": ids(Who::Bot).0, "timestamp": now, "syncMessage": {"sentMessage": sent}});
     }
     json!({"envelope": envelope, "account": ACCOUNT})
 }

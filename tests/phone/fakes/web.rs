@@ -71,6 +71,7 @@ pub fn menu(commands: &Value, field: &str, longest_description: usize) -> Option
     };
     let name = |command: &Value| {
         within(&command["description"], longest_description)?;
+        menu(&command["options"], field, longest_description)?;
         within(&command[field], 32).filter(is_valid)
     };
     items(commands).iter().map(name).collect()

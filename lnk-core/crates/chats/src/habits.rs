@@ -23,6 +23,6 @@ pub struct MenuEntry {
     /// In lower case, without the slash.
     pub name: String,
     pub description: String,
-    /// One word for what may follow the name.
+    /// One word, in lower case, for what may follow the name.
     pub argument: Option<String>,
 }

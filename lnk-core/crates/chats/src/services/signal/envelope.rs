@@ -36,7 +36,10 @@ pub async fn ingest(
     let owner = inbound.owner();
     let is_owners = owner.as_ref().is_some_and(|owner| sender.contains(owner));
     let id = format!("{from}:{}", envelope["timestamp"]);
-    if is_owners && received["exception"].is_object() {
+    // A duplicate has been read before, and the account's own phone mostly writes to others.
+    let failure = received["exception"]["type"].as_str();
+    let is_lost = failure.is_some_and(|kind| !kind.contains("Duplicate"));
+    if is_owners && is_lost && envelope["sourceNumber"] != account {
         let text = "A message from you could not be decrypted. Please send it again.";
         return inbound
             .tell_owner(format!("unread:{id}"), text.into())
