@@ -114,7 +114,7 @@ fn commands_work_in_every_chat_and_others_pass_through() {
             .iter()
             .all(|request| !request.text().contains("/help"))
     );
-    for (typed, passed) in [("/model", "/model"), ("//status", "\n/status")] {
+    for (typed, passed) in [("/compact", "/compact"), ("//status", "\n/status")] {
         phone.ask(typed);
         assert_has(&provider.last().text(), passed);
     }

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant, SystemTime};
 use tokio::sync::watch;
 
 use super::{Draft, Note, Place, Sent, Who};
+use crate::support::provider::png;
 
 const HOURGLASS: char = '⏳';
 
@@ -198,10 +199,10 @@ impl Board {
         (0..state.notes.len()).find(|index| is_it(*index, &state.notes[*index]))
     }
 
-    /// The file `sample` is always there.
+    /// The file `sample` is always there: a picture, which Link needs no program to read.
     pub(super) fn file(&self, id: &str) -> Option<Vec<u8>> {
         if id.starts_with("sample") {
-            return Some(b"a sample".into());
+            return Some(png(8, 8));
         }
         let (index, number) = id.split_once('-')?;
         let state = self.lock();

@@ -70,6 +70,9 @@ fn message(board: &Board, index: usize, note: &Note) -> Value {
         let mut file = json!({"file_id": id, "file_unique_id": "u", "file_size": size});
         if name.ends_with(".png") {
             message["photo"] = json!([{"file_id": "thumbnail", "file_unique_id": "t"}, file]);
+        } else if name.ends_with(".oga") {
+            (file["mime_type"], file["duration"]) = ("audio/ogg".into(), 1.into());
+            message["voice"] = file;
         } else {
             file["file_name"] = json!(name);
             message["document"] = file;
