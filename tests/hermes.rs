@@ -78,7 +78,7 @@ fn it_answers_as_the_agent_survives_failures_and_continues_its_chats() {
     assert_has(&read(world.harness_path(".hermes/SOUL.md")), "Hermes");
     world.send_to("cli:Main", "Another chat.").ok();
     assert_lacks(&provider.last().text(), "Miso");
-    assert_has(&world.send("/model other").ok(), "lnk agent start --model");
+    assert_has(&world.send("//model other").ok(), "lnk agent start --model");
     assert_eq!(provider.requests().len(), 2, "one call for each plain turn");
     runs_a_shell_tool(&world, &provider);
 

@@ -108,6 +108,7 @@ impl Place {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Configure {
     pub agent: String,
+    #[serde(serialize_with = "with_provider")]
     pub model: Model,
     /// The MCP servers that Link fronts, by name.
     #[serde(default)]
@@ -138,6 +139,26 @@ pub struct Model {
     /// Whether its Chat API takes Claude's `cache_control` markers.
     #[serde(default)]
     pub cache_markers: bool,
+}
+
+impl Model {
+    /// The name under which harnesses know such a model best. It does not say who serves it.
+    pub fn provider(&self) -> &'static str {
+        match self.dialect {
+            _ if self.id == "echo" => "echo",
+            Dialect::AnthropicMessages if self.id.starts_with("claude") => "anthropic",
+            Dialect::OpenaiResponses => "openai",
+            Dialect::OpenaiChat if self.cache_markers => "openrouter",
+            Dialect::Ollama => "ollama",
+            Dialect::AnthropicMessages | Dialect::OpenaiChat => "local",
+        }
+    }
+}
+
+fn with_provider<S: serde::Serializer>(model: &Model, serializer: S) -> Result<S::Ok, S::Error> {
+    let mut fields = serde_json::json!(model);
+    fields["provider"] = model.provider().into();
+    fields.serialize(serializer)
 }
 
 /// Which conversation a `session/new` opens, in its `_meta.lnk`.

@@ -14,18 +14,6 @@ const RESERVE: u32 = 20_000;
 /// The relay is silent while it waits out a rate limit. `turn_timeout` ends a call that hangs.
 const TIMEOUT_SECONDS: u32 = 3600;
 
-/// The entry's name. OpenClaw handles a maker's own models better under that maker's name.
-pub fn name(model: &Model) -> &'static str {
-    match model.dialect {
-        _ if model.id == "echo" => "echo",
-        Dialect::AnthropicMessages if model.id.starts_with("claude") => "anthropic",
-        Dialect::OpenaiResponses => "openai",
-        Dialect::OpenaiChat if model.cache_markers => "openrouter",
-        Dialect::Ollama => "ollama",
-        Dialect::AnthropicMessages | Dialect::OpenaiChat => "local",
-    }
-}
-
 pub fn entry(model: &Model, release: &Path) -> Value {
     let mut provider = json!({
         "baseUrl": variable(var::MODEL_URL),
@@ -40,7 +28,7 @@ pub fn entry(model: &Model, release: &Path) -> Value {
         // OpenClaw starts a process in every turn to look up a model that is not listed.
         "models": [listing(model, release)],
     });
-    if name(model) == "openai" {
+    if model.provider() == "openai" {
         provider["agentRuntime"] = json!({"id": "openclaw"});
     }
     provider
@@ -57,7 +45,7 @@ fn listing(model: &Model, release: &Path) -> Value {
         "contextTokens": model.window.saturating_sub(model.max_output.saturating_sub(RESERVE)),
         "maxTokens": model.max_output,
     });
-    if model.reasoning && !release::knows_model(release, name(model), &model.id) {
+    if model.reasoning && !release::knows_model(release, model.provider(), &model.id) {
         listing["reasoning"] = true.into();
     }
     match model.dialect {

@@ -88,7 +88,7 @@ impl Settings {
 
         crate::unusable::remove_tools(&settings);
 
-        let id = provider::name(model);
+        let id = model.provider();
         let recorded = files::read(&self.providers)?.unwrap_or_default();
         let mut added: AddedProviders = serde_json::from_slice(&recorded).unwrap_or_default();
         added
@@ -129,9 +129,9 @@ impl Settings {
         };
         let mut all = imposed::settings(FILE, &required(model), &found, topic);
         all.push(setting(
-            provider_path(provider::name(model)).join("."),
+            provider_path(model.provider()).join("."),
             provider::entry(model, &self.release),
-            found["models"]["providers"][provider::name(model)].clone(),
+            found["models"]["providers"][model.provider()].clone(),
         ));
         let channels = found["channels"].as_object().into_iter().flatten();
         all.extend(channels.map(|(name, channel)| {
@@ -193,7 +193,7 @@ fn required(model: &Model) -> Value {
             "reload": {"mode": "off"},
         },
         "agents": {"defaults": {
-            "model": {"primary": format!("{}/{}", provider::name(model), literal(&model.id))},
+            "model": {"primary": format!("{}/{}", model.provider(), literal(&model.id))},
             "cwd": variable(var::FILES),
             "skipBootstrap": true,
             "bootstrapMaxChars": file_cap,

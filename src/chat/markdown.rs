@@ -3,6 +3,7 @@
 use std::fmt::Write;
 
 use lnk_agent::text::printable;
+use pulldown_cmark::{Event, Options, Parser};
 use termimad::crossterm::style::{Attribute, Color};
 use termimad::{Alignment, MadSkin};
 
@@ -114,8 +115,23 @@ impl Renderer {
     }
 
     fn prose(&self, markdown: &str) -> String {
-        self.skin.text(markdown, Some(self.width)).to_string()
+        let markdown = with_plain_marks_escaped(markdown);
+        self.skin.text(&markdown, Some(self.width)).to_string()
     }
+}
+
+/// termimad takes a mark that is never closed for a style, and would drop the star of `*.txt`.
+fn with_plain_marks_escaped(markdown: &str) -> String {
+    let (mut escaped, mut done) = (String::new(), 0);
+    let events = Parser::new_ext(markdown, Options::ENABLE_STRIKETHROUGH).into_offset_iter();
+    for (_, text) in events.filter(|(event, _)| matches!(event, Event::Text(_))) {
+        for (at, _) in markdown[text.clone()].match_indices(['*', '~', '`']) {
+            let before = &markdown[done..text.start + at];
+            escaped.extend([before, if before.ends_with('\\') { "" } else { "\\" }]);
+            done = text.start + at;
+        }
+    }
+    escaped + &markdown[done..]
 }
 
 fn fence_of(line: &str) -> Option<&str> {
@@ -143,7 +159,7 @@ mod tests {
 
     #[test]
     fn the_screen_is_the_same_however_the_text_is_split() {
-        let text = "# Plan\nBuy **oat milk** and then a loaf: 2 * 3 * 4 of a_b_c.\n\n\
+        let text = "# Plan\nBuy **oat milk** and then a loaf: 2 * 3, ~/*.txt a_b_c.\n\n\
             |a|b|\n|-|-|\n|1|22|\n\n````sh\n```\nrm **/*.tmp && echo a line too long to fit\n````\nDone\x1b[2J";
         let shown = |size: usize| {
             let mut renderer = Renderer::new(25, 24, true);
@@ -156,7 +172,7 @@ mod tests {
         let whole = shown(text.len());
         assert_eq!(
             whole[..3],
-            ["Plan", "Buy oat milk and then a", "loaf: 2 * 3 * 4 of"]
+            ["Plan", "Buy oat milk and then a", "loaf: 2 * 3, ~/*.txt"]
         );
         assert_eq!(
             whole[whole.len() - 3..],

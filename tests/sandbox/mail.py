@@ -16,7 +16,13 @@ def inbox() -> str:
 def answer(method: str) -> dict[str, object]:
     if method == "initialize":
         server = {"name": "mail", "version": "1"}
-        return {"result": {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": server}}
+        return {
+            "result": {
+                "protocolVersion": "2025-06-18",
+                "capabilities": {"tools": {}},
+                "serverInfo": server,
+            }
+        }
     if method == "tools/call":
         return {"result": {"content": [{"type": "text", "text": inbox()}]}}
     return {"error": {"code": -32601, "message": "no such method"}}
@@ -25,6 +31,9 @@ def answer(method: str) -> dict[str, object]:
 if "serve" in sys.argv:
     for request in map(json.loads, sys.stdin):
         if "id" in request:
-            print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **answer(request["method"])}), flush=True)
+            print(
+                json.dumps({"jsonrpc": "2.0", "id": request["id"], **answer(request["method"])}),
+                flush=True,
+            )
 else:
     print(inbox())

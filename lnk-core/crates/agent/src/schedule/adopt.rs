@@ -22,6 +22,9 @@ pub struct AdoptedJobs {
 /// A job that was taken from `source` before is left alone, even if the user has removed it since.
 pub fn adopt(agent: &Agent, source: &str, jobs: &[Job]) -> Result<AdoptedJobs, ScheduleError> {
     let mut adopted = AdoptedJobs::default();
+    if jobs.is_empty() {
+        return Ok(adopted);
+    }
     let record = agent.private().join("adopted-jobs.json");
     let mut known: BTreeSet<String> = files::read_json(&record)?;
     let mut names = BTreeSet::from_iter(agent.config()?.schedules.into_keys());

@@ -4,8 +4,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use lnk_agent::config::{VoiceModel, Whisper};
+use lnk_agent::model::ModelName;
 use lnk_agent::{ChatKey, Report, untrusted};
-use lnk_models::own_calls::Service;
+use lnk_models::own_calls::{Offering, Service};
 use lnk_tools::media::Transcript;
 
 use super::{File, MediaReader, hosted};
@@ -36,7 +37,7 @@ impl MediaReader {
             (Some(VoiceModel::Local(whisper)), _) => *whisper,
             (_, None) => Whisper::default(),
             (chosen, Some(extension)) => {
-                let offering = self.own_calls.find(Service::Transcription, voice.hosted());
+                let offering = self.offering(Service::Transcription, voice.hosted());
                 if let Some(offering) = offering.await? {
                     match hosted::transcribe(&offering, chat, &file.bytes, extension).await {
                         // A gateway at the provider's address may have no speech.
@@ -79,6 +80,20 @@ impl MediaReader {
         }
     }
 
+    /// Unless it is `chosen`, only the provider of the agent's own model counts, and no fallback's.
+    async fn offering(
+        &self,
+        service: Service,
+        chosen: Option<&ModelName>,
+    ) -> Result<Option<Offering>, Report> {
+        let config = self.settings.current();
+        let wanted = chosen
+            .or(config.model.as_ref())
+            .and_then(ModelName::provider);
+        let found = self.own_calls.find(service, chosen).await?;
+        Ok(found.filter(|it| Some(&it.provider) == wanted))
+    }
+
     async fn speak(
         &self,
         chat: &ChatKey,
@@ -89,7 +104,7 @@ impl MediaReader {
             self.settings.current().voice.model,
             Some(VoiceModel::Local(_))
         );
-        if !is_local && let Some(offering) = self.own_calls.find(Service::Speech, None).await? {
+        if !is_local && let Some(offering) = self.offering(Service::Speech, None).await? {
             return hosted::speak(&offering, chat, text).await;
         }
         if language.is_some_and(|language| language != "en") {
