@@ -169,15 +169,9 @@ fn a_real_llama_cpp_server_answers_on_each_of_its_apis() {
         .unwrap()
         .port();
     let mut command = Command::new(in_repository("scripts/llama-server"));
-    command.args([
-        "--port",
-        &port.to_string(),
-        "--temp",
-        "0",
-        "--n-predict",
-        "8",
-        "--log-disable",
-    ]);
+    command.args(["--port", &port.to_string(), "--temp", "0", "--log-disable"]);
+    // Otherwise the model may never stop.
+    command.args(["--grammar", r#"root ::= [A-Z] [a-z ]{2,20} ".""#]);
     let (mut server, url) = (
         Running(command.spawn().unwrap()),
         format!("http://127.0.0.1:{port}"),
@@ -200,6 +194,7 @@ fn a_real_llama_cpp_server_answers_on_each_of_its_apis() {
             .env
             .push((format!("{provider}_BASE_URL"), url.as_str().into()));
     }
+    world.lnk("agent config set max_output 100").ok();
     let mut written = 0;
     for provider in ["anthropic", "openai", "openrouter"] {
         world

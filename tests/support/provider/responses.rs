@@ -100,7 +100,7 @@ fn check_item(at: &str, item: &Value) -> Checked {
             at,
             item,
             "type call_id name arguments",
-            "caller id namespace status",
+            "async caller id namespace status",
         ),
         "function_call_output" => API.shape(
             at,
