@@ -37,9 +37,12 @@ async fn provider(uri: Uri, body: Bytes) -> Response {
         let (kind, events) = answers::stream(api);
         return ([("content-type", kind)], events).into_response();
     }
-    // All that Link asks of a provider, or of Ollama, at a start.
+    if uri.path().ends_with("/models") {
+        return Json(json!({"data": []})).into_response();
+    }
+    // All that Link asks of Ollama at a start.
     Json(json!({
-        "data": [], "version": "0.24.0", "done": true,
+        "version": "0.24.0", "done": true,
         "models": [{"name": "qwen3:latest", "context_length": window}],
         "capabilities": ["tools"], "model_info": {"llama.context_length": window},
     }))

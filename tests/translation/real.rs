@@ -192,7 +192,7 @@ fn a_real_llama_cpp_server_answers_on_each_of_its_apis() {
         world.env.push((format!("{provider}_API_KEY"), KEY.into()));
         world
             .env
-            .push((format!("{provider}_BASE_URL"), url.as_str().into()));
+            .push((format!("{provider}_BASE_URL"), format!("{url}/v1").into()));
     }
     world.lnk("agent config set max_output 100").ok();
     let mut written = 0;
