@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::phone::fakes::{Note, Phone, Place, Service};
 use crate::sleep::wait_for;
-use crate::support::{Provider, World, assert_has, assert_lacks, eventually, write};
+use crate::support::{Answer, Provider, World, assert_has, assert_lacks, eventually, write};
 
 /// An agent with a phone and a model.
 struct Scene {
@@ -151,6 +151,32 @@ fn stop_ends_a_task_and_one_that_is_cut_off_is_told_of_once() {
 }
 
 #[test]
+fn a_stopped_task_stays_unheard_after_the_next_message_and_is_not_a_later_turns_result() {
+    let scene = Scene::fake();
+    let Scene {
+        world, provider, ..
+    } = &scene;
+    scene.exchange("!wake a stubborn one", "in the background");
+    scene.exchange("!report a stubborn server", "in the background");
+    scene.exchange("/stop", "2 background tasks");
+    scene.exchange("hello", "Noted.");
+    scene.let_finish("a stubborn one");
+    eventually("the task has ended", || {
+        !scene.status().contains("a stubborn one")
+    });
+    scene.exchange("thanks", "Noted.");
+    assert_lacks(&provider.last().text(), "news of your background work");
+
+    scene.exchange("!report count the hives", "in the background");
+    provider.will(["Seven hives.".into()]);
+    scene.let_finish("count the hives");
+    scene.hears("Seven hives.");
+
+    world.send("!report serve the site").ok();
+    world.send("!silent").fails_with("no answer came");
+}
+
+#[test]
 fn a_later_turn_does_not_redirect_a_tasks_result() {
     let scene = Scene::fake();
     let Scene {
@@ -269,4 +295,39 @@ fn link_send_reaches_the_group_whose_turn_runs_it() {
     phone.next();
     world.send("!sh link send Private.").ok();
     assert_eq!(phone.next().place, Place::Direct);
+
+    phone.post(Note {
+        place: Place::Group,
+        mentions_bot: true,
+        ..Note::new("!sh sleep 0.2; touch link begun; until [ -e ended ]; do sleep 0.1; done")
+    });
+    eventually("the group's turn is in its tool call", || {
+        world.path("Home/begun").exists()
+    });
+    world.exec("link send Secret.").ok();
+    let secret = || phone.sent().into_iter().find(|it| it.text == "Secret.");
+    eventually("the message is sent", || secret().is_some());
+    assert_eq!(secret().unwrap().place, Place::Direct);
+    write(world.path("Home/ended"), "");
+}
+
+#[test]
+fn a_search_outside_any_turn_is_charged_to_the_only_chat_with_a_task() {
+    let scene = Scene::start(World::fake(), "anthropic/claude-sonnet-4-6");
+    scene.exchange("!report count the hives", "in the background");
+    scene.provider.answers_by(|_| {
+        let hit = json!({"type": "web_search_result", "url": "https://example.org/hives", "title": "Hives"});
+        let answer = json!({
+            "type": "message",
+            "content": [
+                {"type": "web_search_tool_result", "tool_use_id": "srvtoolu_1", "content": [hit]},
+                {"type": "text", "text": "Bees live in hives."},
+            ],
+            "usage": {"input_tokens": 1000, "output_tokens": 100},
+        });
+        let headers = vec![("content-type", "application/json")];
+        Some(Answer::Raw(200, headers, answer.to_string()))
+    });
+    scene.world.exec("link web search hives").ok();
+    scene.assert_all_charged_to_chat();
 }

@@ -263,11 +263,13 @@ impl Inbound {
             .phase()
             .run()
             .map_or(0, |run| run.stop_tasks(chat));
+        let had_questions = self.approvals.decline_all(chat);
         let stopped = [(waiting.len(), "message"), (tasks, "background task")].into_iter();
         let stopped = stopped
             .filter(|(number, _)| *number > 0)
             .map(|(number, noun)| count(number, noun));
         Ok(match Vec::from_iter(stopped).as_slice() {
+            [] if had_questions => "Declined what the agent asked.".into(),
             [] => "Nothing is running here.".into(),
             stopped => format!("Stopped {}.", stopped.join(" and ")),
         })

@@ -14,6 +14,7 @@ use crate::media::MediaReader;
 use crate::need::NeedCommand;
 use crate::origin::Origins;
 use crate::outbound::Outbound;
+use crate::run::LinkCall;
 use crate::web::{Web, calling_chats};
 
 const MOST_FOUND: u32 = 20;
@@ -60,7 +61,7 @@ impl LinkCommand {
                 let command = Arc::clone(&self.need);
                 let chat = |it: &Self| {
                     it.origins
-                        .chat()
+                        .chat(LinkCall::Any)
                         .unwrap_or_else(|| it.outbound.owner_chat())
                 };
                 command.run(self.on_disk(chat).await, need).await
@@ -121,7 +122,7 @@ impl LinkCommand {
         // From a terminal, it is how the agent reaches the owner's phone.
         let phone = self
             .origins
-            .chat()
+            .chat(LinkCall::Send)
             .filter(|chat| Service::of(chat).is_some());
         let chat = phone.unwrap_or_else(|| self.outbound.owner_chat());
         let text = text.unwrap_or_default();

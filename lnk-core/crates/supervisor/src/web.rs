@@ -1,5 +1,6 @@
 //! `link browser` and `link web search`: which chat asks, and who pays.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use lnk_agent::{Agent, ChatKey, Layout, Report, Settings};
@@ -11,6 +12,7 @@ use lnk_tools::web::search::{Found, SearchError, Searcher, provider};
 
 use crate::approvals::Approvals;
 use crate::origin::Origins;
+use crate::run::LinkCall;
 
 /// Stands for the chat of a command that no turn runs, such as one under `lnk agent exec`.
 const NO_CHAT: &str = "background";
@@ -84,12 +86,17 @@ impl Web {
 
 /// The chats from which a request may have come. It reads the journal.
 pub fn calling_chats(origins: &Origins) -> Result<Vec<ChatKey>, Report> {
-    let mut turns = origins.callers();
-    // A script can run `link` without its tool call saying so.
+    let mut turns = origins.callers(LinkCall::Any);
+    let mut chats = BTreeSet::new();
+    // A script or a background task can run `link` without a tool call saying so.
     if turns.is_empty() {
         turns = origins.queue.running()?;
+        if let Ok(run) = origins.harness.phase().run() {
+            chats.extend(run.background.working_chats());
+        }
     }
-    Ok(turns.into_iter().map(|turn| turn.chat).collect())
+    chats.extend(turns.into_iter().map(|turn| turn.chat));
+    Ok(Vec::from_iter(chats))
 }
 
 /// `None` if it could be any of several, for a wrong guess would take another chat's tab.

@@ -88,6 +88,11 @@ impl Approvals {
         }
     }
 
+    /// Declines the chat's open questions, and returns whether it had any.
+    pub fn decline_all(&self, chat: &ChatKey) -> bool {
+        self.questions.lock().decline_all(chat)
+    }
+
     /// Puts a harness's request to the owner. A permission waits no longer than `timeout`.
     pub async fn consult(&self, chat: &ChatKey, request: Request, timeout: Duration) {
         match request {

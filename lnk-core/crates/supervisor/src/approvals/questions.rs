@@ -157,6 +157,12 @@ impl Questions {
             open.remove(0);
         }
     }
+
+    /// Gives up on the chat's open questions, and returns whether it had any.
+    pub fn decline_all(&mut self, chat: &ChatKey) -> bool {
+        let open = self.0.get_mut(chat).map(Series::still_open);
+        open.is_some_and(|open| !std::mem::take(open).is_empty())
+    }
 }
 
 impl Series {
@@ -210,6 +216,15 @@ mod tests {
             Some(Answer::Chosen("yes".into()))
         );
         assert_eq!(answered.try_recv(), Ok(Reply::Chosen(vec![0])));
+    }
+
+    #[test]
+    fn declined_questions_take_no_answer() {
+        let (mut questions, chat) = (Questions::default(), ChatKey::main());
+        let _open = [(); 2].map(|()| questions.open(&chat, yes_no()));
+        assert!(questions.decline_all(&chat));
+        assert_eq!(questions.answer(&chat, "yes"), None);
+        assert!(!questions.decline_all(&chat));
     }
 
     #[test]

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use link_plugin::acp::Peer;
 use lnk_agent::sync::unblock;
 use tokio::time::timeout;
 
@@ -15,7 +16,12 @@ const PAUSE: Duration = Duration::from_secs(1);
 
 impl Dispatcher {
     /// Passes it on until the session's next turn begins.
-    pub(super) async fn forward_late(self: Arc<Self>, origin: Origin, mut updates: Updates) {
+    pub(super) async fn forward_late(
+        self: Arc<Self>,
+        plugin: Peer,
+        origin: Origin,
+        mut updates: Updates,
+    ) {
         let (stopping, mut text) = (&self.harness.stopping, String::new());
         loop {
             let next = stopping.run_until_cancelled(updates.recv());
@@ -31,10 +37,17 @@ impl Dispatcher {
             }
             match update {
                 Ok(None) => return,
+                // Dropping a request declines it.
+                Ok(Some(Update::Request(_))) if self.is_stopped(&origin) => {}
                 Ok(Some(Update::Request(request))) => {
                     let asked =
                         (self.approvals).consult(origin.destination(), *request, Duration::MAX);
-                    stopping.run_until_cancelled(asked).await;
+                    tokio::select! {
+                        biased;
+                        () = stopping.cancelled() => {}
+                        () = plugin.closed() => {}
+                        () = asked => {}
+                    }
                 }
                 Ok(Some(update)) => text += &update.into_text(),
                 Err(_) => {}
@@ -42,10 +55,13 @@ impl Dispatcher {
         }
     }
 
-    async fn send_late(&self, origin: &Origin, text: String) {
+    fn is_stopped(&self, origin: &Origin) -> bool {
         let run = self.harness.phase().run();
-        let is_stopped = run.is_ok_and(|run| run.background.is_stopped(&origin.chat));
-        if is_stopped || is_silent(origin.quiet.as_deref(), &text) {
+        run.is_ok_and(|run| run.background.is_stopped(origin))
+    }
+
+    async fn send_late(&self, origin: &Origin, text: String) {
+        if self.is_stopped(origin) || is_silent(origin.quiet.as_deref(), &text) {
             return;
         }
         let (outbound, chat) = (Arc::clone(&self.outbound), origin.destination().clone());

@@ -211,7 +211,7 @@ impl Dispatcher {
         }
         drop(lease);
         if let Some((origin, updates)) = afterwards {
-            let late = Arc::clone(self).forward_late(origin, updates);
+            let late = Arc::clone(self).forward_late(run.plugin.peer.clone(), origin, updates);
             self.tasks.spawn(late);
         }
         // Nobody reads a schedule's chat, so Link takes the way out itself.

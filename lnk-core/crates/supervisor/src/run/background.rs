@@ -7,12 +7,14 @@ use link_plugin::background::{StopTask, TaskChange};
 use link_plugin::setup::Terms;
 use lnk_agent::ChatKey;
 use lnk_agent::config::Service;
+use lnk_agent::journal::TurnTag;
 use lnk_agent::sync::Shared;
 use lnk_agent::text::excerpt;
 use lnk_models::relay::Delegations;
 use serde_json::Value;
 use tokio::sync::{Notify, mpsc};
 
+use super::link_call::LinkCall;
 use super::news::{News, Origin, Task};
 
 const MAX_TASKS: usize = 100;
@@ -29,12 +31,14 @@ struct Session {
     origin: Origin,
     terms: Terms,
     is_in_turn: bool,
-    /// The owner has stopped its work since that turn began.
-    is_stopped: bool,
+    /// Its latest turn when the owner stopped its work, until a later turn begins a task or finds none.
+    stopped_at: Option<TurnTag>,
     /// The names of its tasks, by id.
     tasks: BTreeMap<String, String>,
-    /// The ids of the running tool calls that mention the `link` command.
-    link_calls: HashSet<String>,
+    /// The ids of those that its latest turn began.
+    new_tasks: HashSet<String>,
+    /// The running tool calls that mention the `link` command, by id.
+    link_calls: HashMap<String, LinkCall>,
 }
 
 pub struct Background {
@@ -69,6 +73,14 @@ impl InTurn<'_> {
         let sessions = self.0.sessions.lock();
         sessions.get(&self.1).is_some_and(|it| !it.tasks.is_empty())
     }
+
+    /// Whether a task that this turn began is running.
+    pub fn has_new_tasks(&self) -> bool {
+        let sessions = self.0.sessions.lock();
+        sessions
+            .get(&self.1)
+            .is_some_and(|it| !it.new_tasks.is_empty())
+    }
 }
 
 impl Drop for InTurn<'_> {
@@ -101,6 +113,7 @@ impl Background {
     pub(super) fn begin_turn(&self, id: String, origin: Origin, terms: Terms) -> InTurn<'_> {
         let mut sessions = self.sessions.lock();
         let working = sessions.remove(&id).filter(|old| !old.tasks.is_empty());
+        let stopped_at = working.as_ref().and_then(|old| old.stopped_at);
         let (earlier, tasks) = working.map(|old| (old.origin, old.tasks)).unzip();
         // Those of the chat's earlier threads.
         sessions.retain(|_, old| old.origin.chat != origin.chat || !old.tasks.is_empty());
@@ -109,9 +122,10 @@ impl Background {
             turn: origin,
             terms,
             is_in_turn: true,
-            is_stopped: false,
+            stopped_at,
             tasks: tasks.unwrap_or_default(),
-            link_calls: HashSet::new(),
+            new_tasks: HashSet::new(),
+            link_calls: HashMap::new(),
         };
         sessions.insert(id.clone(), session);
         InTurn(self, id)
@@ -178,21 +192,30 @@ impl Background {
         tasks
     }
 
+    /// The chats that began the running tasks.
+    pub fn working_chats(&self) -> Vec<ChatKey> {
+        let sessions = self.sessions.lock();
+        let working = sessions.values().filter(|it| !it.tasks.is_empty());
+        working.map(|it| it.origin.chat.clone()).collect()
+    }
+
     /// Whether no task is running, and none has been heard of for `span`.
     pub(super) fn is_idle(&self, span: Duration) -> bool {
         self.last_active.lock().elapsed() >= span && self.tasks(None).is_empty()
     }
 
-    /// Whether the chat's turn is in a tool call that mentions the `link` command.
-    pub fn is_calling_link(&self, chat: &ChatKey) -> bool {
+    /// Whether the chat's turn is in a tool call that mentions `call`.
+    pub fn is_calling_link(&self, chat: &ChatKey, call: LinkCall) -> bool {
         let sessions = self.sessions.lock();
-        (sessions.values()).any(|it| it.origin.chat == *chat && !it.link_calls.is_empty())
+        (sessions.values())
+            .any(|it| it.origin.chat == *chat && it.link_calls.values().any(|seen| *seen >= call))
     }
 
-    /// Whether the owner has stopped the chat's work since its last turn began.
-    pub fn is_stopped(&self, chat: &ChatKey) -> bool {
+    /// Whether the owner has stopped the work of the session that `origin` is from.
+    pub fn is_stopped(&self, origin: &Origin) -> bool {
         let sessions = self.sessions.lock();
-        (sessions.values()).any(|it| it.origin.chat == *chat && it.is_stopped)
+        (sessions.values())
+            .any(|it| it.stopped_at.is_some() && [it.origin.tag, it.turn.tag].contains(&origin.tag))
     }
 
     /// Stops listening to the chat's tasks and paying for them, and returns the requests that end them.
@@ -202,7 +225,7 @@ impl Background {
             if session.origin.concerns(chat)
                 && (session.origin.chat == *chat || !session.tasks.is_empty())
             {
-                session.is_stopped = true;
+                session.stopped_at = Some(session.turn.tag);
                 self.delegations.cut(&session.origin.chat);
                 requests.extend(session.tasks.keys().map(|task| StopTask {
                     session_id: id.clone(),
@@ -223,6 +246,7 @@ impl Background {
                 }
             }
             TaskChange::Ended { id, was_stopped } => {
+                session.new_tasks.remove(id);
                 // In a turn, the model sees to it.
                 match session.tasks.remove(id).filter(|_| !session.is_in_turn) {
                     Some(name) if was_stopped => self.tell(session, News::CutOff(name)),
@@ -238,7 +262,9 @@ impl Background {
 
     fn tell(&self, session: &Session, news: News) {
         *self.last_active.lock() = Instant::now();
-        if !session.is_stopped && self.news.try_send((session.origin.clone(), news)).is_err() {
+        if session.stopped_at.is_none()
+            && self.news.try_send((session.origin.clone(), news)).is_err()
+        {
             tracing::warn!("dropped news of background work, which came too fast");
         }
     }
@@ -253,7 +279,11 @@ impl Session {
             let chat = &self.origin.chat;
             self.origin.reply_to = Service::of(chat).map(|_| chat.clone());
         }
-        self.tasks.insert(id.into(), name);
+        if self.tasks.insert(id.into(), name).is_none() && self.is_in_turn {
+            self.new_tasks.insert(id.into());
+            // A turn that is itself being stopped cannot undo the stop.
+            self.stopped_at = self.stopped_at.filter(|tag| *tag == self.turn.tag);
+        }
     }
 
     fn note_tool_call(&mut self, update: &Value) {
@@ -265,21 +295,11 @@ impl Session {
             self.link_calls.remove(&id);
         } else if self.is_in_turn
             && self.link_calls.len() < MAX_TASKS
-            && (mentions_link(&update["title"]) || mentions_link(&update["rawInput"]))
+            && let Some(call) = LinkCall::mentioned_in(&update["title"])
+                .max(LinkCall::mentioned_in(&update["rawInput"]))
         {
-            self.link_calls.insert(id);
+            let seen = self.link_calls.entry(id).or_insert(call);
+            *seen = call.max(*seen);
         }
-    }
-}
-
-fn mentions_link(value: &Value) -> bool {
-    match value {
-        Value::String(text) => {
-            let mut words = text.split(|c: char| c.is_whitespace() || ";&|(`'\"".contains(c));
-            words.any(|word| word == "link")
-        }
-        Value::Array(items) => items.iter().any(mentions_link),
-        Value::Object(fields) => fields.values().any(mentions_link),
-        _ => false,
     }
 }

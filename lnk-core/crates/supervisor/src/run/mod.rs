@@ -3,6 +3,7 @@
 mod background;
 mod form;
 mod inbox;
+mod link_call;
 mod news;
 mod permission;
 mod plan;
@@ -27,6 +28,7 @@ use lnk_models::relay::{Delegations, RunningTurns};
 use self::background::Background;
 pub use self::form::{Field, Form, Kind as FieldKind};
 use self::inbox::Inbox;
+pub use self::link_call::LinkCall;
 pub use self::news::{News, Origin, Task};
 pub use self::permission::Permission;
 pub use self::plan::Plan;

@@ -153,7 +153,8 @@ impl Run {
         let (outcome, wedged) = match ending {
             Ok(reply) => {
                 std::iter::from_fn(|| updates.try_recv()).for_each(|update| answer.take(update));
-                let has_result = has_tasks || !answer.text.trim().is_empty();
+                let has_new_tasks = in_turn.as_ref().is_some_and(|it| it.has_new_tasks());
+                let has_result = has_new_tasks || !answer.text.trim().is_empty();
                 (self.judge(reply, &calls, has_result).await, false)
             }
             Err(outcome) => (outcome, !self.cancel(&session, &calls, reply).await),
