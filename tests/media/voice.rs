@@ -48,8 +48,8 @@ fn audio_api() -> (impl FnOnce(Router) -> Router, Arc<Mutex<Vec<String>>>) {
         [&b"OggS"[..], &[0; 24], b"OpusHead"].concat()
     };
     let extend = move |router: Router| {
-        let router = router.route("/audio/transcriptions", post(transcribe));
-        router.route("/audio/speech", post(speak))
+        let router = router.route("/v1/audio/transcriptions", post(transcribe));
+        router.route("/v1/audio/speech", post(speak))
     };
     (extend, forms)
 }
@@ -58,7 +58,7 @@ fn audio_api() -> (impl FnOnce(Router) -> Router, Arc<Mutex<Vec<String>>>) {
 fn the_agents_own_provider_hears_and_speaks_and_another_only_if_it_is_named() {
     let ((own_api, own), (other_api, other)) = (audio_api(), audio_api());
     let (mut world, provider) = (World::fake(), Provider::local(own_api));
-    let groq = serve(other_api(Router::new()));
+    let groq = serve(other_api(Router::new())) + "/v1";
     for (name, url) in [("OPENAI", &provider.url), ("GROQ", &groq)] {
         world.env.push((format!("{name}_API_KEY"), KEY.into()));
         world.env.push((format!("{name}_BASE_URL"), url.into()));
