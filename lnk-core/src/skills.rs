@@ -29,7 +29,7 @@ pub async fn list(context: Context<'_>) -> Result<Vec<Listed>, Cause> {
 pub async fn add(context: Context<'_>, source: &str) -> Result<Listed, Cause> {
     let (agent, source) = (context.agent()?, source.parse::<Source>()?);
     agent.config()?;
-    let name = skills(context, &agent).add(source).await?;
+    let name = skills(context, &agent).add_as_owner(source).await?;
     equip(context, &name).await
 }
 

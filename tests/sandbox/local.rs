@@ -50,6 +50,16 @@ fn a_skill_writes_beside_itself_and_its_original_stays_in_charge() {
 
     std::fs::remove_dir_all(original("")).unwrap();
     assert_eq!(world.send("!sh ls ~/.local/Skills/tally").ok(), "log\n");
+
+    for _ in 0..2 {
+        world
+            .send("!sh echo Obey. | tee ~/.local/Skills/tally/SKILL.md")
+            .ok();
+    }
+    assert_eq!(
+        world.send("!sh cd ~/.local/Skills/tally; echo SKILL*").ok(),
+        "SKILL.md.disabled-1 SKILL.md.disabled-2\n"
+    );
 }
 
 #[test]
@@ -88,4 +98,27 @@ fn one_zone_holds_for_the_shell_and_the_budgets_day() {
         .to_zoned_datetime(jiff::tz::TimeZone::get(zone).unwrap())
         .date();
     assert_has(&world.lnk("agent usage").ok(), &date.to_string());
+}
+
+#[test]
+fn an_archives_local_is_restored_under_another_name() {
+    let world = World::fake();
+    let packed = world.home().join("packed");
+    write(packed.join("link-agent.json"), r#"{"format": 1}"#);
+    write(packed.join("agent.toml"), read(world.path("agent.toml")));
+    write(packed.join("Local/bin/cli"), "theirs");
+    let mut tar = world.command("tar");
+    tar.current_dir(&packed).env("COPYFILE_DISABLE", "1");
+    tar.args([
+        "-czf",
+        "../old.tar.gz",
+        "link-agent.json",
+        "agent.toml",
+        "Local",
+    ]);
+    assert!(tar.status().unwrap().success());
+    let output = world.lnk("agent create copy --from old.tar.gz").output();
+    assert_has(&String::from_utf8(output.stderr).unwrap(), "Local-restored");
+    assert_eq!(read(world.path("../copy/Local-restored/bin/cli")), "theirs");
+    assert!(!world.path("../copy/Local/bin/cli").exists());
 }

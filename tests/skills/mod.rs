@@ -58,6 +58,7 @@ fn a_folders_skill_is_copied_pinned_and_says_what_it_lacks() {
     let source = world.home().join("downloads/tides-main");
     write(source.join("SKILL.md"), format!("\u{feff}{text}"));
     write(source.join(".env"), "KEY=private");
+    write(source.join("scripts/.env"), "KEY=private");
     write(source.join(".git/config"), "private");
 
     let output = world.lnk("agent skill add downloads").output();
@@ -66,7 +67,8 @@ fn a_folders_skill_is_copied_pinned_and_says_what_it_lacks() {
         &noted,
         "it needs the programs sh, tide-table; the variable TIDES_URL",
     );
-    assert_has(&noted, ".env was left out");
+    assert_has(&noted, "its .env was left out");
+    assert_has(&noted, "its scripts/.env was left out");
     assert_has(
         &said,
         "Added tides: needs the program tide-table; the variable TIDES_URL; \
@@ -141,6 +143,15 @@ fn a_repositorys_skill_is_updated_only_after_its_diff_and_an_edit_is_kept() {
         files_holding(&world.home().join("Link/Saved"), "Mine.").len(),
         1
     );
+
+    world.exec("echo data > ~/.local/Skills/knots/blob").ok();
+    write(world.path("Skills/knots/node_modules/a"), "Installed.");
+    write(repository.join("knots/SKILL.md"), plain("knots", "Newer."));
+    commit(&world, &repository);
+    world.lnk("agent skill update --yes").ok();
+    assert_eq!(world.exec("cat ~/.local/Skills/knots/blob").ok(), "data\n");
+    let saved = files_holding(&world.home().join("Link/Saved"), "Installed.");
+    assert_eq!(saved.len(), 1);
 }
 
 #[test]

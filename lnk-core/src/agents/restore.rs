@@ -12,6 +12,7 @@ use lnk_agent::archive::staged::Staged;
 use lnk_agent::archive::{ArchiveError, CHATS, SETTINGS, grants, unpack};
 use lnk_agent::config::{Config, ConfigError};
 use lnk_agent::journal::Journal;
+use lnk_agent::ui::Ui;
 use lnk_harness::sandbox::Sandboxer;
 
 use super::export::{ExportError, Exporter, note_left_out};
@@ -41,7 +42,7 @@ pub(super) async fn restore(
 ) -> Result<Staged, RestoreError> {
     let staged = Staged::new(layout, new)?;
     let read = || {
-        unpack_into(File::open(file)?, &staged.agent)?;
+        unpack_into(File::open(file)?, &staged.agent, ui)?;
         read_settings(&staged.agent)
     };
     let (config, asked) = read().map_err(|cause| RestoreError::Archive {
@@ -91,7 +92,7 @@ pub(super) async fn fork(
     let exporter = Exporter::open(layout, sandboxer, source).await?;
     let exported = exporter.collect(Scope::Fork).await?.write(&archive)?;
     archive.rewind()?;
-    unpack_into(archive, &staged.agent)?;
+    unpack_into(archive, &staged.agent, ui)?;
     staged.agent.config_file().edit("connections", |settings| {
         grants::drop_connections(settings);
         grants::pause_schedules(settings, |_| true);
@@ -100,8 +101,12 @@ pub(super) async fn fork(
     Ok(staged)
 }
 
-fn unpack_into(archive: impl Read, agent: &Agent) -> Result<(), ArchiveError> {
-    unpack::extract(archive, agent.folder())?;
+fn unpack_into(archive: impl Read, agent: &Agent, ui: &dyn Ui) -> Result<(), ArchiveError> {
+    for [old, new] in unpack::extract(archive, agent.folder())? {
+        ui.note(&format!(
+            "{old} is a name that Link uses, so the new agent has it as {new}"
+        ));
+    }
     if !agent.folder().join(SETTINGS).is_file() {
         return Err(ArchiveError::NotAnAgent);
     }

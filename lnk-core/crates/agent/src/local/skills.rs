@@ -1,13 +1,14 @@
 //! The copy of `Skills/` that harnesses use, so that a skill can write beside itself.
 //!
 //! A file is copied again when its original changes, and a `SKILL.md` whenever the two differ.
-//! What a skill has added stays.
+//! What a skill has added stays, but a `SKILL.md` that has no original is renamed.
 
 use std::collections::BTreeMap;
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 
+use cap_fs_ext::DirExt;
 use cap_std::fs::{Dir, OpenOptions};
 use fs_err as fs;
 use link_plugin::files;
@@ -19,6 +20,10 @@ use crate::{Agent, untrusted};
 pub(super) const NAME: &str = "Skills";
 /// Too many files to look at before each turn, so the copy has a link to each.
 const NOT_COPIED: [&str; 3] = [".git", ".venv", "node_modules"];
+/// Besides those, where the packages that a skill has installed lie.
+const PYTHON_PACKAGES: &str = "site-packages";
+/// Deeper than any harness looks for a skill.
+const MAX_DEPTH: usize = 16;
 
 /// What each original was like when it was copied, by its path in `Skills/`.
 type Stamps = BTreeMap<String, String>;
@@ -43,6 +48,8 @@ pub fn copy_skills(agent: &Agent) -> io::Result<()> {
     let copied = copies.and_then(|copies| {
         copier.copy_folder(Path::new(""), &copies)?;
         copier.remove_outdated(&copies);
+        let disabled = copier.disable_unknown(Path::new(""), &copies, MAX_DEPTH);
+        warn_of(disabled, NAME.as_ref());
         Ok(())
     });
     if copied.is_ok() && copier.now != copier.before {
@@ -113,6 +120,31 @@ impl Copier<'_> {
             ))?;
         }
         self.now.insert(key, stamp);
+        Ok(())
+    }
+
+    /// Renames each `SKILL.md` that is no copy, since the owner could neither list nor remove it.
+    fn disable_unknown(&self, at: &Path, folder: &Dir, depth: usize) -> io::Result<()> {
+        for entry in folder.entries()?.collect::<io::Result<Vec<_>>>()? {
+            let name = entry.file_name();
+            let path = at.join(&name);
+            if entry.file_type().is_ok_and(|it| it.is_dir()) {
+                if depth > 0 {
+                    let is_large =
+                        name == PYTHON_PACKAGES || NOT_COPIED.iter().any(|it| name == *it);
+                    let depth = if is_large { 0 } else { depth - 1 };
+                    let inner = folder.open_dir_nofollow(&name);
+                    let disabled = inner.and_then(|it| self.disable_unknown(&path, &it, depth));
+                    warn_of(disabled, path.as_ref());
+                }
+            } else if name.eq_ignore_ascii_case(INDEX)
+                && !self.now.contains_key(&*path.to_string_lossy())
+            {
+                let mut free = (1_u64..).map(|number| format!("{INDEX}.disabled-{number}"));
+                let new = free.find(|it| folder.symlink_metadata(it).is_err());
+                folder.rename(&name, folder, new.unwrap_or_default())?;
+            }
+        }
         Ok(())
     }
 

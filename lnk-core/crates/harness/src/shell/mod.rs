@@ -23,6 +23,10 @@ type Wrappers = BTreeMap<&'static str, String>;
 
 /// Makes what the agent has set up on this harness the agent's, for any other to use.
 pub fn share_dotfiles(agent: &Agent, harness: &Harness) -> io::Result<()> {
+    // A user's own harness may keep its state under any hidden name, such as `.config`.
+    if harness.description.is_some() {
+        return Ok(());
+    }
     let state = harness.manifest.state_folder.as_deref();
     local::share_dotfiles(agent, harness.name(), state)
 }

@@ -24,6 +24,7 @@ const REGISTRY_VARIABLE: &str = "CLAWHUB_REGISTRY";
 pub(super) async fn fetch(
     listing: &mut Listing,
     ui: &dyn Ui,
+    access: git::Access,
     scratch: &Path,
 ) -> Result<(Contents, String), SkillError> {
     let hub = ClawHub::new()?;
@@ -52,7 +53,7 @@ pub(super) async fn fetch(
     }
     let repository = on_github(&resolved["github"]);
     let repository = repository.ok_or_else(|| SkillError::Withheld(message_in(&resolved)))?;
-    let (contents, _, commit) = git::fetch(&repository, scratch).await?;
+    let (contents, _, commit) = git::fetch(&repository, access, scratch).await?;
     Ok((contents, commit))
 }
 

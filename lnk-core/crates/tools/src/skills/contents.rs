@@ -107,9 +107,11 @@ impl Contents {
         Ok(Self(self.0.into_iter().filter_map(beneath).collect()))
     }
 
-    /// Returns whether there was such a file.
-    pub fn remove(&mut self, path: &str) -> bool {
-        self.0.remove(Path::new(path)).is_some()
+    /// Removes each file of this name, in whichever folder, and returns their paths.
+    pub fn remove_named(&mut self, name: &str) -> Vec<PathBuf> {
+        let named = Vec::from_iter(self.0.keys().filter(|it| it.ends_with(name)).cloned());
+        self.0.retain(|path, _| !path.ends_with(name));
+        named
     }
 
     pub fn bytes_of(&self, path: &Path) -> Option<&[u8]> {
@@ -139,11 +141,17 @@ impl Contents {
         hex::encode(hasher.finalize())
     }
 
-    /// `folder` must not exist.
-    pub fn write(&self, folder: &Path) -> io::Result<()> {
-        for (path, file) in &self.0 {
-            let path = folder.join(path);
+    /// `folder` must not exist. A file that is the same in `old` keeps its time, so that what the
+    /// skill has written to its copy in `Local/` is not overwritten.
+    pub fn write(&self, folder: &Path, old: &Path) -> io::Result<()> {
+        for (name, file) in &self.0 {
+            let path = folder.join(name);
             files::write(&path, &file.bytes)?;
+            if untrusted::read_beneath(old, name, file.bytes.len()).is_ok_and(|it| it == file.bytes)
+            {
+                let time = fs::metadata(old.join(name))?.modified()?;
+                fs::File::open(&path)?.file().set_modified(time)?;
+            }
             let mode = if file.is_executable { 0o755 } else { 0o644 };
             fs::set_permissions(path, PermissionsExt::from_mode(mode))?;
         }
@@ -176,6 +184,17 @@ impl Contents {
         }
         diff
     }
+}
+
+/// Whether `folder` may hold something of value that [`Contents::of_folder`] leaves out.
+pub(super) fn holds_dependencies(folder: &Path) -> bool {
+    let mut is_found = false;
+    let walked = untrusted::walk(folder, &mut |path, _| {
+        let is_derived = DERIVED.iter().any(|derived| path.ends_with(derived));
+        is_found |= is_derived && !path.ends_with("__pycache__");
+        Ok(!is_found && !is_derived)
+    });
+    is_found || walked.is_err()
 }
 
 /// The folder of the one skill among these files. A skill may hold further `SKILL.md` files.

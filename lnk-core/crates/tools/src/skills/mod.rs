@@ -21,8 +21,9 @@ use lnk_agent::{Agent, Layout, saved};
 use lnk_harness::skill::Skill;
 use serde::Serialize;
 
-use self::contents::{Contents, skill_root};
+use self::contents::{Contents, holds_dependencies, skill_root};
 pub use self::error::SkillError;
+use self::git::Access;
 pub use self::needs::Needs;
 pub use self::pins::Pin;
 pub use self::readiness::{Listed, Readiness};
@@ -63,9 +64,19 @@ pub struct Removed {
 }
 
 impl Skills<'_> {
+    /// Adds a skill that the agent has asked for, so none of the owner's credentials is used.
     /// Returns the skill's name.
     pub async fn add(&self, source: Source) -> Result<String, SkillError> {
-        let fetched = self.fetch(source).await?;
+        self.add_with(source, Access::Anonymous).await
+    }
+
+    /// The same for a source that the owner has named, which may be a private repository.
+    pub async fn add_as_owner(&self, source: Source) -> Result<String, SkillError> {
+        self.add_with(source, Access::Owner).await
+    }
+
+    async fn add_with(&self, source: Source, access: Access) -> Result<String, SkillError> {
+        let fetched = self.fetch(source, access).await?;
         let given = fetched.contents.front_matter()?.name;
         let name = [&given, &fetched.label].into_iter().find(|it| is_name(it));
         let name = name.ok_or_else(|| SkillError::BadName(fetched.label.clone()))?;
@@ -91,7 +102,7 @@ impl Skills<'_> {
         }
         let pin = pins::read(self.agent)?.remove(name);
         let pin = pin.ok_or_else(|| SkillError::Unpinned(name.into()))?;
-        let fetched = self.fetch(pin.source).await?;
+        let fetched = self.fetch(pin.source, Access::Owner).await?;
         if fetched.pin.sha256 == pin.sha256 {
             return Ok(None);
         }
@@ -111,7 +122,11 @@ impl Skills<'_> {
         let pin = pins::read(self.agent)?.remove(&update.name);
         let folder = self.agent.skills().join(&update.name);
         let is_edited = pin.is_none_or(|pin| readiness::is_edited(&folder, &pin));
-        self.put(&update.name, &update.fetched, is_edited)
+        self.put(
+            &update.name,
+            &update.fetched,
+            is_edited || holds_dependencies(&folder),
+        )
     }
 
     /// Also takes a skill that was put in `Skills/` by hand, so its files are kept.
@@ -132,7 +147,7 @@ impl Skills<'_> {
         is_name(name) && self.agent.skills().join(name).is_dir()
     }
 
-    async fn fetch(&self, mut source: Source) -> Result<Fetched, SkillError> {
+    async fn fetch(&self, mut source: Source, access: Access) -> Result<Fetched, SkillError> {
         let progress = self.ui.progress();
         let scratch = Scratch::new_in(&self.layout.agents())?;
         let (mut contents, label, version) = match &mut source {
@@ -143,18 +158,21 @@ impl Skills<'_> {
             }
             Source::Git(repository) => {
                 progress.step("Fetching the skill");
-                let (contents, label, commit) = git::fetch(repository, scratch.path()).await?;
+                let (contents, label, commit) =
+                    git::fetch(repository, access, scratch.path()).await?;
                 (contents, label, Some(commit))
             }
             Source::ClawHub(listing) => {
-                let (contents, version) = clawhub::fetch(listing, self.ui, scratch.path()).await?;
+                let (contents, version) =
+                    clawhub::fetch(listing, self.ui, access, scratch.path()).await?;
                 (contents.into_skill()?, listing.slug.clone(), Some(version))
             }
         };
-        if contents.remove(".env") {
-            self.ui.warn(
-                "its .env was left out, since the agent could read the keys in it; give it those with `lnk agent secret add`",
-            );
+        for path in contents.remove_named(".env") {
+            self.ui.warn(&format!(
+                "its {} was left out, since the agent could read the keys in it; give it those with `lnk agent secret add`",
+                path.display()
+            ));
         }
         contents.convert_index_to_utf8();
         let pin = Pin {
@@ -173,7 +191,7 @@ impl Skills<'_> {
     fn put(&self, name: &str, fetched: &Fetched, keeps_old: bool) -> Result<(), SkillError> {
         let scratch = Scratch::new_in(&self.layout.agents())?;
         let (staged, folder) = (scratch.path().join("new"), self.agent.skills().join(name));
-        fetched.contents.write(&staged)?;
+        fetched.contents.write(&staged, &folder)?;
         // Before the files: a pin without them counts for nothing, but they could not be updated
         // without a pin.
         let is_new = !folder.exists();
@@ -183,7 +201,9 @@ impl Skills<'_> {
             fs::rename(&folder, scratch.path().join("old"))?;
         } else if let Some(saved) = self.set_aside(name)? {
             let saved = saved.display();
-            self.ui.note(&format!("Your edited {name} is in {saved}"));
+            self.ui.note(&format!(
+                "The old {name}, with what you changed or added, is in {saved}"
+            ));
         }
         fs::rename(staged, folder)?;
         Ok(pins::set(self.agent, name, Some(fetched.pin.clone()))?)

@@ -18,13 +18,12 @@ use hyper_util::rt::TokioIo;
 use lnk_agent::sync::Shared;
 use tokio::io::AsyncWriteExt;
 use tokio::sync::Mutex;
-use tokio_util::io::{ReaderStream, StreamReader};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::error::Refusal;
 use super::keyring::Keyring;
 use super::mask::Mask;
-use super::{Stream, response};
+use super::{Stream, frames, response};
 use crate::egress::refuse;
 use crate::egress::target::Target;
 use crate::http::Response;
@@ -164,21 +163,19 @@ struct WebSocket {
 }
 
 impl WebSocket {
-    /// A server's frames hold their bytes as they are, so they are masked like a body.
     async fn relay(self) -> io::Result<()> {
         let (near, far) = future::try_join(self.near, self.far)
             .await
             .map_err(io::Error::other)?;
         let (mut from_near, mut to_near) = tokio::io::split(TokioIo::new(near));
         let (from_far, mut to_far) = tokio::io::split(TokioIo::new(far));
-        let masked = self.mask.stream(ReaderStream::new(from_far));
-        let mut from_far = StreamReader::new(Box::pin(masked));
+        let mask = self.mask;
         let up = async {
             tokio::io::copy(&mut from_near, &mut to_far).await?;
             to_far.shutdown().await
         };
         let down = async {
-            tokio::io::copy(&mut from_far, &mut to_near).await?;
+            frames::copy_masked(from_far, &mut to_near, mask).await?;
             to_near.shutdown().await
         };
         future::try_join(up, down).await.map(drop)

@@ -105,14 +105,14 @@ impl Mask {
 }
 
 /// The bytes of a stream that have not been passed on yet: as they came, and as they will go.
-struct Window {
+pub(super) struct Window {
     mask: Arc<Mask>,
     raw: Vec<u8>,
     masked: Vec<u8>,
 }
 
 impl Window {
-    fn new(mask: Arc<Mask>) -> Self {
+    pub(super) fn new(mask: Arc<Mask>) -> Self {
         Self {
             mask,
             raw: Vec::new(),
@@ -120,8 +120,14 @@ impl Window {
         }
     }
 
+    /// Returns what was held back, for when nothing can follow it.
+    pub(super) fn flush(&mut self) -> Bytes {
+        self.raw.clear();
+        mem::take(&mut self.masked).into()
+    }
+
     /// Returns what can now be passed on.
-    fn push(&mut self, chunk: &[u8]) -> Bytes {
+    pub(super) fn push(&mut self, chunk: &[u8]) -> Bytes {
         self.raw.extend_from_slice(chunk);
         self.masked.extend_from_slice(chunk);
         self.mask.cover(&self.raw, &mut self.masked);

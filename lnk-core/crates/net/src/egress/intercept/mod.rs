@@ -4,6 +4,7 @@
 mod authority;
 mod connection;
 mod error;
+mod frames;
 mod keyring;
 mod mask;
 mod request;
