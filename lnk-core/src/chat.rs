@@ -1,5 +1,6 @@
 //! Talking to an agent, and reading its chats.
 
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use lnk_agent::journal::{Chat, Journal, Outcome, Turn};
@@ -24,7 +25,9 @@ pub enum ChatError {
     #[error("{} cannot be sent: {}", .0.display(), .1)]
     #[diagnostic(
         code(invalid),
-        help("to give the agent a folder or a larger file, use `lnk agent share add`")
+        help(
+            "name one file by its path; for a folder or a larger file, use `lnk agent share add`"
+        )
     )]
     Unsendable(PathBuf, &'static str),
     #[error(transparent)]
@@ -180,10 +183,12 @@ pub async fn send(context: Context<'_>, options: SendOptions) -> Result<RunningT
 
 /// Fails unless the file can go with a message.
 pub fn check_file(path: &Path) -> Result<(), ChatError> {
-    let reason = match fs_err::metadata(path)? {
-        file if !file.is_file() => "it is not a regular file",
-        file if file.len() == 0 => "it is empty",
-        file if file.len() > files::MAX_LOCAL_BYTES as u64 => "it is larger than 100 MB",
+    let reason = match fs_err::metadata(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => "there is no such file",
+        Err(error) => return Err(error.into()),
+        Ok(file) if !file.is_file() => "it is not a regular file",
+        Ok(file) if file.len() == 0 => "it is empty",
+        Ok(file) if file.len() > files::MAX_LOCAL_BYTES as u64 => "it is larger than 100 MB",
         _ => return Ok(()),
     };
     Err(ChatError::Unsendable(path.into(), reason))

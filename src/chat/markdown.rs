@@ -70,6 +70,11 @@ impl Renderer {
         screen
     }
 
+    /// For a text that has come at once.
+    pub fn whole(mut self, text: &str) -> String {
+        self.render(&printable(text))
+    }
+
     /// Ends the text, so that something else can be printed.
     pub fn finish(&mut self) -> String {
         let pending = std::mem::take(&mut self.pending);
@@ -115,7 +120,7 @@ impl Renderer {
     }
 
     fn prose(&self, markdown: &str) -> String {
-        let markdown = with_plain_marks_escaped(markdown);
+        let markdown = with_plain_marks_escaped(&lnk_chats::escape_globs(markdown, &['*']));
         self.skin.text(&markdown, Some(self.width)).to_string()
     }
 }

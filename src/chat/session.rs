@@ -13,6 +13,7 @@ use rustyline::ExternalPrinter;
 use rustyline::error::ReadlineError;
 
 use super::input::{self, ATTACH, EXITS, Editor};
+use super::markdown::Renderer;
 use super::transcript::Transcript;
 use super::{InputError, take_turn};
 use crate::console::print_aside;
@@ -91,7 +92,7 @@ async fn read_line(
         tokio::select! {
             biased;
             Some(notice) = notices.next() => match &mut printer {
-                Some(printer) => _ = printer.print(format!("{}\n", printable(&notice))),
+                Some(printer) => _ = printer.print(Renderer::for_terminal().whole(&notice)),
                 None => print_aside(&notice),
             },
             typed = &mut typed => return typed,

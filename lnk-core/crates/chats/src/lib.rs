@@ -36,3 +36,4 @@ pub use self::inbound::{Arrival, MEMORY_WARNING, OnMessage};
 pub use self::services::{ServiceExt, token_variables};
 pub use self::spoken::spoken;
 pub use self::status::{ConnectionState, ConnectionStatus, Health};
+pub use self::text::escape_globs;

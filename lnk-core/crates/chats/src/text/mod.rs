@@ -1,12 +1,14 @@
 //! The model's Markdown on its way to a phone: parsed once, split into parts, and only then
 //! written in a service's own form, so that each part stands alone.
 
+mod globs;
 mod markup;
 mod parse;
 mod split;
 
 use std::ops::Range;
 
+pub use self::globs::escape_globs;
 pub use self::markup::{Markup, by_line, fenced, quoted};
 
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -18,9 +18,10 @@ static BARE_URL: LazyLock<Regex> = LazyLock::new(|| {
 
 impl Rich {
     pub fn from_markdown(markdown: &str) -> Self {
+        let escaped = super::escape_globs(markdown, &['*', '_']);
         let options = Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TABLES;
         let mut writer = Writer::default();
-        TextMergeStream::new(Parser::new_ext(markdown, options))
+        TextMergeStream::new(Parser::new_ext(&escaped, options))
             .for_each(|event| writer.take(event));
         let rich = writer.rich.slice(0..writer.rich.text.trim_end().len());
         // Some text, such as a lone `*` or a link's definition, is all markup.
