@@ -54,7 +54,7 @@ enum Command {
     /// Send one message, and print the answer
     Send {
         /// Deliver the answer to this chat too, as in telegram:42
-        #[arg(long, value_name = "KEY")]
+        #[arg(long, value_name = "KEY", value_parser = ChatKey::destination)]
         to: Option<ChatKey>,
         /// The message, or `-` to read it from stdin
         #[arg(required_unless_present = "file")]

@@ -46,7 +46,7 @@ pub struct AddArgs {
     #[arg(long, value_name = "ZONE")]
     tz: Option<String>,
     /// The chat that gets the answer [default: the owner's]
-    #[arg(long, value_name = "KEY")]
+    #[arg(long, value_name = "KEY", value_parser = ChatKey::destination)]
     to: Option<ChatKey>,
     /// The model for its runs, or `light` for the agent's light model [default: the agent's]
     #[arg(long, value_name = "MODEL")]

@@ -286,7 +286,8 @@ fn a_job_keeps_to_its_hours_in_the_agents_zone_and_can_be_paused() {
         "Tue 2026-06-02 08:10 CDT",
     );
     add("odd --every 1h --between 8-22").fails_with("such as 08:00-22:00");
-    add("odd --cron @daily --between 08:00-22:00").fails_with("never comes");
+    add("odd --cron @daily --between 08:00-22:00").fails_with("within --between 08:00-22:00");
+    add("odd --every 1d --between 08:00-09:00").fails_with("within --between 08:00-09:00");
 
     let records = world.path(".lnk/schedules.json");
     eventually("the supervisor knows", || records.exists());
@@ -308,6 +309,13 @@ fn a_job_keeps_to_its_hours_in_the_agents_zone_and_can_be_paused() {
     world
         .lnk("agent schedule pause nothing")
         .fails_with("no schedule named");
+
+    add("once --at 10:20").ok();
+    set_clock(&world, "2026-06-02T10:21-05");
+    eventually("it has run", || listed(&world)[1]["last_outcome"] == "ok");
+    world
+        .lnk("agent schedule resume once")
+        .fails_with("has already run");
 }
 
 #[test]

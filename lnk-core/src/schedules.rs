@@ -1,7 +1,7 @@
 //! The owner's side of the agent's schedules.
 
 use lnk_agent::schedule::command::{self, Add, Author, Listed};
-use lnk_agent::{Agent, Name};
+use lnk_agent::{Agent, ChatKey, ChatKind, Name};
 use lnk_supervisor::Lock;
 use lnk_supervisor::client::{Client, ClientError};
 use lnk_supervisor::protocol::{Reply, Request};
@@ -20,8 +20,31 @@ pub async fn add(context: Context<'_>, mut options: Add) -> Result<Listed, Cause
         options.model = Some(models::check_other(context, &agent, typed).await?);
     }
     let added = options.apply(&agent, Author::User)?;
+    if let Some(chat) = &added.written.to {
+        warn_if_out_of_reach(context, &agent, chat)?;
+    }
     note_if_stopped(context, &agent)?;
     Ok(added)
+}
+
+/// Goes by the settings, since the agent need not be running.
+fn warn_if_out_of_reach(context: Context<'_>, agent: &Agent, chat: &ChatKey) -> Result<(), Cause> {
+    let ChatKind::Service { service, room, .. } = chat.kind() else {
+        return Ok(());
+    };
+    let connection = agent
+        .config()?
+        .connections
+        .remove(&service)
+        .unwrap_or_default();
+    let mut rooms = connection.owner.iter().chain(&connection.groups);
+    if !rooms.any(|known| known == room) {
+        context.ui.warn(&format!(
+            "the agent cannot reach {chat}, which is neither the owner's chat nor in a group that \
+             is on; until it can, the answers go to the owner's chat"
+        ));
+    }
+    Ok(())
 }
 
 pub fn list(context: Context<'_>) -> Result<Vec<Listed>, Cause> {

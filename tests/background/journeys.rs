@@ -78,14 +78,17 @@ impl Scene {
                 .iter()
                 .any(|(_, it)| it.contains("sleep 987"))
         };
-        self.provider
-            .will([in_background("sleep 987"), "It is rising.".into()]);
+        self.provider.will([
+            in_background("sleep 987; touch risen"),
+            "It is rising.".into(),
+        ]);
         self.exchange("Let it rise.", "It is rising.");
         eventually("it runs", || {
             is_running() && self.status().contains("In the background")
         });
         self.exchange("/stop", "1 background task");
         eventually("the command has ended", || !is_running());
+        assert!(!self.world.path("Home/risen").exists());
         self.wait_until_idle();
         assert_eq!(
             (

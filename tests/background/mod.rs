@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use crate::phone::fakes::{Note, Phone, Place, Service};
 use crate::sleep::wait_for;
+use crate::support::terminal::Terminal;
 use crate::support::{Answer, Provider, World, assert_has, assert_lacks, eventually, write};
 
 /// An agent with a phone and a model.
@@ -243,6 +244,18 @@ fn a_form_is_asked_field_by_field_and_declined_where_nobody_can_answer() {
     );
 
     assert_has(&scene.world.send(&format!("!form {form}")).ok(), "decline");
+
+    let terminal = Terminal::run(scene.world.send(&format!("!form {form}")));
+    terminal.wait_for("Walls?");
+    terminal.type_line("/status");
+    terminal.wait_for("This chat: cli:main");
+    terminal.type_line("Red");
+    terminal.wait_for("Trim?");
+    terminal.type_line("/stop");
+    eventually("the turn is cancelled", || {
+        let turns = scene.world.turns("cli:main");
+        turns.iter().any(|turn| turn["state"] == "cancelled")
+    });
 }
 
 #[test]
@@ -274,6 +287,16 @@ fn what_a_schedule_or_a_script_sent_is_known_in_that_chats_next_turn_only() {
     world
         .lnk("agent chat send Check. --to telegram:7")
         .fails_with("telegram:7 is neither");
+    for command in ["chat send Check.", "schedule add far --every 1h Check."] {
+        let to = |chat: &str| world.lnk(&format!("agent {command} --to {chat}"));
+        to("telegram").fails_with("as in telegram:42");
+        to("42").fails_with("as in telegram:42");
+    }
+    let add = world.lnk("agent schedule add far --every 1h Check. --to telegram:7");
+    assert_has(
+        &String::from_utf8_lossy(&add.output().stderr),
+        "cannot reach telegram:7",
+    );
     assert_eq!(provider.requests().len(), calls);
 }
 

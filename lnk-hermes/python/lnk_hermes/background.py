@@ -1,7 +1,10 @@
 """Delegated tasks, background commands and questions, which Hermes's ACP server leaves out."""
 
 import asyncio
+import os
+import signal
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 Json = dict[str, Any]
@@ -110,8 +113,37 @@ def running_tasks() -> dict[str, Task]:
     }
 
 
+def suspend_shell(command: Any) -> bool:
+    """Hermes's interactive shell ignores SIGTERM, and would go on once its child had ended."""
+    import psutil
+
+    if command and command.pid and command.pid_scope == "host" and not command.exited:
+        with suppress(psutil.Error):
+            shell = psutil.Process(command.pid)
+            # A program that has replaced the shell must be able to end cleanly.
+            if shell.cmdline()[1:2] == ["-lic"]:
+                shell.suspend()
+                return True
+    return False
+
+
 def fit_hermes() -> None:
     from acp_adapter import events, session
+    from tools.process_registry import process_registry
+
+    kill = process_registry.kill_process
+
+    def kill_with_shell(session_id: str, **rest: Any) -> Any:
+        command = process_registry.get(session_id)
+        is_suspended = suspend_shell(command)
+        try:
+            return kill(session_id, **rest)
+        finally:
+            if is_suspended:
+                with suppress(OSError):
+                    os.killpg(command.pid, signal.SIGKILL)
+
+    process_registry.kill_process = kill_with_shell
 
     expand, build = session._expand_acp_enabled_toolsets, events.build_tool_start
 

@@ -71,7 +71,29 @@ pub struct ChatKey(String);
 #[error("{0:?} is not a chat key: use up to 80 bytes and no spaces, as in cli:work")]
 pub struct BadChatKey(String);
 
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+pub enum BadDestination {
+    // The hint is in the message, which is all that a usage error shows.
+    #[error(
+        "{0:?} is only half of a chat's key: give the service and the id, as in telegram:42 (`lnk agent chat list` shows the keys)"
+    )]
+    #[diagnostic(code(invalid))]
+    Incomplete(String),
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Key(#[from] BadChatKey),
+}
+
 impl ChatKey {
+    /// Reads a `--to`, where a bare service or number is not meant as a chat in the terminal.
+    pub fn destination(key: &str) -> Result<Self, BadDestination> {
+        let is_service = key.to_lowercase().parse::<Service>().is_ok();
+        if is_service || key.parse::<i128>().is_ok() {
+            return Err(BadDestination::Incomplete(key.into()));
+        }
+        Ok(key.parse::<Self>()?)
+    }
+
     /// The terminal's chat, unless another is named.
     pub fn main() -> Self {
         Self("cli:main".into())

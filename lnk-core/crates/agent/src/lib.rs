@@ -40,7 +40,7 @@ pub mod unpack;
 pub mod untrusted;
 
 pub use self::base_url::BaseUrl;
-pub use self::chat_key::{BadChatKey, ChatKey, ChatKind};
+pub use self::chat_key::{BadChatKey, BadDestination, ChatKey, ChatKind};
 pub use self::checkpoint::checkpoint;
 pub use self::folder::{Agent, AgentError};
 pub use self::layout::{Layout, LayoutError};

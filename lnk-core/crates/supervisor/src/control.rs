@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use lnk_agent::journal::{Attachment, Message};
-use lnk_agent::{Name, Report};
+use lnk_agent::{ChatKey, Name, Report};
 use tokio::net::{UnixListener, UnixStream};
 use tokio_util::task::TaskTracker;
 
@@ -16,7 +16,7 @@ use crate::harness::{HarnessHandle, NotReady, Order};
 use crate::inbound::Inbound;
 use crate::link::LinkCommand;
 use crate::memory::MemorySync;
-use crate::protocol::{Reply, Request, VERSION, Wire};
+use crate::protocol::{Progress, Reply, Request, VERSION, Wire};
 use crate::queue::{Accepted, TurnQueue};
 use crate::scheduler::Scheduler;
 use crate::status::StatusReporter;
@@ -201,20 +201,50 @@ impl ControlServer {
     async fn send(&self, connection: &mut Connection, message: Message) -> Result<Reply, Report> {
         let chat = &message.chat.clone();
         let Accepted { id, mut events } = self.inbound.on_client_message(message).await?;
-        let mut is_listening = true;
+        let (mut is_listening, mut question) = (true, None);
         loop {
             tokio::select! {
                 event = events.next() => match Reply::showing(event.ok_or(NotReady::Stopping)?) {
                     None => {}
-                    Some(progress @ Reply::Progress(_)) => drop(connection.send(progress).await),
+                    Some(Reply::Progress(progress)) => {
+                        if matches!(progress, Progress::Question { .. }) {
+                            question = Some(progress.clone());
+                        }
+                        connection.send(Reply::Progress(progress)).await.ok();
+                    }
                     Some(last) => return Ok(last),
                 },
                 request = connection.receive(), if is_listening => match request {
                     Ok(Some(Request::Cancel)) => self.queue.cancel(id)?,
-                    Ok(Some(Request::Answer(text))) => self.approvals.answer_or_decline(chat, &text),
+                    Ok(Some(Request::Answer(text))) => {
+                        if let Some(again) = self.on_answer(chat, &text, question.clone())? {
+                            connection.send(Reply::Progress(again)).await.ok();
+                        }
+                    }
                     _ => is_listening = false,
                 },
             }
         }
+    }
+
+    /// One of Link's commands is no answer. If it leaves `question` open, that is returned to be
+    /// asked again, below what the command said.
+    fn on_answer(
+        &self,
+        chat: &ChatKey,
+        typed: &str,
+        question: Option<Progress>,
+    ) -> Result<Option<Progress>, Report> {
+        let Some(said) = self.inbound.on_command_at_question(chat, typed.trim())? else {
+            self.approvals.answer_or_decline(chat, typed);
+            return Ok(None);
+        };
+        Ok(match question {
+            Some(Progress::Question { text, choices }) if self.approvals.has_open(chat) => {
+                let text = format!("{said}\n\n{text}").trim_start().to_owned();
+                Some(Progress::Question { text, choices })
+            }
+            _ => None,
+        })
     }
 }

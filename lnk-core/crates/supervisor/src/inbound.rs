@@ -105,6 +105,21 @@ impl Inbound {
         Ok(stored.ok_or(MessageError::Duplicate)?)
     }
 
+    /// Carries out what was typed at a terminal's question, if it is one of Link's commands, and
+    /// returns Link's answer. It does not wait, since the asking turn may be in the way.
+    pub fn on_command_at_question(
+        self: &Arc<Self>,
+        chat: &ChatKey,
+        text: &str,
+    ) -> Result<Option<String>, Report> {
+        if Command::called_by(text).is_none() {
+            return Ok(None);
+        }
+        let stored = self.on_message(Message::new(chat.clone(), text), None)?;
+        let id = stored.ok_or(MessageError::Duplicate)?.id;
+        Ok(Some(self.journal.turn(id)?.outcome.answer))
+    }
+
     /// `None` if a message with its source has been stored before. From a phone, `message` has
     /// only the owner's own words of `part`.
     fn on_message(

@@ -30,6 +30,18 @@ pub enum ScheduleError {
     #[error("that time never comes; it is now {0}")]
     #[diagnostic(code(invalid))]
     Never(String),
+    #[error("that time never comes within --between {0}")]
+    #[diagnostic(
+        code(invalid),
+        help("change the hours or the times; an interval counts from now")
+    )]
+    OutsideHours(Hours),
+    #[error("{0} runs only once, and has already run")]
+    #[diagnostic(
+        code(invalid),
+        help("to run it again now, use `lnk agent schedule run {0}`")
+    )]
+    AlreadyRun(Name),
     #[error("there is already a schedule named {0}")]
     #[diagnostic(code(already_exists))]
     Exists(Name),
@@ -170,7 +182,12 @@ pub(super) fn check_text(text: &str) -> Result<(), ScheduleError> {
 
 pub(super) fn check_comes(schedule: &Schedule, now: Timestamp) -> Result<(), ScheduleError> {
     let next = schedule.timing.next_after(now).map(drop);
-    next.ok_or_else(|| ScheduleError::Never(schedule.timing.show(now)))
+    next.ok_or_else(|| match schedule.written.between {
+        Some(hours) if schedule.timing.next_by_rule(now).is_some() => {
+            ScheduleError::OutsideHours(hours)
+        }
+        _ => ScheduleError::Never(schedule.timing.show(now)),
+    })
 }
 
 fn check_agents_limits(
@@ -213,8 +230,17 @@ pub fn remove(agent: &Agent, name: &Name, author: Author) -> Result<(), Schedule
 /// The times that pass while a schedule is paused are neither run nor missed.
 pub fn set_paused(agent: &Agent, name: &Name, paused: bool) -> Result<Listed, ScheduleError> {
     let (mut schedule, now) = (find(agent, name)?, crate::clock::now());
-    if schedule.written.paused && !paused {
-        check_comes(&schedule, now)?;
+    let before = Listed::of(
+        name.clone(),
+        schedule.clone(),
+        &mut Records::read(agent)?,
+        now,
+    );
+    if !paused && before.next.is_none() {
+        check_comes(&schedule, now).map_err(|never| match before.last {
+            Some(_) if !schedule.timing.repeats() => ScheduleError::AlreadyRun(name.clone()),
+            _ => never,
+        })?;
     }
     let key = format!("schedules.{name}.paused");
     agent.config_file().set(&key, &paused.to_string())?;

@@ -88,6 +88,10 @@ impl Approvals {
         }
     }
 
+    pub fn has_open(&self, chat: &ChatKey) -> bool {
+        self.questions.lock().has_open(chat)
+    }
+
     /// Declines the chat's open questions, and returns whether it had any.
     pub fn decline_all(&self, chat: &ChatKey) -> bool {
         self.questions.lock().decline_all(chat)

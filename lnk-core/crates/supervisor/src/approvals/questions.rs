@@ -67,16 +67,24 @@ pub enum Answer {
     Ambiguous,
 }
 
+fn bare(text: &str) -> String {
+    text.trim().trim_end_matches(['.', '!']).to_lowercase()
+}
+
+fn as_number(text: &str) -> Option<usize> {
+    bare(text).parse().ok()
+}
+
 impl Open {
     /// The choices that `text` names, and whether it does so by their numbers.
     fn chosen_by(&self, text: &str) -> Option<(Vec<usize>, bool)> {
-        let bare = |text: &str| text.trim().trim_end_matches(['.', '!']).to_lowercase();
         let words = &self.accepts.words;
         let one = |text: &str| {
-            let number = bare(text).parse::<usize>().ok();
-            let place = number.and_then(|it| it.checked_sub(self.first_number));
+            let place = as_number(text).and_then(|it| it.checked_sub(self.first_number));
             let by_number = place.filter(|it| *it < words.len()).map(|it| (it, true));
-            by_number.or_else(|| Some((words.iter().position(|it| bare(it) == bare(text))?, false)))
+            let exact = words.iter().position(|it| it == text.trim());
+            let by_word = exact.or_else(|| words.iter().position(|it| bare(it) == bare(text)));
+            by_number.or(by_word.map(|it| (it, false)))
         };
         let chosen = match one(text) {
             Some(chosen) => vec![chosen],
@@ -108,8 +116,8 @@ impl Questions {
     ) -> (Vec<Choice>, oneshot::Receiver<Reply>) {
         let (answer, answered) = oneshot::channel();
         let series = self.0.entry(chat.clone()).or_default();
-        let first_number = series.last_number + 1;
-        series.last_number += accepts.words.len();
+        let first_number = series.first_number_for(&accepts.words);
+        series.last_number = first_number + accepts.words.len() - 1;
         let choices = (first_number..).zip(accepts.words.clone());
         let choices = choices.map(|(number, word)| Choice { number, word });
         series.still_open().push(Open {
@@ -146,6 +154,11 @@ impl Questions {
         Some(Answer::Chosen(described))
     }
 
+    pub fn has_open(&mut self, chat: &ChatKey) -> bool {
+        let open = self.0.get_mut(chat).map(Series::still_open);
+        open.is_some_and(|open| !open.is_empty())
+    }
+
     pub fn are_ignored_in(&self, chat: &ChatKey) -> bool {
         self.0.get(chat).is_some_and(|series| series.was_ignored)
     }
@@ -166,6 +179,22 @@ impl Questions {
 }
 
 impl Series {
+    /// Skips ahead until none of the numbers for `words` is another open choice's word.
+    fn first_number_for(&mut self, words: &[String]) -> usize {
+        let others = self.still_open().iter().flat_map(|it| &it.accepts.words);
+        let others = others.filter_map(|word| Some((as_number(word)?, None)));
+        let own = words.iter().enumerate();
+        let own = own.filter_map(|(place, word)| Some((as_number(word)?, Some(place))));
+        let numeric: Vec<(usize, Option<usize>)> = own.chain(others).collect();
+        let mut first = self.last_number + 1;
+        while let Some((number, _)) = numeric.iter().find(|(number, place)| {
+            (first..first + words.len()).contains(number) && *place != Some(*number - first)
+        }) {
+            first = number + 1;
+        }
+        first
+    }
+
     fn still_open(&mut self) -> &mut Vec<Open> {
         let before = self.open.len();
         self.open.retain(|question| !question.answer.is_closed());
@@ -216,6 +245,25 @@ mod tests {
             Some(Answer::Chosen("yes".into()))
         );
         assert_eq!(answered.try_recv(), Ok(Reply::Chosen(vec![0])));
+    }
+
+    #[test]
+    fn no_number_is_another_choices_word() {
+        let (mut questions, chat) = (Questions::default(), ChatKey::main());
+        for (words, first, place) in [
+            (["2", "4", "6"], 3, 0),
+            (["1", "2", "3"], 1, 1),
+            (["4", "3", "2"], 4, 2),
+        ] {
+            let accepts = Accepts {
+                words: words.map(String::from).to_vec(),
+                ..Accepts::default()
+            };
+            let (choices, mut answered) = questions.open(&chat, accepts);
+            assert_eq!(choices[0].number, first);
+            questions.answer(&chat, "2");
+            assert_eq!(answered.try_recv(), Ok(Reply::Chosen(vec![place])));
+        }
     }
 
     #[test]

@@ -138,7 +138,7 @@ impl Timing {
         self.hours.is_none_or(|hours| hours.hold(time, &self.zone))
     }
 
-    fn next_by_rule(&self, time: Timestamp) -> Option<Timestamp> {
+    pub(crate) fn next_by_rule(&self, time: Timestamp) -> Option<Timestamp> {
         match &self.rule {
             Rule::Cron(cron) => {
                 let from = Timestamp::from_second(time.as_second())
