@@ -39,7 +39,7 @@ pub struct AddArgs {
     /// Dollars for a million tokens from its cache. By default, the input's price
     #[arg(long, value_name = "USD", value_parser = dollars, requires = "input_price")]
     cached_price: Option<Usd>,
-    /// The model that the prices are for. By default, all of its models
+    /// The model that the prices are for, as ID or NAME/ID. By default, all of its models
     #[arg(long, value_name = "ID", requires = "input_price")]
     model: Option<String>,
 }
@@ -48,14 +48,21 @@ pub async fn run(call: &Invocation, command: Command) -> Outcome {
     let (context, console) = (call.context(), &call.console);
     match command {
         Command::Add(args) => {
-            let added = providers::add(context, args.into()).await?;
+            let options = AddOptions::from(args);
+            let priced = match (options.price.is_some(), options.model_id()) {
+                (false, _) => String::new(),
+                (true, None) => ", with your price for all its models".to_owned(),
+                (true, Some(id)) => format!(", with your price for {}/{id}", options.name),
+            };
+            let added = providers::add(context, options).await?;
             let key = match (&added.key_variable, added.key) {
                 (Some(variable), KeyState::Missing) => format!("set {variable} and "),
                 _ => String::new(),
             };
             let name = &added.name;
-            let text =
-                format!("Saved {name}. To use it, {key}run `lnk agent start --model {name}/ID`.");
+            let text = format!(
+                "Saved {name}{priced}. To use it, {key}run `lnk agent start --model {name}/ID`."
+            );
             console.result(&added, console.for_agent(&text))
         }
         Command::List => {

@@ -25,6 +25,12 @@ pub enum ProvidersError {
     #[error("the address is not an http or https address without a password or a query")]
     #[diagnostic(code(invalid))]
     BadUrl,
+    #[error("the address ends in {endpoint}, which Link adds by itself")]
+    #[diagnostic(code(invalid), help("leave {endpoint} out, and add `--api {api}`"))]
+    Endpoint {
+        endpoint: &'static str,
+        api: &'static str,
+    },
     #[error("that is not the name of a variable")]
     #[diagnostic(
         code(invalid),
@@ -46,6 +52,13 @@ pub enum ProvidersError {
 }
 causes!(ProvidersError);
 
+/// The path of each API's endpoint, and the API's name.
+const ENDPOINTS: [(&str, &str); 3] = [
+    ("/chat/completions", "chat"),
+    ("/responses", "responses"),
+    ("/messages", "messages"),
+];
+
 /// What is left out stays as it was.
 pub struct AddOptions {
     pub name: Provider,
@@ -53,8 +66,17 @@ pub struct AddOptions {
     pub api: Option<ApiName>,
     pub key_env: Option<String>,
     pub price: Option<OwnPrice>,
-    /// The model that `price` is for. By default, all.
+    /// The model that `price` is for, as `ID` or `NAME/ID`. By default, all.
     pub model: Option<String>,
+}
+
+impl AddOptions {
+    /// The id of the one model that `price` is for.
+    pub fn model_id(&self) -> Option<&str> {
+        let model = self.model.as_deref()?;
+        let prefix = format!("{}/", self.name);
+        Some(model.strip_prefix(prefix.as_str()).unwrap_or(model))
+    }
 }
 
 #[derive(Serialize)]
@@ -182,6 +204,15 @@ fn amended(providers: &Providers, options: AddOptions) -> Result<Addition, Provi
         Err(_) if options.url.is_none() => return Err(ProvidersError::NoUrl),
         _ => {}
     }
+    let given = options
+        .url
+        .as_deref()
+        .unwrap_or_default()
+        .trim_end_matches('/');
+    if let Some((endpoint, api)) = ENDPOINTS.into_iter().find(|it| given.ends_with(it.0)) {
+        return Err(ProvidersError::Endpoint { endpoint, api });
+    }
+    let model = options.model_id().unwrap_or(ANY_MODEL).to_owned();
     addition.api = options.api.or(addition.api);
     if let Some(url) = options.url.or(addition.url) {
         let url = addition.api.unwrap_or_default().read_url(&url, "/v1");
@@ -196,7 +227,6 @@ fn amended(providers: &Providers, options: AddOptions) -> Result<Addition, Provi
         }
         addition.key_env = Some(variable);
     }
-    let model = options.model.unwrap_or(ANY_MODEL.into());
     addition.prices.extend(options.price.map(|it| (model, it)));
     Ok(addition)
 }

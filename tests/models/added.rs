@@ -32,8 +32,8 @@ fn an_added_provider_is_used_at_the_users_prices_and_removed_with_its_keys() {
     );
 
     // A running agent takes up a new price.
-    let dearer = "provider add acme --model big --input-price 1000000 --output-price 1";
-    world.lnk(dearer).ok();
+    let dearer = "provider add acme --model acme/big --input-price 1000000 --output-price 1";
+    assert_has(&world.lnk(dearer).ok(), "your price for acme/big.");
     world.send("hi").fails_with("does not cover another call");
 
     world
@@ -77,6 +77,10 @@ fn one_without_a_key_gets_none_and_a_bad_one_is_refused() {
         (
             "provider add box --input-price=-1 --output-price 1",
             "number of dollars",
+        ),
+        (
+            "provider add other --url http://127.0.0.1:1/v1/chat/completions",
+            "ends in /chat/completions",
         ),
         ("provider remove other", "no provider named other"),
         ("provider remove gemini", "built-in"),

@@ -229,4 +229,10 @@ fn the_owner_changes_the_model_from_a_chat() {
     assert_has(&phone.next().text, "The model is now");
     phone.ask("hi");
     assert_eq!(first.last().body["model"], "claude-x");
+
+    // An edit by hand gets none of those checks, so the owner is told afterwards.
+    let path = world.path("agent.toml");
+    let settings = std::fs::read_to_string(&path).unwrap();
+    write(path, settings.replace("anthropic/claude-x", "groq/x"));
+    assert_eq!(times_told(&world, "keeps its old settings"), 1);
 }

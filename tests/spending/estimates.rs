@@ -118,4 +118,10 @@ fn a_long_chat_needs_its_last_count_and_one_that_no_day_covers_is_not_told_to_wa
     let error = send_long().fails();
     assert_has(&error, "/new");
     assert_lacks(&error, "midnight");
+
+    // More than this is spent, so a new chat would be refused too.
+    world.lnk("agent config set budget.daily_usd 0.05").ok();
+    let error = send_long().fails();
+    assert_has(&error, "does not cover another call");
+    assert_lacks(&error, "/new");
 }

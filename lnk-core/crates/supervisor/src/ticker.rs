@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use lnk_agent::config::Config;
+use lnk_agent::sync::Shared;
 use lnk_agent::{Agent, Published, Report, Settings, notices};
 use lnk_tools::browser::Browser;
 use tokio::time::sleep;
@@ -19,6 +20,7 @@ use crate::scheduler::Scheduler;
 const TICK: Duration = Duration::from_secs(1);
 /// How long before a schedule's time a harness is to be awake.
 const LEAD: Duration = Duration::from_secs(90);
+const KEEPS_SETTINGS: &str = "The agent keeps its old settings";
 
 pub struct Ticker {
     pub agent: Agent,
@@ -44,13 +46,14 @@ impl Ticker {
 
     async fn tick_from(self, mut seen: Published) {
         let (mut records, mut is_failing) = (self.scheduler.records(), false);
+        let told = Arc::new(Shared::new(None));
         while self.folder.may_go_on() {
             let (was_saved, new_fault) = observe(&mut seen, self.settings.published());
             if let Some(fault) = new_fault {
-                self.notify("The agent keeps its old settings", &fault);
+                notify(&self.outbound, KEEPS_SETTINGS, &fault);
             }
             if was_saved {
-                self.take_up_settings();
+                self.take_up_settings(Arc::clone(&told));
             }
             for notice in notices::take(&self.agent.private()) {
                 self.outbound.notify_owner(&notice);
@@ -60,7 +63,7 @@ impl Ticker {
             if let (Err(error), false) = (&next, is_failing) {
                 let cause = self.outbound.storage.explain(error.clone());
                 tracing::error!("schedules: {}", cause.message);
-                self.notify("The schedules are held up", &cause);
+                notify(&self.outbound, "The schedules are held up", &cause);
             }
             is_failing = next.is_err();
             let is_needed_soon = next.unwrap_or_default().is_some_and(|next| next <= LEAD);
@@ -69,20 +72,22 @@ impl Ticker {
         }
     }
 
-    fn notify(&self, news: &str, cause: &Report) {
-        let cause = self.outbound.worded(cause);
-        self.outbound.notify_owner(&format!("{news}: {cause}"));
-    }
-
-    fn take_up_settings(&self) {
+    /// `told` is why the last save was not taken up, which the owner already knows.
+    fn take_up_settings(&self, told: Arc<Shared<Option<Report>>>) {
         self.inbound.refresh_connections();
-        let harness = Arc::clone(&self.harness);
+        let (harness, outbound) = (Arc::clone(&self.harness), Arc::clone(&self.outbound));
         tokio::spawn(async move {
             // One that sleeps reads its settings when it wakes; one that has failed watches them.
-            if let Phase::Ready(_) = harness.settled(drop).await
-                && let Err(error) = harness.order(Order::Refresh).await
-            {
-                tracing::warn!("the harness keeps its old settings: {}", error.message);
+            let Phase::Ready(_) = harness.settled(drop).await else {
+                return;
+            };
+            let fault = harness.order(Order::Refresh).await.err();
+            let before = std::mem::replace(&mut *told.lock(), fault.clone());
+            if let Some(fault) = fault {
+                tracing::warn!("the harness keeps its old settings: {}", fault.message);
+                if before.as_ref() != Some(&fault) && !harness.stopping.is_cancelled() {
+                    notify(&outbound, KEEPS_SETTINGS, &fault);
+                }
             }
         });
     }
@@ -102,6 +107,11 @@ impl Ticker {
             _ => {}
         }
     }
+}
+
+fn notify(outbound: &Outbound, news: &str, cause: &Report) {
+    let cause = outbound.worded(cause);
+    outbound.notify_owner(&format!("{news}: {cause}"));
 }
 
 /// Returns whether good settings have been saved since `seen`, and a fault that is news.

@@ -109,8 +109,9 @@ impl Dispatch<'_> {
             named => named,
         };
         let first = first.unwrap_or(&self.relay.routes.own);
+        let answers_no_message = self.turn.as_ref().is_none_or(|turn| turn.is_unmarked);
         // A call with tools outside any turn is a sub-agent's, and no side work.
-        let is_side_work = self.turn.is_none() && api::tools_in(&self.body).next().is_none();
+        let is_side_work = answers_no_message && api::tools_in(&self.body).next().is_none();
         let light = config.light_model.as_ref().filter(|_| is_side_work);
         let mut models = Vec::new();
         for model in light.into_iter().chain([first]).chain(&config.fallback) {

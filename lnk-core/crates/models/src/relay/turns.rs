@@ -93,7 +93,8 @@ struct Observed {
 pub struct TurnCalls {
     /// What the user wrote, for `echo` to repeat.
     pub message: String,
-    is_unmarked: bool,
+    /// Whether it is one of the harness's own commands, such as `/compact`.
+    pub(super) is_unmarked: bool,
     /// Cancelled when the turn is cut short, which ends its calls.
     pub cut: CancellationToken,
     /// Notified whenever the model sends something, or a wait for it begins.

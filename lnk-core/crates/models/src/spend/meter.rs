@@ -227,9 +227,15 @@ impl Meter {
         spent: Spent,
     ) -> Report {
         let (dollars, tokens) = (budget.daily_usd, budget.daily_tokens);
+        // A new chat is no help unless what is left today pays for its answer.
+        let least = demand.least_output();
+        let answer = demand.cost(least).0.saturating_sub(demand.cost(0).0);
+        let lacks_tokens = matches!(demand.tariff, Tariff::Unknown)
+            && tokens.saturating_sub(spent.unpriced_tokens) <= least;
+        let is_used_up = lacks_tokens || dollars.0.saturating_sub(spent.usd.0) <= answer;
         let remedy = if demand.affordable(budget, Spent::default()).is_some() {
             format!("wait until {}", day.end(ledger.zone()))
-        } else if dollars.0 == 0 {
+        } else if is_used_up {
             "choose a local model".into()
         } else {
             "start afresh with /new: a whole day's budget does not cover a chat of this size".into()
