@@ -81,6 +81,16 @@ pub async fn add(
         let note = format!("The secret replaces the plain variable env.{name}.");
         context.ui.note(&note);
     }
+    if let Some(before) = config.secrets.get(&name).filter(|it| !it.covers(&secret)) {
+        let change = match before.read_only && !secret.read_only {
+            true => "is no longer read-only",
+            false => "can now be sent where it could not before",
+        };
+        let command = before.command(&name);
+        context
+            .ui
+            .warn(&format!("{name} {change}; to undo that, run `{command}`"));
+    }
     for warning in secret
         .hosts
         .iter()

@@ -1,6 +1,6 @@
 //! Reading and changing `agent.toml`, and having a running agent take a change up.
 
-use lnk_agent::config::{Config, Share};
+use lnk_agent::config::{Config, Share, VariableName};
 use lnk_agent::keys::KeyError;
 use lnk_agent::model::ModelName;
 use lnk_agent::{Agent, Report, contract};
@@ -17,6 +17,9 @@ pub enum SettingsError {
     #[error("another harness is a switch, which is checked before it is saved")]
     #[diagnostic(code(invalid), help("run `lnk agent use --harness {0}`"))]
     IsSwitch(String),
+    #[error("{0} is a secret, so env.{0} would be ignored")]
+    #[diagnostic(code(conflict), help("run `lnk agent secret remove {0}` first"))]
+    IsSecret(VariableName),
     #[error("{cause}; the agent keeps the model {model}")]
     #[diagnostic(forward(cause))]
     ModelKept { cause: Cause, model: ModelName },
@@ -50,6 +53,11 @@ pub async fn set(context: Context<'_>, key: &str, value: &str) -> Result<Value, 
         _ => value.to_owned(),
     };
     let new = file.preview(key, value)?;
+    for name in new.env.keys().filter(|it| new.secrets.contains_key(*it)) {
+        if key == "env" || key.strip_prefix("env.") == Some(name.as_str()) {
+            return Err(SettingsError::IsSecret(name.clone()));
+        }
+    }
     if let ("model", Some(typed)) = (key, &new.model) {
         let model = resolve(context.layout, &agent, typed.clone()).await?;
         set_model(context, &agent, &new, &model).await?;

@@ -37,6 +37,11 @@ fn a_value_comes_from_a_variable_a_file_or_a_prompt_and_stays_with_its_agent() {
         &world.lnk("agent secret list --agent copy").ok(),
         "`lnk agent --agent copy secret add API_KEY --host a.example --host b.example:8443 --read-only`",
     );
+    let widened = world.lnk(line).output();
+    assert_has(
+        &String::from_utf8_lossy(&widened.stderr),
+        "API_KEY is no longer read-only",
+    );
     world.lnk("agent delete --yes").ok();
     assert_eq!(holds("typed-unseen"), 0);
 }
@@ -89,6 +94,9 @@ fn a_plain_variable_reaches_a_running_agent_as_it_was_written() {
     assert_has(&world.send(&format!("!sh {script}")).ok(), text);
 
     add(&world, "--host a.example");
+    world
+        .lnk("agent config set env.API_KEY 6")
+        .fails_with("API_KEY is a secret");
     assert_eq!(world.exec(script).ok(), format!("{text} {PLACEHOLDER}\n"));
     assert_eq!(
         world.lnk("agent config get env").json(),

@@ -96,6 +96,20 @@ fn a_folders_skill_is_copied_pinned_and_says_what_it_lacks() {
     );
     assert_eq!(world.lnk("agent skill list").json(), json!([]));
     world.lnk("agent skill remove ..").fails_with("no skill ..");
+
+    let source = world.home().join("flawed");
+    let text = plain("flawed", "").replace("}}", "}");
+    write(source.join("run.sh"), "#!/bin/sh\r\ntrue\r\n");
+    let error = world.lnk("agent skill add flawed").fails();
+    assert_has(&error, "no SKILL.md in ");
+    assert_has(&error, "/flawed");
+    assert_has(&error, "file://");
+    write(source.join("SKILL.md"), text);
+    let output = world.lnk("agent skill add flawed").output();
+    let [said, noted] = [output.stdout, output.stderr].map(|it| String::from_utf8(it).unwrap());
+    assert_has(&noted, "its run.sh has Windows line ends");
+    assert_has(&said, "its needs cannot be read, because `metadata`");
+    assert_eq!(listed(&world, "flawed")["ready"], false);
 }
 
 #[test]

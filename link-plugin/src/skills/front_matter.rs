@@ -1,5 +1,7 @@
 //! The YAML at the top of a `SKILL.md`. People write it by hand, and it is often not quite YAML.
 
+use std::collections::BTreeMap;
+
 use serde_json::{Map, Value};
 
 /// What a skill says of itself.
@@ -10,6 +12,8 @@ pub struct FrontMatter {
     pub description: String,
     /// Every key that could be read.
     pub fields: Value,
+    /// Every other key, with the mistake under it.
+    pub mistakes: BTreeMap<String, String>,
 }
 
 impl FrontMatter {
@@ -17,12 +21,24 @@ impl FrontMatter {
     pub fn parse(skill: &str) -> Self {
         let skill = mend(skill);
         let block = split(&skill).map_or("", |(_, block, _)| block);
+        let mut mistakes = BTreeMap::new();
         let fields = table(block).unwrap_or_else(|| {
-            entries(block)
-                .into_iter()
-                .filter_map(table)
-                .flatten()
-                .collect()
+            let mut fields = Map::new();
+            for entry in entries(block) {
+                let read: Result<Map<String, Value>, _> = serde_saphyr::from_str(entry);
+                match read {
+                    Ok(read) => fields.extend(read),
+                    Err(error) => {
+                        let key = entry.split(':').next().unwrap_or_default();
+                        let error = error.to_string();
+                        // Its other lines quote the YAML.
+                        let line = error.lines().next().unwrap_or_default();
+                        let mistake = line.trim_start_matches("error: ");
+                        mistakes.insert(key.to_owned(), mistake.to_owned());
+                    }
+                }
+            }
+            fields
         });
         let fields = Value::Object(fields);
         let text = |key| fields[key].as_str().unwrap_or_default().trim().to_owned();
@@ -30,6 +46,7 @@ impl FrontMatter {
             name: text("name"),
             description: text("description"),
             fields,
+            mistakes,
         }
     }
 }

@@ -144,6 +144,9 @@ impl Connection {
         if let Some(error) = self.peer.overflowed().now_or_never() {
             return self.failure(&error.to_string());
         }
+        if let Some(breach) = process.recent_breach() {
+            return self.failure(&format!("it ended. {breach}"));
+        }
         let mut line = self.last_line.clone();
         // The sender goes when the last line has been read.
         timeout(Duration::from_secs(1), line.wait_for(|_| false))

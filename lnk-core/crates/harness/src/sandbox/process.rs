@@ -3,7 +3,7 @@
 use std::io;
 use std::process::ExitStatus;
 use std::sync::{Arc, OnceLock, mpsc};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use lnk_agent::sync::Shared;
 use nix::sys::signal::Signal;
@@ -13,6 +13,9 @@ use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 use tokio::sync::watch;
 
 use super::watch::{Order, Terms, Watch};
+
+/// A breach that is older than this is not why a command has just exited.
+const RECENT: Duration = Duration::from_secs(5);
 
 /// Dropping it kills everything inside.
 pub struct Process {
@@ -24,7 +27,7 @@ pub struct Process {
     lifeline: Shared<Option<Lifeline>>,
     status: watch::Receiver<Option<ExitStatus>>,
     watchdog: Option<mpsc::Sender<Order>>,
-    breach: Arc<OnceLock<String>>,
+    breach: Arc<OnceLock<(String, Instant)>>,
 }
 
 impl Process {
@@ -92,7 +95,13 @@ impl Process {
 
     /// Once it has exited: the last time that a limit ended something, in words.
     pub fn breach(&self) -> Option<&str> {
-        self.breach.get().map(String::as_str)
+        self.breach.get().map(|(text, _)| text.as_str())
+    }
+
+    /// The same, if it has only just happened.
+    pub fn recent_breach(&self) -> Option<&str> {
+        let (text, at) = self.breach.get()?;
+        (at.elapsed() < RECENT).then_some(text.as_str())
     }
 
     /// See [`Lifeline::socket`]. It blocks.

@@ -121,7 +121,7 @@ pub(super) enum Order {
 /// A thread of its own, since a check reads files and must be on time.
 pub(super) struct Watch {
     pub orders: mpsc::Sender<Order>,
-    thread: JoinHandle<Option<String>>,
+    thread: JoinHandle<Option<(String, Instant)>>,
 }
 
 impl Watch {
@@ -135,19 +135,21 @@ impl Watch {
                     Ok(Order::Stop) | Err(RecvTimeoutError::Disconnected) => break,
                     Err(RecvTimeoutError::Timeout) => {
                         for breach in watchdog.check() {
-                            last = Some(terms.report(&breach));
+                            last = Some((terms.report(&breach), Instant::now()));
                         }
                     }
                 }
             }
             let by_kernel = watchdog.kernel_breach();
-            by_kernel.map(|breach| terms.report(&breach)).or(last)
+            by_kernel
+                .map(|breach| (terms.report(&breach), Instant::now()))
+                .or(last)
         })?;
         Ok(Self { orders, thread })
     }
 
-    /// Returns the last breach, in words.
-    pub fn stop(self) -> Option<String> {
+    /// Returns the last breach, in words, and its time.
+    pub fn stop(self) -> Option<(String, Instant)> {
         self.orders.send(Order::Stop).ok();
         self.thread.join().ok().flatten()
     }

@@ -19,8 +19,8 @@ const SEATBELT: &str = "Your sandbox has no `/tmp`: use `$TMPDIR`. You cannot st
 pub(crate) fn of_sandbox(sandbox: &Sandbox, config: Option<&Config>) -> String {
     let limits = config.map(|Config { limits, .. }| {
         format!(
-            "A command is killed (status 137) if it takes your sandbox past {} of memory or {} \
-             processes, or nearly fills the disk.",
+            "A command is killed (status 137 or -9) if it takes your sandbox past {} of memory or \
+             {} processes, or nearly fills the disk.",
             limits.memory, limits.processes.0
         )
     });

@@ -114,6 +114,15 @@ impl Contents {
         named
     }
 
+    /// The scripts whose `#!` line ends in CRLF. The system takes the CR for a part of that line.
+    pub fn crlf_scripts(&self) -> Vec<&Path> {
+        let scripts = self.0.iter().filter(|(_, file)| {
+            let mut lines = file.bytes.split(|byte| *byte == b'\n');
+            file.bytes.starts_with(b"#!") && lines.next().is_some_and(|it| it.ends_with(b"\r"))
+        });
+        scripts.map(|(path, _)| path.as_path()).collect()
+    }
+
     pub fn bytes_of(&self, path: &Path) -> Option<&[u8]> {
         self.0.get(path).map(|file| &file.bytes[..])
     }

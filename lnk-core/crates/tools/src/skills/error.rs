@@ -30,6 +30,14 @@ pub enum SkillError {
     #[error("it holds no SKILL.md")]
     #[diagnostic(code(invalid))]
     NoIndex,
+    #[error("there is no SKILL.md in {0}")]
+    #[diagnostic(
+        code(invalid),
+        help(
+            "the file needs exactly that name, capitals included; for a git repository on this machine, write file:// before its absolute path"
+        )
+    )]
+    NoIndexIn(String),
     #[error("it holds several skills: {0}")]
     #[diagnostic(
         code(invalid),

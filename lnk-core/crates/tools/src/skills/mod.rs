@@ -147,7 +147,15 @@ impl Skills<'_> {
         is_name(name) && self.agent.skills().join(name).is_dir()
     }
 
-    async fn fetch(&self, mut source: Source, access: Access) -> Result<Fetched, SkillError> {
+    async fn fetch(&self, source: Source, access: Access) -> Result<Fetched, SkillError> {
+        let named = source.to_string();
+        match self.read(source, access).await {
+            Err(SkillError::NoIndex) => Err(SkillError::NoIndexIn(named)),
+            fetched => fetched,
+        }
+    }
+
+    async fn read(&self, mut source: Source, access: Access) -> Result<Fetched, SkillError> {
         let progress = self.ui.progress();
         let scratch = Scratch::new_in(&self.layout.agents())?;
         let (mut contents, label, version) = match &mut source {
@@ -171,6 +179,12 @@ impl Skills<'_> {
         for path in contents.remove_named(".env") {
             self.ui.warn(&format!(
                 "its {} was left out, since the agent could read the keys in it; give it those with `lnk agent secret add`",
+                path.display()
+            ));
+        }
+        for path in contents.crlf_scripts() {
+            self.ui.warn(&format!(
+                "its {} has Windows line ends (CRLF), so running it may fail with \"not found\"; save it with LF line ends",
                 path.display()
             ));
         }

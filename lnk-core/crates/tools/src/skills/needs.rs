@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use link_plugin::skills::FrontMatter;
 use lnk_agent::config::Program;
 use lnk_agent::text::excerpt;
 use lnk_harness::skill::{is_this_system, strings, tables};
@@ -12,6 +13,13 @@ use crate::programs::catalog;
 
 /// A skill's words are a stranger's, so only so many of them are shown.
 const MAX_SHOWN: usize = 1000;
+/// The keys of the front matter that state needs.
+const KEYS: [&str; 4] = [
+    "metadata",
+    "platforms",
+    "prerequisites",
+    "required_environment_variables",
+];
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
 pub struct Needs {
@@ -67,6 +75,16 @@ impl Needs {
             variables: distinct(variables.concat()),
             settings: distinct(lists("/requires/config").concat()),
         }
+    }
+
+    /// Why some of a skill's needs are unknown, if they are.
+    pub(super) fn fault(front_matter: &FrontMatter) -> Option<String> {
+        KEYS.into_iter().find_map(|key| {
+            let mistake = excerpt(front_matter.mistakes.get(key)?, 200);
+            Some(format!(
+                "its needs cannot be read, because `{key}` in its SKILL.md is not valid YAML ({mistake})"
+            ))
+        })
     }
 
     pub fn is_empty(&self) -> bool {

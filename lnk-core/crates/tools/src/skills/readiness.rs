@@ -25,8 +25,8 @@ pub struct Listed {
     /// Whether its files differ from those that were pinned.
     pub edited: bool,
     pub ready: bool,
-    /// Why no harness can use it, whatever the agent has.
-    pub fault: Option<&'static str>,
+    /// Why it is not ready, whatever the agent has.
+    pub fault: Option<String>,
     pub needs: Needs,
     pub lacks: Needs,
     /// The packages that have the programs that it lacks, as far as any is known.
@@ -36,8 +36,8 @@ pub struct Listed {
 impl Listed {
     /// `ready`, or what keeps it from that.
     pub fn state(&self) -> String {
-        match self.fault {
-            Some(fault) => fault.into(),
+        match &self.fault {
+            Some(fault) => fault.clone(),
             None if self.ready => "ready".into(),
             None => format!("needs {}", self.lacks),
         }
@@ -102,9 +102,11 @@ impl<'a> Readiness<'a> {
 
     fn judge(&self, skill: &Skill) -> Listed {
         let fault = match &skill.front_matter {
-            None => Some("its SKILL.md is not UTF-8 text"),
-            Some(it) if it.description.is_empty() => Some("its SKILL.md has no description"),
-            Some(_) => None,
+            None => Some("its SKILL.md is not UTF-8 text".to_owned()),
+            Some(it) if it.description.is_empty() => {
+                Some("its SKILL.md has no description".to_owned())
+            }
+            Some(it) => Needs::fault(it),
         };
         let fields = skill.front_matter.clone().unwrap_or_default().fields;
         let needs = Needs::of(&fields);
