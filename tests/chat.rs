@@ -245,7 +245,7 @@ fn the_examples_in_a_new_agents_files_never_reach_the_model() {
 #[ignore = "starts OpenClaw; .ci/run runs it"]
 fn a_first_start_asks_for_the_model_and_the_persona() {
     let mut world = World::real("openclaw", Tier::Native);
-    world.lnk("agent delete main --yes").ok();
+    world.lnk("agent delete --yes").ok();
     let provider = Provider::start();
     world
         .env

@@ -78,6 +78,10 @@ fn documents_are_read_pictures_are_scaled_and_a_damaged_file_is_named_and_kept()
             "budget.xlsx",
             "[Sheet Food]\n\"Bread, rye\",3,0.3,6,2027-03-09",
         ),
+        (
+            "budget.xlsx",
+            "[A2 in sheet1 shows the error #DIV/0!.]\n[B2 in sheet1 has the formula =B1*3,",
+        ),
         ("plan.pptx", "Quarterly plan\nSpeak slowly"),
         (
             "scan.pdf",

@@ -143,6 +143,8 @@ fn a_login_outlasts_a_kill_and_stays_from_the_harness_in_every_tier() {
                 .exec(&format!("cat '{}'", cookies.display()))
                 .succeeds()
         );
+        let mistyped = command("type {textbox \"Day\"} 09/03/2027", &page);
+        world.exec(&mistyped).fails_with("like 2027-03-09");
         std::os::unix::fs::symlink(&cookies, world.path("Home/link")).unwrap();
         for file in [cookies.to_str().unwrap(), "link"] {
             let upload = command(&format!("upload {{button \"Passport\"}} '{file}'"), &page);

@@ -71,7 +71,13 @@ impl MediaReader {
     /// For `link read`: the text of a file in Home.
     pub async fn read_in_home(&self, chat: &ChatKey, path: String) -> Result<String, Report> {
         let agent = self.agent.clone();
-        let file = unblock(move || files::read(&agent, &path, media::MAX_BYTES)).await?;
+        let read = move || {
+            files::read(&agent, &path, media::MAX_BYTES).map_err(|cause| Report {
+                message: format!("cannot read {path}: {}", cause.message),
+                ..cause
+            })
+        };
+        let file = unblock(read).await?;
         let file = File {
             name: file.name,
             bytes: file.bytes.into(),

@@ -4,10 +4,14 @@ from __future__ import annotations
 
 import base64
 import csv
+import fnmatch
 import io
+import zipfile
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING
+from xml.etree import ElementTree
 
 from lnk_media import INPUT, UnreadableError, limit_memory
 
@@ -115,6 +119,25 @@ def spreadsheet() -> Iterator[str]:
             line = io.StringIO()
             csv.writer(line, lineterminator="\n").writerow(map(cell, row))
             yield line.getvalue()
+    yield from valueless_cells()
+
+
+def valueless_cells() -> Iterator[str]:
+    """The cells of an .xlsx file that look blank above: errors, and formulas never worked out."""
+    if not zipfile.is_zipfile(INPUT):
+        return
+    with zipfile.ZipFile(INPUT) as archive:
+        for name in fnmatch.filter(archive.namelist(), "xl/worksheets/*.xml"):
+            for _, element in ElementTree.iterparse(archive.open(name)):
+                if element.tag.endswith("}c"):
+                    formula, value = element.findtext("{*}f"), element.findtext("{*}v")
+                    place = f"[{element.get('r')} in {Path(name).stem}"
+                    if element.get("t") == "e":
+                        yield f"{place} shows the error {value}.]\n"
+                    elif formula and not value and element.get("t") != "str":
+                        yield f"{place} has the formula ={formula}, and no stored value.]\n"
+                elif element.tag.endswith("}row"):
+                    element.clear()
 
 
 def cell(value: object) -> object:

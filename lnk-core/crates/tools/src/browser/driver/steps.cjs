@@ -24,6 +24,16 @@ const REFERENCE = /^e\d+$/;
 const CLICK = { noWaitAfter: true };
 const LOADED = /** @type {const} */ ({ waitUntil: "domcontentloaded" });
 
+/** @type {Record<string, string>} */
+const FORMATS = {
+  date: "2027-03-09",
+  "datetime-local": "2027-03-09T14:30",
+  month: "2027-03",
+  number: "12.5",
+  time: "14:30",
+  week: "2027-W10",
+};
+
 /** @type {Record<string, (tab: Tab, action: any, tabs: Tabs) => Promise<unknown>>} */
 const actions = {
   open: (tab, { url }) => tab.page.goto(url, LOADED).catch(unlessDownload),
@@ -39,7 +49,13 @@ const actions = {
   },
   hover: (tab, { target }) => tab.locate(target).hover(),
   async type(tab, { target, text, submit }) {
-    await tab.locate(target).fill(text);
+    const field = tab.locate(target);
+    const kind = (await field.getAttribute("type")) ?? "";
+    await field.fill(text);
+    // The browser empties a date or a number that is not written as it wants.
+    if (Object.hasOwn(FORMATS, kind) && text.trim() && (await field.inputValue()) === "") {
+      throw new Error(`it is a ${kind} field, so type it like ${FORMATS[kind]}`);
+    }
     if (!submit) return;
     // So that the typed text does not count as the page's answer.
     await tab.read(false);
@@ -119,8 +135,10 @@ async function choose(tabs, { chat, tab, action }) {
 async function perform(tabs, tab, action) {
   tab.activity.reset();
   tab.answer = tab.popup = undefined;
-  if (action.target && (await tab.locate(action.target).count().catch(() => 0)) !== 1) {
-    throw new Error(`${action.target} is not one thing on the page; \`link browser show\` gives the current references`);
+  const matches = action.target ? await tab.locate(action.target).count().catch(() => 0) : 1;
+  if (matches !== 1) {
+    const found = matches ? `names ${matches} things on the page` : "is not on the page";
+    throw new Error(`${action.target} ${found}; \`link browser show\` gives the current references`);
   }
   await actions[action.verb](tab, action, tabs).catch(explain);
   // A script may take a moment before it shows anything, or asks its server.

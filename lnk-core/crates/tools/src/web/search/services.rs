@@ -46,6 +46,23 @@ impl Service {
             Self::Brave(_) => found.add(items(&answer["web"]["results"]), "description"),
             Self::Tavily(_) | Self::Searxng(_) => found.add(items(&answer["results"]), "content"),
         }
+        // SearXNG answers 200 even when every engine behind it has refused.
+        if items(&answer["results"]).is_empty()
+            && !items(&answer["unresponsive_engines"]).is_empty()
+        {
+            return Err(SearchError::Refused {
+                service,
+                status,
+                said: excerpt(
+                    &printable(&format!(
+                        "its engines failed: {}",
+                        answer["unresponsive_engines"]
+                    )),
+                    300,
+                ),
+                remedy: self.remedy(status),
+            });
+        }
         Ok(found)
     }
 
