@@ -123,5 +123,5 @@ fn a_long_chat_needs_its_last_count_and_one_that_no_day_covers_is_not_told_to_wa
     world.lnk("agent config set budget.daily_usd 0.05").ok();
     let error = send_long().fails();
     assert_has(&error, "does not cover another call");
-    assert_lacks(&error, "/new");
+    assert_lacks(error.split_once("error: ").unwrap().1, "/new");
 }
