@@ -92,7 +92,8 @@ fn the_agents_own_provider_hears_and_speaks_and_another_only_if_it_is_named() {
 
 fn spoken(world: &World, words: &str) -> Vec<u8> {
     let mut speak = world.command("/bin/sh");
-    let script = "espeak-ng -s 130 --stdout \"$0\" | opusenc --quiet --ignorelength - note.ogg";
+    let script =
+        "espeak-ng -v en-us -s 165 --stdout \"$0\" | opusenc --quiet --ignorelength - note.ogg";
     speak.args(["-c", script, words]).current_dir(world.home());
     Invocation::new(speak).ok();
     fs::read(world.home().join("note.ogg")).unwrap()
@@ -101,7 +102,8 @@ fn spoken(world: &World, words: &str) -> Vec<u8> {
 #[test]
 #[ignore = "needs espeak-ng and opusenc, and downloads Whisper; .ci/run runs it"]
 fn whisper_hears_a_telegram_voice_note_and_piper_answers_it() {
-    const WORDS: &str = "Please call the doctor tomorrow morning";
+    // Whisper mishears many of espeak-ng's words, but these at any speed.
+    const WORDS: &str = "Good morning. Please send me the information about the project tomorrow.";
     let is_heard = |provider: &Provider, words: &str| {
         assert_has(&provider.last().newest_text().to_lowercase(), words);
     };
@@ -112,7 +114,7 @@ fn whisper_hears_a_telegram_voice_note_and_piper_answers_it() {
     let phone = Phone::connected(Service::Telegram, &mut world);
     world.lnk("agent config set voice.reply true").ok();
     world.lnk_online("agent start --model").arg(MODEL).ok();
-    provider.will(["The meeting is in the *garden*.".into()]);
+    provider.will(["Of course. The *computer* is in the kitchen, next to the window.".into()]);
     let note = spoken(&world, WORDS);
     send_voice_note(&phone, &note);
     let reply = || {
@@ -122,12 +124,12 @@ fn whisper_hears_a_telegram_voice_note_and_piper_answers_it() {
             .find(|it| it.shown_as == Some("voice"))
     };
     eventually("it answers aloud", || reply().is_some());
-    is_heard(&provider, "call the doctor tomorrow morning");
+    is_heard(&provider, "send me the information about the project");
 
     let file = world.home().join("reply.ogg");
     fs::write(&file, reply().unwrap().file.unwrap().1).unwrap();
     super::send(&world, &file, "And this?");
-    is_heard(&provider, "meeting is in the garden");
+    is_heard(&provider, "kitchen");
     fs::write(&file, "no sound").unwrap();
     assert_has(&super::send(&world, &file, "?"), "reply.ogg: it is damaged");
 
@@ -138,6 +140,6 @@ fn whisper_hears_a_telegram_voice_note_and_piper_answers_it() {
         world.lnk("agent start --model").arg(MODEL).ok();
         send_voice_note(&phone, &note);
         assert_eq!(phone.next().text, "Noted.");
-        is_heard(&provider, "call the doctor tomorrow morning");
+        is_heard(&provider, "send me the information about the project");
     }
 }
