@@ -197,11 +197,7 @@ fn it_works_in_the_basic_tier_migrates_an_older_home_and_idles_for_free() {
     eventually("the owner is told", || shown().contains("browser.enabled"));
     let told = shown();
     assert_eq!(told.matches("Link overrides").count(), 2, "{told}");
-    for wanted in [
-        "heartbeat.every",
-        "lnk agent schedule add",
-        "lnk agent tool add",
-    ] {
+    for wanted in ["heartbeat.every", "lnk agent schedule add", "link browser"] {
         assert_has(&told, wanted);
     }
     assert_has(&world.send("hello").ok(), "hello\n\n(echo is no real model");

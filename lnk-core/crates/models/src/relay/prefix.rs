@@ -115,7 +115,7 @@ impl Prefix {
 
 /// The lines that `new` adds to `old`, each under its heading. `None` if a line has gone or changed.
 fn added_lines(old: &str, new: &str) -> Option<String> {
-    let has_words = |line: &&str| !line.trim().is_empty();
+    let has_words = |line: &&str| !line.trim().is_empty() && !is_block_marker(line);
     let mut old = old.lines().filter(has_words).peekable();
     let (mut added, mut heading) = (String::new(), None);
     for line in new.lines().filter(has_words) {
@@ -131,6 +131,15 @@ fn added_lines(old: &str, new: &str) -> Option<String> {
     old.next().is_none().then_some(added)
 }
 
+/// The comments around Link's text in a harness's file hold a digest, which every addition changes.
+fn is_block_marker(line: &str) -> bool {
+    let words = line
+        .strip_prefix("<!-- lnk:")
+        .and_then(|it| it.strip_suffix(" -->"));
+    let digest = words.and_then(|it| it.split_once(' ')).map(|(_, it)| it);
+    digest.is_some_and(|it| it.bytes().all(|byte| byte.is_ascii_hexdigit()))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -144,6 +153,11 @@ mod tests {
             "# Memory\n- b\n- c\n"
         );
         assert_eq!(added(&format!("{old}\n# New\nx")).unwrap(), "# New\nx\n");
+        let block = |digest, text| {
+            format!("<!-- lnk:begin {digest} -->\n{text}\n<!-- lnk:end {digest} -->")
+        };
+        let grown = added_lines(&block("0a", "- a"), &block("1b", "- a\n- b"));
+        assert_eq!(grown.unwrap(), "- b\n");
         for changed in [old.replace("- a", "- a b"), old.replace("- a\n", "")] {
             assert_eq!(added(&changed), None);
         }
