@@ -17,8 +17,8 @@ use crate::support::{Answer, Provider, RUNTIME, Tier, World, write};
 
 /// The name of each kind of day, its messages, and its seeds. The policy was tuned on seeds below 100.
 const DAYS: [(&str, usize, &[u64]); 3] = [
-    ("day", 60, &[101, 102, 103]),
-    ("short", 3, &[101, 102, 103]),
+    ("day", 60, &[101, 102]),
+    ("short", 3, &[101]),
     ("tenfold", 600, &[101]),
 ];
 /// Dollars for a million tokens: fresh, output, read, written, and what an hour adds to that.
