@@ -253,7 +253,7 @@ fn a_first_start_asks_for_the_model_and_the_persona() {
     let terminal = Terminal::run(world.lnk("agent start"));
     for (question, answer) in [
         ("Which model", ""),
-        ("API key", crate::support::provider::KEY),
+        ("Anthropic API key", crate::support::provider::KEY),
         ("how should it talk?", "A terse sailor."),
         ("know about you?", ""),
     ] {
