@@ -35,6 +35,7 @@ fn in_tier(tier: Tier) -> World {
 }
 
 #[test]
+#[ignore = "needs bzip2; .ci/run runs it"]
 fn a_program_reaches_a_running_harness_read_only_and_no_script_of_its_runs() {
     for tier in [Tier::Native, Tier::Ubuntu] {
         let mut world = in_tier(tier);
@@ -65,6 +66,7 @@ fn a_program_reaches_a_running_harness_read_only_and_no_script_of_its_runs() {
 }
 
 #[test]
+#[ignore = "needs bzip2; .ci/run runs it"]
 fn agents_share_a_program_until_the_last_lets_go_and_a_restore_installs_it_again() {
     let mut world = World::fake();
     let channel = Channel::for_world(&mut world);
@@ -95,6 +97,7 @@ fn agents_share_a_program_until_the_last_lets_go_and_a_restore_installs_it_again
 }
 
 #[test]
+#[ignore = "needs bzip2; .ci/run runs it"]
 fn a_wrong_hash_a_failed_download_or_a_hostile_lock_is_named_and_leaves_nothing() {
     let mut world = World::fake();
     let channel = Channel::for_world(&mut world);

@@ -113,6 +113,7 @@ fn a_folders_skill_is_copied_pinned_and_says_what_it_lacks() {
 }
 
 #[test]
+#[ignore = "needs git; .ci/run runs it"]
 fn a_repositorys_skill_is_updated_only_after_its_diff_and_an_edit_is_kept() {
     let world = World::fake();
     let repository = world.root().join("repository");
@@ -169,6 +170,7 @@ fn a_repositorys_skill_is_updated_only_after_its_diff_and_an_edit_is_kept() {
 }
 
 #[test]
+#[ignore = "needs git; .ci/run runs it"]
 fn a_link_in_a_folder_or_a_repository_is_refused() {
     let world = World::fake();
     let source = world.root().join("source");
