@@ -10,7 +10,8 @@ use crate::linux::seccomp::{self, Argument, Denial};
 /// A machine on which the full tier does not work.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Machine {
-    /// Namespaces cannot be created, and another process's descriptors cannot be copied.
+    /// Namespaces cannot be created, and another process's descriptors cannot be copied. As under
+    /// containerd 1.6, its memory can be read only through `/proc`.
     Docker,
     /// Namespaces can be created, but nothing can be mounted in them.
     Ubuntu,
@@ -27,7 +28,14 @@ pub fn restrict(command: &mut Command, machine: Machine) {
     let (denials, errno) = match machine {
         Machine::Docker => {
             let mut denials = new_namespaces();
-            denials.extend([libc::SYS_pidfd_getfd, libc::SYS_kcmp].map(Denial::always));
+            denials.extend(
+                [
+                    libc::SYS_pidfd_getfd,
+                    libc::SYS_kcmp,
+                    libc::SYS_process_vm_readv,
+                ]
+                .map(Denial::always),
+            );
             (denials, libc::EPERM)
         }
         Machine::Ubuntu => (vec![Denial::always(libc::SYS_mount)], libc::EACCES),

@@ -7,6 +7,7 @@ use std::ffi::CString;
 use std::fs;
 use std::io::IoSliceMut;
 use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd, RawFd};
+use std::os::unix::fs::FileExt;
 
 use nix::errno::Errno;
 use nix::fcntl::{AT_FDCWD, AtFlags, OFlag, OpenHow, ResolveFlag, open, openat2};
@@ -35,8 +36,16 @@ impl Caller {
         let mut copy = vec![0; len];
         let base = address as usize;
         let remote = [RemoteIoVec { base, len }];
-        let read = process_vm_readv(self.0, &mut [IoSliceMut::new(&mut copy)], &remote)?;
-        (read == len).then_some(copy).ok_or(Errno::EFAULT)
+        let is_whole = match process_vm_readv(self.0, &mut [IoSliceMut::new(&mut copy)], &remote) {
+            // containerd 1.6 forbids that call. The kernel asks the same rights for this file.
+            Err(Errno::EPERM) => {
+                let memory = fs::File::open(format!("/proc/{}/mem", self.0));
+                let memory = memory.map_err(|_| Errno::EPERM)?;
+                memory.read_exact_at(&mut copy, address).is_ok()
+            }
+            read => read? == len,
+        };
+        is_whole.then_some(copy).ok_or(Errno::EFAULT)
     }
 
     /// Reads page by page, since the one after the string's end may not exist.
