@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use axum::body::{Body, Bytes};
 use futures::StreamExt;
+use nix::unistd::Pid;
 use serde_json::json;
 use tar::EntryType;
 
@@ -213,15 +214,47 @@ fn switching() -> Vec<Row> {
     )]
 }
 
-fn sleeping() -> Vec<Row> {
+fn asleep(agents: usize) -> World {
     let world = World::fake();
     world.lnk("agent config set sleep_after 1s").ok();
-    for n in 1..20 {
+    for n in 1..agents {
         world.lnk(&format!("agent create a{n} --from main")).ok();
         world.lnk(&format!("agent start --agent a{n}")).ok();
     }
     world.lnk("agent start").ok();
-    eventually("all sleep", || world.processes().len() == 20);
+    eventually("all sleep", || world.processes().len() == agents);
+    world
+}
+
+pub fn fleet() -> Vec<Row> {
+    const AGENTS: usize = 200;
+    let world = asleep(AGENTS);
+    let total = |measure: fn(Pid) -> f64| -> f64 {
+        world.processes().iter().map(|(pid, _)| measure(*pid)).sum()
+    };
+    let before = total(cpu_milliseconds);
+    sleep(Duration::from_secs(10));
+    let cpu = total(cpu_milliseconds) - before;
+    let (all, own) = (
+        memory(&world),
+        total(|pid| megabytes(pid, "smaps_rollup", "Pss_Anon:")),
+    );
+    [
+        ("200 sleeping agents", "MB", all),
+        ("Each of them", "MB", all / AGENTS as f64),
+        (
+            "Each, without the executable that they share",
+            "MB",
+            own / AGENTS as f64,
+        ),
+        ("Their CPU in 10 s", "ms", cpu),
+    ]
+    .map(|(name, unit, value)| Row::new(name, unit, Samples::one(value), None))
+    .into()
+}
+
+fn sleeping() -> Vec<Row> {
+    let world = asleep(20);
     let pid = supervisor(&world);
     let before = cpu_milliseconds(pid);
     sleep(Duration::from_secs(10));
