@@ -7,7 +7,7 @@ use std::process::ExitCode;
 
 use lnk_agent::{Agent, Code, Layout, Name, Report};
 use lnk_supervisor as supervisor;
-use lnk_supervisor::Mode;
+use lnk_supervisor::{Lock, Mode};
 use nix::unistd;
 
 pub fn run(name: Option<OsString>, mode: Option<OsString>) -> ExitCode {
@@ -21,7 +21,8 @@ pub fn run(name: Option<OsString>, mode: Option<OsString>) -> ExitCode {
         let mode = mode.parse::<Mode>().map_err(invalid)?;
         // `start` reads stdout to its end: nothing means that all is well.
         let listening = || drop(File::create("/dev/null").map(unistd::dup2_stdout));
-        supervisor::supervise(layout, agent, mode, listening).await?;
+        let lock = Lock::claim(&agent).await?;
+        supervisor::supervise(layout, agent, lock, mode, None, listening).await?;
         Ok(ExitCode::SUCCESS)
     });
     outcome.unwrap_or_else(|report| {

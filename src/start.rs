@@ -1,9 +1,11 @@
 //! `lnk agent start`, `stop` and `restart`.
 
+use std::net::SocketAddr;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use lnk_agent::model::ModelName;
-use lnk_core::lifecycle::{self, StartOptions, Started};
+use lnk_core::lifecycle::{self, ServerOptions, StartOptions, Started};
 
 use super::{Invocation, Outcome};
 
@@ -15,12 +17,27 @@ pub struct Args {
     /// Stay in the foreground, for a service manager or a container
     #[arg(long)]
     foreground: bool,
+    /// Apply the agent.toml keys in this TOML or JSON file, and take their secrets from the environment
+    #[arg(
+        long,
+        value_name = "FILE",
+        requires = "foreground",
+        conflicts_with = "model"
+    )]
+    settings: Vec<PathBuf>,
+    /// Serve /metrics, /livez and /readyz here, such as 127.0.0.1:9464
+    #[arg(long, value_name = "ADDRESS", requires = "foreground")]
+    metrics: Option<SocketAddr>,
 }
 
-pub async fn start(call: &Invocation, Args { model, foreground }: Args) -> Outcome {
-    let options = StartOptions { model };
-    if foreground {
-        lifecycle::run_in_foreground(call.context(), options).await?;
+pub async fn start(call: &Invocation, args: Args) -> Outcome {
+    let options = StartOptions { model: args.model };
+    if args.foreground {
+        let server = ServerOptions {
+            settings: args.settings,
+            metrics: args.metrics,
+        };
+        lifecycle::run_in_foreground(call.context(), options, server).await?;
         return Ok(ExitCode::SUCCESS);
     }
     show(call, &lifecycle::start(call.context(), options).await?)

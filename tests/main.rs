@@ -10,6 +10,7 @@ mod background;
 mod bench;
 mod browser;
 mod chat;
+mod container;
 mod contract;
 mod damage;
 mod editor;

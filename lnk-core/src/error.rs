@@ -61,6 +61,7 @@ below!(
     lnk_agent::archive::ArchiveError,
     lnk_agent::archive::staged::StageError,
     lnk_agent::config::ConfigError,
+    lnk_agent::config::DeclaredError,
     lnk_agent::config::ShareError,
     lnk_agent::contract::ContractError,
     lnk_agent::database::DatabaseError,

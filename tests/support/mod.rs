@@ -11,7 +11,7 @@ use std::path::Path;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
-pub use invocation::Invocation;
+pub use invocation::{Invocation, Running};
 pub use provider::{Answer, Provider};
 pub use world::{Machine, Tier, World};
 

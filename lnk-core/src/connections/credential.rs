@@ -123,14 +123,17 @@ pub(super) async fn clear_webhook(
     Ok(())
 }
 
-async fn identified(service: Service, credential: Credential) -> Result<Credential, Fault> {
+pub(super) async fn identified(
+    service: Service,
+    credential: Credential,
+) -> Result<Credential, Fault> {
     let messenger = (service.profile().open)(credential.clone())?;
     let bot = messenger.identify().await?;
     Ok(Credential { bot, ..credential })
 }
 
 /// A token may become part of an address or a header, and must stay that one part.
-fn well_formed(token: &str) -> Result<SecretString, ConnectError> {
+pub(super) fn well_formed(token: &str) -> Result<SecretString, ConnectError> {
     let is_plain = |c: char| c.is_ascii_alphanumeric() || ":._-".contains(c);
     match token.trim() {
         token if !token.is_empty() && token.chars().all(is_plain) => Ok(token.into()),
@@ -138,7 +141,7 @@ fn well_formed(token: &str) -> Result<SecretString, ConnectError> {
     }
 }
 
-fn api_address(text: &str) -> Result<String, ConnectError> {
+pub(super) fn api_address(text: &str) -> Result<String, ConnectError> {
     let address = BaseUrl::parse(text).filter(|it| it.url().fragment().is_none());
     Ok(address.ok_or(ConnectError::BadAddress)?.as_str().into())
 }

@@ -1,10 +1,11 @@
 //! Connecting an agent to a chat service, and disconnecting it.
 
 mod credential;
+mod unattended;
 
 use std::time::Duration;
 
-use lnk_agent::config::Service;
+use lnk_agent::config::{Config, Service};
 use lnk_agent::journal::Journal;
 use lnk_agent::ui::Ui;
 use lnk_agent::{Agent, Name};
@@ -15,6 +16,7 @@ use lnk_supervisor::protocol::Request;
 use serde::Serialize;
 use tokio::time::{Instant, sleep};
 
+pub(crate) use self::unattended::take_tokens;
 use crate::error::causes;
 use crate::{Cause, Context, steps};
 
@@ -68,6 +70,9 @@ pub enum ConnectError {
     #[error("--api-url is not a plain http or https address")]
     #[diagnostic(code(invalid))]
     BadAddress,
+    #[error("{0} is not a plain http or https address")]
+    #[diagnostic(code(invalid))]
+    BadVariable(String),
     #[error("Signal is reached through signal-cli, and has no --api-url")]
     #[diagnostic(code(invalid))]
     NoApi,
@@ -118,14 +123,7 @@ pub async fn connect(
     let profile = service.profile();
     let known = agent.config()?.connections.remove(&service);
     let known = known.unwrap_or_default();
-    for (id, kind, is_valid) in [
-        (owner, "user", profile.is_user),
-        (group, "group", profile.is_group),
-    ] {
-        if let Some(id) = id.filter(|id| !is_valid(id)).map(String::from) {
-            return Err(ConnectError::BadId { service, kind, id });
-        }
-    }
+    check_ids_on(service, owner, group)?;
     if let Some(group) = group.filter(|group| !known.groups.iter().any(|it| it == group)) {
         ui.note(MEMORY_WARNING);
         ui.confirm(&format!("Turn on the group {group}?")).await?;
@@ -178,6 +176,29 @@ pub async fn disconnect(context: Context<'_>, service: Service) -> Result<Discon
         state: "disconnected",
         was_connected: was_listed || had_token,
     })
+}
+
+pub(crate) fn check_ids(config: &Config) -> Result<(), ConnectError> {
+    config.connections.iter().try_for_each(|(service, it)| {
+        let groups = it.groups.iter().map(String::as_str);
+        check_ids_on(*service, it.owner.as_deref(), groups)
+    })
+}
+
+fn check_ids_on<'a>(
+    service: Service,
+    owner: Option<&'a str>,
+    groups: impl IntoIterator<Item = &'a str>,
+) -> Result<(), ConnectError> {
+    let profile = service.profile();
+    let owner = owner.filter(|id| !(profile.is_user)(id));
+    let group = groups.into_iter().find(|id| !(profile.is_group)(id));
+    let (kind, id) = match (owner, group) {
+        (Some(id), _) => ("user", id.into()),
+        (None, Some(id)) => ("group", id.into()),
+        (None, None) => return Ok(()),
+    };
+    Err(ConnectError::BadId { service, kind, id })
 }
 
 fn refuse_if_taken(

@@ -1,5 +1,6 @@
 //! Starting, stopping and switching an agent, and telling how it is.
 
+mod declared;
 mod launch;
 mod logs;
 mod prepare;
@@ -7,13 +8,17 @@ mod service;
 mod status;
 mod welcome;
 
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use lnk_agent::config::Declared;
 use lnk_agent::model::ModelName;
 use lnk_agent::{Agent, Name};
 use lnk_harness::switch::Switched;
 use lnk_models::selection;
 use lnk_supervisor::client::{self, Client, ClientError};
 use lnk_supervisor::protocol::{Reply, Request, State, Target};
-use lnk_supervisor::{Lock, Mode};
+use lnk_supervisor::{Lock, Mode, metrics, supervise};
 use serde::Serialize;
 
 pub use self::launch::Started;
@@ -45,6 +50,14 @@ causes!(StartError);
 pub struct StartOptions {
     /// `None` keeps the agent's model, or gives a new agent a default.
     pub model: Option<ModelName>,
+}
+
+/// What only a supervisor in the foreground takes.
+pub struct ServerOptions {
+    /// Files with settings to apply first.
+    pub settings: Vec<PathBuf>,
+    /// Where to serve probes and metrics.
+    pub metrics: Option<SocketAddr>,
 }
 
 #[derive(Serialize)]
@@ -84,12 +97,39 @@ pub async fn start(context: Context<'_>, options: StartOptions) -> Result<Starte
 pub async fn run_in_foreground(
     context: Context<'_>,
     options: StartOptions,
+    server: ServerOptions,
 ) -> Result<(), StartError> {
+    let mut lock = None;
+    if !server.settings.is_empty() {
+        let declared = Declared::read(&server.settings)?;
+        let agent = Agent::named(context.layout, context.name);
+        // First, so that a second supervisor on the same volume changes nothing there.
+        lock = Some(Lock::claim(&agent).await?);
+        declared::apply(context, &agent, &declared).await?;
+    }
     let (mode, model) = (Mode::Foreground, resolve(context, options.model).await?);
     let Prepared { agent, replaced } = prepare(context, mode, model, None).await?;
     strays::mention(context, Some(&agent)).await;
-    let ended = lnk_supervisor::supervise(context.layout.clone(), agent.clone(), mode, || {}).await;
-    Ok(or_restore(context, &agent, replaced, ended.map_err(Cause::of)).await?)
+    let run = async {
+        let lock = match lock {
+            Some(lock) => lock,
+            None => Lock::claim(&agent).await?,
+        };
+        let metrics = match server.metrics {
+            Some(address) => Some(metrics::listen(address).await?),
+            None => None,
+        };
+        supervise(
+            context.layout.clone(),
+            agent.clone(),
+            lock,
+            mode,
+            metrics,
+            || {},
+        )
+        .await
+    };
+    Ok(or_restore(context, &agent, replaced, run.await.map_err(Cause::of)).await?)
 }
 
 pub async fn stop(context: Context<'_>) -> Result<Stopped, Cause> {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use futures::future::try_join_all;
 use lnk_agent::{Agent, notices};
-use lnk_supervisor::protocol::{State, Status};
+use lnk_supervisor::protocol::Status;
 use lnk_supervisor::{Lock, client};
 use serde::Serialize;
 
@@ -20,7 +20,7 @@ pub struct AgentStatus {
 
 impl AgentStatus {
     pub fn can_answer(&self) -> bool {
-        matches!(self.status.state, State::Running | State::Asleep)
+        self.status.state.can_answer()
     }
 }
 

@@ -61,6 +61,11 @@ impl Layout {
         folder.canonicalize().unwrap_or(folder)
     }
 
+    /// Harness releases that came with `lnk`, as in an image. Link installs nothing there.
+    pub fn bundled_store(&self) -> PathBuf {
+        self.executable.with_file_name("Store")
+    }
+
     /// What commands have set aside instead of destroying it.
     pub fn saved(&self) -> PathBuf {
         self.root.join("Saved")

@@ -27,7 +27,7 @@ mod text;
 
 pub use self::connection::Progress;
 pub use self::connections::{ChatConnections, Watch};
-pub use self::credential::{Credential, Vault};
+pub use self::credential::{Bot, Credential, Vault};
 pub use self::directives::without_silence;
 pub use self::error::{ChatError, Fault};
 pub use self::files::outgoing;

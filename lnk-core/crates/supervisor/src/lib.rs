@@ -17,6 +17,7 @@ pub mod log;
 mod manager;
 mod media;
 mod memory;
+pub mod metrics;
 mod model_command;
 mod need;
 mod origin;

@@ -5,15 +5,26 @@ use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use lnk_agent::Agent;
+use lnk_agent::{Agent, Report};
 
 const POLL: Duration = Duration::from_millis(10);
+
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+#[error("the agent is already running")]
+#[diagnostic(code(conflict), help("stop it first with `lnk agent stop`"))]
+struct AlreadyRunning;
 
 pub struct Lock {
     _file: File,
 }
 
 impl Lock {
+    /// For a process that is to be the agent's supervisor.
+    pub async fn claim(agent: &Agent) -> Result<Self, Report> {
+        let lock = Self::take(agent).await.map_err(Report::io)?;
+        Ok(lock.ok_or(AlreadyRunning)?)
+    }
+
     /// `None` if a supervisor holds it.
     pub async fn take(agent: &Agent) -> io::Result<Option<Self>> {
         fs_err::create_dir_all(agent.private())?;

@@ -72,6 +72,8 @@ struct State {
     /// The chats that a worker has been asked for, or is working through.
     busy: HashSet<ChatKey>,
     tickets: HashMap<i64, Ticket>,
+    /// How many turns have ended in each way under this supervisor.
+    ended: HashMap<TurnState, u64>,
 }
 
 impl State {
@@ -184,6 +186,7 @@ impl TurnQueue {
         if !self.journal.finish(turn, from, outcome, reply.as_ref())? {
             return Ok(false);
         }
+        *self.state.lock().ended.entry(outcome.state).or_default() += 1;
         self.outbound.storage.resume(&turn.chat);
         self.outbound.chats.wake();
         if let Some(error) = &outcome.error {
@@ -199,6 +202,10 @@ impl TurnQueue {
             self.events.publish(Event::Notice { chat, text });
         }
         Ok(true)
+    }
+
+    pub fn count_ended(&self, outcome: TurnState) -> u64 {
+        self.state.lock().ended.get(&outcome).copied().unwrap_or(0)
     }
 
     pub fn cancel(&self, id: i64) -> Result<(), JournalError> {

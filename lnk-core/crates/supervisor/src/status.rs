@@ -26,7 +26,7 @@ impl StatusReporter {
         let phase = self.harness.phase();
         let ((mut state, error), run) = (phase.state(), phase.run().ok());
         let storage_fault = self.outbound.storage.fault();
-        if storage_fault.is_some() && matches!(state, State::Running | State::Asleep) {
+        if storage_fault.is_some() && state.can_answer() {
             state = State::Stalled;
         }
         if let Some(run) = &run {

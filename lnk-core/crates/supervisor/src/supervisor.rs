@@ -10,6 +10,7 @@ use lnk_chats::ChatConnections;
 use lnk_harness::sandbox::Sandboxer;
 use lnk_models::spend::Meter;
 use lnk_tools::browser::Browser;
+use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
@@ -26,6 +27,7 @@ use crate::link::LinkCommand;
 use crate::manager::{HarnessManager, Launcher};
 use crate::media::MediaReader;
 use crate::memory::MemorySync;
+use crate::metrics::Metrics;
 use crate::model_command::ModelCommand;
 use crate::need::NeedCommand;
 use crate::origin::Origins;
@@ -42,9 +44,6 @@ const LAST_REPLIES: Duration = Duration::from_secs(1);
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 enum SuperviseError {
-    #[error("the agent is already running")]
-    #[diagnostic(code(conflict), help("stop it first with `lnk agent stop`"))]
-    AlreadyRunning,
     #[error("the supervisor met a bug of its own")]
     #[diagnostic(code(failed), help("`lnk agent logs` names it"))]
     Panicked,
@@ -54,13 +53,13 @@ enum SuperviseError {
 pub async fn supervise(
     layout: Layout,
     agent: Agent,
+    lock: Lock,
     mode: Mode,
+    metrics: Option<TcpListener>,
     listening: impl FnOnce(),
 ) -> Result<(), Report> {
-    let lock = Lock::take(&agent).await.map_err(Report::io)?;
-    let lock = lock.ok_or(SuperviseError::AlreadyRunning)?;
     log::init(&agent, mode == Mode::Foreground).map_err(Report::io)?;
-    let (supervisor, manager) = Supervisor::start(&layout, &agent)?;
+    let (supervisor, manager) = Supervisor::start(&layout, &agent, metrics)?;
     listening();
 
     let (ended, end) = tokio::sync::oneshot::channel();
@@ -89,7 +88,11 @@ struct Supervisor {
 
 impl Supervisor {
     /// Starts every part but the harness's manager.
-    fn start(layout: &Layout, agent: &Agent) -> Result<(Self, HarnessManager), Report> {
+    fn start(
+        layout: &Layout,
+        agent: &Agent,
+        metrics: Option<TcpListener>,
+    ) -> Result<(Self, HarnessManager), Report> {
         let settings = Settings::open(agent)?;
         let (meter, notices) = Meter::open(agent, &settings)?;
         let journal = Arc::new(Journal::open(agent)?);
@@ -153,6 +156,15 @@ impl Supervisor {
             outbound: outbound.clone(),
             model_calls: Arc::default(),
         });
+        if let Some(listener) = metrics {
+            let metrics = Metrics {
+                status: status.clone(),
+                journal: journal.clone(),
+                queue: queue.clone(),
+                meter: meter.clone(),
+            };
+            tokio::spawn(metrics.serve(listener));
+        }
         let model = Arc::new(ModelCommand {
             agent: agent.clone(),
             settings: settings.clone(),

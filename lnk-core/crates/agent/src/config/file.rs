@@ -1,5 +1,6 @@
 //! `agent.toml`: read only when it is whole.
 
+mod apply;
 mod edit;
 
 use std::collections::BTreeSet;

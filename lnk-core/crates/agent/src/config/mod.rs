@@ -1,6 +1,7 @@
 //! `agent.toml`: the types of its settings, and the file that holds them.
 
 mod budget;
+mod declared;
 mod document;
 mod file;
 mod hosts;
@@ -17,6 +18,7 @@ mod web;
 mod zone;
 
 pub use self::budget::Budget;
+pub use self::declared::{Declared, DeclaredError};
 pub use self::document::{Config, Connection, Network};
 pub use self::file::{ConfigError, ConfigFile};
 pub(crate) use self::file::{POLL, Sighting};

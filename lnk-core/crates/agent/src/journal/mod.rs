@@ -147,6 +147,14 @@ impl Journal {
         self.query(sql, [], |row| turn::parsed(row, "chat"))
     }
 
+    /// How many turns are queued, and how many running.
+    pub fn count_open(&self) -> Result<[u32; 2]> {
+        let sql = "SELECT count(*) FILTER (WHERE state = 'queued'), count(*) FILTER (WHERE state = 'running')
+            FROM turns WHERE state IN ('queued', 'running')";
+        let mut counts = self.query(sql, [], |row| Ok([row.get(0)?, row.get(1)?]))?;
+        Ok(counts.pop().unwrap_or_default())
+    }
+
     pub fn next_waiting(&self, chat: &ChatKey) -> Result<Option<Turn>> {
         let sql = "SELECT * FROM turns WHERE chat = ? AND state IN ('queued', 'running') ORDER BY id LIMIT 1";
         Ok(self.query(sql, [chat.as_str()], Turn::from_row)?.pop())

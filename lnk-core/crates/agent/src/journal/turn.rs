@@ -17,6 +17,7 @@ use crate::{ChatKey, Code, Remedy, Report};
     Copy,
     PartialEq,
     Eq,
+    Hash,
     Serialize,
     Deserialize,
     strum::IntoStaticStr,

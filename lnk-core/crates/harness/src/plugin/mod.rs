@@ -147,8 +147,13 @@ impl Harness {
         self.manifest.label()
     }
 
-    /// The pinned release's folder in the Store, whether or not it is there.
+    /// The pinned release's folder: beside `lnk` if it came with that, or else in the Store, whether
+    /// or not it is there.
     pub fn pinned(&self, layout: &Layout) -> Result<PathBuf, PluginError> {
+        let bundled = Store::new(layout.bundled_store()).release_dir(&self.manifest)?;
+        if bundled.exists() {
+            return Ok(bundled);
+        }
         Ok(Store::new(layout.store.clone()).release_dir(&self.manifest)?)
     }
 
@@ -188,6 +193,9 @@ impl Harness {
         sandboxer: &Sandboxer,
         ui: &dyn Ui,
     ) -> Result<PathBuf, PluginError> {
+        if let Some(release) = self.installed(&sandboxer.layout)? {
+            return Ok(release);
+        }
         let finish = async |staged: &Path| {
             // The harness's own code runs here, so it gets a home that goes with the install.
             let home = tempfile::Builder::new()

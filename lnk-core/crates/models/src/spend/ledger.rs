@@ -37,6 +37,15 @@ pub struct Spent {
     pub unpriced_tokens: u64,
 }
 
+impl Spent {
+    pub(super) fn without(self, part: Self) -> Self {
+        Self {
+            usd: Usd(self.usd.0.saturating_sub(part.usd.0)),
+            unpriced_tokens: self.unpriced_tokens.saturating_sub(part.unpriced_tokens),
+        }
+    }
+}
+
 /// What a call is held to have used.
 pub struct Charge {
     pub usage: Usage,

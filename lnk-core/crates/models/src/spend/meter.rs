@@ -93,6 +93,13 @@ impl Meter {
         self.settings.current().budget
     }
 
+    /// Without what is only set aside for running calls. It may wait for the disk.
+    pub fn spent_today(&self) -> Result<Spent, DatabaseError> {
+        let state = self.state.lock();
+        let spent = state.ledger.spent(state.ledger.today()?.date)?;
+        Ok(spent.without(state.held))
+    }
+
     /// True the first time for each `subject`, across restarts.
     pub(crate) async fn is_first_time(self: &Arc<Self>, subject: String) -> bool {
         let meter = Arc::clone(self);
@@ -153,11 +160,8 @@ impl Meter {
     ) -> Result<Option<Reservation>, Report> {
         let (budget, mut state) = (self.budget(), self.state.lock());
         let day = state.ledger.open_day()?;
-        let (spent, held) = (state.ledger.spent(day.date)?, state.held);
-        let certain = Spent {
-            usd: Usd(spent.usd.0.saturating_sub(held.usd.0)),
-            unpriced_tokens: spent.unpriced_tokens.saturating_sub(held.unpriced_tokens),
-        };
+        let spent = state.ledger.spent(day.date)?;
+        let certain = spent.without(state.held);
         let now = demand.affordable(&budget, spent);
         if now != demand.affordable(&budget, certain) && Instant::now() < deadline {
             return Ok(None);

@@ -8,7 +8,9 @@ use lnk_harness::sandbox::Ports;
 use sandbox_profiles::Tier;
 use serde::{Deserialize, Serialize};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::VariantArray,
+)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum State {
@@ -25,6 +27,12 @@ pub enum State {
     /// Its supervisor is there, but does not answer.
     Unresponsive,
     Stopping,
+}
+
+impl State {
+    pub fn can_answer(self) -> bool {
+        matches!(self, Self::Running | Self::Asleep)
+    }
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

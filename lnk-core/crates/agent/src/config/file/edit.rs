@@ -210,15 +210,10 @@ fn as_text_or_typed<T>(
     }
 }
 
-fn put(table: &mut DocumentMut, key: &str, value: toml_edit::Value) {
-    fn descend(table: &mut dyn TableLike, key: &str, mut value: toml_edit::Value) {
+pub(super) fn put(table: &mut DocumentMut, key: &str, value: toml_edit::Value) {
+    fn descend(table: &mut dyn TableLike, key: &str, value: toml_edit::Value) {
         let Some((first, rest)) = key.split_once('.') else {
-            let slot = table.entry(key).or_insert(Item::None);
-            if let Some(old) = slot.as_value() {
-                *value.decor_mut() = old.decor().clone();
-            }
-            *slot = Item::Value(value);
-            return;
+            return assign(table, key, value);
         };
         let slot = table.entry(first).or_insert(Item::None);
         if !slot.is_table_like() {
@@ -234,6 +229,15 @@ fn put(table: &mut DocumentMut, key: &str, value: toml_edit::Value) {
         descend(table.as_table_mut(), "format", FORMAT.into());
     }
     descend(table.as_table_mut(), key, value);
+}
+
+/// Keeps the comments around the old value.
+pub(super) fn assign(table: &mut dyn TableLike, key: &str, mut value: toml_edit::Value) {
+    let slot = table.entry(key).or_insert(Item::None);
+    if let Some(old) = slot.as_value() {
+        *value.decor_mut() = old.decor().clone();
+    }
+    *slot = Item::Value(value);
 }
 
 fn to_table(key: &str, value: &impl Serialize) -> Result<Table, ConfigError> {

@@ -1,0 +1,60 @@
+//! Giving a stopped agent the settings that a deployment declares, and the secrets that they need.
+
+use lnk_agent::config::{Config, Declared};
+use lnk_agent::secrets::{self, SecretValue, SecretValues};
+use lnk_agent::{Agent, notices};
+
+use crate::{Cause, Context, connections, models};
+
+/// Makes the agent if need be. The caller holds its lock.
+pub(super) async fn apply(
+    context: Context<'_>,
+    agent: &Agent,
+    declared: &Declared,
+) -> Result<(), Cause> {
+    let wanted = declared.config();
+    connections::check_ids(wanted).map_err(Cause::of)?;
+    if declared.has("harness") {
+        context.harness(Some(&wanted.harness)).await?;
+    }
+    if !agent.exists() {
+        agent.create(&wanted.harness, None)?;
+        models::equip(context, agent, None)?;
+    }
+    let applied = agent.config_file().apply(declared)?;
+    if !applied.changed.is_empty() {
+        let keys = applied.changed.join(", ");
+        context.ui.note(&format!("Applied the settings: {keys}"));
+    }
+    if !applied.overridden.is_empty() {
+        let notice = format!(
+            "The agent was started with the settings of its deployment, which undid the changes to: {}.",
+            applied.overridden.join(", ")
+        );
+        notices::leave(&agent.private(), &notice)?;
+    }
+
+    // The store of secrets may be in memory, and so empty at each start.
+    take_secrets(context, agent, wanted)?;
+    models::check_voice(context, agent, &wanted.voice)?;
+    lnk_tools::web::search::save_key(context.layout, agent, wanted, context.ui).await?;
+    let config = agent.config()?;
+    let connected = connections::take_tokens(context, agent, &config).await;
+    connected.map_err(Cause::of)
+}
+
+/// Only for declared secrets, so that an edit of `agent.toml` cannot send a value elsewhere.
+fn take_secrets(context: Context<'_>, agent: &Agent, wanted: &Config) -> Result<(), Cause> {
+    let values = SecretValues::of(context.layout, agent)?;
+    for (name, secret) in &wanted.secrets {
+        match secrets::from_env(name.as_str())? {
+            Some(value) => values.save(name, &SecretValue::new(name, secret.clone(), &value)?)?,
+            None if values.has(name) => {}
+            None => {
+                let warning = format!("the secret {name} has no value; set {name} or {name}_FILE");
+                context.ui.warn(&warning);
+            }
+        }
+    }
+    Ok(())
+}
