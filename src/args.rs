@@ -90,6 +90,8 @@ pub enum AgentCommand {
     /// Add to, read, prune or restore what the agent remembers
     #[command(subcommand)]
     Memory(memory::Command),
+    /// Show what the agent did: its tool calls, files, hosts, secrets and cost
+    Activity(super::activity::Args),
     /// Show what the agent has spent, by day, chat and model
     Usage(usage::Args),
     /// Have the agent do things at set times

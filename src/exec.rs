@@ -40,13 +40,14 @@ pub async fn run(call: &Invocation, Args { program, args }: Args) -> Outcome {
             stream::poll_fn(move |context| caught.poll_recv(context)).map(move |()| forwarded),
         );
     }
-    let sandboxed = match exec::spawn(call.context(), ExecOptions { program, args }).await {
+    let running = match exec::spawn(call.context(), ExecOptions { program, args }).await {
         Err(error @ ExecError::NoSuchProgram(_)) => {
             call.console.error(&error.into());
             return Ok(NOT_FOUND.into());
         }
-        sandboxed => sandboxed?,
+        running => running?,
     };
+    let sandboxed = &running.sandboxed;
     let status = loop {
         tokio::select! {
             status = sandboxed.process.exited() => break status.map_err(Report::io)?,

@@ -2,6 +2,7 @@
 //!
 //! It must hold no rule of the product: each command calls an operation of `lnk-core`.
 
+mod activity;
 mod adopt;
 mod args;
 mod browser;
@@ -145,6 +146,7 @@ async fn dispatch_to_agent(call: &Invocation, command: AgentCommand) -> Outcome 
         AgentCommand::Context { full } => context::run(call, full).await,
         AgentCommand::Use(args) => switch::run(call, args).await,
         AgentCommand::Memory(command) => memory::run(call, command).await,
+        AgentCommand::Activity(args) => activity::run(call, args),
         AgentCommand::Usage(args) => usage::run(call, &args),
         AgentCommand::Schedule(command) => schedule::run(call, command).await,
         AgentCommand::Service(command) => service::run(call, command).await,

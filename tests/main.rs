@@ -5,6 +5,7 @@
 
 mod access;
 mod acp;
+mod activity;
 mod agents;
 mod background;
 mod bench;

@@ -110,7 +110,7 @@ impl Relay {
         body
     }
 
-    fn post(&self, suffix: &str, body: &Value) -> (u16, String) {
+    pub fn post(&self, suffix: &str, body: &Value) -> (u16, String) {
         let client = reqwest::Client::builder().no_proxy().tls_certs_only([]);
         let request = client.build().unwrap().post(self.answer_url() + suffix);
         let request = request.header("anthropic-version", "2023-06-01");
@@ -126,14 +126,14 @@ impl Relay {
     }
 
     #[track_caller]
-    fn ask(&self, body: &Value) -> Value {
+    pub fn ask(&self, body: &Value) -> Value {
         let (status, reply) = self.post("", body);
         assert_eq!(status, 200, "{reply}");
         serde_json::from_str(&reply).unwrap()
     }
 
     /// Adds the model's `reply` to `request`, with a text and a picture for each of its calls.
-    fn go_on(&self, request: &mut Value, reply: &Value) {
+    pub fn go_on(&self, request: &mut Value, reply: &Value) {
         let (data, url) = (picture(), format!("data:image/png;base64,{}", picture()));
         let list = |value: &Value| value.as_array().unwrap().clone();
         let more: Vec<Value> = match self.api {

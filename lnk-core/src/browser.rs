@@ -45,6 +45,8 @@ pub async fn login(context: Context<'_>, options: LoginOptions) -> Result<Login,
         settings: Settings::open(&agent)?,
         agent: agent.clone(),
         asker,
+        // The owner is at the controls.
+        activity: Default::default(),
     };
     let bundle = sandbox.install(context.ui).await?;
     let begin = || SignIn::begin(&sandbox, &bundle, &url, options.port.unwrap_or_default());

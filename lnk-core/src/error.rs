@@ -58,6 +58,7 @@ macro_rules! below {
 below!(
     Report,
     lnk_agent::AgentError,
+    lnk_agent::activity::ActivityError,
     lnk_agent::archive::ArchiveError,
     lnk_agent::archive::staged::StageError,
     lnk_agent::config::ConfigError,

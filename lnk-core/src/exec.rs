@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 
+use lnk_agent::activity::Recorder;
 use lnk_agent::{Agent, Report, Settings};
 use lnk_harness::HarnessSandbox;
 use lnk_harness::plugin::Harness;
@@ -30,11 +31,20 @@ pub struct ExecOptions {
     pub args: Vec<OsString>,
 }
 
+/// Dropping it waits until the hosts and secrets that the command used are in the activity.
+pub struct Running {
+    pub sandboxed: SandboxedProcess,
+    activity: Recorder,
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.activity.flush();
+    }
+}
+
 /// Starts the command in the agent's Home, on this process's standard streams.
-pub async fn spawn(
-    context: Context<'_>,
-    options: ExecOptions,
-) -> Result<SandboxedProcess, ExecError> {
+pub async fn spawn(context: Context<'_>, options: ExecOptions) -> Result<Running, ExecError> {
     // Probing takes as long as spawning does, so it waits until spawning has failed.
     let spawned = match spawn_in(context, &Sandboxer::presume(context.layout)?, &options).await {
         Ok(spawned) if !is_about_tier(&spawned) => spawned,
@@ -51,7 +61,7 @@ async fn spawn_in(
     context: Context<'_>,
     sandboxer: &Sandboxer,
     ExecOptions { program, args }: &ExecOptions,
-) -> Result<Result<SandboxedProcess, SandboxError>, Cause> {
+) -> Result<Result<Running, SandboxError>, Cause> {
     let agent = context.agent()?;
     let config = agent.config()?;
     let harness = Harness::find(context.layout, sandboxer, &config.harness).await?;
@@ -62,12 +72,17 @@ async fn spawn_in(
     let asked = agent.clone();
     let gateway = ToolGateway::for_link(move |request| link(asked.clone(), request));
     let settings = Settings::open(&agent)?;
+    let activity = lnk_supervisor::start_recorder(context.layout, &agent, &settings)?;
     let servers = Servers {
-        variables: Variables::of(context.layout, &agent, &config, &settings)?,
+        variables: Variables::of(context.layout, &agent, &config, &settings, &activity)?,
         gateway: Some(Box::new(gateway)),
-        ..Servers::proxy(Rules::new(Some(settings), None))
+        ..Servers::proxy(Rules::new(Some(settings), None).recorded_in(&activity))
     };
-    Ok(sandbox.start_command(program.clone(), args.clone(), servers))
+    let started = sandbox.start_command(program.clone(), args.clone(), servers);
+    Ok(started.map(|sandboxed| Running {
+        sandboxed,
+        activity,
+    }))
 }
 
 /// The agent's `link` command, which only its supervisor can carry out.
@@ -79,6 +94,6 @@ async fn link(agent: Agent, request: LinkRequest) -> Result<String, Report> {
     }
 }
 
-fn is_about_tier(spawned: &Result<SandboxedProcess, SandboxError>) -> bool {
+fn is_about_tier(spawned: &Result<Running, SandboxError>) -> bool {
     matches!(spawned, Err(SandboxError::Sandbox(error)) if error.is_about_tier())
 }

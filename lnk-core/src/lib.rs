@@ -2,6 +2,7 @@
 //!
 //! It must not know the terminal or any other front end, nor any particular harness.
 
+pub mod activity;
 pub mod agents;
 pub mod browser;
 pub mod chat;

@@ -100,6 +100,9 @@ fn on_every_api(harness: &str, shell: fn(Dialect, &str) -> Answer) -> (World, Pr
         let sent = provider.last();
         assert!(sent.path.ends_with(path(api)), "{}", sent.path);
         assert!(pictures_in(&sent) > 0);
+        let call = &crate::activity::last_turn(&world, "main")["tools"][0];
+        assert_has(&call["arguments"].to_string(), &format!("4200 + {number}"));
+        assert_has(&call["result"].to_string(), &format!("sum=420{number}"));
         for earlier in 1..=number {
             assert_has(&sent.text(), &format!("sum=420{earlier}"));
         }

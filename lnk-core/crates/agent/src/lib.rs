@@ -3,6 +3,7 @@
 //!
 //! It must not know how an agent runs: no harness, network, model call or terminal.
 
+pub mod activity;
 pub mod archive;
 mod base_url;
 mod chat_key;

@@ -5,15 +5,24 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-/// Link's tokens, and keys of the usual shape that a user may have pasted into a chat.
+/// Link's tokens, and keys of well-known shapes that a user may have pasted into a chat. In JSON,
+/// such a key may follow an escaped line break.
 static SECRET: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"lnk-[0-9a-f]{8,}|(?-u:\b)sk-[A-Za-z0-9_-]{16,}").expect("the pattern is valid")
+    let pattern = r"(?x-u)
+        lnk-[0-9a-f]{8,}
+        | (?<before> \b | \\[nrt] ) (?:
+            (?: sk- | [rs]k_live_ | gh[oprsu]_ | github_pat_ | glpat- | xox[abpr]- | xapp- | AIza )
+            [\w-]{16,}
+            | A[KS]IA[A-Z0-9]{16}
+        )
+        | -----BEGIN[\x20A-Z]*PRIVATE\x20KEY----- [\w\s+/=\\]*";
+    Regex::new(pattern).expect("the pattern is valid")
 });
 
-/// What a harness printed, fit for the log.
+/// What a harness printed, fit for the log or another record.
 pub fn redact(text: &str) -> String {
     SECRET
-        .replace_all(&printable(text), "[secret]")
+        .replace_all(&printable(text), "${before}[secret]")
         .into_owned()
 }
 
@@ -57,6 +66,18 @@ pub fn excerpt(text: &str, limit: usize) -> String {
     line
 }
 
+/// Markdown that shows one line of `text` as it is, whatever backticks it holds.
+pub fn code_span(text: &str) -> String {
+    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(longest + 1);
+    let gap = if longest > 0 || text.is_empty() {
+        " "
+    } else {
+        ""
+    };
+    format!("{fence}{gap}{text}{gap}{fence}")
+}
+
 /// To the minute, in this machine's time zone.
 pub fn local_time(time: jiff::Timestamp) -> String {
     time.to_zoned_datetime(jiff::tz::TimeZone::system())
@@ -79,6 +100,29 @@ mod tests {
             printable("a\x1b[2J\u{9b}\rb\r\n\t猫"),
             "a\\u{1b}[2J\\u{9b}\\rb\n\t猫"
         );
+    }
+
+    #[test]
+    fn keys_of_known_shapes_are_redacted() {
+        let tail = "0123456789ABCDEF";
+        for (text, redacted) in [
+            (format!("a sk-{tail} b"), "a [secret] b"),
+            (format!(r#""a\nghp_{tail}""#), r#""a\n[secret]""#),
+            (format!("id=AKIA{tail}"), "id=[secret]"),
+            (
+                format!("-----BEGIN RSA PRIVATE KEY-----\n{tail}\n-"),
+                "[secret]-",
+            ),
+            ("task-0123456789abcdef".into(), "task-0123456789abcdef"),
+        ] {
+            assert_eq!(redact(&text), redacted);
+        }
+    }
+
+    #[test]
+    fn no_text_leaves_its_code_span() {
+        assert_eq!(code_span("*a*"), "`*a*`");
+        assert_eq!(code_span("`a`` b"), "``` `a`` b ```");
     }
 
     #[test]

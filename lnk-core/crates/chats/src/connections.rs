@@ -104,6 +104,13 @@ impl ChatConnections {
             .any(|it| it.address(chat).is_some())
     }
 
+    /// Whether `chat` is one that only the owner reads.
+    pub fn is_direct(&self, chat: &ChatKey) -> bool {
+        let connections = self.connections();
+        let mut addresses = connections.iter().filter_map(|it| it.address(chat));
+        addresses.any(|it| it.is_direct)
+    }
+
     /// To be called when the outbox has something new.
     pub fn wake(&self) {
         for connection in self.connections() {

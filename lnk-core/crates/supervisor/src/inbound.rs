@@ -1,6 +1,7 @@
 //! What the owner types, in any chat: a command of Link's, an answer to its question, or else a
 //! message for the agent.
 
+mod activity;
 mod phone;
 
 use std::sync::Arc;
@@ -32,6 +33,8 @@ enum Command {
     Restart,
     #[strum(message = "show how the agent is")]
     Status,
+    #[strum(message = "show what the agent did in its last turns")]
+    Activity,
     #[strum(message = "show the daily budget, or with an amount set it")]
     Budget,
     #[strum(message = "show the model, or with a name change it")]
@@ -144,6 +147,7 @@ impl Inbound {
                 return Ok(accepted);
             }
             Some(Command::Status) => self.describe(&message.chat)?,
+            Some(Command::Activity) => self.activity(&message.chat, argument(&message.text)),
             Some(Command::Budget) => {
                 let (layout, amount) = (&self.status.sandboxer.layout, argument(&message.text));
                 lnk_models::spend::budget_reply(layout, &self.agent, &self.settings, amount)
@@ -194,6 +198,7 @@ impl Inbound {
             name: command.to_string().trim_start_matches('/').into(),
             description: command.get_message().unwrap_or_default().into(),
             hint: match command {
+                Command::Activity => Some("turns".into()),
                 Command::Budget => Some("amount".into()),
                 Command::Model => Some("model".into()),
                 _ => None,

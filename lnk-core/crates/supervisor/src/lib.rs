@@ -3,6 +3,7 @@
 //! It must not know how a command is parsed or shown, nor any particular harness, provider or chat
 //! service. `supervisor.rs` wires the parts together, and is the place to start reading.
 
+mod activity;
 mod approvals;
 pub mod client;
 mod control;
@@ -35,6 +36,7 @@ mod threads;
 mod ticker;
 mod web;
 
+pub use self::activity::start_recorder;
 pub use self::lock::Lock;
 pub use self::queue::{MAX_MESSAGE_BYTES, MessageError};
 pub use self::supervisor::supervise;

@@ -4,6 +4,7 @@ use std::io;
 use std::sync::{Arc, Once};
 use std::time::Duration;
 
+use lnk_agent::activity::Recorder;
 use lnk_agent::journal::Journal;
 use lnk_agent::{Agent, Layout, Report, Settings};
 use lnk_chats::ChatConnections;
@@ -16,6 +17,7 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use crate::activity::start_recorder;
 use crate::approvals::Approvals;
 use crate::control::ControlServer;
 use crate::dispatch::Dispatcher;
@@ -81,6 +83,7 @@ struct Supervisor {
     outbound: Arc<Outbound>,
     events: Events,
     browser: Arc<Browser>,
+    activity: Recorder,
     /// The chats' workers and the ticker, and the callers' connections.
     tasks: TaskTracker,
     callers: TaskTracker,
@@ -94,7 +97,8 @@ impl Supervisor {
         metrics: Option<TcpListener>,
     ) -> Result<(Self, HarnessManager), Report> {
         let settings = Settings::open(agent)?;
-        let (meter, notices) = Meter::open(agent, &settings)?;
+        let activity = start_recorder(layout, agent, &settings)?;
+        let (meter, notices) = Meter::open(agent, &settings, &activity)?;
         let journal = Arc::new(Journal::open(agent)?);
         let sandboxer = Sandboxer::probe(layout)?;
         let (events, tasks, callers) = (Events::default(), TaskTracker::new(), TaskTracker::new());
@@ -113,7 +117,7 @@ impl Supervisor {
             outbound: outbound.clone(),
             records: Default::default(),
         });
-        let web = Web::new(&sandboxer, agent, &settings, &meter, &approvals);
+        let web = Web::new(&sandboxer, agent, &settings, &meter, &approvals, &activity);
         let browser = web.browser.clone();
         let media = Arc::new(MediaReader {
             own_calls: lnk_models::own_calls::OwnCalls::new(layout, agent, &settings, &meter),
@@ -200,6 +204,7 @@ impl Supervisor {
             approvals: approvals.clone(),
             outbound: outbound.clone(),
             media,
+            activity: activity.clone(),
             streaks: Default::default(),
             tasks: tasks.clone(),
         });
@@ -224,6 +229,7 @@ impl Supervisor {
             model_calls: status.model_calls.clone(),
             approvals: approvals.clone(),
             link: link.clone(),
+            activity: activity.clone(),
         };
         let manager = HarnessManager::new(launcher, orders, &harness, &memory, &queue, &outbound);
 
@@ -251,6 +257,7 @@ impl Supervisor {
             outbound,
             events,
             browser,
+            activity,
             tasks,
             callers,
         };
@@ -264,6 +271,7 @@ impl Supervisor {
         self.tasks.wait().await;
         self.browser.close().await;
         self.outbound.chats.close().await;
+        lnk_agent::sync::unblock(move || self.activity.flush()).await;
         self.queue
             .hold_up(None, &MessageError::KeptForNextStart.into());
         self.events.close();

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use lnk_agent::activity::Recorder;
 use lnk_agent::{Agent, ChatKey, Layout, Report, Settings};
 use lnk_harness::sandbox::Sandboxer;
 use lnk_models::own_calls::{OwnCall, OwnCalls, Service};
@@ -32,6 +33,7 @@ impl Web {
         settings: &Settings,
         meter: &Arc<Meter>,
         approvals: &Arc<Approvals>,
+        activity: &Recorder,
     ) -> Self {
         let approvals = Arc::clone(approvals);
         Self {
@@ -40,6 +42,7 @@ impl Web {
                 agent: agent.clone(),
                 settings: settings.clone(),
                 asker: Arc::new(move |host| Box::pin(Arc::clone(&approvals).ask_about_host(host))),
+                activity: activity.clone(),
             }),
             layout: sandboxer.layout.clone(),
             agent: agent.clone(),

@@ -12,6 +12,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{any, post};
 use futures::future::BoxFuture;
 use link_plugin::setup::var;
+use lnk_agent::activity::Recorder;
 use lnk_agent::config::{Config, Tool};
 use lnk_agent::{Agent, Report, Settings};
 use lnk_harness::sandbox::Sandboxer;
@@ -74,6 +75,7 @@ impl ToolGateway {
         config: &Config,
         settings: &Settings,
         asker: &Asker,
+        activity: &Recorder,
     ) -> Result<Self, SetupError> {
         for (name, tool) in &config.tools {
             let secrets = Arc::new(Secrets::read(&sandboxer.layout, agent, name, tool)?);
@@ -89,6 +91,7 @@ impl ToolGateway {
                         agent: agent.clone(),
                         settings: settings.clone(),
                         asker: Arc::clone(asker),
+                        activity: activity.clone(),
                         name: name.clone(),
                         command,
                         read,

@@ -5,6 +5,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use lnk_agent::activity::Recorder;
 use lnk_agent::config::Share;
 use lnk_agent::{Agent, Name, Settings};
 use lnk_harness::sandbox::{Launch, SandboxError, SandboxedProcess, Sandboxer, Servers, Streams};
@@ -18,6 +19,7 @@ pub struct ToolSandbox {
     pub agent: Agent,
     pub settings: Settings,
     pub asker: Asker,
+    pub activity: Recorder,
     pub name: Name,
     pub command: Vec<String>,
     pub read: Vec<PathBuf>,
@@ -51,7 +53,8 @@ impl ToolSandbox {
                 ..Policy::default()
             },
         };
-        let rules = Rules::new(Some(self.settings.clone()), Some(self.asker.clone()));
+        let rules = Rules::new(Some(self.settings.clone()), Some(self.asker.clone()))
+            .recorded_in(&self.activity);
         let sandboxer = self
             .sandboxer
             .for_agent(&self.agent, &self.settings.current());

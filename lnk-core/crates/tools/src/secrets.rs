@@ -67,8 +67,8 @@ impl Secrets {
         segment.len() >= 16
     }
 
-    /// `text` without them, for a tool may quote what it was given.
-    pub fn scrub(&self, text: &str) -> String {
+    /// Each text that must not be shown.
+    pub fn each(&self) -> impl Iterator<Item = String> {
         let in_url = self.url.iter().flat_map(|url| {
             url.query_pairs()
                 .map(|(_, value)| value.into_owned())
@@ -84,12 +84,14 @@ impl Secrets {
             .values()
             .map(|value| value.trim_start_matches("Bearer ").to_owned());
         // A short value is a setting, and would be found everywhere.
-        values
-            .chain(in_url)
-            .filter(|secret| secret.len() >= 8)
-            .fold(text.to_owned(), |text, secret| {
-                text.replace(&secret, "[secret]")
-            })
+        values.chain(in_url).filter(|secret| secret.len() >= 8)
+    }
+
+    /// `text` without them, for a tool may quote what it was given.
+    pub fn scrub(&self, text: &str) -> String {
+        self.each().fold(text.to_owned(), |text, secret| {
+            text.replace(&secret, "[secret]")
+        })
     }
 }
 

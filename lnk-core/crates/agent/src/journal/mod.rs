@@ -24,6 +24,7 @@ pub use self::part::{Part, Wait};
 pub use self::parts::Edited;
 pub use self::tag::TurnTag;
 pub use self::turn::{Outcome, StopReason, Turn, TurnState};
+pub(crate) use self::turn::{parsed, time};
 use crate::database::{Database, DatabaseError, OnDamage, Schema};
 use crate::sync::Shared;
 use crate::{Agent, ChatKey};
@@ -209,6 +210,11 @@ impl Journal {
         let sql =
             "SELECT 1 FROM turns WHERE tag = ? AND state IN ('running', 'cancelled', 'cut_off')";
         Ok(!self.query(sql, [tag.0], |_| Ok(()))?.is_empty())
+    }
+
+    pub(crate) fn state_of(&self, tag: TurnTag) -> Result<Option<TurnState>> {
+        let sql = "SELECT state FROM turns WHERE tag = ?";
+        Ok(self.query(sql, [tag.0], |row| parsed(row, "state"))?.pop())
     }
 
     /// When the chat's `last` messages came, oldest first.

@@ -6,13 +6,13 @@ use std::str::FromStr;
 
 /// The short id that a prompt carries to the relay. Random, so that no message can claim it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub struct TurnTag(pub(super) i64);
+pub struct TurnTag(pub(crate) i64);
 
 impl TurnTag {
     /// Every dry turn has this one, so that not even an interrupted one is ever paid for.
     pub const DRY: Self = Self(0);
 
-    pub(super) fn random() -> Self {
+    pub(crate) fn random() -> Self {
         Self(rand::random_range(1..1 << 48))
     }
 }

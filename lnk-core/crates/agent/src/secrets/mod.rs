@@ -6,6 +6,7 @@
 //! agents/<id>/             one agent's secrets, and a record of where that agent is
 //! ```
 
+mod every;
 mod identity;
 mod values;
 

@@ -8,7 +8,7 @@ use crate::config::{Secret, VariableName};
 use crate::{Agent, Layout};
 
 /// A shorter value could not be masked in an answer without masking ordinary words too.
-const MIN_BYTES: usize = 8;
+pub(super) const MIN_BYTES: usize = 8;
 /// Servers take no longer header.
 const MAX_BYTES: usize = 16 << 10;
 

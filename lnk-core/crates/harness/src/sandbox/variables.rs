@@ -6,6 +6,7 @@ use std::ffi::OsString;
 use std::io;
 
 use link_plugin::setup::var;
+use lnk_agent::activity::Recorder;
 use lnk_agent::config::{Config, Secret, VariableName};
 use lnk_agent::scratch::Scratch;
 use lnk_agent::secrets::SecretValues;
@@ -46,6 +47,7 @@ impl Variables {
         agent: &Agent,
         config: &Config,
         settings: &Settings,
+        activity: &Recorder,
     ) -> Result<Self, Report> {
         let hosts = Vec::from_iter(config.secrets.values().flat_map(|it| it.hosts.clone()));
         let interception = if hosts.is_empty() {
@@ -53,7 +55,7 @@ impl Variables {
         } else {
             let (values, roots) = (SecretValues::of(layout, agent)?, Roots::load());
             Some((
-                Interceptor::new(hosts, settings.clone(), values, &roots)?,
+                Interceptor::new(hosts, settings.clone(), values, &roots, activity.clone())?,
                 roots,
             ))
         };

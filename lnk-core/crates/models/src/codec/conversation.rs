@@ -98,6 +98,13 @@ pub struct ToolResult {
     pub is_error: bool,
 }
 
+impl ToolResult {
+    /// Whether it only stands for a result that the harness did not give.
+    pub fn is_missing(&self) -> bool {
+        self.is_error && matches!(&self.content[..], [Content::Text(text)] if text == NO_RESULT)
+    }
+}
+
 pub enum Output {
     Text(String),
     Reasoning {

@@ -35,6 +35,14 @@ pub fn without_nulls(mut object: Value) -> Value {
     object
 }
 
+/// The events of a stream in any API's framing, from the lines that are wanted.
+pub fn events(stream: &[u8], is_wanted: impl Fn(&[u8]) -> bool) -> impl Iterator<Item = Value> {
+    let lines = stream.split(|byte| *byte == b'\n');
+    lines
+        .filter(move |line| is_wanted(line))
+        .filter_map(|line| serde_json::from_slice(line.strip_prefix(b"data:").unwrap_or(line)).ok())
+}
+
 /// Server-sent events, each named after its `type`.
 pub fn named_events(events: impl IntoIterator<Item = Value>) -> String {
     let event = |event: Value| format!("event: {}\ndata: {event}\n\n", text(&event["type"]));

@@ -15,6 +15,7 @@ mod signature;
 #[cfg(test)]
 mod tests;
 mod tool;
+mod tool_use;
 mod translator;
 
 use link_plugin::manifest::Dialect;
@@ -26,7 +27,9 @@ pub use self::json::named_events;
 use self::request::Request;
 pub use self::request::Untranslatable;
 use self::signature::Signer;
+pub use self::tool::ToolCall;
 use self::tool::ToolNames;
+pub use self::tool_use::{CallReader, latest_results};
 pub use self::translator::Translator;
 
 /// What one API's module provides.

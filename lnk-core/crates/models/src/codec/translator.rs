@@ -50,12 +50,9 @@ impl Translator {
     /// Takes whole events of the provider's stream.
     pub fn events(&mut self, events: &[u8]) -> Result<String, TooLarge> {
         let mut pieces = Vec::new();
-        for line in events.split(|byte| *byte == b'\n') {
-            let data = line.strip_prefix(b"data:").unwrap_or(line);
-            if let Ok(event) = serde_json::from_slice::<Value>(data) {
-                let events = self.reader.event(&event);
-                self.arrange(events, &mut pieces);
-            }
+        for event in super::json::events(events, |_| true) {
+            let events = self.reader.event(&event);
+            self.arrange(events, &mut pieces);
         }
         let waiting: usize = self.waiting.iter().map(String::len).sum();
         if self.reader.kept_bytes() + waiting > MAX_KEPT_BYTES {

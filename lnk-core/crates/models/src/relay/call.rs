@@ -20,6 +20,7 @@ use super::reply::Reply;
 use super::translate::{self, Objection};
 use super::turns::{Failure, TurnCalls};
 use super::upstream::{Source, Upstream};
+use super::witness::Witness;
 use super::{NEUTRAL, Relay, cache, pace, refuse};
 use crate::codec::{self, Translation};
 
@@ -164,12 +165,14 @@ impl Call<'_> {
     ) -> Result<Response, Refusal> {
         let longest = self.longest_silence(patience);
         let (theirs, body) = (self.upstream.api(), &mut self.body);
+        let chat = self.origin.as_ref().and_then(|it| it.chat.as_ref());
         let reply = Reply {
             api: self.relay.api(),
             translator: translation.map(Translation::translator),
             upstream: Arc::clone(self.upstream),
             calls: Arc::clone(calls),
             reservation,
+            witness: Witness::new(&self.relay.activity, chat, self.relay.api()),
         };
         theirs.complete(body, self.model.window);
         // The harness's own headers are about its own API.

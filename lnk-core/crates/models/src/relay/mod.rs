@@ -23,6 +23,7 @@ mod tokens;
 mod translate;
 mod turns;
 mod upstream;
+mod witness;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -35,6 +36,7 @@ use jiff::Timestamp;
 use link_plugin::manifest::Dialect;
 use link_plugin::setup::{Model, var};
 use lnk_agent::Report;
+use lnk_agent::activity::Recorder;
 use lnk_agent::journal::{Journal, TurnTag};
 use lnk_agent::text::excerpt;
 use lnk_net::http;
@@ -79,6 +81,7 @@ pub struct Relay {
     pub turns: RunningTurns,
     pub delegations: Delegations,
     pub journal: Arc<Journal>,
+    pub activity: Recorder,
     /// Every call other than a dry turn's, whether or not a turn made it.
     pub calls: Arc<AtomicU64>,
 }
@@ -188,6 +191,7 @@ impl Relay {
         let caller = self.caller(&mut body, &tags.concat(), has_tools);
         let (origin, turn, is_dry) = match caller {
             Caller::CutOff => {
+                witness::note_results(&self.activity, None, api, &body);
                 tracing::info!("model: refused a call for a turn that was cut off");
                 return refuse(api, StatusCode::BAD_REQUEST, NEUTRAL);
             }
@@ -196,6 +200,8 @@ impl Relay {
             Caller::Delegated(origin) => (Some(origin), None, false),
             Caller::Background => (None, None, false),
         };
+        let chat = origin.as_ref().and_then(|it| it.chat.as_ref());
+        witness::note_results(&self.activity, chat, api, &body);
         if is_answer && has_tools && !is_dry {
             self.prefixes.keep(api, &mut body, &tags, Timestamp::now());
         }

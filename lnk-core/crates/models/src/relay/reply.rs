@@ -22,6 +22,7 @@ use super::stream::{Scanner, StreamError};
 use super::translate::Objection;
 use super::turns::{Failure, TurnCalls};
 use super::upstream::{self, Upstream};
+use super::witness::Witness;
 use super::{JSON, NEUTRAL};
 use crate::codec::{Ending, Translator};
 use crate::spend::Usage;
@@ -41,6 +42,7 @@ pub struct Reply {
     pub calls: Arc<TurnCalls>,
     /// `None` for a free call, and once it is settled.
     pub reservation: Option<AdmittedCall>,
+    pub witness: Witness,
 }
 
 /// A streamed reply, as far as it has been read.
@@ -104,13 +106,22 @@ impl Reply {
         self.calls.alive.notify_one();
         let ending = Ending { stop_reason, usage };
         let (content_type, body) = match self.translator.take() {
-            None => (JSON, body),
-            Some(it) if is_streamed => (
-                self.api.framing().content_type(),
-                it.whole_as_stream(&reply, ending).into(),
-            ),
-            Some(it) => (JSON, it.whole(&reply, ending).to_string().into()),
+            None => {
+                self.witness.whole(&reply);
+                (JSON, body)
+            }
+            Some(it) if is_streamed => {
+                let events = it.whole_as_stream(&reply, ending);
+                self.witness.events(events.as_bytes());
+                (self.api.framing().content_type(), events.into())
+            }
+            Some(it) => {
+                let reply = it.whole(&reply, ending);
+                self.witness.whole(&reply);
+                (JSON, reply.to_string().into())
+            }
         };
+        self.witness.finish();
         Ok(http::respond(StatusCode::OK, content_type, body))
     }
 
@@ -162,7 +173,9 @@ impl Reply {
         };
         stream.has_ended = is_over || scanner.fault().is_some();
         self.calls.alive.notify_one();
+        self.witness.events(&bytes);
         if scanner.is_complete {
+            self.witness.finish();
             self.calls.set_stop_reason(scanner.stop_reason);
         }
         if let Some(it) = &mut self.reservation {

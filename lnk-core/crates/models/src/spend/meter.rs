@@ -4,10 +4,11 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use lnk_agent::activity::{Cost, Recorder, Scope};
 use lnk_agent::config::{Budget, Usd};
 use lnk_agent::database::DatabaseError;
 use lnk_agent::sync::{Shared, unblock};
-use lnk_agent::{Agent, Report, Settings};
+use lnk_agent::{Agent, ChatKey, Report, Settings};
 use tokio::runtime::Handle;
 use tokio::sync::{Notify, mpsc};
 use tokio::time::{Instant, timeout_at};
@@ -67,6 +68,7 @@ pub struct Meter {
     state: Shared<MeterState>,
     settled: Notify,
     notices: mpsc::UnboundedSender<String>,
+    activity: Recorder,
 }
 
 impl Meter {
@@ -74,6 +76,7 @@ impl Meter {
     pub fn open(
         agent: &Agent,
         settings: &Settings,
+        activity: &Recorder,
     ) -> Result<(Arc<Self>, mpsc::UnboundedReceiver<String>), Report> {
         let (notices, for_owner) = mpsc::unbounded_channel();
         let meter = Self {
@@ -85,6 +88,7 @@ impl Meter {
             settings: settings.clone(),
             settled: Notify::new(),
             notices,
+            activity: activity.clone(),
         };
         Ok((Arc::new(meter), for_owner))
     }
@@ -206,7 +210,11 @@ impl Meter {
         };
         state.held.usd.0 += held.usd.0;
         state.held.unpriced_tokens += held.unpriced_tokens;
+        // The name that stands for no chat is not a whole key.
+        let chat = demand.chat.parse::<ChatKey>().ok();
+        let chat = chat.filter(|it| it.as_str() == demand.chat);
         let call = OpenCall {
+            scope: self.activity.scope(chat.as_ref()),
             meter: Arc::clone(self),
             began: Instant::now(),
             so_far: Unfinished::default(),
@@ -304,6 +312,8 @@ impl Drop for Reservation {
 /// Dropping it corrects the ledger, even if a runtime that is ending never runs the task.
 struct OpenCall {
     meter: Arc<Meter>,
+    /// Taken at the start, since a call that is cancelled may end after its turn.
+    scope: Scope,
     id: i64,
     /// With the output that is paid for.
     demand: Demand,
@@ -344,6 +354,12 @@ impl Drop for OpenCall {
         if let Err(error) = state.ledger.correct(self.id, &actual) {
             tracing::error!("{}", link_plugin::describe(&error));
         }
+        self.scope.spent(Cost {
+            calls: 1,
+            tokens: usage.read() + usage.output,
+            usd: actual.cost,
+            estimated: actual.estimated,
+        });
         state.held.usd.0 -= self.held.usd.0;
         state.held.unpriced_tokens -= self.held.unpriced_tokens;
 

@@ -19,6 +19,7 @@ use hyper::header::{HOST, HeaderValue, PROXY_AUTHENTICATE, PROXY_AUTHORIZATION};
 use hyper::{Method, Request, StatusCode, Uri};
 use hyper_util::client::proxy::matcher::Intercept;
 use hyper_util::rt::TokioIo;
+use lnk_agent::activity::{HostOutcome, Recorder};
 use tokio::io::copy_bidirectional;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
@@ -26,8 +27,8 @@ use tokio::sync::Semaphore;
 pub use self::address::{is_local_host, is_local_name, is_public};
 use self::dial::Dialer;
 use self::error::DialError;
-pub use self::intercept::Interceptor;
 use self::intercept::Stream;
+pub use self::intercept::{Interceptor, Mask};
 use self::log::Log;
 pub use self::rules::{Asker, Rules, Verdict};
 use self::target::Target;
@@ -49,6 +50,7 @@ pub async fn serve(
 ) {
     let tunnels = Arc::new(Semaphore::new(MAX_TUNNELS));
     let proxy = Arc::new(Proxy {
+        activity: rules.activity.clone(),
         dialer: Dialer::new(rules),
         interceptor: interceptor.map(Arc::new),
         log: Log::default(),
@@ -65,6 +67,7 @@ struct Proxy {
     /// `None` for a sandbox without secrets.
     interceptor: Option<Arc<Interceptor>>,
     log: Log,
+    activity: Recorder,
 }
 
 impl Proxy {
@@ -120,6 +123,18 @@ impl Proxy {
         })
     }
 
+    /// The host is on record before any of the request reaches it.
+    async fn dial(&self, target: &Target) -> Result<(TcpStream, Option<Intercept>), DialError> {
+        let dialled = self.dialer.dial(target).await;
+        let outcome = match &dialled {
+            Ok(_) => HostOutcome::Reached,
+            Err(error) if error.is_refusal() => HostOutcome::Refused,
+            Err(_) => HostOutcome::Unreachable,
+        };
+        self.activity.dialled(&target.to_string(), outcome);
+        dialled
+    }
+
     async fn tunnel(
         &self,
         request: Request<Incoming>,
@@ -131,7 +146,7 @@ impl Proxy {
                 "has too many connections open",
             ));
         };
-        let far: Box<dyn Stream> = match self.dialer.dial(target).await? {
+        let far: Box<dyn Stream> = match self.dial(target).await? {
             (stream, None) => Box::new(stream),
             (stream, Some(proxy)) => {
                 let connect = Request::connect(target.to_string()).header(HOST, target.to_string());
@@ -160,7 +175,7 @@ impl Proxy {
             interceptor.note_plain(&head, target);
             request = Request::from_parts(head, body);
         }
-        let (stream, proxy) = self.dialer.dial(target).await?;
+        let (stream, proxy) = self.dial(target).await?;
         let path = request
             .uri()
             .path_and_query()

@@ -7,6 +7,7 @@ use std::time::Duration;
 use futures::FutureExt;
 use futures::future::{BoxFuture, Shared as SharedFuture};
 use lnk_agent::Settings;
+use lnk_agent::activity::Recorder;
 use lnk_agent::config::Network;
 use lnk_agent::sync::Shared;
 use tokio::time::{Instant, timeout};
@@ -44,6 +45,7 @@ pub struct Rules {
     settings: Option<Settings>,
     asker: Option<Asker>,
     questions: Shared<HashMap<String, Question>>,
+    pub(super) activity: Recorder,
 }
 
 impl Rules {
@@ -53,7 +55,14 @@ impl Rules {
             settings,
             asker,
             questions: Shared::default(),
+            activity: Recorder::default(),
         }
+    }
+
+    /// Has the proxy tell `activity` of each host that it is asked for.
+    pub fn recorded_in(self, activity: &Recorder) -> Self {
+        let activity = activity.clone();
+        Self { activity, ..self }
     }
 
     /// Comes before any lookup, since a name alone can carry data out.

@@ -12,6 +12,7 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use link_plugin::setup::Thread;
+use lnk_agent::activity::Recorder;
 use lnk_agent::config::Service;
 use lnk_agent::journal::{Journal, Message, Outcome, Purpose, Turn, TurnState};
 use lnk_agent::sync::{Shared, unblock};
@@ -48,6 +49,7 @@ pub struct Dispatcher {
     pub media: Arc<MediaReader>,
     pub approvals: Arc<Approvals>,
     pub outbound: Arc<Outbound>,
+    pub activity: Recorder,
     pub streaks: Shared<FailureStreaks>,
     /// Each gets to finish before the process exits.
     pub tasks: TaskTracker,
@@ -178,7 +180,9 @@ impl Dispatcher {
         }
         // Until now, a further part or an edit could change the message.
         let turn = &self.journal.turn(turn.id)?;
+        let recording = self.activity.begin(turn);
         let (ended, spoken) = self.prompt(&run, turn, thread, &recap, ticket).await;
+        drop(recording);
         let Ended {
             mut outcome,
             wedged,

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
+use lnk_agent::activity::Recorder;
 use lnk_agent::config::Config;
 use lnk_agent::journal::Journal;
 use lnk_agent::{Agent, Report, Settings};
@@ -28,6 +29,7 @@ pub struct Launcher {
     pub model_calls: Arc<AtomicU64>,
     pub approvals: Arc<Approvals>,
     pub link: Arc<LinkCommand>,
+    pub activity: Recorder,
 }
 
 impl Launcher {
@@ -44,6 +46,7 @@ impl Launcher {
             agent,
             settings,
             sandboxer,
+            activity,
             ..
         } = self;
         let (turns, delegations) = (RunningTurns::default(), Delegations::default());
@@ -58,18 +61,20 @@ impl Launcher {
             turns: turns.clone(),
             delegations: delegations.clone(),
             journal: Arc::clone(&self.journal),
+            activity: activity.clone(),
             calls: Arc::clone(&self.model_calls),
         };
         let (approvals, link) = (Arc::clone(&self.approvals), Arc::clone(&self.link));
         let asker: Asker =
             Arc::new(move |host| Box::pin(Arc::clone(&approvals).ask_about_host(host)));
         let gateway = ToolGateway::for_link(move |request| Arc::clone(&link).run(request));
-        let gateway = gateway.with_tools(sandboxer, agent, &plan.config, settings, &asker)?;
+        let gateway =
+            gateway.with_tools(sandboxer, agent, &plan.config, settings, &asker, activity)?;
         let servers = Servers {
-            proxy: Rules::new(Some(settings.clone()), Some(asker)),
+            proxy: Rules::new(Some(settings.clone()), Some(asker)).recorded_in(activity),
             relay: Some(Box::new(relay)),
             gateway: Some(Box::new(gateway)),
-            variables: Variables::of(&sandboxer.layout, agent, &plan.config, settings)?,
+            variables: Variables::of(&sandboxer.layout, agent, &plan.config, settings, activity)?,
         };
         Run::start(
             sandboxer,

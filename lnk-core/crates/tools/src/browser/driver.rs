@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use lnk_agent::activity::Recorder;
 use lnk_agent::config::Network;
 use lnk_agent::secrets::SecretStore;
 use lnk_agent::sync::unblock;
@@ -53,6 +54,7 @@ pub struct BrowserSandbox {
     pub agent: Agent,
     pub settings: Settings,
     pub asker: Asker,
+    pub activity: Recorder,
 }
 
 impl BrowserSandbox {
@@ -101,7 +103,8 @@ impl BrowserSandbox {
                 ..Policy::default()
             },
         };
-        let rules = Rules::new(Some(self.settings.clone()), Some(self.asker.clone()));
+        let rules = Rules::new(Some(self.settings.clone()), Some(self.asker.clone()))
+            .recorded_in(&self.activity);
         let config = self.settings.current();
         let sandboxer = self.sandboxer.for_agent(&self.agent, &config);
         Ok(Launched {

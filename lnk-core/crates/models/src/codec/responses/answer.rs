@@ -24,6 +24,10 @@ impl Reading {
     fn done(&mut self, item: &Value) -> Option<Event> {
         match text(&item["type"]) {
             "function_call" => Some(Event::Call(read_call(item))),
+            // Any other tool that the harness runs. One that the provider runs has no `call_id`.
+            kind if kind.ends_with("_call") && item["call_id"].is_string() => {
+                Some(Event::Call(read_call(item)))
+            }
             "reasoning" => reasoning_state(item).map(Event::State),
             "message" if !self.has_text_deltas => {
                 let gap = if std::mem::replace(&mut self.has_text, true) {

@@ -1,9 +1,10 @@
-//! Which secret a request gets, and what the log is told of that.
+//! Which secret a request gets, and what the log and the activity are told of that.
 
 use std::sync::Arc;
 
 use hyper::http::request::Parts;
 use lnk_agent::Settings;
+use lnk_agent::activity::Recorder;
 use lnk_agent::config::{QueryParameter, Secret, SecretHost, VariableName};
 use lnk_agent::secrets::SecretValues;
 use lnk_agent::sync::Shared;
@@ -20,15 +21,17 @@ pub struct Keyring {
     values: SecretValues,
     /// Of every value that has been read. One that is replaced or removed may still be valid.
     mask: Shared<Arc<Mask>>,
+    activity: Recorder,
     pub log: Log,
 }
 
 impl Keyring {
-    pub fn new(settings: Settings, values: SecretValues) -> Self {
+    pub fn new(settings: Settings, values: SecretValues, activity: Recorder) -> Self {
         Self {
             settings,
             values,
             mask: Shared::new(Arc::new(Mask::new(Vec::new()))),
+            activity,
             log: Log::default(),
         }
     }
@@ -53,6 +56,8 @@ impl Keyring {
 
     /// Every use of a secret passes here.
     fn record_use(&self, name: &VariableName, target: &Target) {
+        self.activity
+            .used_secret(name.as_str(), &target.to_string());
         self.log
             .once(format!("used the secret {name} for {target}"));
     }

@@ -23,7 +23,11 @@ pub struct Mask {
 impl Mask {
     pub fn new(secrets: Vec<(VariableName, SecretString)>) -> Self {
         let values = secrets.iter().map(|(_, value)| value.expose_secret());
-        let mut forms = Vec::from_iter(values.flat_map(forms_of));
+        let forms = Vec::from_iter(values.flat_map(forms_of));
+        Self::of_forms(secrets, forms)
+    }
+
+    fn of_forms(secrets: Vec<(VariableName, SecretString)>, mut forms: Vec<String>) -> Self {
         forms.retain(|form| !form.is_empty());
         forms.sort();
         forms.dedup();
@@ -50,6 +54,23 @@ impl Mask {
         Some(Self::new([&self.secrets[..], &new].concat()))
     }
 
+    /// Hides `values` too, which have no placeholder.
+    pub fn add_unnamed(&mut self, values: &[SecretString]) {
+        let values = values.iter().map(ExposeSecret::expose_secret);
+        let new = values.filter(|value| !self.forms.iter().any(|form| form == value));
+        let mut forms = Vec::from_iter(new.flat_map(forms_of));
+        if !forms.is_empty() {
+            forms.append(&mut self.forms);
+            *self = Self::of_forms(mem::take(&mut self.secrets), forms);
+        }
+    }
+
+    pub fn text(&self, text: &str) -> String {
+        let mut masked = text.as_bytes().to_vec();
+        self.cover(text.as_bytes(), &mut masked);
+        String::from_utf8_lossy(&masked).into_owned()
+    }
+
     /// `None` if the header holds no secret. In a query it becomes its placeholder again, so that
     /// a redirect or a link to the next page still works.
     pub fn header(&self, raw: &[u8]) -> Option<Vec<u8>> {
@@ -62,9 +83,7 @@ impl Mask {
             let parameter = format!("={}", escaped(value.expose_secret()));
             text = text.replace(&parameter, &format!("={}", name.placeholder()));
         }
-        let mut masked = text.clone().into_bytes();
-        self.cover(text.as_bytes(), &mut masked);
-        Some(masked)
+        Some(self.text(&text).into_bytes())
     }
 
     /// Holds back only an end that could be the beginning of a secret, so a stream still streams.

@@ -15,6 +15,7 @@ use std::sync::Arc;
 
 use hyper::http::request::Parts;
 use lnk_agent::Settings;
+use lnk_agent::activity::Recorder;
 use lnk_agent::config::SecretHost;
 use lnk_agent::secrets::SecretValues;
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -22,6 +23,7 @@ use tokio_rustls::{TlsAcceptor, TlsConnector};
 
 pub use self::error::SetupError;
 use self::keyring::Keyring;
+pub use self::mask::Mask;
 use super::target::Target;
 use crate::roots::{Certificate, Roots};
 
@@ -47,6 +49,7 @@ impl Interceptor {
         settings: Settings,
         values: SecretValues,
         roots: &Roots,
+        activity: Recorder,
     ) -> Result<Self, SetupError> {
         let (authority, acceptor) = authority::issue(&hosts)?;
         Ok(Self {
@@ -54,7 +57,7 @@ impl Interceptor {
             authority,
             acceptor,
             connector: verifier::connector(roots)?,
-            keyring: Arc::new(Keyring::new(settings, values)),
+            keyring: Arc::new(Keyring::new(settings, values, activity)),
         })
     }
 
