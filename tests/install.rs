@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::{env, fs};
 
 use nix::sys::signal::Signal;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::support::{Invocation, World, assert_has, eventually, files_in, read, serve, write};
 
@@ -31,10 +31,16 @@ fn offer(world: &World, sha256: Option<&str>, finish: &str) -> Arc<AtomicUsize> 
         counter.fetch_add(1, Ordering::SeqCst);
         archive
     }));
+    let runtime = json!({"archive": {"url": url, "sha256": sha256.unwrap_or(&digest[..64])}});
+    offer_runtime(world, runtime, finish);
+    fetches
+}
+
+fn offer_runtime(world: &World, runtime: Value, finish: &str) {
     let platform = format!("{}-{}", env::consts::OS, env::consts::ARCH);
     let manifest = json!({"protocol": 1, "version": env!("CARGO_PKG_VERSION"), "harnesses": [{
         "name": "script", "title": "Script", "release": "1",
-        "install": {"runtime": {platform: {"archive": {"url": url, "sha256": sha256.unwrap_or(&digest[..64])}}}},
+        "install": {"runtime": {platform: runtime}},
         "model": {"dialects": ["openai-chat"], "minWindow": 1},
     }]});
     write(
@@ -50,7 +56,6 @@ fn offer(world: &World, sha256: Option<&str>, finish: &str) -> Arc<AtomicUsize> 
             .unwrap()
             .success()
     );
-    fetches
 }
 
 fn install(world: &World) -> Invocation {
@@ -134,4 +139,23 @@ fn a_harnesss_own_install_step_runs_in_the_sandbox() {
     );
     assert_has(&install(&world).fails(), "outside");
     assert!(!outside.exists() && !is_installed(&world));
+}
+
+#[test]
+fn a_runtime_for_a_newer_glibc_is_refused_before_its_download() {
+    let world = World::empty();
+    let empty_channel = serve(axum::Router::new());
+    for (glibc, cause) in [
+        ("9.0", "needs glibc 9.0 or later"),
+        ("2.9", "cannot download"),
+    ] {
+        let package = json!({
+            "name": "a", "version": "1", "build": "0", "build_number": 0, "subdir": "linux-64",
+            "fn": "a-1-0.conda", "sha256": "0".repeat(64), "size": 1,
+            "depends": [format!("__glibc >={glibc},<10")],
+        });
+        offer_runtime(&world, json!({"conda": [package]}), "true");
+        let install = install(&world).env("LNK_CONDA_CHANNEL", &empty_channel);
+        install.fails_with(cause);
+    }
 }

@@ -37,6 +37,24 @@ pub enum InstallError {
         supported: String,
     },
 
+    #[error("{what} needs glibc, and this machine has no {}", loader.display())]
+    #[diagnostic(
+        code(unsupported),
+        help("run Link on a Linux with glibc, or in a container of one, such as Debian")
+    )]
+    NoGlibc { what: String, loader: &'static Path },
+
+    #[error("{what} needs glibc {needed} or later, and this machine has {found}")]
+    #[diagnostic(
+        code(unsupported),
+        help("run Link on a newer Linux, or in a container of one")
+    )]
+    OldGlibc {
+        what: String,
+        needed: String,
+        found: String,
+    },
+
     #[error("LNK_CONDA_CHANNEL is not an http or https URL")]
     #[diagnostic(
         code(invalid),

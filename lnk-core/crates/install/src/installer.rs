@@ -11,7 +11,7 @@ use crate::pins::Pins;
 use crate::progress::Progress;
 use crate::staging::{InstallLock, Staging};
 use crate::user_env::UserEnv;
-use crate::{InstallError, Store, archive, conda, npm, python};
+use crate::{InstallError, Store, archive, conda, glibc, npm, python};
 
 /// Adds releases to a Store.
 pub struct Installer<'a> {
@@ -33,6 +33,8 @@ impl Installer<'_> {
         finish: impl AsyncFnOnce(&Path) -> Result<(), E>,
     ) -> Result<PathBuf, InstallError> {
         let pins = Pins::of(harness)?;
+        // A Store may have been filled on another machine.
+        glibc::require_loader(&pins)?;
         let release_dir = self.store.root.join(pins.folder_name());
         if !fs_err::exists(&release_dir)? {
             self.build(pins.name, &pins, &release_dir, finish)
@@ -77,6 +79,7 @@ impl Installer<'_> {
         lock_name: &str,
         pins: &Pins<'_>,
     ) -> Result<(InstallLock, Progress<'_>), InstallError> {
+        glibc::require(pins).await?;
         let progress = Progress::new(self.ui, format!("{} {}", pins.name, pins.release));
         let lock = InstallLock::acquire(&self.store.root, lock_name, &progress).await?;
         Ok((lock, progress))

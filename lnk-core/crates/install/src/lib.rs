@@ -10,6 +10,7 @@ mod conda;
 mod download;
 mod error;
 mod files;
+mod glibc;
 mod installer;
 mod npm;
 mod pins;
