@@ -17,6 +17,7 @@ mod damage;
 mod editor;
 mod hermes;
 mod install;
+mod install_script;
 mod journeys;
 mod limits;
 mod local;

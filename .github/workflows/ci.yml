@@ -47,7 +47,7 @@ jobs:
       matrix:
         include:
           - runner: ubuntu-24.04
-            install: sudo apt-get update && sudo apt-get install --yes minisign
+            install: sudo apt-get update && sudo apt-get install --yes minisign musl-tools && rustup target add x86_64-unknown-linux-musl
           - runner: macos-15
             install: brew install minisign
     runs-on: ${{ matrix.runner }}
@@ -65,9 +65,10 @@ jobs:
           key=$(mktemp)
           trap 'rm "$key"' EXIT
           printenv MINISIGN_KEY >"$key"
-          env -u MINISIGN_KEY scripts/release "$key"
+          env -u MINISIGN_KEY scripts/release "$key" \
+            --url "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY/releases/download/$GITHUB_REF_NAME"
       - name: Check that the tag names this version
-        run: test "v$(target/release/lnk --version | cut -d' ' -f2)" = "$GITHUB_REF_NAME"
+        run: ls target/dist/lnk-"${GITHUB_REF_NAME#v}"-*.sha256
       - run: scripts/check-release target/dist
       - uses: actions/upload-artifact@v4
         with:
