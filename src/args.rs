@@ -92,6 +92,14 @@ pub enum AgentCommand {
     Memory(memory::Command),
     /// Show what the agent did: its tool calls, files, hosts, secrets and cost
     Activity(super::activity::Args),
+    /// Take back what a turn did to the files in Home, showing it first
+    Undo {
+        /// The turn's number; by default the last turn that changed a file
+        turn: Option<i64>,
+    },
+    /// See how the files in Home changed, and bring back earlier versions
+    #[command(subcommand)]
+    Files(super::files::Command),
     /// Show what the agent has spent, by day, chat and model
     Usage(usage::Args),
     /// Have the agent do things at set times

@@ -19,6 +19,7 @@ mod detached;
 mod doctor;
 mod exec;
 mod export;
+mod files;
 mod harness;
 mod link;
 mod link_browser;
@@ -147,6 +148,8 @@ async fn dispatch_to_agent(call: &Invocation, command: AgentCommand) -> Outcome 
         AgentCommand::Use(args) => switch::run(call, args).await,
         AgentCommand::Memory(command) => memory::run(call, command).await,
         AgentCommand::Activity(args) => activity::run(call, args),
+        AgentCommand::Undo { turn } => files::undo(call, turn).await,
+        AgentCommand::Files(command) => files::run(call, command).await,
         AgentCommand::Usage(args) => usage::run(call, &args),
         AgentCommand::Schedule(command) => schedule::run(call, command).await,
         AgentCommand::Service(command) => service::run(call, command).await,

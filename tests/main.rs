@@ -48,5 +48,6 @@ mod support;
 mod switch;
 mod tools;
 mod translation;
+mod undo;
 mod updates;
 mod web;

@@ -74,6 +74,7 @@ below!(
     lnk_agent::secrets::BadValue,
     lnk_agent::secrets::SecretError,
     lnk_agent::ui::AskError,
+    lnk_agent::versions::VersionsError,
     lnk_chats::Fault,
     lnk_harness::ConnectionError,
     lnk_harness::plugin::AddError,

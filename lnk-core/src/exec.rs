@@ -13,7 +13,7 @@ use lnk_supervisor::protocol::{Reply, Request};
 use lnk_tools::{LinkRequest, ToolGateway};
 
 use crate::error::causes;
-use crate::{Cause, Context};
+use crate::{Cause, Context, files};
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum ExecError {
@@ -64,6 +64,8 @@ async fn spawn_in(
 ) -> Result<Result<Running, SandboxError>, Cause> {
     let agent = context.agent()?;
     let config = agent.config()?;
+    let scanned = agent.clone();
+    let kept = tokio::task::spawn_blocking(move || files::keep(&scanned));
     let harness = Harness::find(context.layout, sandboxer, &config.harness).await?;
     let release = harness.in_force(context.layout, &agent)?;
     let sandboxer = &sandboxer.for_owner(&agent, &config);
@@ -78,6 +80,12 @@ async fn spawn_in(
         gateway: Some(Box::new(gateway)),
         ..Servers::proxy(Rules::new(Some(settings), None).recorded_in(&activity))
     };
+    if let Ok(Err(error)) = kept.await {
+        let cause = Report::from(error).message;
+        (context.ui).warn(&format!(
+            "what this changes in Home cannot be undone: {cause}"
+        ));
+    }
     let started = sandbox.start_command(program.clone(), args.clone(), servers);
     Ok(started.map(|sandboxed| Running {
         sandboxed,

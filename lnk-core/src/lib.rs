@@ -13,6 +13,7 @@ pub mod doctor;
 pub mod editor;
 mod error;
 pub mod exec;
+pub mod files;
 pub mod lifecycle;
 pub mod memory;
 pub mod models;

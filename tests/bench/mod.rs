@@ -10,6 +10,7 @@ mod own;
 mod responsive;
 mod secrets;
 mod translation;
+mod undo;
 
 use std::time::Instant;
 
@@ -25,13 +26,14 @@ fn link_beside_the_bare_harnesses() {
         "run scripts/bench, so that no bare harness can call home"
     );
     let parts = std::env::var("BENCH").unwrap_or_else(|_| {
-        "own fleet secrets browser translation responsive hermes openclaw apis".into()
+        "own fleet undo secrets browser translation responsive hermes openclaw apis".into()
     });
     let mut rows = Vec::new();
     for part in parts.split(' ') {
         rows.extend(match part {
             "own" => own::measure(),
             "fleet" => own::fleet(),
+            "undo" => undo::measure(),
             "secrets" => secrets::measure(),
             "browser" => browser::measure(),
             "responsive" => responsive::measure(),

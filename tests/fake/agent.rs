@@ -76,8 +76,13 @@ pub async fn main() -> ExitCode {
 
 /// A prompt without the notices that Link puts first.
 fn message(prompt: &str) -> &str {
-    let after = prompt.split_once("[Link: end of those messages.]");
-    after.map_or(prompt, |(_, message)| message.trim_start())
+    let ends = [
+        "[Link: end of those files.]",
+        "[Link: end of those messages.]",
+    ];
+    ends.into_iter().fold(prompt, |rest, end| {
+        rest.split_once(end).map_or(rest, |(_, it)| it.trim_start())
+    })
 }
 
 #[derive(Clone)]

@@ -39,6 +39,7 @@ pub mod text;
 pub mod ui;
 pub mod unpack;
 pub mod untrusted;
+pub mod versions;
 
 pub use self::base_url::BaseUrl;
 pub use self::chat_key::{BadChatKey, BadDestination, ChatKey, ChatKind};

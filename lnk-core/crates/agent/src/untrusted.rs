@@ -3,6 +3,7 @@
 
 mod copy;
 mod keep;
+mod slot;
 mod sweep;
 mod tree;
 
@@ -17,11 +18,12 @@ use cap_std::fs::{Dir, File, OpenOptions, Permissions};
 
 pub use self::copy::{Durability, copy_tree};
 pub use self::keep::{keep, safe_name};
+pub use self::slot::{Slot, Staged};
 pub use self::sweep::sweep;
 pub use self::tree::{Node, unreadable, walk};
 
 /// Link does not go into folders that lie deeper than this.
-const MAX_DEPTH: usize = 128;
+pub(crate) const MAX_DEPTH: usize = 128;
 
 /// Removes `path` and all that it holds, read-only folders included. Absent is fine. The folder
 /// above `path` must be one that no harness can replace.
@@ -104,13 +106,16 @@ pub fn create_beneath(root: &Path, relative: &Path, bytes: &[u8]) -> io::Result<
 
 /// Also returns the folder that holds it.
 fn new_file(root: &Path, relative: &Path) -> io::Result<(Dir, File)> {
-    let make = |parent: &Dir, name: &OsStr| match parent.create_dir(name) {
-        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
-        made => made,
-    };
-    let (folder, name) = descend(root, relative, make)?;
+    let (folder, name) = descend(root, relative, make_if_absent)?;
     let file = folder.open_with(name, OpenOptions::new().write(true).create_new(true))?;
     Ok((folder, file))
+}
+
+fn make_if_absent(parent: &Dir, name: &OsStr) -> io::Result<()> {
+    match parent.create_dir(name) {
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
+        made => made,
+    }
 }
 
 /// Renames what lies at `relative` to `to`, whose folder must be Link's own.

@@ -29,6 +29,8 @@ enum Command {
     New,
     #[strum(message = "cancel what is running or waiting here")]
     Stop,
+    #[strum(message = "take back a turn's changes to the files, after asking")]
+    Undo,
     #[strum(message = "restart the agent, cancelling its running turns")]
     Restart,
     #[strum(message = "show how the agent is")]
@@ -137,6 +139,7 @@ impl Inbound {
         }
         let answer = match Command::called_by(&message.text) {
             Some(Command::New) => return self.queue.accept(&message, Purpose::NewThread),
+            Some(Command::Undo) => return self.queue.accept(&message, Purpose::Undo),
             Some(Command::Stop) => self.stop_chat(&message.chat)?,
             Some(Command::Restart) => {
                 // Stored first, so that a message that is handed over again restarts nothing.
@@ -201,6 +204,7 @@ impl Inbound {
                 Command::Activity => Some("turns".into()),
                 Command::Budget => Some("amount".into()),
                 Command::Model => Some("model".into()),
+                Command::Undo => Some("turn".into()),
                 _ => None,
             },
         })

@@ -34,6 +34,7 @@ mod storage;
 mod supervisor;
 mod threads;
 mod ticker;
+mod versions;
 mod web;
 
 pub use self::activity::start_recorder;

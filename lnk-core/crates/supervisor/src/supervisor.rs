@@ -38,6 +38,7 @@ use crate::queue::{MessageError, TurnQueue};
 use crate::scheduler::Scheduler;
 use crate::status::StatusReporter;
 use crate::ticker::Ticker;
+use crate::versions::HomeVersions;
 use crate::web::Web;
 use crate::{Lock, Mode, log, socket, threads};
 
@@ -205,6 +206,7 @@ impl Supervisor {
             outbound: outbound.clone(),
             media,
             activity: activity.clone(),
+            versions: HomeVersions::start(agent, &outbound),
             streaks: Default::default(),
             tasks: tasks.clone(),
         });

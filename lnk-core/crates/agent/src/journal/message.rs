@@ -76,4 +76,6 @@ pub enum Purpose {
     Prompt,
     /// Link does: the chat goes on in a new thread from here.
     NewThread,
+    /// Link does: it takes back a turn's changes to Home.
+    Undo,
 }

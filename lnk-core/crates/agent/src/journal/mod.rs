@@ -32,7 +32,11 @@ use crate::{Agent, ChatKey};
 static SCHEMA: Schema = Schema {
     file: "journal.sqlite",
     contents: "the agent's chats",
-    migrations: &[include_str!("schema.sql"), include_str!("phone.sql")],
+    migrations: &[
+        include_str!("schema.sql"),
+        include_str!("phone.sql"),
+        include_str!("undo.sql"),
+    ],
     on_damage: OnDamage::Salvage(include_str!("salvaged.sql")),
 };
 
@@ -74,8 +78,8 @@ impl Journal {
     /// Stores a message, to be dealt with after those before it in its chat. `None` if its source
     /// is known.
     pub fn accept(&self, message: &Message, purpose: Purpose) -> Result<Option<i64>> {
-        let sql = "INSERT INTO turns (tag, at_ms, state, chat, message, source, reply_to, quiet, attachments, new_thread)
-            VALUES (?, ?, 'queued', ?, ?, ?, ?, ?, ?, ?)";
+        let sql = "INSERT INTO turns (tag, at_ms, state, chat, message, source, reply_to, quiet, attachments, new_thread, is_undo)
+            VALUES (?, ?, 'queued', ?, ?, ?, ?, ?, ?, ?, ?)";
         let values = params![
             TurnTag::random().0,
             Timestamp::now().as_millisecond(),
@@ -86,6 +90,7 @@ impl Journal {
             message.quiet,
             serde_json::json!(message.attachments).to_string(),
             purpose == Purpose::NewThread,
+            purpose == Purpose::Undo,
         ];
         Ok(self
             .database
@@ -125,6 +130,13 @@ impl Journal {
         Ok(self
             .database
             .run(|connection| connection.query_row(sql, [id], Turn::from_row))?)
+    }
+
+    /// For an id that a user gave.
+    pub fn find(&self, id: i64) -> Result<Option<Turn>> {
+        Ok(self
+            .query("SELECT * FROM turns WHERE id = ?", [id], Turn::from_row)?
+            .pop())
     }
 
     pub fn amend(&self, id: i64, message: &str) -> Result<()> {

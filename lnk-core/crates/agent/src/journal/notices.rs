@@ -24,6 +24,15 @@ impl Journal {
         self.advance(&mark_of(chat), id)
     }
 
+    /// The position of the last undo that the chat's harness has been told of.
+    pub fn undos_shown(&self, chat: &ChatKey) -> Result<i64> {
+        self.mark(&format!("undos {chat}"))
+    }
+
+    pub fn mark_undos_shown(&self, chat: &ChatKey, position: i64) -> Result<()> {
+        self.advance(&format!("undos {chat}"), position)
+    }
+
     fn last_answered_in(&self, chat: &ChatKey) -> Result<i64> {
         let sql =
             "SELECT id FROM turns WHERE chat = ? AND state = 'answered' AND harness IS NOT NULL

@@ -145,6 +145,8 @@ impl Turn {
             harness: row.get("harness")?,
             purpose: if row.get("new_thread")? {
                 Purpose::NewThread
+            } else if row.get("is_undo")? {
+                Purpose::Undo
             } else {
                 Purpose::Prompt
             },

@@ -51,7 +51,15 @@ struct Miss {
 impl Dispatch<'_> {
     pub async fn run(self) -> Response {
         let (api, calls) = (self.relay.api(), self.turn.clone().unwrap_or_default());
-        let response = calls.cut.run_until_cancelled(self.answer(&calls)).await;
+        let held = self.origin.as_ref().map(|origin| Arc::clone(&origin.calls));
+        let answer = async {
+            let response = self.answer(&calls).await;
+            if let Some(turn) = held {
+                turn.wait_until_it_may_act().await;
+            }
+            response
+        };
+        let response = calls.cut.run_until_cancelled(answer).await;
         response.unwrap_or_else(|| refuse(api, StatusCode::BAD_REQUEST, NEUTRAL))
     }
 

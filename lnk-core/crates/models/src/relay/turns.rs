@@ -11,10 +11,14 @@ use lnk_agent::sync::Shared;
 use lnk_agent::{Prompt, Report};
 use regex::Regex;
 use tokio::sync::Notify;
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use super::refusal::{Kind, Refusal};
 use super::upstream::Upstream;
+
+/// The chat is told once an answer has been held for this long.
+const LONG_HOLD: Duration = Duration::from_secs(3);
 
 static MARKER: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"\n{0,2}\[lnk turn ([0-9a-f]{12})\]").expect("the pattern is valid")
@@ -103,11 +107,27 @@ pub struct TurnCalls {
     pub contract: OnceLock<Result<Option<String>, Report>>,
     /// The model that last answered it.
     pub(super) model: Shared<Option<ModelName>>,
+    may_act: Shared<Option<CancellationToken>>,
     calls: AtomicU32,
     seen: Shared<Observed>,
 }
 
 impl TurnCalls {
+    /// The harness gets no answer, and so runs no tool, until `scanned` is cancelled.
+    pub fn hold_answers_until(&self, scanned: Option<CancellationToken>) {
+        *self.may_act.lock() = scanned;
+    }
+
+    pub(super) async fn wait_until_it_may_act(&self) {
+        let Some(scanned) = self.may_act.lock().clone() else {
+            return;
+        };
+        let mut notice = Some("Link is copying Home's files, so that this turn can be undone");
+        while timeout(LONG_HOLD, scanned.cancelled()).await.is_err() {
+            self.allow_silence(LONG_HOLD, notice.take().map(Into::into));
+        }
+    }
+
     /// Notes a call, and returns whether it is the turn's own work. A side call, for a title or a
     /// summary, comes without the turn's tools, and its failure is not the turn's.
     pub(super) fn note_call(&self, has_tools: bool, prompt: impl FnOnce() -> Prompt) -> bool {

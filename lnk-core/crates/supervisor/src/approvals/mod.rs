@@ -105,6 +105,16 @@ impl Approvals {
         }
     }
 
+    /// Whether the owner says yes to `text`, which is Markdown.
+    pub async fn confirm(&self, chat: &ChatKey, text: String) -> bool {
+        let question = Question {
+            text,
+            choices: &[Decision::Yes, Decision::No],
+            timeout: PERMISSION_TIME,
+        };
+        self.ask(chat, question).await == Some(Decision::Yes)
+    }
+
     async fn ask_permission(&self, chat: &ChatKey, permission: Permission, timeout: Duration) {
         let question = Question {
             text: format!("The agent asks for permission:\n\n{}", permission.subject()),

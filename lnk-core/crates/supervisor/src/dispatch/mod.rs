@@ -5,6 +5,7 @@ mod background;
 mod late;
 mod preface;
 mod recovery;
+mod undo;
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
@@ -33,6 +34,7 @@ use crate::queue::{Ticket, TurnQueue};
 use crate::run::{Ask, Ended, Origin, Recap, Run};
 use crate::storage::with_consequence;
 use crate::threads;
+use crate::versions::HomeVersions;
 
 /// How long to wait for a journal that cannot be written, as on a full disk.
 const JOURNAL_RETRY: Duration = Duration::from_secs(2);
@@ -50,6 +52,7 @@ pub struct Dispatcher {
     pub approvals: Arc<Approvals>,
     pub outbound: Arc<Outbound>,
     pub activity: Recorder,
+    pub versions: Arc<HomeVersions>,
     pub streaks: Shared<FailureStreaks>,
     /// Each gets to finish before the process exits.
     pub tasks: TaskTracker,
@@ -110,6 +113,8 @@ impl Dispatcher {
             self.queue
                 .conclude(turn, TurnState::Queued, &Outcome::answered(answer))?;
             self.streaks.lock().clear(&turn.chat);
+        } else if turn.purpose == Purpose::Undo {
+            self.undo(turn, ticket).await?;
         } else if self.run_when_ready(turn, ticket).await? {
             tracing::warn!("the harness no longer responds, so it is restarted");
             self.harness.order(Order::Restart).await.ok();
@@ -168,10 +173,13 @@ impl Dispatcher {
         self.attend_background(&run);
         let is_command = run.inbox.is_command(text);
         let (last_notice, notices) = preface::notices(&self.journal, &turn.chat)?.unzip();
+        let (last_undo, undos) = preface::undos(&self.journal, &self.versions, &turn.chat)?.unzip();
         let missed =
             |is_blank| preface::missed(&self.agent, &self.journal, &run, &turn.chat, is_blank);
         let recap = |is_blank| {
-            let parts = notices.clone().into_iter().chain(missed(is_blank)?);
+            let parts = [undos.clone(), notices.clone(), missed(is_blank)?]
+                .into_iter()
+                .flatten();
             Ok(parts.reduce(|first, second| first + "\n" + &second))
         };
         let thread = self.journal.thread(&turn.chat)?;
@@ -197,6 +205,9 @@ impl Dispatcher {
         }
         if let (TurnState::Answered, Some(id), false) = (outcome.state, last_notice, is_command) {
             self.journal.mark_notices_shown(&turn.chat, id).ok();
+        }
+        if let (TurnState::Answered, Some(at), false) = (outcome.state, last_undo, is_command) {
+            self.journal.mark_undos_shown(&turn.chat, at).ok();
         }
         if outcome.state == TurnState::Answered && outcome.answer.is_empty() && turn.quiet.is_none()
         {
@@ -273,6 +284,15 @@ impl Dispatcher {
             unpacked = self.unpack(turn) => unpacked,
             outcome = interrupted() => return (outcome.into(), None),
         };
+        // After unpacking, so that the message's files count as the owner's.
+        let scans = self.versions.begin_turn(turn.id);
+        // A harness may carry out such a message itself, with no model call for the relay to hold.
+        if unpacked.text.trim_start().starts_with(['/', '!']) {
+            tokio::select! {
+                () = scans.scanned.cancelled() => {}
+                outcome = interrupted() => return (outcome.into(), None),
+            }
+        }
         let timeout = run.settings.current().turn_timeout;
         let ask = Ask {
             thread: Thread {
@@ -284,6 +304,7 @@ impl Dispatcher {
             pictures: unpacked.pictures,
             recap,
             timeout,
+            may_act: Some(scans.scanned.clone()),
         };
         let progress = self.outbound.show_progress(turn);
         let show = |event| {
@@ -293,6 +314,7 @@ impl Dispatcher {
         let asked_in = turn.reply_to.as_ref().unwrap_or(&turn.chat);
         let consult = |request| self.approvals.consult(asked_in, request, timeout.0);
         let ended = run.turn(ask, interrupted(), show, consult).await;
+        scans.end().await;
         (ended, unpacked.spoken)
     }
 

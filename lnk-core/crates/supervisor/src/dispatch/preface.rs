@@ -8,6 +8,7 @@ use lnk_harness::switch::chats;
 use super::recovery;
 use crate::outbound::is_quiet;
 use crate::run::Run;
+use crate::versions::HomeVersions;
 
 const MAX_NOTICES: u32 = 20;
 /// The newest get the room first.
@@ -23,6 +24,23 @@ pub fn notices(journal: &Journal, chat: &ChatKey) -> Result<Option<(i64, String)
                    schedule or by your background work";
     let last = notices.last().map(|it| it.id);
     Ok(last.zip(quote(heading, notices.iter().rev())))
+}
+
+/// What the owner has undone in Home since the chat's last turn, with the position of the last.
+pub fn undos(
+    journal: &Journal,
+    home: &HomeVersions,
+    chat: &ChatKey,
+) -> Result<Option<(i64, String)>, JournalError> {
+    let shown = journal.undos_shown(chat)?;
+    // The turn's scan meets the same fault, and tells the owner of it.
+    let undos = (home.open().and_then(|it| it.undos_after(shown))).unwrap_or_default();
+    let text = format!(
+        "[Link: the user has put files in Home back to earlier versions, so they may not be as you \
+         last saw them. Do not redo those changes unless you are asked to.]\n\n{}[Link: end of those files.]\n",
+        String::from_iter(undos.iter().map(|(_, summary)| format!("{summary}\n")))
+    );
+    Ok(undos.last().map(|(position, _)| (*position, text)))
 }
 
 /// The turns that the harness lacks: those that another ran, or else some from an earlier thread.

@@ -76,7 +76,7 @@ pub fn recap(journal: &Journal, chat: &ChatKey) -> Result<Option<String>, Journa
 fn history(journal: &Journal, chat: &ChatKey) -> Result<Vec<Turn>, JournalError> {
     let counts = |turn: &Turn| match turn.purpose {
         Purpose::NewThread => turn.outcome.state == TurnState::Answered,
-        Purpose::Prompt => turn.harness.is_some(),
+        Purpose::Prompt | Purpose::Undo => turn.harness.is_some(),
     };
     let turns = journal.latest(chat, TURNS_READ)?;
     Ok(turns.into_iter().rev().filter(counts).collect())

@@ -18,6 +18,7 @@ use lnk_models::relay;
 use lnk_models::relay::{Cause, TurnCalls};
 use serde_json::json;
 use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
 
 use self::answer::Answer;
 use self::outcome::{CancelledBecause, unfinished_because};
@@ -48,6 +49,8 @@ pub struct Ask<'a> {
     pub recap: &'a Recap<'a>,
     /// How long the turn may show no sign of life.
     pub timeout: Span,
+    /// The relay holds the model's answers until this is cancelled.
+    pub may_act: Option<CancellationToken>,
 }
 
 pub struct Ended {
@@ -102,6 +105,7 @@ impl Run {
         let in_turn =
             (ask.origin).map(|it| self.background.begin_turn(session.to_string(), it, terms));
         let calls = self.turns.begin(tag, ask.text, is_command);
+        calls.hold_answers_until(ask.may_act);
         let mut updates = self.inbox.listen(session.to_string());
         let mut answer = Answer::new(&calls, show);
         // A marker would be taken for the command's argument.
@@ -213,6 +217,7 @@ impl Run {
             pictures: Vec::new(),
             recap: &|_| Ok(None),
             timeout: DRY_TURN_TIMEOUT,
+            may_act: None,
         };
         let ended = self
             .turn(ask, std::future::pending(), drop, async |_| {})
