@@ -25,6 +25,8 @@ fn a_deletion_is_seen(harness: &str, shell: &'static str) {
     assert_has(read["result"].as_str().unwrap(), "owed: 12");
     assert_eq!(removed["name"], shell);
     assert_eq!(removed["outcome"], "returned");
+    assert_eq!(entry["files"][0]["path"], "taxes.txt");
+    assert_eq!(entry["files"][0]["kind"], "deleted");
     assert_eq!(entry["cost"]["calls"], 3);
     for shown in [
         world.lnk("agent activity").ok(),
@@ -33,6 +35,7 @@ fn a_deletion_is_seen(harness: &str, shell: &'static str) {
     ] {
         println!("{shown}");
         assert_has(&shown, "rm taxes.txt");
+        assert_has(&shown, "Deleted: ");
         assert_has(&shown, &phone.chat());
     }
 }

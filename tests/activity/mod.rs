@@ -121,6 +121,22 @@ fn each_turn_says_who_asked_what_came_of_it_and_what_it_cost() {
 }
 
 #[test]
+fn each_turn_names_the_files_that_it_changed_and_none_of_the_owners() {
+    let world = World::started();
+    write(world.path("Home/notes.txt"), "one");
+    write(world.path("Home/taxes.txt"), "owed: 12");
+    let script = "!sh rm taxes.txt; echo two >>notes.txt; touch new.txt; echo done";
+    world.send(script).ok();
+    let shown = world.lnk("agent activity").ok();
+    let lines = "\n  Deleted: taxes.txt\n  Created: new.txt\n  Modified: notes.txt\n";
+    assert!(shown.ends_with(lines), "{shown}");
+
+    write(world.path("Home/mine.txt"), "the owner's");
+    world.send("!sh echo nothing").ok();
+    assert_eq!(last_turn(&world, "main")["files"], json!([]));
+}
+
+#[test]
 fn the_agent_cannot_reach_the_record_and_it_outlasts_a_kill_and_damage() {
     let (world, provider) = with_model();
     world.send("Hello.").ok();

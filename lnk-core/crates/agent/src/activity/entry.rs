@@ -7,6 +7,7 @@ use strum::{EnumString, IntoStaticStr};
 use crate::ChatKey;
 use crate::journal::{TurnState, TurnTag};
 use crate::money::Usd;
+use crate::versions::FileChange;
 
 /// Which entries to read.
 #[derive(Debug, Clone)]
@@ -43,11 +44,12 @@ pub struct Entry {
     /// `None` outside any turn.
     pub turn: Option<TurnSummary>,
     pub tools: Vec<ToolCall>,
-    // With `versions`: pub files: Vec<versions::FileChange>,
+    /// The deleted first.
+    pub files: Vec<FileChange>,
     pub hosts: Vec<Host>,
     pub secrets: Vec<SecretUse>,
     pub cost: Cost,
-    /// Whether it had more tool calls, hosts or uses of secrets than an entry holds.
+    /// Whether it had more tool calls, files, hosts or uses of secrets than an entry holds.
     pub incomplete: bool,
 }
 

@@ -6,12 +6,14 @@ use super::{Cost, Entry, Host, Options, Page, SCHEMA, SecretUse, ToolCall, TurnS
 use crate::database::{Database, DatabaseError};
 use crate::journal::{Journal, JournalError, TurnState, TurnTag, parsed, time};
 use crate::money::Usd;
+use crate::versions::{ChangeKind, Versions, VersionsError};
 use crate::{Agent, ChatKey};
 
 /// The most turns on one page.
 pub const MAX_TURNS: u32 = 1000;
 /// A page ends early once it has this many entries that are outside any turn.
 const MAX_OUTSIDE: usize = 100;
+const MAX_FILES: usize = 1000;
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum ActivityError {
@@ -24,6 +26,9 @@ pub enum ActivityError {
     #[error(transparent)]
     #[diagnostic(transparent)]
     Journal(#[from] JournalError),
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Versions(#[from] VersionsError),
 }
 
 pub fn page(agent: &Agent, journal: &Journal, options: &Options) -> Result<Page, ActivityError> {
@@ -32,11 +37,16 @@ pub fn page(agent: &Agent, journal: &Journal, options: &Options) -> Result<Page,
     }
     let database = Database::open(agent, &SCHEMA)?;
     let (mut entries, older) = database.run(|connection| select(connection, options))?;
+    let versions = Versions::open(agent)?;
     for entry in &mut entries {
         if let Some(turn) = &mut entry.turn
             && let Some(state) = journal.state_of(entry.tag)?
         {
             turn.state = state;
+            entry.files = versions.changes(turn.id)?;
+            entry.files.sort_by_key(|it| it.kind != ChangeKind::Deleted);
+            entry.incomplete |= entry.files.len() > MAX_FILES;
+            entry.files.truncate(MAX_FILES);
         }
         add_details(&database, entry)?;
     }
@@ -95,6 +105,7 @@ fn read_entry(row: &Row<'_>) -> rusqlite::Result<Entry> {
         chat: (row.get::<_, Option<String>>("chat")?).and_then(|chat| chat.parse().ok()),
         turn: turn.transpose()?,
         tools: Vec::new(),
+        files: Vec::new(),
         hosts: Vec::new(),
         secrets: Vec::new(),
         cost: Cost {

@@ -3,6 +3,7 @@
 use super::{AskedBy, Cost, Entry, HostOutcome, Page, ToolCall, ToolOutcome};
 use crate::journal::TurnState;
 use crate::text::{code_span, count, excerpt, local_time};
+use crate::versions::ChangeKind;
 
 const AMBIGUOUS: &str = " (or by another turn)";
 
@@ -52,6 +53,21 @@ impl Entry {
         let turn = self.turn.iter();
         let mut lines = Vec::from_iter(turn.map(|it| format!("Message: {}", name(&it.message))));
         lines.extend(style.list(&self.tools, "tool call", |it| it.describe(style)));
+        lines.extend(style.list(&self.files, "file", |it| {
+            let verb = match it.kind {
+                ChangeKind::Created => "Created",
+                ChangeKind::Modified => "Modified",
+                ChangeKind::Deleted => "Deleted",
+            };
+            let slash = if it.is_folder { "/" } else { "" };
+            let path = name(&format!("{}{slash}", it.path));
+            let lost = it.not_kept.map(|why| format!(" (no copy: {why})"));
+            format!(
+                "{verb}: {path}{}{}",
+                lost.unwrap_or_default(),
+                unsure(it.is_shared)
+            )
+        }));
         lines.extend(style.list(&self.hosts, "host", |it| {
             let verb = match it.outcome {
                 HostOutcome::Reached => "Reached",
