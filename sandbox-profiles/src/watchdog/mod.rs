@@ -3,7 +3,7 @@
 mod command;
 mod disk;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::os::fd::OwnedFd;
 use std::time::Duration;
 
@@ -99,10 +99,7 @@ impl Watchdog {
         self.note(&processes);
         let scratch = self.scratch_bytes();
         if memory_of(&processes, scratch) > self.limits.memory {
-            for process in &mut processes {
-                let exact = platform::proportional_memory(process.id);
-                process.memory = exact.unwrap_or(process.memory);
-            }
+            self.count_shared_pages_once(&mut processes);
         }
 
         let mut breaches = Vec::from_iter(self.kernel_breach());
@@ -128,6 +125,22 @@ impl Watchdog {
     pub fn kernel_breach(&mut self) -> Option<Breach> {
         let kills = self.cgroup.as_ref()?.kills();
         (std::mem::replace(&mut self.kernel_kills, kills) < kills).then_some(Breach::OutOfMemory)
+    }
+
+    /// This takes a while. A process that ends meanwhile leaves its share of the pages to those
+    /// that are read after it, so it must no longer count itself.
+    fn count_shared_pages_once(&self, processes: &mut Vec<Process>) {
+        for process in processes.iter_mut() {
+            let exact = platform::proportional_memory(process.id);
+            process.memory = exact.unwrap_or(process.memory);
+        }
+        let now = self.processes().into_iter().map(|it| (it.id, it.memory));
+        let now = HashMap::<_, _>::from_iter(now);
+        processes.retain(|process| now.contains_key(&process.id));
+        for process in processes {
+            // One that is ending is still listed, with no memory.
+            process.memory.private = process.memory.private.min(now[&process.id].private);
+        }
     }
 
     /// Ends commands, the largest first, until the rest are within a limit.
