@@ -71,12 +71,11 @@ fn a_draft_names_the_tool_only_to_the_owner_and_hides_a_word_for_silence() {
         phone.sent().len() == 3 && phone.drafts().iter().all(|it| it.is_gone)
     });
     for draft in phone.drafts() {
-        let [text] = &draft.texts[..] else {
-            panic!("{draft:?}")
-        };
-        match draft.place {
-            Place::Direct => assert!(text.starts_with("⏳ shell"), "{text}"),
-            _ => assert_eq!(text, "⏳ Working…"),
+        // On a slow machine, the owner's draft too begins before the tool does.
+        let says_more = Vec::from_iter(draft.texts.iter().filter(|it| *it != "⏳ Working…"));
+        match (draft.place, &says_more[..]) {
+            (Place::Direct, [text]) => assert!(text.starts_with("⏳ shell"), "{text}"),
+            (place, texts) => assert!(place != Place::Direct && texts.is_empty(), "{draft:?}"),
         }
     }
 }
