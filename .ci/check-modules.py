@@ -12,7 +12,8 @@ from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-CRATES = [ROOT / "src", ROOT / "lnk-core/src", *sorted(ROOT.glob("lnk-core/crates/*/src"))]
+CRATES = [ROOT / "src", ROOT / "lnk-web/src", ROOT / "lnk-core/src"]
+CRATES += sorted(ROOT.glob("lnk-core/crates/*/src"))
 CODES = ROOT / "lnk-core/crates/agent/src/report.rs"
 DEFINITION = "(const|enum|fn|static|struct|trait|type)"
 

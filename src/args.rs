@@ -37,6 +37,8 @@ pub enum Command {
     /// Start, talk to and manage an agent
     #[command(subcommand)]
     Agent(AgentCommand),
+    /// See and manage your agents in a browser, until Ctrl-C
+    Web(super::web::Args),
     /// Find the local models on this machine
     #[command(subcommand)]
     Up(up::Command),

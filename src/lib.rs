@@ -45,6 +45,7 @@ mod tool;
 mod uninstall;
 mod up;
 mod usage;
+mod web;
 
 use std::env;
 use std::process::ExitCode;
@@ -115,6 +116,7 @@ pub fn main() -> ExitCode {
 async fn dispatch(call: &Invocation, command: Command) -> Outcome {
     scratch::clear_abandoned(&call.layout);
     let command = match command {
+        Command::Web(args) => return web::run(call, args).await,
         Command::Doctor => return doctor::run(call).await,
         Command::Uninstall => return uninstall::run(call).await,
         Command::Up(command) => return up::run(call, command).await,

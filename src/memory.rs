@@ -16,7 +16,17 @@ pub enum Command {
         text: String,
     },
     /// Print all that the agent remembers, by source
-    List,
+    List {
+        /// Only the entries that contain all of these
+        words: Vec<String>,
+    },
+    /// Reword the entry that says OLD, in every source; an empty NEW removes that entry alone
+    Edit {
+        #[arg(allow_hyphen_values = true)]
+        old: String,
+        #[arg(allow_hyphen_values = true)]
+        new: String,
+    },
     /// Remove the entries that contain TEXT from every source, asking first if there are several
     Forget {
         #[arg(required = true, allow_hyphen_values = true)]
@@ -43,7 +53,15 @@ pub async fn run(call: &Invocation, command: Command) -> Outcome {
         console.for_agent(&text.unwrap_or_default())
     };
     match command {
-        Command::List => list(call).await,
+        Command::List { words } => list(call, &words.join(" ")).await,
+        Command::Edit { old, new } => {
+            let done = memory::edit(context, &old, &new).await?;
+            let text = match &*done.files {
+                [] => "The entry says that already.".into(),
+                files => format!("Changed:\n{}", describe(files, SHOWN_ENTRIES)),
+            };
+            console.result(&done, text + &way_back(done.change))
+        }
         Command::Log { last } => {
             let changes = memory::log(context, last).await?;
             let text = changes.iter().map(|change| {
@@ -87,8 +105,8 @@ pub async fn run(call: &Invocation, command: Command) -> Outcome {
     }
 }
 
-async fn list(call: &Invocation) -> Outcome {
-    let listing = memory::list(call.context()).await?;
+async fn list(call: &Invocation, search: &str) -> Outcome {
+    let listing = memory::list(call.context(), search).await?;
     let (mut text, mut entries) = (String::new(), listing.entries.iter());
     for file in &listing.files {
         text += &file.name;
@@ -99,7 +117,10 @@ async fn list(call: &Invocation) -> Outcome {
         }
     }
     if listing.entries.is_empty() {
-        call.context().ui.note("The agent remembers nothing yet.");
+        call.context().ui.note(match search {
+            "" => "The agent remembers nothing yet.",
+            _ => "No entry has all of those words.",
+        });
     }
     call.console.result(&listing, text)
 }

@@ -43,7 +43,7 @@ pub async fn run(call: &Invocation, command: Command) -> Outcome {
                 query,
                 read_only,
             };
-            let added = secrets::add(context, name.parse()?, secret).await?;
+            let added = secrets::add(context, name.parse()?, secret, None).await?;
             let lines = added
                 .iter()
                 .map(|(name, it)| format!("Added {name}: {}", uses(&it.secret)));

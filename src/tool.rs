@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use lnk_agent::Name;
 use lnk_core::text::table;
 use lnk_core::tool_login::{self, LoginOptions};
-use lnk_core::tools::{self, Server};
+use lnk_core::tools::{self, Bearer, Server};
 use url::Url;
 
 use super::{Invocation, Outcome};
@@ -73,7 +73,7 @@ pub async fn run(call: &Invocation, command: Command) -> Outcome {
             let server = match add.url {
                 Some(url) => Server::Url {
                     url,
-                    bearer: add.bearer,
+                    bearer: add.bearer.map(Bearer::Variable),
                     headers: add.header,
                 },
                 None => Server::Command {

@@ -14,6 +14,7 @@ mod chat;
 mod container;
 mod contract;
 mod damage;
+mod dashboard;
 mod editor;
 mod hermes;
 mod install;

@@ -41,8 +41,16 @@ pub struct SendOptions {
     pub text: String,
     /// Each is copied into the agent's `Home/Inbox/`.
     pub files: Vec<PathBuf>,
+    /// Files that the front end has read itself.
+    pub uploads: Vec<Transfer>,
     /// Another chat, which gets the answer too.
     pub to: Option<ChatKey>,
+}
+
+/// A file on its way to or from a front end.
+pub struct Transfer {
+    pub name: String,
+    pub bytes: Vec<u8>,
 }
 
 impl SendOptions {
@@ -51,6 +59,7 @@ impl SendOptions {
             chat: chat.clone(),
             text: text.into(),
             files: Vec::new(),
+            uploads: Vec::new(),
             to: None,
         }
     }
@@ -87,14 +96,23 @@ impl RunningTurn {
             chat,
             text,
             files,
+            uploads,
             to,
         } = options;
         files.iter().try_for_each(|path| check_file(path))?;
-        if !files.is_empty() && !Lock::is_held(agent)? {
+        for Transfer { name, bytes } in &uploads {
+            check_size(name.as_ref(), bytes.len() as u64)?;
+        }
+        if files.len() + uploads.len() > 0 && !Lock::is_held(agent)? {
             return Err(ClientError::NotRunning.into());
         }
-        let files = files.iter().map(|path| copy_to_inbox(agent, path));
-        let files = files.collect::<Result<_, _>>()?;
+        let files = files
+            .iter()
+            .map(|path| copy_to_inbox(agent, &path.to_string_lossy(), &fs_err::read(path)?));
+        let uploads = uploads
+            .iter()
+            .map(|it| copy_to_inbox(agent, &it.name, &it.bytes));
+        let files = files.chain(uploads).collect::<Result<_, _>>()?;
         let request = Request::Send {
             chat,
             text,
@@ -106,7 +124,11 @@ impl RunningTurn {
 
     /// Cancel safe. Losing the supervisor ends the turn as a failure.
     pub async fn next(&mut self) -> Update {
-        Update::Ended(match self.0.next().await {
+        let mut reply = self.0.next().await;
+        if let Ok(Reply::Stored(_)) = reply {
+            reply = self.0.next().await;
+        }
+        Update::Ended(match reply {
             Ok(Reply::Progress(progress)) => return Update::Progress(progress),
             Ok(Reply::Outcome(outcome)) => outcome,
             Ok(_) => Outcome::failed(ClientError::Unexpected.into()),
@@ -181,28 +203,84 @@ pub async fn send(context: Context<'_>, options: SendOptions) -> Result<RunningT
     RunningTurn::begin(&context.agent()?, options).await
 }
 
+/// Returns the turn's id once the message is stored. The turn goes on, for [`watch`] to follow.
+pub async fn post(context: Context<'_>, options: SendOptions) -> Result<i64, ChatError> {
+    let RunningTurn(mut client) = send(context, options).await?;
+    match client.next().await? {
+        Reply::Stored(id) => Ok(id),
+        _ => Err(ClientError::Unexpected.into()),
+    }
+}
+
+/// The events of all the agent's chats, or `None` if it is not running.
+pub async fn watch(agent: &Agent) -> Result<Option<Subscription>, Cause> {
+    match client::subscribe(agent).await {
+        Err(ClientError::NotRunning) => Ok(None),
+        subscribed => Ok(Some(subscribed?)),
+    }
+}
+
+/// Answers a question that [`watch`] has shown, with a choice's number or in the user's own words.
+pub async fn answer(context: Context<'_>, id: u64, text: String) -> Result<(), Cause> {
+    let request = Request::AnswerQuestion { id, text };
+    match Client::ask(&context.agent()?, request)
+        .await?
+        .next()
+        .await?
+    {
+        Reply::Answered => Ok(()),
+        _ => Err(ClientError::Unexpected.into()),
+    }
+}
+
 /// Fails unless the file can go with a message.
 pub fn check_file(path: &Path) -> Result<(), ChatError> {
     let reason = match fs_err::metadata(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => "there is no such file",
         Err(error) => return Err(error.into()),
-        Ok(file) if !file.is_file() => "it is not a regular file",
-        Ok(file) if file.len() == 0 => "it is empty",
-        Ok(file) if file.len() > files::MAX_LOCAL_BYTES as u64 => "it is larger than 100 MB",
+        Ok(file) if file.is_file() => return check_size(path, file.len()),
+        Ok(_) => "it is not a regular file",
+    };
+    Err(ChatError::Unsendable(path.into(), reason))
+}
+
+fn check_size(path: &Path, bytes: u64) -> Result<(), ChatError> {
+    let reason = match bytes {
+        0 => "it is empty",
+        bytes if bytes > files::MAX_LOCAL_BYTES as u64 => "it is larger than 100 MB",
         _ => return Ok(()),
     };
     Err(ChatError::Unsendable(path.into(), reason))
 }
 
+/// A file in Home that a message or an answer names, under a name that is safe to save.
+pub fn download(context: Context<'_>, path: &str) -> Result<Transfer, Cause> {
+    let file = files::read(&context.agent()?, path, files::MAX_LOCAL_BYTES)?;
+    Ok(Transfer {
+        name: file.name,
+        bytes: file.bytes,
+    })
+}
+
 /// Returns the copy's path in Home.
-fn copy_to_inbox(agent: &Agent, path: &Path) -> Result<String, Cause> {
-    let kept = files::keep(agent, &path.to_string_lossy(), &fs_err::read(path)?)?;
+fn copy_to_inbox(agent: &Agent, name: &str, bytes: &[u8]) -> Result<String, Cause> {
+    let kept = files::keep(agent, name, bytes)?;
     let inside = kept.strip_prefix(agent.files()).unwrap_or(&kept);
     Ok(inside.to_string_lossy().into())
 }
 
 pub fn list(context: Context<'_>) -> Result<Vec<Chat>, Cause> {
     Ok(Journal::open(&context.agent()?)?.chats()?)
+}
+
+/// At most `limit` of a chat's turns before turn `id`, oldest first.
+pub fn before(
+    context: Context<'_>,
+    chat: &ChatKey,
+    id: i64,
+    limit: u32,
+) -> Result<Vec<Turn>, Cause> {
+    Ok(Journal::open(&context.agent()?)?.before(chat, id, limit)?)
 }
 
 /// A chat's `last` turns, oldest first.

@@ -70,6 +70,7 @@ below!(
     lnk_agent::keys::KeyError,
     lnk_agent::memory::MemoryError,
     lnk_agent::model::ProviderError,
+    lnk_agent::ports::PortError,
     lnk_agent::schedule::command::ScheduleError,
     lnk_agent::secrets::BadValue,
     lnk_agent::secrets::SecretError,

@@ -78,7 +78,7 @@ async fn spawn_in(
     let servers = Servers {
         variables: Variables::of(context.layout, &agent, &config, &settings, &activity)?,
         gateway: Some(Box::new(gateway)),
-        ..Servers::proxy(Rules::new(Some(settings), None).recorded_in(&activity))
+        ..Servers::proxy(Rules::new(context.layout, Some(settings), None).recorded_in(&activity))
     };
     if let Ok(Err(error)) = kept.await {
         let cause = Report::from(error).message;

@@ -17,6 +17,7 @@ pub mod files;
 pub mod lifecycle;
 pub mod memory;
 pub mod models;
+pub mod persona;
 pub mod plugins;
 pub mod ports;
 pub mod programs;

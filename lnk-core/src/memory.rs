@@ -78,12 +78,30 @@ pub struct Reviewed {
     pub released: Vec<String>,
 }
 
-pub async fn list(context: Context<'_>) -> Result<Listing, Cause> {
+#[derive(Debug, Serialize)]
+pub struct Edited {
+    pub files: Vec<FileChange>,
+    pub change: Option<i64>,
+}
+
+/// The entries that contain each of the words in `search`.
+pub async fn list(context: Context<'_>, search: &str) -> Result<Listing, Cause> {
+    let search = search.to_lowercase();
+    let is_found = |entry: &String| {
+        let entry = entry.to_lowercase();
+        search.split_whitespace().all(|word| entry.contains(word))
+    };
     let editor = Editor::new(context)?;
     let _memory = editor.collect().await?;
     let (mut entries, mut files) = (Vec::new(), Vec::new());
     for note in notes(&editor.agent)? {
-        let (name, found) = (place(&note), markdown::entries(&note.text));
+        let (name, mut found) = (place(&note), markdown::entries(&note.text));
+        if !search.is_empty() {
+            found.retain(is_found);
+            if found.is_empty() {
+                continue;
+            }
+        }
         entries.extend(found.iter().map(|entry| Entry {
             source: note.source.clone(),
             file: name.clone(),
@@ -127,6 +145,17 @@ pub async fn forget(context: Context<'_>, text: &str) -> Result<Forgotten, Cause
     let question = format!("Forget all {} of these?", forgotten.len());
     let change = editor.apply(memory, &edit, &question).await?;
     Ok(Forgotten { forgotten, change })
+}
+
+/// Puts `new` in the place of the entry that says `old`. An empty `new` removes that entry alone.
+pub async fn edit(context: Context<'_>, old: &str, new: &str) -> Result<Edited, Cause> {
+    let editor = Editor::new(context)?;
+    let memory = editor.collect().await?;
+    let edit = memory.plan_edit(old, new)?;
+    Ok(Edited {
+        change: editor.apply(memory, &edit, "Forget all of these?").await?,
+        files: edit.files,
+    })
 }
 
 /// Takes back change `id`, and keeps the later ones.
@@ -177,14 +206,14 @@ pub async fn review(context: Context<'_>) -> Result<Reviewed, Cause> {
     Ok(Reviewed { released })
 }
 
-struct Editor<'a> {
+pub(crate) struct Editor<'a> {
     context: Context<'a>,
     agent: Agent,
     sandboxer: Sandboxer,
 }
 
 impl<'a> Editor<'a> {
-    fn new(context: Context<'a>) -> Result<Self, Cause> {
+    pub(crate) fn new(context: Context<'a>) -> Result<Self, Cause> {
         Ok(Self {
             context,
             agent: context.agent()?,
@@ -193,7 +222,7 @@ impl<'a> Editor<'a> {
     }
 
     /// The agent's memory, locked, with what the harnesses have noted.
-    async fn collect(&self) -> Result<Memory<'_>, Cause> {
+    pub(crate) async fn collect(&self) -> Result<Memory<'_>, Cause> {
         let Context { layout, ui, .. } = self.context;
         let mut sync = StateSync::open(layout, &self.sandboxer, &self.agent).await?;
         sync.collect_all(None).await?;
@@ -203,7 +232,7 @@ impl<'a> Editor<'a> {
     }
 
     /// Makes an edit and delivers it. One that needs confirmation is shown whole first.
-    async fn apply(
+    pub(crate) async fn apply(
         &'a self,
         mut memory: Memory<'a>,
         edit: &Edit,

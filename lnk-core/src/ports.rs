@@ -2,6 +2,7 @@
 
 use std::num::NonZeroU16;
 
+use lnk_agent::ports::PortRegistry;
 use lnk_supervisor::client::{self, Client, ClientError};
 use lnk_supervisor::protocol::{Reply, Request};
 use sandbox_profiles::Tier;
@@ -32,6 +33,7 @@ pub async fn open(context: Context<'_>, options: OpenOptions) -> Result<OpenPort
     let outside = options.as_port.map_or(port, NonZeroU16::get);
     let live = client::status(&agent).await?.live;
     let shares_loopback = live.ok_or(ClientError::NotRunning)?.sandbox != Tier::Full;
+    PortRegistry::of(context.layout).claim_for_agent(outside)?;
     let mut supervisor = None;
     if !shares_loopback || outside != port {
         let mut client = Client::ask(&agent, Request::OpenPort { port, outside }).await?;

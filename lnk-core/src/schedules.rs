@@ -1,12 +1,13 @@
 //! The owner's side of the agent's schedules.
 
-use lnk_agent::schedule::command::{self, Add, Author, Listed};
+use lnk_agent::schedule::command::{self, Add, Author, Listed, ScheduleError};
 use lnk_agent::{Agent, ChatKey, ChatKind, Name};
 use lnk_supervisor::Lock;
 use lnk_supervisor::client::{Client, ClientError};
 use lnk_supervisor::protocol::{Reply, Request};
 use serde::Serialize;
 
+use crate::error::causes;
 use crate::{Cause, Context, Removed, models, steps};
 
 #[derive(Debug, Serialize)]
@@ -14,12 +15,29 @@ pub struct Answered {
     pub answer: String,
 }
 
-pub async fn add(context: Context<'_>, mut options: Add) -> Result<Listed, Cause> {
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+pub enum AddError {
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Model(Cause),
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Schedule(ScheduleError),
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Below(Cause),
+}
+causes!(AddError);
+
+pub async fn add(context: Context<'_>, mut options: Add) -> Result<Listed, AddError> {
     let agent = context.agent()?;
     if let Some(typed) = options.model.take() {
-        options.model = Some(models::check_other(context, &agent, typed).await?);
+        let checked = models::check_other(context, &agent, typed).await;
+        options.model = Some(checked.map_err(AddError::Model)?);
     }
-    let added = options.apply(&agent, Author::User)?;
+    let added = options
+        .apply(&agent, Author::User)
+        .map_err(AddError::Schedule)?;
     if let Some(chat) = &added.written.to {
         warn_if_out_of_reach(context, &agent, chat)?;
     }

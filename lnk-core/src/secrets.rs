@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use lnk_agent::config::{Config, Network, Secret, SecretHost, VariableName};
-use lnk_agent::secrets::{self, SecretError, SecretValue, SecretValues};
+use lnk_agent::secrets::{self, BadValue, SecretError, SecretValue, SecretValues};
 use lnk_agent::{Agent, Layout};
 use lnk_net::egress::is_local_host;
 use secrecy::{ExposeSecret, SecretString};
@@ -36,6 +36,9 @@ pub enum SecretsError {
     #[error("a secret needs at least one host")]
     #[diagnostic(code(invalid))]
     NoHost,
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Value(BadValue),
     #[error("there is no value for {0}, and no terminal to ask for it")]
     #[diagnostic(
         code(needs_input),
@@ -59,11 +62,13 @@ pub fn list(context: Context<'_>) -> Result<Secrets, Cause> {
     Ok(listed)
 }
 
-/// Replaces a secret of the same name. Returns the new one alone.
+/// Replaces a secret of the same name. Returns the new one alone. Without a `value`, it takes the
+/// one in the environment, keeps the old one, or asks.
 pub async fn add(
     context: Context<'_>,
     name: VariableName,
     secret: Secret,
+    value: Option<SecretString>,
 ) -> Result<Secrets, SecretsError> {
     if secret.hosts.is_empty() {
         return Err(SecretsError::NoHost);
@@ -72,8 +77,12 @@ pub async fn add(
     let config = agent.config()?;
     let old = saved(&SecretValues::of(context.layout, &agent)?, &name)?;
     let old = old.filter(|_| config.secrets.contains_key(&name));
-    let value = obtain(context, &name, &secret, old).await?;
-    let value = SecretValue::new(&name, secret.clone(), value.expose_secret().trim())?;
+    let value = match value {
+        Some(value) => value,
+        None => obtain(context, &name, &secret, old).await?,
+    };
+    let value = SecretValue::new(&name, secret.clone(), value.expose_secret().trim())
+        .map_err(SecretsError::Value)?;
     save(context.layout, &agent, &name, &value)?;
     if config.env.contains_key(&name) {
         let file = agent.config_file();

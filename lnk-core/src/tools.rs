@@ -7,6 +7,7 @@ use hyper::header::{HeaderName, HeaderValue};
 use lnk_agent::config::Tool;
 use lnk_agent::{Name, saved, secrets};
 use lnk_tools::Secrets;
+use secrecy::{ExposeSecret, SecretString};
 use serde::Serialize;
 use url::Url;
 
@@ -20,7 +21,7 @@ pub type Tools = BTreeMap<Name, Tool>;
 pub enum Server {
     Url {
         url: Url,
-        bearer: Option<String>,
+        bearer: Option<Bearer>,
         /// Each as `HEADER=VARIABLE`.
         headers: Vec<String>,
     },
@@ -29,6 +30,13 @@ pub enum Server {
         env: Vec<String>,
         read: Vec<PathBuf>,
     },
+}
+
+#[derive(Debug)]
+pub enum Bearer {
+    Variable(String),
+    /// From a front end that can take it unseen.
+    Typed(SecretString),
 }
 
 #[derive(Debug, Serialize)]
@@ -120,7 +128,7 @@ pub async fn remove(context: Context<'_>, name: Name) -> Result<Removed, ToolErr
 /// The settings get the address without any part that may be a secret.
 fn remote(
     whole: Url,
-    bearer: Option<String>,
+    bearer: Option<Bearer>,
     headers: &[String],
 ) -> Result<(Tool, Secrets), ToolError> {
     if !matches!(whole.scheme(), "http" | "https") {
@@ -133,9 +141,12 @@ fn remote(
     }
     url.set_password(None).and(url.set_username("")).ok();
     let mut values = BTreeMap::new();
-    if let Some(variable) = bearer {
-        let value = format!("Bearer {}", secret(&variable)?);
-        values.insert("authorization".into(), value);
+    if let Some(bearer) = bearer {
+        let token = match bearer {
+            Bearer::Variable(variable) => secret(&variable)?,
+            Bearer::Typed(token) => token.expose_secret().trim().into(),
+        };
+        values.insert("authorization".into(), format!("Bearer {token}"));
     }
     for header in headers {
         let (name, variable) = header

@@ -5,6 +5,7 @@ mod apis;
 mod bare;
 mod bill;
 mod browser;
+mod dashboard;
 mod harnesses;
 mod own;
 mod responsive;
@@ -26,7 +27,7 @@ fn link_beside_the_bare_harnesses() {
         "run scripts/bench, so that no bare harness can call home"
     );
     let parts = std::env::var("BENCH").unwrap_or_else(|_| {
-        "own fleet undo secrets browser translation responsive hermes openclaw apis".into()
+        "own fleet undo secrets browser dashboard translation responsive hermes openclaw apis".into()
     });
     let mut rows = Vec::new();
     for part in parts.split(' ') {
@@ -36,6 +37,7 @@ fn link_beside_the_bare_harnesses() {
             "undo" => undo::measure(),
             "secrets" => secrets::measure(),
             "browser" => browser::measure(),
+            "dashboard" => dashboard::measure(),
             "responsive" => responsive::measure(),
             "translation" => translation::measure(),
             "apis" => apis::measure(),

@@ -149,7 +149,7 @@ fn relay() -> Vec<Row> {
 }
 
 /// A running agent with this many answered messages, in ten chats.
-fn with_history(messages: usize) -> World {
+pub fn with_history(messages: usize) -> World {
     let line = |n: usize| json!({"chat": format!("cli:{}", if n.is_multiple_of(10) { "main".into() } else { (n % 10).to_string() }), "at": "2026-01-01T00:00:00Z", "message": format!("Message {n}."), "harness": "fake", "state": "answered", "answer": "Noted."});
     let chats: String = (0..messages)
         .map(|n: usize| format!("{}\n", line(n)))

@@ -30,14 +30,19 @@ const OWNER: &str = r##"
 
 /// Runs `script` on the Node and the Playwright that Link has installed, outside Link.
 pub fn playwright(world: &World, script: &str) -> Invocation {
+    let script = format!("(async () => {{{script}}})()");
+    playwright_node(world).arg("-e").arg(script)
+}
+
+/// That Node, in the folder that has Playwright.
+pub fn playwright_node(world: &World) -> Invocation {
     let store = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join("store");
     let mut bundles = store.read_dir().unwrap().map(|entry| entry.unwrap().path());
     let bundle = bundles
         .find(|it| it.to_string_lossy().contains("/link-browser-"))
         .unwrap();
     let mut node = world.command(bundle.join("runtime/bin/node"));
-    node.current_dir(bundle.join("app"))
-        .args(["-e", &format!("(async () => {{{script}}})()")]);
+    node.current_dir(bundle.join("app"));
     Invocation::new(node)
 }
 

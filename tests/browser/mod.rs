@@ -43,7 +43,7 @@ fn command(step: &str, page: &str) -> String {
 }
 
 /// Installs Playwright into the shared Store, by a sign-in that then finds no browser.
-fn install_driver(world: &World) -> String {
+pub fn install_driver(world: &World) -> String {
     let login = world.lnk_online("agent browser login http://127.0.0.1/");
     login
         .env("LNK_BROWSER", world.root().join("absent"))

@@ -121,3 +121,28 @@ fn what_was_written_into_a_harnesss_memory_is_in_the_history_before_a_turn_overw
     world.lnk("agent memory undo").arg(last_change(&world)).ok();
     assert_has(&read(world.harness_path("MEMORY.md")), "- Fact 139\n");
 }
+
+#[test]
+fn one_entry_is_reworded_in_its_place_or_removed_without_those_that_contain_it() {
+    let world = World::fake();
+    let notes = world.path("Memory/notes.md");
+    write(
+        &notes,
+        "# Food\n- Tea\n  1. Tea with milk\n- Tea at five\nRed car\n",
+    );
+    let edit = |old: &str, new: &str| world.lnk("agent memory edit").arg(old).arg(new);
+    edit("te", "x").fails_with("3 entries contain");
+    edit("milk", "- Black\ncoffee").ok();
+    edit("red car", "Blue car").ok();
+    edit("tea", "Drinks").ok();
+    assert_eq!(
+        read(&notes),
+        "# Food\n- Drinks\n  1. Black\n     coffee\n- Tea at five\nBlue car\n"
+    );
+    let found = world.lnk("agent memory list FIVE tea").json();
+    assert_eq!(found.as_array().unwrap().len(), 1, "{found}");
+
+    world.lnk("agent memory add Tea").ok();
+    edit("Tea", "").ok();
+    assert!(read(&notes).ends_with("- Tea at five\nBlue car\n"));
+}

@@ -58,6 +58,24 @@ pub fn item(text: &str) -> String {
     format!("- {}\n", Vec::from_iter(text.trim().lines()).join("\n  "))
 }
 
+/// Puts `new` in the place of each entry that `is_meant` picks. A list item stays one, at its depth.
+pub fn replace(text: &str, is_meant: impl Fn(&str) -> bool, new: &str) -> String {
+    let replaced = |piece: Piece<'_>| {
+        if piece.role != Role::Entry || !is_meant(&piece.key()) {
+            return piece.raw.to_owned();
+        }
+        let ending = &piece.raw[piece.raw.trim_end().len()..];
+        let Some(rest) = after_marker(piece.raw) else {
+            return [new.trim(), ending].concat();
+        };
+        let marker = &piece.raw[..piece.raw.len() - rest.len()];
+        let lines = Vec::from_iter(bare(new).lines().map(str::trim));
+        let indent = format!("\n{}", " ".repeat(marker.len()));
+        [marker, &lines.join(&indent), ending].concat()
+    };
+    pieces(text).into_iter().map(replaced).collect()
+}
+
 /// An entry or a heading without its markers, on one line and in lower case, to be searched.
 pub fn words(text: &str) -> String {
     let words = text.lines().flat_map(|line| {

@@ -11,3 +11,9 @@ pub use self::delete::{DeleteError, DeleteOptions, Deleted, delete};
 pub use self::export::{Export, ExportError, export};
 pub use self::restore::RestoreError;
 pub use self::uninstall::{Uninstalled, uninstall};
+
+/// Every agent's name. It asks no supervisor, so it never waits.
+pub fn names(context: crate::Context<'_>) -> Result<Vec<lnk_agent::Name>, crate::Cause> {
+    let agents = lnk_agent::Agent::all(context.layout)?;
+    Ok(agents.iter().map(|agent| agent.name().clone()).collect())
+}

@@ -35,6 +35,7 @@ pub async fn uninstall(context: Context<'_>) -> Result<Uninstalled, Cause> {
     update::clear_store(layout)?;
     files::remove(&layout.plugins())?;
     files::remove(&layout.manifests())?;
+    files::remove(&layout.ports())?;
 
     let mut kept = Vec::from_iter(agents.iter().map(|agent| agent.folder().to_owned()));
     let copies = [layout.archives(), layout.saved()];

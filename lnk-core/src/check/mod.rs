@@ -199,7 +199,7 @@ async fn takes_changes(trial: &Trial) -> Verdict {
 }
 
 async fn gives_nothing_back(trial: &Trial) -> Verdict {
-    let listed = memory::list(trial.context()).await.map_err(reason)?;
+    let listed = memory::list(trial.context(), "").await.map_err(reason)?;
     require(
         json!(listed).to_string().matches(NEW_FACT).count() == 1,
         "a note of Link's is now in its memory too",

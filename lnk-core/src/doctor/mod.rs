@@ -66,7 +66,7 @@ async fn try_guarantees(layout: &Layout, sandboxer: &Sandboxer) -> Result<Vec<Ch
         &Name::default_agent(),
     );
     agent.create(&Name::default_harness(), None)?;
-    let rules = Rules::new(Some(Settings::open(&agent)?), None);
+    let rules = Rules::new(layout, Some(Settings::open(&agent)?), None);
     let (key, settings, skill) = (
         root.join("key"),
         agent.folder().join("agent.toml"),

@@ -6,6 +6,7 @@ mod logs;
 mod prepare;
 mod service;
 mod status;
+mod switch_report;
 mod welcome;
 
 use std::net::SocketAddr;
@@ -29,6 +30,7 @@ pub use self::prepare::HeldBack;
 use self::prepare::{Prepared, prepare, resolve};
 pub use self::service::{ServiceState, install_service, offer_service, remove_service};
 pub use self::status::{AgentStatus, list, show_notices, status};
+pub use self::switch_report::switch_report;
 use crate::error::causes;
 use crate::settings::{SettingsError, or_restore};
 use crate::{Cause, Context, strays};

@@ -93,7 +93,7 @@ async fn ask_for_key(
 ) -> Result<Selection, ModelError> {
     ui.note(&format!(
         "The agent needs a key from {}. Link keeps it outside the sandbox.\n\
-         To try Link without one, press Ctrl-C and add --model echo.",
+         To try Link without one, cancel this and use the model echo: `lnk agent start --model echo`.",
         profile.key_page
     ));
     let prompt = format!("{} API key", profile.title);

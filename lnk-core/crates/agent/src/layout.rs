@@ -76,6 +76,11 @@ impl Layout {
         self.root.join("Archives")
     }
 
+    /// The record of the ports that the dashboard and the agents' pages have used.
+    pub fn ports(&self) -> PathBuf {
+        self.root.join(".ports")
+    }
+
     /// What the plugins beside `lnk` last printed.
     pub fn manifests(&self) -> PathBuf {
         self.root.join(".manifests")

@@ -24,6 +24,7 @@ pub mod model;
 mod money;
 mod name;
 pub mod notices;
+pub mod ports;
 mod prompt;
 mod remedy;
 mod report;

@@ -14,6 +14,10 @@ use crate::message::File;
 /// The largest file that passes between Home and a chat on this machine.
 pub const MAX_LOCAL_BYTES: usize = 100 << 20;
 const INBOX: &str = "Inbox";
+const SAVED_NOTE: (&str, &str) = (
+    "[Link: a file came with this message, and is saved as `",
+    "`.]",
+);
 
 /// The message that sends `text` to `chat`. A terminal's chat needs nothing sent.
 pub fn outgoing(chat: ChatKey, text: &str) -> OutgoingMessage {
@@ -44,6 +48,18 @@ pub fn read(agent: &Agent, path: &str, limit: usize) -> Result<File, Report> {
 /// Puts a file in Home, over nothing that is there, and returns its path.
 pub fn keep(agent: &Agent, name: &str, bytes: &[u8]) -> Result<PathBuf, Report> {
     untrusted::keep(&agent.files(), INBOX, name, bytes).map_err(Report::io)
+}
+
+/// The paragraph that tells the model, and the record of the chat, where a message's file is.
+pub fn saved_note(path: &str) -> String {
+    let (opening, closing) = SAVED_NOTE;
+    [opening, path, closing].concat()
+}
+
+/// The path that a paragraph names, if it is a [`saved_note`].
+pub fn path_in_note(paragraph: &str) -> Option<&str> {
+    let (opening, closing) = SAVED_NOTE;
+    paragraph.strip_prefix(opening)?.strip_suffix(closing)
 }
 
 /// The media type of a picture that models can see, going by its first bytes.

@@ -140,6 +140,10 @@ impl ControlServer {
             Request::Commands => Ok(Reply::Commands(self.inbound.slash_commands())),
             Request::Deliver => self.memory.deliver_all().await.map(Reply::Delivered),
             Request::Prompt => self.prompt().await,
+            Request::AnswerQuestion { id, text } => {
+                self.approvals.answer_by_id(id, &text)?;
+                Ok(Reply::Answered)
+            }
             Request::Send {
                 chat,
                 text,
@@ -201,6 +205,7 @@ impl ControlServer {
     async fn send(&self, connection: &mut Connection, message: Message) -> Result<Reply, Report> {
         let chat = &message.chat.clone();
         let Accepted { id, mut events } = self.inbound.on_client_message(message).await?;
+        connection.send(Reply::Stored(id)).await.ok();
         let (mut is_listening, mut question) = (true, None);
         loop {
             tokio::select! {

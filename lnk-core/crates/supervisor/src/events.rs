@@ -1,6 +1,6 @@
 //! The one stream of events. Publishing never waits: each subscriber has a bounded backlog.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use lnk_agent::ChatKey;
@@ -40,6 +40,8 @@ struct Bus {
     subscribers: Vec<Subscriber>,
     /// The latest `Event::State`.
     state: Option<Event>,
+    /// Each `Event::QuestionAsked` that is still open.
+    questions: BTreeMap<u64, Event>,
 }
 
 struct Subscriber {
@@ -52,8 +54,9 @@ impl Events {
     pub fn subscribe(&self, filter: Filter) -> Subscription {
         let (backlog, (wake, woken)) = (Arc::<Shared<Backlog>>::default(), mpsc::channel(1));
         let mut bus = self.0.lock();
-        if let Some(state) = bus.state.as_ref().filter(|state| filter.admits(state)) {
-            backlog.lock().push(state, filter);
+        let standing = bus.state.iter().chain(bus.questions.values());
+        for event in standing.filter(|event| filter.admits(event)) {
+            backlog.lock().push(event, filter);
         }
         bus.subscribers.retain(|it| !it.wake.is_closed());
         bus.subscribers.push(Subscriber {
@@ -72,6 +75,11 @@ impl Events {
         {
             return false;
         }
+        match &event {
+            Event::QuestionAsked { id, .. } => _ = bus.questions.insert(*id, event.clone()),
+            Event::QuestionClosed { id, .. } => _ = bus.questions.remove(id),
+            _ => {}
+        }
         bus.subscribers.retain(|it| !it.wake.is_closed());
         for subscriber in bus.subscribers.iter().filter(|it| it.filter.admits(&event)) {
             let is_kept = subscriber.backlog.lock().push(&event, subscriber.filter);
@@ -84,6 +92,14 @@ impl Events {
     pub fn publish_turn(&self, chat: &ChatKey, id: i64, event: TurnEvent) {
         let chat = chat.clone();
         self.publish(Event::Turn { chat, id, event });
+    }
+
+    /// `None` unless the question is open.
+    pub fn chat_of_question(&self, id: u64) -> Option<ChatKey> {
+        match self.0.lock().questions.get(&id)? {
+            Event::QuestionAsked { chat, .. } => Some(chat.clone()),
+            _ => None,
+        }
     }
 
     /// Ends each subscription, once its backlog has been read.

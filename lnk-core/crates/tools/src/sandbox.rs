@@ -53,8 +53,12 @@ impl ToolSandbox {
                 ..Policy::default()
             },
         };
-        let rules = Rules::new(Some(self.settings.clone()), Some(self.asker.clone()))
-            .recorded_in(&self.activity);
+        let rules = Rules::new(
+            &self.sandboxer.layout,
+            Some(self.settings.clone()),
+            Some(self.asker.clone()),
+        )
+        .recorded_in(&self.activity);
         let sandboxer = self
             .sandboxer
             .for_agent(&self.agent, &self.settings.current());

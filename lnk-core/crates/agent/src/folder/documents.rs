@@ -14,7 +14,7 @@ use link_plugin::files;
 use self::examples::STARTERS;
 use crate::{Agent, Name};
 
-const MAX_DOCUMENT_BYTES: u64 = 8 << 20;
+pub(crate) const MAX_DOCUMENT_BYTES: u64 = 8 << 20;
 
 impl Agent {
     /// Makes those of a new agent's files that the user has not made.
@@ -26,6 +26,17 @@ impl Agent {
             }
         }
         Ok(())
+    }
+
+    /// What a new agent's file of that name suggests writing.
+    pub fn example(name: &str) -> Option<&'static str> {
+        let starter = STARTERS.iter().find(|(starter, _)| *starter == name);
+        starter.map(|(_, example)| *example)
+    }
+
+    /// A file's text as the model is given it.
+    pub fn without_example(text: String) -> String {
+        examples::without(text)
     }
 
     /// The file that holds the agent's persona or instructions; or, where a harness's differ from

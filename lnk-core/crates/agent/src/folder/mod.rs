@@ -1,6 +1,6 @@
 //! An agent's folder.
 
-mod documents;
+pub(crate) mod documents;
 
 use std::fs::File;
 use std::io;

@@ -269,8 +269,13 @@ impl Journal {
 
     /// A chat's latest turns, oldest first.
     pub fn latest(&self, chat: &ChatKey, limit: u32) -> Result<Vec<Turn>> {
-        let sql = "SELECT * FROM (SELECT * FROM turns WHERE chat = ? ORDER BY id DESC LIMIT ?) ORDER BY id";
-        self.query(sql, params![chat.as_str(), limit], Turn::from_row)
+        self.before(chat, i64::MAX, limit)
+    }
+
+    /// A chat's last turns before turn `id`, oldest first.
+    pub fn before(&self, chat: &ChatKey, id: i64, limit: u32) -> Result<Vec<Turn>> {
+        let sql = "SELECT * FROM (SELECT * FROM turns WHERE chat = ? AND id < ? ORDER BY id DESC LIMIT ?) ORDER BY id";
+        self.query(sql, params![chat.as_str(), id, limit], Turn::from_row)
     }
 
     /// What is not written now is written with the next turn.

@@ -1,4 +1,4 @@
-//! Forgetting, restoring and undoing: each is worked out first, so that the owner can see it.
+//! Forgetting, editing, restoring and undoing: each is worked out first, so that the owner can see it.
 
 use std::collections::HashSet;
 
@@ -7,6 +7,7 @@ use link_plugin::markdown;
 use super::change::{FileChange, Snapshot, diff, differing, text_in};
 use super::listing::counterpart;
 use super::{Memory, MemoryError, notes, place};
+use crate::folder::documents::MAX_DOCUMENT_BYTES;
 
 /// A change that has not been made yet.
 pub struct Edit {
@@ -18,20 +19,82 @@ pub struct Edit {
     after: Snapshot,
 }
 
+impl Edit {
+    /// One that takes no more than the owner has named.
+    fn plain(cause: String, before: Snapshot, after: Snapshot) -> Result<Self, MemoryError> {
+        let is_too_large = |name: &&String| text_in(&after, name).len() as u64 > MAX_DOCUMENT_BYTES;
+        if let Some(name) = differing(&before, &after).into_iter().find(is_too_large) {
+            return Err(MemoryError::TooLarge(name.clone()));
+        }
+        Ok(Self {
+            files: diff(&before, &after),
+            needs_confirmation: false,
+            cause,
+            before,
+            after,
+        })
+    }
+}
+
+fn words_to_find(text: &str) -> Result<String, MemoryError> {
+    match (markdown::words(text), text.trim()) {
+        (_, "") => Err(MemoryError::Empty),
+        (words, marker) if words.is_empty() => Err(MemoryError::OnlyMarker(marker.into())),
+        (words, _) => Ok(words),
+    }
+}
+
 impl Memory<'_> {
     /// Removes the entries whose words contain `text`, in any case.
     pub fn plan_forget(&self, text: &str) -> Result<Edit, MemoryError> {
-        let wanted = markdown::words(text);
-        if wanted.is_empty() {
-            return Err(match text.trim() {
-                "" => MemoryError::Empty,
-                marker => MemoryError::OnlyMarker(marker.into()),
-            });
+        let wanted = words_to_find(text)?;
+        let edit = self.plan_removal(|words| words.contains(&wanted))?;
+        if edit.files.is_empty() {
+            return Err(MemoryError::NoMatch(text.into()));
         }
+        Ok(edit)
+    }
+
+    /// Puts `new` in the place of one fact, in every source that has it: the entry that says just
+    /// `old`, or else the only one that contains it. An empty `new` removes the entry.
+    pub fn plan_edit(&self, old: &str, new: &str) -> Result<Edit, MemoryError> {
+        let (wanted, notes) = (words_to_find(old)?, notes(self.agent)?);
+        let entries = notes.iter().flat_map(|note| markdown::entries(&note.text));
+        let facts = entries.map(|entry| markdown::words(&entry));
+        let facts: HashSet<_> = facts.filter(|fact| fact.contains(&wanted)).collect();
+        let fact = match (facts.get(&wanted), Vec::from_iter(&facts).as_slice()) {
+            (Some(fact), _) | (None, &[fact]) => fact,
+            (None, []) => return Err(MemoryError::NoMatch(old.into())),
+            (None, several) => return Err(MemoryError::Ambiguous(old.into(), several.len())),
+        };
+        if new.trim().is_empty() {
+            return self.plan_removal(|words| words == fact);
+        }
+        let (mut before, mut after) = (Snapshot::new(), Snapshot::new());
+        for note in notes {
+            let text = markdown::replace(&note.text, |it| markdown::words(it) == *fact, new);
+            after.insert(place(&note), text);
+            before.insert(place(&note), note.text);
+        }
+        Edit::plain("memory edit".into(), before, after)
+    }
+
+    /// Changes a whole file, which the owner last saw as `seen`.
+    pub fn plan_rewrite(&self, name: &str, seen: String, text: &str) -> Result<Edit, MemoryError> {
+        let text = match text.trim_end() {
+            "" => String::new(),
+            text => format!("{text}\n"),
+        };
+        let [before, after] = [seen, text].map(|text| Snapshot::from([(name.into(), text)]));
+        Edit::plain(format!("{name} edited"), before, after)
+    }
+
+    /// `is_unwanted` is given each entry's words.
+    fn plan_removal(&self, is_unwanted: impl Fn(&str) -> bool) -> Result<Edit, MemoryError> {
         let (mut before, mut after, mut files) = (Snapshot::new(), Snapshot::new(), Vec::new());
         for note in notes(self.agent)? {
             let (kept, removed) =
-                markdown::remove(&note.text, |entry| markdown::words(entry).contains(&wanted));
+                markdown::remove(&note.text, |entry| is_unwanted(&markdown::words(entry)));
             if !removed.is_empty() {
                 let file = place(&note);
                 before.insert(file.clone(), note.text);
@@ -46,9 +109,6 @@ impl Memory<'_> {
         // The same words in several sources are one fact.
         let removed = files.iter().flat_map(|file| &file.removed);
         let facts: HashSet<_> = removed.map(|entry| markdown::words(entry)).collect();
-        if facts.is_empty() {
-            return Err(MemoryError::NoMatch(text.into()));
-        }
         Ok(Edit {
             files,
             needs_confirmation: facts.len() > 1,
@@ -92,13 +152,7 @@ impl Memory<'_> {
             before.insert(place.clone(), now);
             after.insert(place, undone);
         }
-        Ok(Edit {
-            files: diff(&before, &after),
-            needs_confirmation: false,
-            cause: format!("memory undo {id}"),
-            before,
-            after,
-        })
+        Edit::plain(format!("memory undo {id}"), before, after)
     }
 
     /// Makes the edit, and keeps whatever has been written since it was worked out. Returns its id

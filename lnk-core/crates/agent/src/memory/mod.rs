@@ -39,6 +39,12 @@ pub enum MemoryError {
     #[error("no entry contains {0:?}")]
     #[diagnostic(code(not_found), help("`lnk agent memory list` shows them all"))]
     NoMatch(String),
+    #[error("{1} entries contain {0:?}")]
+    #[diagnostic(code(invalid), help("give more of the words of the one that you mean"))]
+    Ambiguous(String, usize),
+    #[error("{0} would be larger than the limit of 8 MiB")]
+    #[diagnostic(code(limit_reached))]
+    TooLarge(String),
     #[error("the history does not go back to before change {0}")]
     #[diagnostic(code(not_found))]
     NothingBefore(i64),

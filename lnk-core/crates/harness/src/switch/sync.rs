@@ -271,7 +271,7 @@ impl<'a> StateSync<'a> {
             .in_force(self.layout, self.agent())
             .unwrap_or_default();
         let sandbox = HarnessSandbox::new(self.sandboxer, self.agent(), &harness, release, &[]);
-        let servers = Servers::proxy(Rules::new(None, None));
+        let servers = Servers::proxy(Rules::new(self.layout, None, None));
         Ok(Connection::start(&sandbox, servers, drop).await?)
     }
 

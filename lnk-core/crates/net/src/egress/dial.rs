@@ -39,7 +39,11 @@ impl Dialer {
     /// Connects to the target, or to the user's own HTTP proxy, which is then returned too.
     pub async fn dial(&self, target: &Target) -> Result<(TcpStream, Option<Intercept>), DialError> {
         if let Decision::Local(granted) = self.rules.check(target).await? {
-            return Ok((connect(granted.addresses().await?).await?, None));
+            let addresses = granted.addresses().await?;
+            for address in &addresses {
+                self.rules.check_local(address)?;
+            }
+            return Ok((connect(addresses).await?, None));
         }
         // Looked up once: the addresses that are checked are the ones that are dialled.
         let addresses = target.addresses().await;

@@ -16,6 +16,8 @@ pub enum DialError {
     NotListed,
     #[error("the owner has been asked, and has not answered yet; try again later")]
     OwnerAsked,
+    #[error("it is the owner's dashboard, which no agent may reach")]
+    Dashboard,
     #[error("the owner said no")]
     OwnerRefused,
     #[error("that is not an address")]
@@ -39,6 +41,7 @@ impl DialError {
             self,
             Self::NoNetwork
                 | Self::NotPublic
+                | Self::Dashboard
                 | Self::NotListed
                 | Self::OwnerAsked
                 | Self::OwnerRefused

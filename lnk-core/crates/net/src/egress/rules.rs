@@ -1,15 +1,17 @@
 //! Which hosts the agent's settings, and its owner, let it reach.
 
 use std::collections::HashMap;
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::{BoxFuture, Shared as SharedFuture};
-use lnk_agent::Settings;
 use lnk_agent::activity::Recorder;
 use lnk_agent::config::Network;
+use lnk_agent::ports::PortRegistry;
 use lnk_agent::sync::Shared;
+use lnk_agent::{Layout, Settings};
 use tokio::time::{Instant, timeout};
 
 use super::error::DialError;
@@ -43,6 +45,7 @@ type Question = SharedFuture<BoxFuture<'static, Option<(Verdict, Instant)>>>;
 pub struct Rules {
     /// `None` for a sandbox without network.
     settings: Option<Settings>,
+    ports: PortRegistry,
     asker: Option<Asker>,
     questions: Shared<HashMap<String, Question>>,
     pub(super) activity: Recorder,
@@ -50,9 +53,10 @@ pub struct Rules {
 
 impl Rules {
     /// Rules that change with `settings`. Without any, the sandbox has no network.
-    pub fn new(settings: Option<Settings>, asker: Option<Asker>) -> Self {
+    pub fn new(layout: &Layout, settings: Option<Settings>, asker: Option<Asker>) -> Self {
         Self {
             settings,
+            ports: PortRegistry::of(layout),
             asker,
             questions: Shared::default(),
             activity: Recorder::default(),
@@ -101,6 +105,15 @@ impl Rules {
             Ok(None) => Err(DialError::NotListed),
             Err(_) => Err(DialError::OwnerAsked),
         }
+    }
+
+    /// No setting opens the dashboard.
+    pub(super) fn check_local(&self, address: &SocketAddr) -> Result<(), DialError> {
+        let ip = address.ip().to_canonical();
+        if (ip.is_loopback() || ip.is_unspecified()) && self.ports.has_dashboard(address.port())? {
+            return Err(DialError::Dashboard);
+        }
+        Ok(())
     }
 
     /// The open or lately answered question about `host`, or a new one.

@@ -24,6 +24,16 @@ use crate::run::{Permission, Request};
 
 const PERMISSION_TIME: Duration = Duration::from_secs(120);
 
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+pub enum AnswerError {
+    #[error("that question is no longer open")]
+    #[diagnostic(code(conflict))]
+    Closed,
+    #[error("that is not one of the question's choices")]
+    #[diagnostic(code(invalid))]
+    NoChoice,
+}
+
 struct Question {
     /// Markdown.
     text: String,
@@ -78,6 +88,15 @@ impl Approvals {
     /// Takes `text` as the answer to one of the chat's questions, if it is one.
     pub fn answer(&self, chat: &ChatKey, text: &str) -> Option<Answer> {
         self.questions.lock().answer(chat, text)
+    }
+
+    /// For a front end that shows the question itself. What is no answer leaves it open.
+    pub fn answer_by_id(&self, id: u64, text: &str) -> Result<(), AnswerError> {
+        let chat = self.events.chat_of_question(id);
+        match self.answer(&chat.ok_or(AnswerError::Closed)?, text) {
+            Some(Answer::Chosen(_)) => Ok(()),
+            Some(Answer::Ambiguous) | None => Err(AnswerError::NoChoice),
+        }
     }
 
     /// For what was typed at a question: whatever is not a choice declines the oldest.
@@ -155,7 +174,7 @@ impl Approvals {
         let is_phone = Service::of(chat).is_some();
         let (queue, own) = (Arc::clone(&self.queue), chat.clone());
         let turn = unblock(move || queue.first_in(&own).filter(|_| !is_phone)).await;
-        let takes_several = accepts.several;
+        let (takes_several, takes_text) = (accepts.several, accepts.several || accepts.text);
         let (choices, answered) = self.questions.lock().open(chat, accepts);
         let for_phone = Choice::ask(&text, &choices);
         let mut closing = Closing {
@@ -169,6 +188,7 @@ impl Approvals {
             chat: chat.clone(),
             turn,
             text,
+            takes_text,
             choices: choices.clone(),
         });
         let buttons = if is_phone {

@@ -76,9 +76,7 @@ impl Unpacking<'_> {
             Err(error) => return self.tell_of_loss("take", &attachment.name, &error),
         };
         let path = path.display().to_string();
-        self.recorded.push(format!(
-            "[Link: a file came with this message, and is saved as `{path}`.]"
-        ));
+        self.recorded.push(files::saved_note(&path));
         if let Err(error) = self.read(&file, &path, attachment.is_voice).await {
             self.tell_of_loss("read", &attachment.name, &error);
         }

@@ -71,7 +71,8 @@ impl Launcher {
         let gateway =
             gateway.with_tools(sandboxer, agent, &plan.config, settings, &asker, activity)?;
         let servers = Servers {
-            proxy: Rules::new(Some(settings.clone()), Some(asker)).recorded_in(activity),
+            proxy: Rules::new(&sandboxer.layout, Some(settings.clone()), Some(asker))
+                .recorded_in(activity),
             relay: Some(Box::new(relay)),
             gateway: Some(Box::new(gateway)),
             variables: Variables::of(&sandboxer.layout, agent, &plan.config, settings, activity)?,

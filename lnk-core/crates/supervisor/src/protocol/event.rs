@@ -22,12 +22,15 @@ pub enum Event {
         id: i64,
         event: TurnEvent,
     },
+    /// A subscription to all events begins with those that are open.
     QuestionAsked {
         id: u64,
         chat: ChatKey,
         /// The turn whose sender is to answer. `None` on a phone, where the next message does.
         turn: Option<i64>,
         text: String,
+        /// Whether an answer can be more than one choice's number.
+        takes_text: bool,
         choices: Vec<Choice>,
     },
     QuestionClosed {

@@ -26,7 +26,7 @@ pub use self::event::{Choice, Event, TurnEvent};
 pub use self::status::{Live, State, Status};
 
 /// Raised by any change that the other end could misread. A supervisor that names none has 0.
-pub const VERSION: u32 = 2;
+pub const VERSION: u32 = 3;
 
 /// What an agent is to switch to.
 #[derive(Debug, Serialize, Deserialize)]
@@ -75,6 +75,11 @@ pub enum Request {
     },
     /// Every event of every chat, until either end goes.
     Subscribe,
+    /// Answers an `Event::QuestionAsked`, whoever it was put to.
+    AnswerQuestion {
+        id: u64,
+        text: String,
+    },
     /// Follows `Send` on its connection.
     Cancel,
     /// Follows `Send` too: what the user typed at a `Progress::Question`.
@@ -86,6 +91,8 @@ pub enum Request {
 pub enum Reply {
     /// The first reply to every request but `Stop`.
     Version(u32),
+    /// The message of a `Send` is in the journal, under this id. More follows.
+    Stored(i64),
     /// More follows.
     Progress(Progress),
     Event(Event),
@@ -96,6 +103,7 @@ pub enum Reply {
     Printed(String),
     Commands(Vec<SlashCommand>),
     PortOpen,
+    Answered,
     Outcome(Outcome),
     Failed(Report),
 }

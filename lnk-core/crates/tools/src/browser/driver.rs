@@ -103,8 +103,12 @@ impl BrowserSandbox {
                 ..Policy::default()
             },
         };
-        let rules = Rules::new(Some(self.settings.clone()), Some(self.asker.clone()))
-            .recorded_in(&self.activity);
+        let rules = Rules::new(
+            &self.sandboxer.layout,
+            Some(self.settings.clone()),
+            Some(self.asker.clone()),
+        )
+        .recorded_in(&self.activity);
         let config = self.settings.current();
         let sandboxer = self.sandboxer.for_agent(&self.agent, &config);
         Ok(Launched {
