@@ -27,7 +27,8 @@ fn link_beside_the_bare_harnesses() {
         "run scripts/bench, so that no bare harness can call home"
     );
     let parts = std::env::var("BENCH").unwrap_or_else(|_| {
-        "own fleet undo secrets browser dashboard translation responsive hermes openclaw apis".into()
+        "own fleet undo secrets browser dashboard translation responsive hermes openclaw apis"
+            .into()
     });
     let mut rows = Vec::new();
     for part in parts.split(' ') {
