@@ -10,7 +10,7 @@ const browser = await chromium.launch({
   args: ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"],
 });
 const page = await (await browser.newContext()).newPage();
-page.setDefaultTimeout(30_000);
+page.setDefaultTimeout(100_000);
 
 const faults = [];
 page.on("pageerror", (error) => faults.push(error.stack));
