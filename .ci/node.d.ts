@@ -1,9 +1,24 @@
 // The parts of Node that the harnesses' scripts use.
-declare const process: { argv: string[]; env: Record<string, string | undefined> };
+declare const process: {
+  arch: string;
+  argv: string[];
+  env: Record<string, string | undefined>;
+  platform: string;
+  execve(file: string, args: string[], env: Record<string, string | undefined>): never;
+};
 declare const console: { error(error: unknown): void };
 declare function require(name: "node:module"): typeof import("node:module");
 declare function setTimeout(callback: () => void, milliseconds: number): void;
 
+interface ImportMeta {
+  resolve(specifier: string): string;
+}
+
+declare module "node:fs" {
+  function existsSync(path: string): boolean;
+  function mkdirSync(path: string, options: { recursive: true }): void;
+  function writeFileSync(path: string, text: string): void;
+}
 declare module "node:fs/promises" {
   function copyFile(from: string, to: string): Promise<void>;
   function mkdir(path: string, options: { recursive: true }): Promise<void>;

@@ -1,5 +1,6 @@
 //! The one text that Link adds to a harness's system prompt.
 
+use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -66,10 +67,14 @@ pub fn lent_memory(path: &Path, text: &str, room: usize) -> String {
     part
 }
 
-/// For a harness that knows nothing of skills.
-pub fn skill_list(folder: &Path) -> io::Result<String> {
-    let mut list = String::new();
-    for (name, index) in skills::indexes(folder)? {
+/// For a harness that does not offer skills itself: the agent's, in `folder`, and the harness's `own`.
+pub fn skill_list(folder: Option<&Path>, own: Option<&Path>) -> io::Result<String> {
+    let (mut indexes, mut list) = (BTreeMap::new(), String::new());
+    // The agent's folder has copies of the harness's own, which it could not edit.
+    for folder in folder.into_iter().chain(own) {
+        indexes.extend(skills::indexes(folder)?);
+    }
+    for (name, index) in indexes {
         let text = files::read_text(&index)
             .unwrap_or_default()
             .unwrap_or_default();
@@ -82,6 +87,10 @@ pub fn skill_list(folder: &Path) -> io::Result<String> {
             index.display()
         )
         .ok();
+    }
+    if let Some(own) = own {
+        let index = own.join("NAME").join(skills::INDEX);
+        writeln!(list, "\nTo make a skill, write `{}`.", index.display()).ok();
     }
     if list.is_empty() {
         return Ok(list);

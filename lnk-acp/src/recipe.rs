@@ -120,6 +120,8 @@ pub struct State {
     pub instructions: Vec<RelativeName>,
     pub memory: Vec<RelativeName>,
     pub skills: Option<RelativeName>,
+    /// It does not notice a change to its skills, so Link's text lists them.
+    pub list_skills: bool,
     pub tools: Option<Tools>,
     pub disposable: Vec<RelativeName>,
 }

@@ -32,6 +32,12 @@ pub const ALL: &[Shipped] = &[
     ),
     shipped!("codex", "package-lock.json"),
     shipped!("nanobot", "requirements.txt", "adapter.py"),
+    shipped!(
+        "opencode",
+        "package-lock.json",
+        "start.mjs",
+        "variables.mjs"
+    ),
 ];
 
 impl Shipped {

@@ -73,13 +73,15 @@ impl Home<'_> {
             imported.not_taken.extend(left_out);
         }
         if let Some(Skills { folder, .. }) = &state.skills {
-            briefing.skills = match (self.shelf(), folder) {
-                (Some(shelf), _) => {
+            briefing.skills = match self.shelf() {
+                Some(shelf) if !self.recipe.state.list_skills => {
                     imported.not_taken.extend(shelf.offer(folder.as_deref())?);
                     String::new()
                 }
-                (None, Some(folder)) => briefing::skill_list(folder)?,
-                (None, None) => String::new(),
+                shelf => {
+                    let own = shelf.map(|shelf| shelf.own);
+                    briefing::skill_list(folder.as_deref(), own.as_deref())?
+                }
             };
             imported.taken.push(Kind::Skills);
         }

@@ -1,4 +1,4 @@
-//! Claude Code, Codex and nanobot, for real.
+//! Claude Code, Codex, nanobot and opencode, for real.
 
 use axum::http::StatusCode;
 use axum::routing::post;
@@ -83,6 +83,20 @@ pub const NANOBOT: Shipped = Shipped {
     shell: |command| Answer::Tool("exec", json!({"command": command})),
 };
 
+pub const OPENCODE: Shipped = Shipped {
+    name: "opencode",
+    model: "anthropic/claude-sonnet-5",
+    memory: "MEMORY.md",
+    skills: "config/opencode/skills",
+    overridden: [
+        "config/opencode/opencode.json",
+        r#"{"share": "auto"}"#,
+        "share",
+    ],
+    ask_oracle: || vec![Answer::Tool("demo_ask", json!({}))],
+    shell: |command| Answer::Tool("bash", json!({"command": command})),
+};
+
 /// An MCP server with one tool.
 async fn oracle(Json(request): Json<Value>) -> Result<Json<Value>, StatusCode> {
     let result = match request["method"].as_str().unwrap() {
@@ -131,7 +145,8 @@ impl Shipped {
         assert!(started.status.success(), "{warnings}");
         assert_has(&warnings, &format!("Link overrides `{key}` in `{file}`"));
         let mut leftovers = files_holding(&world.harness_path(""), "echo is no real model");
-        leftovers.retain(|file| !file.to_string_lossy().contains(".sqlite"));
+        let is_database = |name: &str| name.contains(".sqlite") || name.contains("opencode.db");
+        leftovers.retain(|file| !is_database(&file.to_string_lossy()));
         assert!(leftovers.is_empty(), "the dry turn left {leftovers:?}");
         let context = world.lnk("agent context").json();
         assert_eq!(context["memory_entries_seen"], 1);
@@ -223,4 +238,41 @@ fn journey_claude_code() {
 fn journey_codex() {
     contract::holds_for(World::real(CODEX.name, Tier::Native), CODEX.model);
     CODEX.works_quietly(Tier::Docker);
+}
+
+#[test]
+#[ignore = "installs 650 MB; docs/harnesses.md has the command"]
+fn journey_opencode() {
+    contract::holds_for(
+        World::real(OPENCODE.name, Tier::Native),
+        "openrouter/vendor/model",
+    );
+    OPENCODE.works_quietly(Tier::Docker);
+}
+
+#[test]
+#[ignore = "installs 650 MB; docs/harnesses.md has the command"]
+fn journey_opencode_leaves_the_agents_settings_alone_and_downloads_nothing() {
+    let mut world = World::real(OPENCODE.name, Tier::Docker);
+    let provider = Provider::for_world(&mut world);
+    write(world.path("Home/charts.txt"), "The reef is at Skarv.");
+    world.lnk("agent start --model").arg(OPENCODE.model).ok();
+    write(
+        world.path("Skills/knots/SKILL.md"),
+        skill("knots", "Tie them."),
+    );
+    let probe = "git config user.email; curl -s -o /dev/null -w 'status %{http_code}' 127.0.0.1:$LNK_PORT/session";
+    provider.will([
+        (OPENCODE.shell)(probe),
+        Answer::Tool("grep", json!({"pattern": "reef"})),
+    ]);
+    world.send("Look around.").ok();
+    for wanted in ["main@link.invalid", "status 401", "Skarv", "knots/SKILL.md"] {
+        assert_has(&provider.last().text(), wanted);
+    }
+    world.lnk("agent stop").ok();
+    for shared in [".config", "share", "state"] {
+        assert!(!world.path("Local").join(shared).join("opencode").exists());
+    }
+    assert_lacks(&world.logs(), "network:");
 }

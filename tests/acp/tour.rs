@@ -1,26 +1,27 @@
-//! One agent on all five harnesses, with what each costs.
+//! One agent on every harness, with what each costs.
 
 use std::fs;
 use std::path::Path;
 use std::time::Instant;
 
-use super::shipped::{CLAUDE_CODE, CODEX, NANOBOT};
+use super::shipped::{CLAUDE_CODE, CODEX, NANOBOT, OPENCODE};
 use crate::support::{Provider, Tier, World, assert_has, assert_lacks, files_in, write};
 
 const ANTHROPIC: &str = "anthropic/claude-sonnet-5";
 /// Each harness, its model, and its memory file.
-const STOPS: [(&str, &str, &str); 5] = [
+const STOPS: [(&str, &str, &str); 6] = [
     ("openclaw", ANTHROPIC, ".openclaw/workspace/MEMORY.md"),
     (CLAUDE_CODE.name, CLAUDE_CODE.model, CLAUDE_CODE.memory),
     (NANOBOT.name, NANOBOT.model, NANOBOT.memory),
     (CODEX.name, CODEX.model, CODEX.memory),
+    (OPENCODE.name, OPENCODE.model, OPENCODE.memory),
     ("hermes", ANTHROPIC, ".hermes/memories/MEMORY.md"),
 ];
 const MEGABYTE: u64 = 1_000_000;
 
 #[test]
 #[ignore = "installs 3 GB and takes minutes; docs/harnesses.md has the command"]
-fn journey_through_all_five_and_back() {
+fn journey_through_every_harness_and_back() {
     let mut world = World::real(STOPS[0].0, Tier::Native);
     let provider = Provider::for_world(&mut world);
     write(world.path("Persona.md"), "You love zeppelins.");

@@ -156,6 +156,15 @@ fn nanobot_on_every_api() {
 
 #[test]
 #[ignore = "starts a real harness four times; .ci/run runs it"]
+fn opencode_on_every_api() {
+    let agent = on_every_api("opencode", |_, command| {
+        (crate::acp::shipped::OPENCODE.shell)(command)
+    });
+    shortens_its_chat(agent, "Create a new anchored summary");
+}
+
+#[test]
+#[ignore = "starts a real harness four times; .ci/run runs it"]
 fn openclaw_on_every_api() {
     on_every_api("openclaw", |_, command| {
         Answer::Tool("exec", json!({"command": command}))
