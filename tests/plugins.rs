@@ -312,6 +312,15 @@ fn only_a_runtime_that_link_pins_may_install_packages() {
 }
 
 #[test]
+fn a_signed_plugin_cannot_ask_for_a_file_of_the_users() {
+    let world = World::empty();
+    let (maker, path) = (Maker::new(&world), world.home().join("diary"));
+    let runtime = json!({"executable": {"name": "a", "path": path, "sha256": "0"}});
+    let install = json!({"install": {"runtime": {format!("{OS}-{ARCH}"): runtime}}});
+    maker.assert_refused(&maker.demo(VERSION, install), "a file on this machine");
+}
+
+#[test]
 fn the_real_plugins_pins_pass_as_a_strangers() {
     let world = World::empty();
     let maker = Maker::new(&world);

@@ -33,6 +33,9 @@ pub struct Description {
     /// What Link is to lock, to make the harness's `install.packages`.
     #[serde(default)]
     pub wanted: Option<Wanted>,
+    /// An executable of the user's, by its name or path, that Link is to pin as the runtime.
+    #[serde(default)]
+    pub program: Option<String>,
     /// The files beside the description that Link is to keep with it.
     #[serde(default)]
     pub files: Vec<RelativeName>,
@@ -110,6 +113,13 @@ pub enum Runtime {
     Conda(Vec<CondaPackage>),
     /// A `.tar.gz` from its makers. If all of it is in one folder, that folder is dropped.
     Archive { url: String, sha256: String },
+    /// A copy of the user's file at `path`, as `bin/<name>`. Only Link writes this, for a
+    /// [`Description::program`].
+    Executable {
+        name: String,
+        path: String,
+        sha256: String,
+    },
 }
 
 /// A conda package record, without an address, so that a mirror can serve it.

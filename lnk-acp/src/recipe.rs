@@ -72,6 +72,8 @@ pub enum Install {
     Npm(BTreeMap<String, String>),
     Python(Vec<String>),
     Archive(BTreeMap<String, Archive>),
+    /// An executable that the user already has.
+    Program(String),
 }
 
 #[derive(Debug, Deserialize)]
@@ -162,7 +164,7 @@ impl Recipe {
     /// The harness, with its packages not yet locked.
     pub fn describe(&self) -> Description {
         let (runtime, wanted) = match &self.install {
-            None => (BTreeMap::new(), None),
+            None | Some(Install::Program(_)) => (BTreeMap::new(), None),
             Some(Install::Npm(packages)) => (
                 runtime::node(),
                 (!packages.is_empty()).then(|| Wanted::Npm(packages.clone())),
@@ -213,6 +215,10 @@ impl Recipe {
                 },
             },
             wanted,
+            program: match &self.install {
+                Some(Install::Program(program)) => Some(program.clone()),
+                _ => None,
+            },
             files: self.files.clone(),
             command: self.command.clone(),
         }
@@ -233,6 +239,14 @@ impl Recipe {
                     format!("the sha256 for {platform} is not 64 hexadecimal digits"),
                 )?;
             }
+        }
+        if let Some(Install::Program(program)) = &self.install {
+            // By any other name, the command would run the original and not the pinned copy.
+            let name = program.rsplit('/').next().unwrap_or_default();
+            require(
+                self.command[0] == name,
+                format!("`command` must begin with {name:?}, the name of `install.program`"),
+            )?;
         }
         let State {
             persona,
@@ -297,6 +311,7 @@ mod tests {
             ("files = ['/etc/passwd']", "not a plain relative name"),
             ("state.memory = ['a/x.md', 'b/x.md']", "end in x.md"),
             ("settings.'a.yaml'.key = 1", "neither .json nor .toml"),
+            ("install.program = '/bin/b'", "must begin with \"b\""),
             ("install = { npm = {}, python = [] }", "line 5"),
             (
                 "install.archive.linux-x64 = { url = '', sha256 = '' }",

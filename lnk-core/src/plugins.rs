@@ -75,7 +75,7 @@ pub async fn add(context: Context<'_>, options: AddOptions) -> Result<Added, Cau
     if let (Source::File(file), None) = (&options.source, &options.key)
         && let Some(draft) = Draft::read(layout, sandboxer, file).await?
     {
-        return add_manifest(context, draft).await;
+        return add_manifest(context, sandboxer, draft).await;
     }
     let key = Key::choose(options.key.as_deref())?;
     let candidate = Candidate::from_archive(layout, sandboxer, &options.source, key).await;
@@ -108,7 +108,11 @@ async fn add_signed(context: Context<'_>, candidate: Candidate) -> Result<Added,
     })
 }
 
-async fn add_manifest(context: Context<'_>, draft: Draft) -> Result<Added, Cause> {
+async fn add_manifest(
+    context: Context<'_>,
+    sandboxer: &Sandboxer,
+    draft: Draft,
+) -> Result<Added, Cause> {
     let (Context { layout, ui, .. }, description) = (context, &draft.description);
     let plugin = draft.candidate.name.clone();
     let label = format!("{plugin} {}", description.harness.release);
@@ -128,7 +132,7 @@ async fn add_manifest(context: Context<'_>, draft: Draft) -> Result<Added, Cause
     ui.note(&format!("The harness {label}:\n  - {list}"));
 
     ui.confirm(&format!("Add {label}?")).await?;
-    let candidate = draft.lock_packages(layout, ui).await?;
+    let candidate = draft.lock(sandboxer, ui).await?;
     candidate.install(layout)?;
     Ok(Added {
         harnesses: vec![Offered {

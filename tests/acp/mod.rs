@@ -1,5 +1,6 @@
 //! Harnesses that are described by a manifest.
 
 mod own;
+mod program;
 pub mod shipped;
 mod tour;

@@ -17,7 +17,7 @@ fn tutorial(language: &str) -> &'static str {
     rest.split_once("```").unwrap().0
 }
 
-fn add(world: &World, manifest: &str) -> Invocation {
+pub fn add(world: &World, manifest: &str) -> Invocation {
     write(world.home().join("mine.toml"), format!("{LEAST}{manifest}"));
     world.lnk_online("plugin add mine.toml")
 }

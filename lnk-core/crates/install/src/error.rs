@@ -90,6 +90,13 @@ pub enum InstallError {
     )]
     WrongHash { what: String, source: Cause },
 
+    #[error("{0:?} has changed or gone since its harness was added")]
+    #[diagnostic(
+        code(conflict),
+        help("to pin the program as it is now, `lnk plugin add` its manifest again")
+    )]
+    ExecutableChanged(String),
+
     #[error("the disk that holds {} is full", store.display())]
     #[diagnostic(
         code(disk_full),

@@ -11,7 +11,7 @@ use crate::pins::Pins;
 use crate::progress::Progress;
 use crate::staging::{InstallLock, Staging};
 use crate::user_env::UserEnv;
-use crate::{InstallError, Store, archive, conda, glibc, npm, python};
+use crate::{InstallError, Store, archive, conda, executable, glibc, npm, python};
 
 /// Adds releases to a Store.
 pub struct Installer<'a> {
@@ -135,13 +135,21 @@ impl Installer<'_> {
         user: &UserEnv,
         progress: &Progress<'_>,
     ) -> Result<(), InstallError> {
-        progress.step("downloading");
-        let client = (self.client)().map_err(InstallError::Tls)?;
-        let downloader = Downloader { client, progress };
+        let downloader = || {
+            progress.step("downloading");
+            let client = (self.client)().map_err(InstallError::Tls);
+            client.map(|client| Downloader { client, progress })
+        };
         match runtime {
-            Runtime::Conda(packages) => conda::install(packages, staging, user, &downloader).await,
+            Runtime::Conda(packages) => {
+                conda::install(packages, staging, user, &downloader()?).await
+            }
             Runtime::Archive { url, sha256 } => {
-                archive::install(url, sha256, staging, &downloader).await
+                archive::install(url, sha256, staging, &downloader()?).await
+            }
+            Runtime::Executable { name, path, sha256 } => {
+                progress.step("copying");
+                executable::install(name, path, sha256, staging).await
             }
         }
     }

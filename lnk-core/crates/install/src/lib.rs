@@ -9,6 +9,7 @@ mod archive;
 mod conda;
 mod download;
 mod error;
+mod executable;
 mod files;
 mod glibc;
 mod installer;
@@ -28,6 +29,7 @@ use std::path::PathBuf;
 use link_plugin::manifest::HarnessManifest;
 
 pub use self::error::InstallError;
+pub use self::executable::pin_executable;
 pub use self::files::PinnedFiles;
 pub use self::installer::Installer;
 use self::pins::Pins;

@@ -64,6 +64,12 @@ pub enum AddError {
         )
     )]
     UnknownRuntime(String),
+    #[error("{0} asks for a copy of a file on this machine")]
+    #[diagnostic(
+        code(denied),
+        help("only a manifest of your own may name a program that you have")
+    )]
+    LocalRuntime(String),
     #[error("{harness} could install packages from outside their registry, by {part:?}")]
     #[diagnostic(code(denied), help("its maker must lock registry packages only"))]
     OffRegistry { harness: String, part: String },
@@ -113,6 +119,9 @@ impl Candidate {
                 signed: claim.version,
                 stated: manifest.version,
             });
+        }
+        if let Some(harness) = manifest.harnesses.iter().find(|it| has_local_runtime(it)) {
+            return Err(AddError::LocalRuntime(excerpt(&harness.name, 100)));
         }
         let record = Record {
             key: Some(key),
@@ -216,6 +225,11 @@ async fn check_names_are_free(
         }
     }
     Ok(())
+}
+
+pub(super) fn has_local_runtime(harness: &HarnessManifest) -> bool {
+    let mut runtimes = harness.install.runtime.values();
+    runtimes.any(|runtime| matches!(runtime, Runtime::Executable { .. }))
 }
 
 /// The runtimes that the plugins beside `lnk` pin for this machine.

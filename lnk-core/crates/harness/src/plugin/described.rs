@@ -1,21 +1,21 @@
 //! A harness that the user describes in a file, which only a plugin beside `lnk` can read.
 
-use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
+use std::{env, io};
 
 use fs_err as fs;
 use link_plugin::asp::RelativeName;
-use link_plugin::manifest::{Description, Manifest, Packages, Wanted, package_json};
+use link_plugin::manifest::{Description, Manifest, Packages, Runtime, Wanted, package_json};
 use lnk_agent::ui::Ui;
 use lnk_agent::{Layout, Name};
-use lnk_install::Store;
+use lnk_install::{Store, pin_executable};
 use sandbox_profiles::Policy;
 
 use super::added::{Described, FILES, Record, Staging};
-use super::candidate::{AddError, Candidate, check_succession, off_registry};
+use super::candidate::{AddError, Candidate, check_succession, has_local_runtime, off_registry};
 use super::packages::keep_to_registry;
-use super::{Plugin, PluginError, installer};
+use super::{Harness, Plugin, PluginError, installer, platform};
 use crate::sandbox::{SandboxError, Sandboxer};
 
 const DESCRIBE_TIME: Duration = Duration::from_secs(30);
@@ -25,6 +25,8 @@ const MAX_BYTES: u64 = 256 << 20;
 pub struct Draft {
     pub candidate: Candidate,
     pub description: Description,
+    /// The plugin that serves it.
+    server: PathBuf,
 }
 
 impl Draft {
@@ -75,6 +77,12 @@ impl Draft {
             .map(unlocked)
             .transpose()
             .map_err(|part| off_registry(name.as_str(), &part))?;
+        if let Some(program) = &description.program {
+            let runtime = pin_program(layout, copier.from, program).await;
+            let runtime =
+                runtime.map_err(|error| mistake(&format!("cannot pin {program:?}: {error}")))?;
+            harness.install.runtime = [(platform(), runtime)].into();
+        }
         check_succession(layout, &name, &manifest.version, None)?;
         let record = Record {
             key: None,
@@ -92,12 +100,15 @@ impl Draft {
         Ok(Some(Self {
             candidate,
             description,
+            server: plugin.program,
         }))
     }
 
-    /// Resolves the packages that it names to exact versions and hashes.
-    pub async fn lock_packages(self, layout: &Layout, ui: &dyn Ui) -> Result<Candidate, AddError> {
-        let (mut candidate, store) = (self.candidate, Store::new(layout.store.clone()));
+    /// Resolves the packages that it names to exact versions and hashes. A program of the user's
+    /// is installed now, since the original may be replaced before the first start.
+    pub async fn lock(self, sandboxer: &Sandboxer, ui: &dyn Ui) -> Result<Candidate, AddError> {
+        let store = Store::new(sandboxer.layout.store.clone());
+        let mut candidate = self.candidate;
         for harness in &mut candidate.record.manifest.harnesses {
             let locked = installer(&store, ui).lock(harness).await;
             harness.install.packages = locked.map_err(PluginError::from)?;
@@ -105,9 +116,34 @@ impl Draft {
                 keep_to_registry(packages)
                     .map_err(|part| off_registry(candidate.name.as_str(), &part))?;
             }
+            if has_local_runtime(harness) {
+                let harness = Harness {
+                    plugin: self.server.clone(),
+                    manifest: harness.clone(),
+                    description: None,
+                    executes: true,
+                };
+                harness.ensure_installed(sandboxer, ui).await?;
+            }
         }
         Ok(candidate)
     }
+}
+
+/// `program` is a name on the user's `PATH`, or a path, which may be relative to `folder`.
+async fn pin_program(layout: &Layout, folder: &Path, program: &str) -> io::Result<Runtime> {
+    let in_home = program
+        .strip_prefix("~/")
+        .map(|it| layout.user_home.join(it));
+    let wanted = in_home.unwrap_or_else(|| program.into());
+    let folder = std::path::absolute(folder.join("."))?;
+    let found = which::which_in(wanted, env::var_os("PATH"), folder).map_err(|_| {
+        io::Error::other(match program.contains('/') {
+            true => "it is not an executable file",
+            false => "it is not on your PATH",
+        })
+    })?;
+    pin_executable(&found).await
 }
 
 async fn reader_of(

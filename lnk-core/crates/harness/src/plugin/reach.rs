@@ -41,6 +41,9 @@ fn runtime(runtime: &Runtime) -> String {
             let url = Url::parse(url).map_or_else(|_| url.clone(), String::from);
             format!("downloads a runtime from {url:?}")
         }
+        Runtime::Executable { path, sha256, .. } => {
+            format!("gets a copy of your program {path:?}, whose SHA-256 is {sha256}")
+        }
     }
 }
 
