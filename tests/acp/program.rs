@@ -38,9 +38,11 @@ fn the_agent_runs_the_bytes_that_were_shown_until_the_manifest_is_added_again() 
     add(&world, &manifest("mine")).arg("--yes").ok();
 
     write_program(&original, "two");
-    world.lnk("agent start --harness mine --model echo").ok();
+    world.lnk("agent create main --harness mine").ok();
+    world.lnk("agent start --model echo").ok();
     assert_eq!(world.send("Which?").ok(), "one\n");
-    world.exec("echo >> \"$(command -v mine)\"").fails();
+    let change = world.exec("echo >> \"$(command -v mine)\"");
+    assert_has(&change.fails(), "runtime/bin/mine");
 
     add(&world, &manifest("~/.bin/mine")).arg("--yes").ok();
     world.lnk("agent harness update").ok();

@@ -1,4 +1,4 @@
-//! Claude Code, Codex and nanobot.
+//! Claude Code, Codex, nanobot and opencode.
 
 use super::Life;
 use crate::support::assert_lacks;
@@ -17,6 +17,13 @@ const CODEX: Life = Life {
     model: "openai/gpt-6-sol",
     window: 64_000,
     asks_for_summary: Some("CONTEXT CHECKPOINT COMPACTION"),
+};
+
+const OPENCODE: Life = Life {
+    harness: "opencode",
+    model: "anthropic/claude-sonnet-5-5",
+    window: 48_000,
+    asks_for_summary: None,
 };
 
 fn nanobot(model: &'static str) -> Life {
@@ -90,4 +97,16 @@ fn nanobot_lives_long_on_chat() {
 #[ignore = "takes half a minute"]
 fn nanobot_has_bad_days_on_chat() {
     nanobot(CHAT).has_bad_days();
+}
+
+#[test]
+#[ignore = "installs 650 MB"]
+fn opencode_lives_long() {
+    OPENCODE.is_long();
+}
+
+#[test]
+#[ignore = "installs 650 MB"]
+fn opencode_has_bad_days() {
+    OPENCODE.has_bad_days();
 }

@@ -72,6 +72,14 @@ mod nanobot {
     }
 }
 
+mod opencode {
+    #[test]
+    #[ignore = "installs 650 MB; .ci/run runs it"]
+    fn its_chat_is_cached() {
+        super::on_a_real_harness("opencode");
+    }
+}
+
 /// A new fact reaches the model and leaves the cache alone. A forgotten one is gone at once.
 fn a_fact_keeps_the_cache(world: &World, provider: &Provider, chat: &str) {
     world.lnk("agent memory add").arg("The door is green.").ok();

@@ -38,6 +38,7 @@ pub fn mark(request: &mut Value) {
     let Some(Value::Array(messages)) = request.get_mut("messages") else {
         return;
     };
+    messages.iter_mut().for_each(move_marker_to_text);
     let is_system = |it: &&Value| it["role"] == "system" || it["role"] == "developer";
     let opening = messages.iter().take_while(is_system).count();
     let (system, conversation) = messages.split_at_mut(opening);
@@ -80,6 +81,18 @@ pub fn mark_unmarked(request: &mut Value) {
     }
 }
 
+/// The place for a marker is a part, but opencode puts it on a message whose content is a string.
+fn move_marker_to_text(message: &mut Value) {
+    if let Some(marker) = message.get("cache_control").cloned()
+        && let Some(part) = last_text(message)
+    {
+        part["cache_control"] = marker;
+        if let Value::Object(fields) = message {
+            fields.shift_remove("cache_control");
+        }
+    }
+}
+
 /// A message's last text, as a part that can take a marker.
 fn last_text(message: &mut Value) -> Option<&mut Value> {
     let content = message.get_mut("content")?;
@@ -118,6 +131,19 @@ mod tests {
             json!({"model": "anthropic/claude", "messages": Value::from_iter(messages)});
         mark(&mut request);
         std::array::from_fn(|at| !markers(&request["messages"][at]).is_empty())
+    }
+
+    #[test]
+    fn a_marker_on_a_message_moves_to_its_text() {
+        let marker = json!({"type": "ephemeral"});
+        let message = json!({"role": "user", "content": "a", "cache_control": marker});
+        let mut request = json!({"model": "anthropic/claude", "messages": [message]});
+        mark(&mut request);
+        let part = json!({"type": "text", "text": "a", "cache_control": marker});
+        assert_eq!(
+            request["messages"],
+            json!([{"role": "user", "content": [part]}])
+        );
     }
 
     #[test]
