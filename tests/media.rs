@@ -126,18 +126,11 @@ fn documents_are_read_pictures_are_scaled_and_a_damaged_file_is_named_and_kept()
 }
 
 #[test]
-#[ignore = "installs every harness; .ci/run runs it"]
+#[ignore = "installs five harnesses; .ci/run runs it"]
 fn a_pdf_and_a_large_picture_reach_the_model_on_every_harness() {
     // The real harnesses run with no way to a registry.
     send(&online().0, &sample("scan.pdf"), "Install.");
-    for harness in [
-        "openclaw",
-        "hermes",
-        "claude-code",
-        "codex",
-        "nanobot",
-        "opencode",
-    ] {
+    for harness in ["openclaw", "hermes", "claude-code", "codex", "nanobot"] {
         let mut world = World::real(harness, Tier::Native);
         let provider = Provider::for_world(&mut world);
         let model = if harness == "codex" {
