@@ -4,7 +4,7 @@ use std::fs::File;
 
 use serde_json::{Value, json};
 
-use crate::phone::fakes::{Phone, Service, Who};
+use crate::phone::fakes::{Note, Phone, Place, Service, Who};
 use crate::support::terminal::Terminal;
 use crate::support::{
     Answer, Provider, Tier, World, assert_has, assert_lacks, eventually, read, write,
@@ -179,6 +179,30 @@ fn the_terminal_chat_undoes_only_with_a_yes() {
     assert_eq!(read(world.path(TAXES)), "owed");
     terminal.enter("\x04");
     terminal.running.ok();
+}
+
+#[test]
+fn a_group_is_shown_no_other_chats_turn_and_undoes_its_own() {
+    let mut world = World::fake();
+    let phone = Phone::connected(Service::Telegram, &mut world);
+    let enable = phone.connect(&world).arg("--yes");
+    enable.arg("--group").arg(phone.facts.group).ok();
+    world.lnk("agent start").ok();
+    phone.wait_until(&world, "connected");
+    let in_group = |text| {
+        phone.post(Note {
+            place: Place::Group,
+            mentions_bot: true,
+            ..Note::new(text)
+        });
+        phone.next().text
+    };
+    world.send("!sh echo a > diary; echo done").ok();
+    let refusal = in_group("/undo");
+    assert_has(&refusal, "not this group's");
+    assert_lacks(&refusal, "diary");
+    in_group("!sh echo a > list; echo done");
+    assert_has(&in_group("/undo"), "Undo this?");
 }
 
 #[test]

@@ -153,7 +153,7 @@ pub async fn edit(context: Context<'_>, old: &str, new: &str) -> Result<Edited, 
     let memory = editor.collect().await?;
     let edit = memory.plan_edit(old, new)?;
     Ok(Edited {
-        change: editor.apply(memory, &edit, "Forget all of these?").await?,
+        change: editor.apply(memory, &edit, "Make this change?").await?,
         files: edit.files,
     })
 }

@@ -105,6 +105,19 @@ export function meter(share, tone = "") {
 }
 
 /**
+ * A summary that opens. What it holds is built only then.
+ * @param {string} className
+ * @param {Child} summary
+ * @param {() => Child} body
+ */
+export function disclosure(className, summary, body) {
+  const heading = h("summary", "", summary);
+  const element = h("details", className, heading);
+  element.addEventListener("toggle", () => element.append(...h("div", "", body()).childNodes), { once: true });
+  return element;
+}
+
+/**
  * Links to the parts of a page.
  * @param {[label: string, address: string, isCurrent: boolean][]} all
  */

@@ -119,6 +119,8 @@ export function form({ operation, given, fields, submit, done, beside, className
     fill(general);
     for (const field of fields) field.show(null);
     const typed = Object.fromEntries(fields.map((field) => [field.name, field.value]));
+    // Else `done` could overwrite what is typed while the operation runs.
+    for (const field of fields) field.input.toggleAttribute("readonly", true);
     try {
       await done(await call(operation, { ...(given instanceof Function ? given() : given), ...typed }, { listener }));
     } catch (error) {
@@ -127,6 +129,7 @@ export function form({ operation, given, fields, submit, done, beside, className
       if (field && failure.code !== "cancelled") field.show(failure);
       else fill(general, problem(failure));
     } finally {
+      for (const field of fields) field.input.removeAttribute("readonly");
       button.ariaBusy = null;
       listener.end();
     }

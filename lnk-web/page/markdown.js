@@ -2,8 +2,11 @@
 
 import { h } from "./dom.js";
 
-/** @param {Step[]} steps */
-export function markdown(steps) {
+/**
+ * @param {Step[]} steps
+ * @param {(text: string) => string} [shown] changes each text
+ */
+export function markdown(steps, shown = (text) => text) {
   const root = h("div", "markdown");
   /** @type {HTMLElement} */
   let parent = root;
@@ -11,7 +14,7 @@ export function markdown(steps) {
     if (step === "close") {
       nameHost(parent);
       parent = parent.parentElement ?? root;
-    } else if (step.text !== undefined) parent.append(step.text);
+    } else if (step.text !== undefined) parent.append(shown(step.text));
     else parent = parent.appendChild(opened(step));
   }
   return root;
@@ -29,6 +32,7 @@ function opened({ open, list, link }) {
  */
 function nameHost(element) {
   if (element instanceof HTMLAnchorElement && element.host && !element.textContent?.startsWith(`${element.origin}/`)) {
-    element.after(h("span", "muted", ` (${element.host})`));
+    // Isolated, so that no character of the agent's can turn it round.
+    element.after(" ", h("bdi", { className: "muted", dir: "ltr" }, `(${element.host})`));
   }
 }

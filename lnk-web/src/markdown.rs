@@ -7,6 +7,8 @@ use url::Url;
 
 /// Deeper elements are left out, and their text is kept.
 const MAX_DEPTH: usize = 24;
+/// Text that needs more is shown as it was written, since so many elements would stall the page.
+const MAX_STEPS: usize = 20_000;
 
 #[derive(Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -25,6 +27,9 @@ pub fn steps(markdown: &str) -> Vec<Step> {
         Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS;
     let (mut steps, mut depth, mut is_heading_row) = (Vec::new(), 0, false);
     for event in Parser::new_ext(markdown, options) {
+        if steps.len() > MAX_STEPS {
+            return vec![Step::Open("pre"), Step::Text(markdown.into()), Step::Close];
+        }
         match event {
             Event::Start(tag) => {
                 is_heading_row |= tag == Tag::TableHead;
@@ -118,6 +123,15 @@ mod tests {
         ] {
             assert!(!is_link(address), "{address}");
         }
+    }
+
+    #[test]
+    fn an_answer_of_very_many_elements_is_one_block_with_all_its_text() {
+        let text = "a\n".repeat(MAX_STEPS);
+        assert_eq!(
+            steps(&text),
+            [Step::Open("pre"), Step::Text(text), Step::Close]
+        );
     }
 
     #[test]

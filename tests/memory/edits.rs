@@ -132,7 +132,8 @@ fn one_entry_is_reworded_in_its_place_or_removed_without_those_that_contain_it()
     );
     let edit = |old: &str, new: &str| world.lnk("agent memory edit").arg(old).arg(new);
     edit("te", "x").fails_with("3 entries contain");
-    edit("milk", "- Black\ncoffee").ok();
+    edit("milk", "x").fails_with("--yes");
+    edit("milk", "- Black\ncoffee").arg("--yes").ok();
     edit("red car", "Blue car").ok();
     edit("tea", "Drinks").ok();
     assert_eq!(
@@ -145,4 +146,7 @@ fn one_entry_is_reworded_in_its_place_or_removed_without_those_that_contain_it()
     world.lnk("agent memory add Tea").ok();
     edit("Tea", "").ok();
     assert!(read(&notes).ends_with("- Tea at five\nBlue car\n"));
+
+    write(&notes, "# Mother\n- No nuts\n# Father\n- No nuts\n");
+    edit("No nuts", "").fails_with("--yes");
 }

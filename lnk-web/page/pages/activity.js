@@ -1,7 +1,7 @@
 // What the agent did, turn by turn, and taking its changes to files back.
 
 import { call } from "../api.js";
-import { address, badge, card, empty, fill, h, pageHeader, row, rows, tabs } from "../dom.js";
+import { address, badge, card, disclosure, empty, h, pageHeader, row, rows, tabs } from "../dom.js";
 import { button, inform, loaded, perform, toast } from "../feedback.js";
 import { count, dollars, plain, roughly, time } from "../format.js";
 import { coalesced, listen } from "../live.js";
@@ -10,6 +10,7 @@ import { markdown } from "../markdown.js";
 const PAGE_TURNS = 20;
 const PAGE_CHANGES = 50;
 const SHOWN_FILES = 50;
+const SUMMARY_CHARS = 200;
 const ASKERS = { owner: "You", schedule: "A schedule", background_task: "A background task" };
 /** @type {Record<FileChange["kind"], "good" | "warn" | "bad">} */
 const TONES = { created: "good", modified: "warn", deleted: "bad" };
@@ -148,21 +149,14 @@ function entryCard(agent, { at, chat, turn, tools, files, hosts, secrets, cost, 
 
 /** @param {ToolCall} call */
 export function toolCall({ name, arguments: given, outcome, result }) {
-  const summary = h(
-    "summary",
-    "",
+  const summary = [
     h("strong", "", plain(name)),
     " ",
     outcome === "failed" && [badge("failed", "bad"), " "],
-    plain(given),
-  );
-  return h(
-    "details",
-    "tool-call",
-    summary,
-    h("pre", "", plain(given)),
-    h("pre", "", result === null ? "The model was given no result." : plain(result)),
-  );
+    plain(given.slice(0, SUMMARY_CHARS)),
+  ];
+  const texts = [given, result ?? "The model was given no result."];
+  return disclosure("tool-call", summary, () => texts.map((text) => h("pre", "", plain(text))));
 }
 
 /** @param {string} text lines that begin with + or - where they were added or removed */
@@ -214,8 +208,6 @@ function restorer(agent, { path, kind, not_kept }, turn, reload) {
  */
 function fileChange(agent, change, turn, reload) {
   if (turn === null) return h("div", "", fileLabel(change));
-  const body = h("div");
-  const element = h("details", "change", h("summary", "", fileLabel(change)), body);
   const read = async () => {
     /** @type {{ unified?: string, is_cut?: boolean, reason?: string }} */
     const { unified, is_cut, reason } = await call("activity.diff", { agent, turn, path: change.path });
@@ -223,12 +215,10 @@ function fileChange(agent, change, turn, reload) {
       ? h("p", "detail", `There is no diff: ${reason}.`)
       : diff(is_cut ? `${unified}\n…` : unified);
   };
-  element.addEventListener(
-    "toggle",
-    () => fill(body, loaded(read), h("div", "actions", restorer(agent, change, turn, reload))),
-    { once: true },
-  );
-  return element;
+  return disclosure("change", fileLabel(change), () => [
+    loaded(read),
+    h("div", "actions", restorer(agent, change, turn, reload)),
+  ]);
 }
 
 /**

@@ -125,11 +125,15 @@ class Transcript {
     const [agent, chat] = [this.#agent, this.#chat];
     /** @type {{ turns: Turn[], has_earlier: boolean }} */
     const { turns, has_earlier } = await call("chat.turns", { agent, chat, before });
-    for (const turn of turns) this.view(turn.id).show(turn);
+    const ended = turns.filter((turn) => this.view(turn.id).show(turn));
     this.#newest = Math.max(this.#newest, turns.at(-1)?.id ?? 0);
 
+    // Only as far back as the turns that have just been shown, since tool calls can be large.
+    const last = turns.length - turns.indexOf(ended[0]);
     /** @type {ActivityPage | null} */
-    const activity = await call("activity.list", { agent, chat, before: older, last: 30 }).catch(() => null);
+    const activity = ended.length
+      ? await call("activity.list", { agent, chat, before: older, last }).catch(() => null)
+      : null;
     for (const entry of activity?.entries ?? []) this.#views.get(entry.turn?.id ?? 0)?.showActivity(entry);
     if (isTop) {
       const more =
@@ -210,7 +214,7 @@ function questionsIn(element, agent, chat) {
  * @param {OpenQuestion} question
  */
 function questionCard(agent, { id, text, choices, takes_text }) {
-  const words = loaded(async () => markdown(await call("chat.render", { text: plain(text) })));
+  const words = loaded(async () => markdown(await call("chat.render", { text }), plain));
   const buttons = choices.map(({ number, word }) =>
     button(plain(word), () => call("chat.answer", { agent, id, text: String(number) })),
   );

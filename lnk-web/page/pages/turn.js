@@ -1,7 +1,7 @@
 // One turn of a chat: the message, what the agent did, and its answer as it comes.
 
 import { call, download } from "../api.js";
-import { address, fill, h } from "../dom.js";
+import { address, disclosure, fill, h } from "../dom.js";
 import { button, problem } from "../feedback.js";
 import { count, plain, sentence, time } from "../format.js";
 import { icon } from "../icons.js";
@@ -31,21 +31,25 @@ export class TurnView {
     return this.turn?.state === "queued" || this.turn?.state === "running";
   }
 
-  /** @param {Turn} turn as the journal has it */
+  /**
+   * Returns whether this is the first that is shown of the turn's end.
+   * @param {Turn} turn as the journal has it
+   */
   show(turn) {
-    if (this.turn && !this.isOpen) return;
+    if (this.turn && !this.isOpen) return false;
     this.turn = turn;
     const { message, answer, state, error } = turn;
     this.element.classList.toggle("afresh", turn.starts_afresh);
     fill(this.#message, message?.text && h("div", "bubble", message.text), this.#files(message?.files ?? []));
     if (this.isOpen) {
       fill(this.#status, h("span", "step", state === "queued" ? "Waiting for its turn…" : "Working…"));
-      return;
+      return false;
     }
     this.#text = null;
     fill(this.#answer, answer.steps.length > 0 && markdown(answer.steps), this.#files(answer.files));
     if (error && state !== "cancelled") this.#remarks.append(problem(error));
     fill(this.#status, state === "cancelled" && "Stopped · ", turn.harness ?? "Link", " · ", time(turn.at));
+    return true;
   }
 
   /** @param {ActivityEntry} entry */
@@ -62,7 +66,7 @@ export class TurnView {
     );
     fill(
       this.#tools,
-      h("details", "", h("summary", "", summary.filter(Boolean).join(" · ")), tools.map(toolCall), link),
+      disclosure("", summary.filter(Boolean).join(" · "), () => [tools.map(toolCall), link]),
     );
   }
 

@@ -67,16 +67,24 @@ impl Memory<'_> {
             (None, []) => return Err(MemoryError::NoMatch(old.into())),
             (None, several) => return Err(MemoryError::Ambiguous(old.into(), several.len())),
         };
-        if new.trim().is_empty() {
-            return self.plan_removal(|words| words == fact);
-        }
-        let (mut before, mut after) = (Snapshot::new(), Snapshot::new());
-        for note in notes {
-            let text = markdown::replace(&note.text, |it| markdown::words(it) == *fact, new);
-            after.insert(place(&note), text);
-            before.insert(place(&note), note.text);
-        }
-        Edit::plain("memory edit".into(), before, after)
+        let is_meant = |entry: &str| markdown::words(entry) == *fact;
+        // Under two headings, the same words are about two things.
+        let is_repeated = notes.iter().any(|note| {
+            let entries = markdown::entries(&note.text);
+            entries.iter().filter(|entry| is_meant(entry)).count() > 1
+        });
+        let mut edit = if new.trim().is_empty() {
+            self.plan_removal(|words| words == fact)?
+        } else {
+            let (mut before, mut after) = (Snapshot::new(), Snapshot::new());
+            for note in notes {
+                after.insert(place(&note), markdown::replace(&note.text, is_meant, new));
+                before.insert(place(&note), note.text);
+            }
+            Edit::plain("memory edit".into(), before, after)?
+        };
+        edit.needs_confirmation |= is_repeated || *fact != wanted;
+        Ok(edit)
     }
 
     /// Changes a whole file, which the owner last saw as `seen`.

@@ -156,7 +156,11 @@ impl Lister {
             .iter_mut()
             .filter(|it| it.kind == Kind::Folder);
         let beneath = Vec::from_iter(inner).into_par_iter().map(|entry| {
-            match self.enter(open, &folder.path, entry, depth) {
+            let listed = match depth {
+                1 => self.enter_top(open, entry),
+                _ => self.enter(open, &folder.path, entry, depth),
+            };
+            match listed {
                 // Its files count as gone, so their copies stay in the history.
                 Err(VersionsError::Io(error)) if is_closed(&error) => Ok(Vec::new()),
                 listed => listed,
@@ -164,6 +168,29 @@ impl Lister {
         });
         let beneath = beneath.collect::<Result<Vec<_>>>()?;
         Ok(beneath.into_iter().flatten().chain([folder]).collect())
+    }
+
+    /// A folder of Home that is over the limit by itself is skipped, so that the rest stays covered.
+    fn enter_top(&self, home: &Dir, entry: &mut Entry) -> Result<Vec<Folder>> {
+        let own = Self {
+            listed: AtomicUsize::new(0),
+            ..*self
+        };
+        match own.enter(home, &HomePath::default(), entry, 1) {
+            Err(VersionsError::TooManyFiles(_)) => {
+                entry.skipped = Some(NotKept::TooMany);
+                Ok(Vec::new())
+            }
+            listed => self.count(own.listed.into_inner()).and(listed),
+        }
+    }
+
+    fn count(&self, entries: usize) -> Result<()> {
+        let most = self.limits.entries;
+        if self.listed.fetch_add(entries, Ordering::Relaxed) + entries > most {
+            return Err(VersionsError::TooManyFiles(most));
+        }
+        Ok(())
     }
 
     fn enter(
@@ -196,15 +223,11 @@ impl Lister {
     }
 
     fn entries(&self, open: &Dir, path: &HomePath) -> Result<Vec<Entry>> {
-        let most = self.limits.entries;
         let found = open
             .entries()?
-            .take(most + 1)
+            .take(self.limits.entries + 1)
             .collect::<io::Result<Vec<_>>>()?;
-        let weight = found.len() * (1 + path.as_str().len() / PATH_BYTES_PER_ENTRY);
-        if self.listed.fetch_add(weight, Ordering::Relaxed) + weight > most {
-            return Err(VersionsError::TooManyFiles(most));
-        }
+        self.count(found.len() * (1 + path.as_str().len() / PATH_BYTES_PER_ENTRY))?;
         let entries = found.par_iter().with_min_len(1024);
         let entries = entries.filter_map(|found| self.entry(found).transpose());
         Ok(entries.collect::<io::Result<_>>()?)

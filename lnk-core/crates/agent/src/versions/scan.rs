@@ -1,6 +1,6 @@
 //! Bringing the index up to date with Home, and recording what differed.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io::{ErrorKind, Read};
 
 use fs_err as fs;
@@ -109,9 +109,12 @@ impl Versions {
             disk_room: self.disk_room(),
             differences: Vec::new(),
         };
-        let mut digests = Vec::new();
+        let (mut digests, mut newly_listed) = (Vec::new(), HashSet::new());
         for folder in &listed {
-            let old = known.remove(&folder.path).unwrap_or_default();
+            let old = known.remove(&folder.path).unwrap_or_else(|| {
+                newly_listed.insert(&folder.path);
+                Vec::new()
+            });
             let new = comparison.compare_folder(folder, &old)?;
             digests.extend((new != old).then_some((folder, new)));
         }
@@ -125,8 +128,18 @@ impl Versions {
         comparison.chunks.flush()?;
 
         let differences = &comparison.differences;
-        // What Home held before the first scan is no change.
-        let changes = differences.iter().filter(|it| !is_first && it.is_change());
+        // What a folder holds when Link can first look into it is no change, or undo would remove it.
+        let opened = differences
+            .iter()
+            .filter(|it| it.was_folder() && newly_listed.contains(&it.path));
+        let opened = HashSet::<&str>::from_iter(opened.map(|it| it.path.as_str()));
+        let was_hidden = |path: &str| {
+            path.match_indices('/')
+                .any(|(end, _)| opened.contains(&path[..end]))
+        };
+        let changes = differences
+            .iter()
+            .filter(|it| !is_first && it.is_change() && !was_hidden(it.path.as_str()));
         let (undone, others): (Vec<_>, Vec<_>) =
             changes.partition(|it| undo.is_some_and(|undo| (undo.touched)(&it.path)));
         self.database.transact(|connection| {
@@ -192,6 +205,14 @@ impl Indexed {
 }
 
 impl Difference {
+    fn was_folder(&self) -> bool {
+        let old = self.old.as_ref().map(|it| &it.version);
+        matches!(
+            old,
+            Some(Version::Folder { .. } | Version::Unkept { size: None, .. })
+        )
+    }
+
     /// Whether the file changed, and not only what Link knows of it.
     fn is_change(&self) -> bool {
         let is_unkept = |it: &Indexed| it.version.not_kept().is_some();

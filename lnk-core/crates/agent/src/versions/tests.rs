@@ -449,14 +449,40 @@ fn a_folder_that_grows_large_or_deep_loses_no_change() {
 }
 
 #[test]
-fn too_many_files_are_refused() {
+fn a_folder_of_too_many_files_is_skipped_and_too_many_in_all_are_refused() {
     let mut home = Fixture::new();
-    home.versions.limits.entries = 2;
-    home.write("a/b/c", "");
+    home.versions.limits.entries = 3;
+    home.write("taxes", "owed");
+    let turn = home.turn(|| {
+        home.remove("taxes");
+        home.write("a/b/c/d/e", "");
+    });
+    home.undo(turn);
+    assert_eq!(home.read("taxes"), "owed");
+    let unkept = home.versions.unkept(&home.path("a")).unwrap();
+    assert_eq!(unkept[0].reason, NotKept::TooMany);
+
+    home.write("f/g", "");
     assert!(matches!(
         home.versions.scan(),
-        Err(VersionsError::TooManyFiles(2))
+        Err(VersionsError::TooManyFiles(3))
     ));
+}
+
+#[test]
+fn files_that_only_come_into_sight_are_not_the_turns_to_remove() {
+    let home = Fixture::new();
+    home.write("project/pyvenv.cfg", "");
+    home.write("project/src/main.py", "mine");
+    home.write("was-a-file", "");
+    let turn = home.turn(|| {
+        home.remove("project/pyvenv.cfg");
+        home.remove("was-a-file");
+        home.write("was-a-file/new", "");
+    });
+    home.undo(turn);
+    assert_eq!(home.read("project/src/main.py"), "mine");
+    assert_eq!(home.read("was-a-file"), "");
 }
 
 #[test]

@@ -47,6 +47,8 @@ pub enum NotKept {
     Unreadable,
     #[strum(to_string = "too many folders deep")]
     TooDeep,
+    #[strum(to_string = "a folder of over 500,000 files")]
+    TooMany,
 }
 
 impl Version {

@@ -8,6 +8,7 @@ mod recovery;
 mod undo;
 
 use std::panic::AssertUnwindSafe;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -36,6 +37,8 @@ use crate::storage::with_consequence;
 use crate::threads;
 use crate::versions::HomeVersions;
 
+/// A turn says that it waits for its closing scan once that has taken this long.
+const QUIET_SCAN_TIME: Duration = Duration::from_secs(3);
 /// How long to wait for a journal that cannot be written, as on a full disk.
 const JOURNAL_RETRY: Duration = Duration::from_secs(2);
 /// The answer of a turn that has only begun a task.
@@ -314,7 +317,15 @@ impl Dispatcher {
         let asked_in = turn.reply_to.as_ref().unwrap_or(&turn.chat);
         let consult = |request| self.approvals.consult(asked_in, request, timeout.0);
         let ended = run.turn(ask, interrupted(), show, consult).await;
-        scans.end().await;
+        let mut ending = pin!(scans.end());
+        if tokio::time::timeout(QUIET_SCAN_TIME, &mut ending)
+            .await
+            .is_err()
+        {
+            let step = "Link is copying the files that the turn changed";
+            self.queue.publish(turn, TurnEvent::Step(step.into()));
+            ending.await;
+        }
         (ended, unpacked.spoken)
     }
 

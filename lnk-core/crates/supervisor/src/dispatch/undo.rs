@@ -12,6 +12,7 @@ use crate::queue::Ticket;
 
 const USAGE: &str =
     "Send /undo for the last turn that changed a file, or name a turn, as in /undo 12";
+const NOT_THIS_GROUPS: &str = "Nothing was changed: that turn is not this group's. Send /undo in your own chat with the agent.";
 
 impl Dispatcher {
     pub(super) async fn undo(&self, turn: &Turn, ticket: &Ticket) -> Result<(), Report> {
@@ -36,6 +37,15 @@ impl Dispatcher {
         let (versions, journal) = (self.versions.open()?, Arc::clone(&self.journal));
         let planner = (Arc::clone(&versions), Arc::clone(&journal));
         let plan = unblock(move || planner.0.plan_undo(&planner.1, undone)).await?;
+        if self.outbound.is_group(&turn.chat) {
+            let undone = plan.undoes.map(|id| journal.find(id)).transpose()?;
+            if undone
+                .flatten()
+                .is_none_or(|undone| undone.chat != turn.chat)
+            {
+                return Ok(NOT_THIS_GROUPS.into());
+            }
+        }
         if !plan.steps.is_empty() {
             let asked_in = turn.reply_to.as_ref().unwrap_or(&turn.chat);
             let question = format!("{}\n\nUndo this?", plan.preview());

@@ -1,7 +1,6 @@
 //! The owner's `/activity [TURNS]`.
 
 use lnk_agent::activity::{self, Options, Style};
-use lnk_agent::config::Service;
 use lnk_agent::{ChatKey, Report};
 
 use super::Inbound;
@@ -17,7 +16,7 @@ impl Inbound {
             _ => return format!("Give a number of turns from 1 to {MAX_TURNS}, as in /activity 5"),
         };
         // Other people read a group, so it is shown only its own turns.
-        let is_group = Service::of(chat).is_some() && !self.outbound.chats.is_direct(chat);
+        let is_group = self.outbound.is_group(chat);
         let options = Options {
             chat: is_group.then(|| chat.clone()),
             last,

@@ -137,6 +137,11 @@ impl Outbound {
         Ok(())
     }
 
+    /// Whether other people than the owner read the chat.
+    pub fn is_group(&self, chat: &ChatKey) -> bool {
+        Service::of(chat).is_some() && !self.chats.is_direct(chat)
+    }
+
     /// Sends Markdown, and then files from Home. Returns once they are stored.
     pub fn send(&self, chat: &ChatKey, text: &str, paths: &[&str]) -> Result<(), Report> {
         let (mut message, service) = (outgoing(chat.clone(), text), Service::of(chat));
