@@ -142,6 +142,8 @@ pub enum AgentCommand {
     Create(create::Args),
     /// Write the agent to one file, without secrets or programs
     Export(export::Args),
+    /// Publish the agent's persona, instructions and skills in an OCI registry
+    Push(super::push::Args),
     /// Delete the agent, keeping an archive of it
     Delete(delete::Args),
     /// Manage the programs that run agents

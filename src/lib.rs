@@ -31,6 +31,7 @@ mod plugin;
 mod port;
 mod program;
 mod provider;
+mod push;
 mod schedule;
 mod secret;
 mod service;
@@ -171,6 +172,7 @@ async fn dispatch_to_agent(call: &Invocation, command: AgentCommand) -> Outcome 
         AgentCommand::Create(args) => create::run(call, args).await,
         AgentCommand::Delete(args) => delete::run(call, args).await,
         AgentCommand::Export(args) => export::run(call, args).await,
+        AgentCommand::Push(args) => push::run(call, args).await,
         AgentCommand::Harness(command) => harness::run(call, command).await,
     }
 }

@@ -26,6 +26,7 @@ mod long_life;
 mod media;
 mod memory;
 mod models;
+mod oci;
 mod openclaw;
 mod phone;
 mod plugins;

@@ -87,6 +87,7 @@ below!(
     lnk_harness::update::UpdateError,
     lnk_models::local::LocalError,
     lnk_models::selection::ModelError,
+    lnk_registry::RegistryError,
     lnk_supervisor::client::ClientError,
     lnk_tools::AddError,
     lnk_tools::SetupError,

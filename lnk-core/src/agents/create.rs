@@ -1,4 +1,5 @@
-//! Creating an agent: a blank one, or one from another agent, an archive or a workspace.
+//! Creating an agent: a blank one, or one from another agent, an archive, a workspace or a
+//! registry.
 
 use std::path::{Path, PathBuf};
 
@@ -7,8 +8,10 @@ use lnk_agent::model::ModelName;
 use lnk_agent::{Agent, Layout, Name};
 use lnk_harness::plugin::Harness;
 use lnk_harness::sandbox::Sandboxer;
+use lnk_registry::Reference;
 use serde::Serialize;
 
+use super::pull::{self, PullError, Pulled};
 use super::restore::{self, RestoreError};
 use crate::error::causes;
 use crate::strays::{Adoption, Contents, StrayError};
@@ -18,7 +21,7 @@ use crate::{Cause, Context, models};
 pub struct CreateOptions {
     pub harness: Option<Name>,
     pub model: Option<ModelName>,
-    /// An agent to fork, an archive to restore, or a workspace to adopt.
+    /// An agent to fork, an archive to restore, a workspace to adopt, or `oci://REFERENCE` to pull.
     pub from: Option<String>,
 }
 
@@ -29,6 +32,7 @@ pub struct Created {
     pub harness: Name,
     pub model: Option<ModelName>,
     pub adopted: Option<Adoption>,
+    pub pulled: Option<Pulled>,
 }
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
@@ -44,6 +48,9 @@ pub enum CreateError {
     Workspace(#[from] StrayError),
     #[error(transparent)]
     #[diagnostic(transparent)]
+    Pull(#[from] PullError),
+    #[error(transparent)]
+    #[diagnostic(transparent)]
     Below(Cause),
 }
 
@@ -56,7 +63,7 @@ pub async fn create(context: Context<'_>, options: CreateOptions) -> Result<Crea
     agent.check_new()?;
     let sandboxer = Sandboxer::probe(layout)?;
     let source = options.from.as_deref().map(|it| Source::find(layout, it));
-    let (mut staged, mut workspace) = (None, None);
+    let (mut staged, mut workspace, mut reference) = (None, None, None);
     match source.transpose()? {
         Some(Source::Agent(original)) => {
             staged = Some(restore::fork(context, &sandboxer, &original, &agent).await?);
@@ -65,6 +72,7 @@ pub async fn create(context: Context<'_>, options: CreateOptions) -> Result<Crea
             staged = Some(restore::restore(context, file, &agent).await?)
         }
         Some(Source::Workspace(folder)) => workspace = Some(folder),
+        Some(Source::Registry(named)) => reference = Some(named),
         None => {}
     }
     let is_copy = staged.is_some();
@@ -75,14 +83,18 @@ pub async fn create(context: Context<'_>, options: CreateOptions) -> Result<Crea
 
     let harness = options.harness.unwrap_or(harness);
     let offered = Harness::find(layout, &sandboxer, &harness).await?;
-    let contents = match workspace {
-        Some(folder) => Some(Contents::to_adopt(layout, &sandboxer, &offered, folder).await?),
-        None => None,
-    };
+    let (mut contents, mut pulled) = (None, None);
+    if let Some(folder) = workspace {
+        contents = Some(Contents::to_adopt(layout, &sandboxer, &offered, folder).await?);
+    } else if let Some(reference) = reference {
+        let new = &staged.insert(Staged::new(layout, &agent)?).agent;
+        let (summary, rest) = pull::pull(context, &sandboxer, &offered, &reference, new).await?;
+        (pulled, contents) = (Some(summary), rest);
+    }
     let selection = models::for_new_agent(context, &agent, options.model, model).await?;
     let model = selection.as_ref().map(|it| it.model.clone());
     // A folder that the user has prepared is filled where it lies.
-    if contents.is_some() && !agent.folder().exists() {
+    if workspace.is_some() && !agent.folder().exists() {
         staged = Some(Staged::new(layout, &agent)?);
     }
     let new = staged.as_ref().map_or(&agent, |staged| &staged.agent);
@@ -111,6 +123,7 @@ pub async fn create(context: Context<'_>, options: CreateOptions) -> Result<Crea
         harness,
         model,
         adopted: contents.map(|contents| Adoption::new(&agent, contents, remarks)),
+        pulled,
     })
 }
 
@@ -118,11 +131,15 @@ enum Source<'a> {
     Agent(Agent),
     Archive(&'a Path),
     Workspace(&'a Path),
+    Registry(Box<Reference>),
 }
 
 impl<'a> Source<'a> {
     /// An agent's name comes before a file of that name, which `./` reaches.
     fn find(layout: &Layout, source: &'a str) -> Result<Self, CreateError> {
+        if source.starts_with(Reference::SCHEME) {
+            return Ok(Self::Registry(Box::new(source.parse()?)));
+        }
         let name = source.parse().ok();
         let agent = name.and_then(|name| Agent::open(layout, &name).ok());
         match (agent, Path::new(source)) {

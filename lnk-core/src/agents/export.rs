@@ -82,10 +82,25 @@ pub(super) struct Contents<'a> {
     scope: Scope,
     entries: Entries,
     exported: Exported,
+    /// The agent's persona, memory and skills, with what its harnesses hold of their own.
+    pub copy: Agent,
     _scratch: Scratch,
 }
 
 impl Contents<'_> {
+    /// A line for each thing in this folder of the agent's that the copy lacks.
+    pub fn left_out_of(&self, folder: &str) -> impl Iterator<Item = String> {
+        let path = self.agent.folder().join(folder).display().to_string();
+        let lines = self.exported.left_out.iter();
+        lines
+            .filter(move |line| line.starts_with(folder) || line.starts_with(&path))
+            .cloned()
+    }
+
+    pub fn not_carried(&self) -> &[String] {
+        &self.exported.not_carried
+    }
+
     /// Writes the archive to `path`, which exists only once it is whole.
     pub fn save(self, layout: &Layout, path: &Path) -> Result<Exported, ExportError> {
         let scratch = Scratch::new_in(&layout.agents())?;
@@ -159,6 +174,7 @@ impl<'a> Exporter<'a> {
             scope,
             entries,
             exported,
+            copy,
             _scratch: scratch,
         })
     }

@@ -104,6 +104,16 @@ impl Contents {
         })
     }
 
+    /// For what was read from a scratch copy, whose path would mean nothing to the user.
+    pub fn known_as(mut self, origin: &str) -> Self {
+        let copy = self.folder.display().to_string();
+        for line in &mut self.left {
+            *line = line.replace(&copy, origin);
+        }
+        self.folder = origin.into();
+        self
+    }
+
     pub fn is_empty(&self) -> bool {
         self.skills.is_empty()
             && self.jobs.is_empty()

@@ -25,6 +25,7 @@ pub use self::found::{Fate, Found};
 pub(crate) use self::path::system_root;
 pub use self::process::Process;
 pub use self::removal::{Saved, SavedKind};
+pub(crate) use self::secrets::{MASK, is_key_file, masked};
 pub use self::show::{Shown, show};
 use crate::Cause;
 use crate::error::causes;

@@ -26,6 +26,8 @@ static SECRET_FILE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?i)(^|/)(\.env(\.local)?|\.netrc|(auth|credentials|secrets?|tokens?)(\.json)?|[^/]*\.(env|key|pem))$")
         .expect("the pattern is valid")
 });
+/// What stands where a key was.
+pub const MASK: &str = "[secret]";
 /// A file of settings or notes is shorter than this.
 const MAX_SEARCHED_BYTES: u64 = 4 << 20;
 /// Folders that are broken by taking a file out, and whose keys are other people's examples.
@@ -39,7 +41,7 @@ pub fn is_key_file(name: &str) -> bool {
 pub fn masked(text: &str) -> Option<String> {
     SECRET
         .is_match(text)
-        .then(|| SECRET.replace_all(text, "[secret]").into())
+        .then(|| SECRET.replace_all(text, MASK).into())
 }
 
 /// Moves each file beneath `files` that holds keys to the same place beneath `keys`, for only the

@@ -62,7 +62,7 @@ pub enum Links {
 pub fn tree<E: From<UnpackError>>(
     archive: impl Read,
     folder: &Path,
-    limits: Limits,
+    mut limits: Limits,
     links: Links,
     mut admit: impl FnMut(&Path, &mut dyn Read) -> Result<bool, E>,
 ) -> Result<PathBuf, E> {
@@ -72,7 +72,7 @@ pub fn tree<E: From<UnpackError>>(
         links,
         symlinks: Vec::new(),
     };
-    for_each_entry::<E>(archive, limits, |name, entry| {
+    for_each_entry::<E>(archive, &mut limits, |name, entry| {
         if admit(name, entry)? {
             tree.add(name, entry)?;
         }
@@ -81,16 +81,35 @@ pub fn tree<E: From<UnpackError>>(
     Ok(tree.finish()?)
 }
 
+/// Adds plain files and folders to `folder`, which may hold others but no link, and takes their
+/// sizes from `room`. It refuses any link, and any name that fails `belongs`.
+pub fn plain(
+    archive: impl Read,
+    folder: &Path,
+    room: &mut Limits,
+    belongs: impl Fn(&Path) -> bool,
+) -> Result<(), UnpackError> {
+    let mut tree = Tree {
+        folder,
+        links: Links::Symbolic(|_, _| false),
+        symlinks: Vec::new(),
+    };
+    for_each_entry(archive, room, |name, entry| match belongs(name) {
+        true => tree.add(name, entry),
+        false => Err(UnpackError::Refused(name.into())),
+    })
+}
+
 /// Writes the first regular file that has the name of `program` there. Nothing else is unpacked,
 /// so no path, link or mode in the archive has any effect.
 pub fn program(archive: impl Read, program: &Path, max_bytes: u64) -> io::Result<()> {
     let wanted = program.file_name().unwrap_or_default();
-    let limits = Limits {
+    let mut limits = Limits {
         bytes: max_bytes,
         entries: usize::try_from(max_bytes / 512).unwrap_or(usize::MAX),
     };
     let mut is_found = false;
-    let read = for_each_entry(archive, limits, |name, entry| {
+    let read = for_each_entry(archive, &mut limits, |name, entry| {
         if !is_found && entry.header().entry_type().is_file() && name.file_name() == Some(wanted) {
             write_file(entry, program, 0o755)?.sync_all()?;
             is_found = true;
@@ -109,7 +128,7 @@ type Entry<'a, 'b> = tar::Entry<'a, Metered<'b>>;
 
 fn for_each_entry<E: From<UnpackError>>(
     archive: impl Read,
-    mut left: Limits,
+    left: &mut Limits,
     mut visit: impl FnMut(&Path, &mut Entry) -> Result<(), E>,
 ) -> Result<(), E> {
     let allowance = Cell::new(MAX_HEADER_BYTES);

@@ -7,3 +7,4 @@ pub mod egress;
 pub mod http;
 pub mod login;
 pub mod roots;
+pub mod sign_in;

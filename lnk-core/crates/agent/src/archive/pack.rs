@@ -36,7 +36,7 @@ pub struct Exported {
     packed: BTreeSet<String>,
     /// Those of `packed` that hold something which could not be read.
     incomplete: BTreeSet<String>,
-    left_out: Vec<String>,
+    pub left_out: Vec<String>,
     pub not_carried: Vec<String>,
 }
 

@@ -10,11 +10,12 @@ use super::values::MIN_BYTES;
 use crate::Layout;
 
 /// The fields that hold a secret or a list of them: in a provider's or a search service's
-/// credential, a variable's value, a bot's credential, and a tool's sign-in.
-const FIELDS: [&str; 7] = [
+/// credential, a variable's value, a bot's credential, and a tool's values and sign-in.
+const FIELDS: [&str; 8] = [
     "key",
     "session_token",
     "value",
+    "values",
     "tokens",
     "secret",
     "access",
@@ -56,13 +57,15 @@ fn entries(
 
 fn collect(json: &Value, is_secret: bool, found: &mut Vec<SecretString>) {
     match json {
-        Value::String(text) if is_secret && text.len() >= MIN_BYTES => {
-            found.push(text.as_str().into());
+        Value::String(text) if is_secret => {
+            // A header's value may begin with its scheme.
+            let text = text.strip_prefix("Bearer ").unwrap_or(text);
+            found.extend((text.len() >= MIN_BYTES).then(|| text.into()));
         }
         Value::Array(items) => items.iter().for_each(|it| collect(it, is_secret, found)),
         Value::Object(fields) => {
             for (name, field) in fields {
-                collect(field, FIELDS.contains(&name.as_str()), found);
+                collect(field, is_secret || FIELDS.contains(&name.as_str()), found);
             }
         }
         _ => {}

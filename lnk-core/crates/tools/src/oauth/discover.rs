@@ -2,7 +2,7 @@
 
 use axum::http::header::{ACCEPT, WWW_AUTHENTICATE};
 use axum::http::{Method, StatusCode};
-use lnk_net::egress::is_local_host;
+use lnk_net::sign_in::{may_lead_to, parameter};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
@@ -176,16 +176,8 @@ fn holds(outer: &Url, inner: &Url) -> bool {
     outer.origin() == inner.origin() && folder(inner).starts_with(&folder(outer))
 }
 
-/// A token travels only over HTTPS or on this machine, and a public server may not send Link to
-/// an address on the owner's own network.
 fn check(url: &Url, server: &Url) -> Result<(), OAuthError> {
-    let is_local = |url: &Url| {
-        url.host()
-            .is_some_and(|host| is_local_host(&host.to_owned()))
-    };
-    let is_private = url.scheme() == "https"
-        || (url.scheme() == "http" && lnk_net::http::is_loopback(url.as_str()));
-    if is_private && (is_local(server) || !is_local(url)) {
+    if may_lead_to(server, url) {
         return Ok(());
     }
     let mut shown = url.clone();
@@ -193,45 +185,4 @@ fn check(url: &Url, server: &Url) -> Result<(), OAuthError> {
     shown.set_query(None);
     shown.set_password(None).ok();
     Err(OAuthError::Unsafe(shown.into()))
-}
-
-/// A parameter of a `WWW-Authenticate` header, quoted or not.
-fn parameter<'a>(challenge: &'a str, name: &str) -> Option<&'a str> {
-    let name = format!("{name}=");
-    let mut starts = challenge.match_indices(&name).map(|(start, _)| start);
-    let start = starts.find(|start| challenge[..*start].ends_with([' ', ',']))?;
-    let value = &challenge[start + name.len()..];
-    match value.strip_prefix('"') {
-        Some(quoted) => quoted.split('"').next(),
-        None => value.split([' ', ',']).next(),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_public_server_leads_only_to_public_https() {
-        let allows = |url: &str, server: &str| {
-            check(&url.parse().unwrap(), &server.parse().unwrap()).is_ok()
-        };
-        assert!(allows("https://login.example/a", "https://a.example/mcp"));
-        assert!(allows("http://127.0.0.1:2/a", "http://localhost:1/mcp"));
-        for url in [
-            "http://a.example/",
-            "http://127.0.0.1/",
-            "https://nas.local/",
-            "file:///a",
-        ] {
-            assert!(!allows(url, "https://a.example/mcp"), "{url}");
-        }
-    }
-
-    #[test]
-    fn a_challenge_is_read_with_or_without_quotes() {
-        let challenge = r#"Bearer error=invalid_token,no_scope="x", scope="a b""#;
-        let read = ["error", "scope", "realm"].map(|name| parameter(challenge, name));
-        assert_eq!(read, [Some("invalid_token"), Some("a b"), None]);
-    }
 }
