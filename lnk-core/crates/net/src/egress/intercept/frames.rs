@@ -1,8 +1,8 @@
 //! Hiding secrets in a WebSocket server's frames (RFC 6455, section 5.2).
 
 use std::collections::VecDeque;
-use std::io;
 use std::sync::Arc;
+use std::{io, mem};
 
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 
@@ -10,6 +10,10 @@ use super::mask::{Mask, Window};
 
 /// Bounds the memory that a run of empty frames can take.
 const MAX_WAITING: usize = 1 << 16;
+const FINAL: u8 = 0x80;
+/// The first bytes of a ping and a pong, which may come between a message's fragments.
+const HEARTBEATS: [u8; 2] = [0x89, 0x8a];
+const MAX_CONTROL_BYTES: usize = 125;
 
 /// The frames not yet passed on whole: each one's unsent header, and how much payload it lacks.
 type Waiting = VecDeque<(Vec<u8>, usize)>;
@@ -22,12 +26,22 @@ pub(super) async fn copy_masked(
     mask: Arc<Mask>,
 ) -> io::Result<()> {
     let mut from = BufReader::new(from);
-    let (mut window, mut waiting) = (Window::new(mask), Waiting::new());
+    let (mut window, mut waiting) = (Window::new(Arc::clone(&mask)), Waiting::new());
     while !from.fill_buf().await?.is_empty() {
         let (header, mut left) = read_header(&mut from).await?;
-        // A control frame is always final.
-        let is_final = header[0] & 0x80 != 0;
-        waiting.push_back((header, left));
+        let is_heartbeat = HEARTBEATS.contains(&header[0]) && left <= MAX_CONTROL_BYTES;
+        let ends_message = header[0] & FINAL != 0 && !is_heartbeat;
+        if is_heartbeat {
+            // It is no part of the message, but cannot pass before what is held back of that.
+            let mut payload = vec![0; mem::take(&mut left)];
+            from.read_exact(&mut payload).await?;
+            let mut own = Window::new(Arc::clone(&mask));
+            let frame = [&header[..], &own.push(&payload), &own.flush()].concat();
+            waiting.push_back((frame, 0));
+            to.write_all(&framed(&mut waiting, &[])).await?;
+        } else {
+            waiting.push_back((header, left));
+        }
         while left > 0 {
             let chunk = from.fill_buf().await?;
             let count = chunk.len().min(left);
@@ -39,7 +53,7 @@ pub(super) async fn copy_masked(
             left -= count;
             to.write_all(&decided).await?;
         }
-        if is_final || waiting.len() > MAX_WAITING {
+        if ends_message || waiting.len() > MAX_WAITING {
             let rest = framed(&mut waiting, &window.flush());
             to.write_all(&rest).await?;
         }
@@ -96,5 +110,70 @@ mod tests {
         let copy = copy_masked(&sent[..], &mut passed, Arc::new(Mask::new(secrets)));
         copy.await.unwrap();
         assert_eq!(passed, among(b"\x01\x06a ****\x00\x00\x80\x07******!"));
+    }
+}
+
+#[cfg(test)]
+mod fuzz {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    const SECRET: &str = "ghp_sesame";
+
+    fn frame(first: u8, payload: &[u8]) -> Vec<u8> {
+        match u8::try_from(payload.len()) {
+            Ok(short @ ..=125) => [&[first, short], payload].concat(),
+            _ => [
+                &[first, 127][..],
+                &(payload.len() as u64).to_be_bytes(),
+                payload,
+            ]
+            .concat(),
+        }
+    }
+
+    /// The text in fragments of these sizes. After some of them comes a ping.
+    fn message(text: &str, cuts: &[(usize, bool)], ping: &str) -> Vec<u8> {
+        let (mut bytes, mut rest, mut opcode) = (Vec::new(), text.as_bytes(), 1);
+        for (size, has_ping) in cuts {
+            let fragment;
+            (fragment, rest) = rest.split_at(rest.len().min(*size));
+            bytes.extend(frame(mem::take(&mut opcode), fragment));
+            if *has_ping {
+                bytes.extend(frame(HEARTBEATS[0], ping.as_bytes()));
+            }
+        }
+        [bytes, frame(FINAL | opcode, rest)].concat()
+    }
+
+    fn passed(sent: &[u8]) -> (io::Result<()>, Vec<u8>) {
+        let mask = Mask::new(vec![("KEY".parse().unwrap(), SECRET.into())]);
+        let mut passed = Vec::new();
+        let result = futures::executor::block_on(copy_masked(sent, &mut passed, Arc::new(mask)));
+        (result, passed)
+    }
+
+    proptest! {
+        #![proptest_config(lnk_agent::fuzz::config())]
+
+        #[test]
+        fn only_the_secret_changes_however_a_message_is_cut(
+            text in "(ghp_sesame|ghp_|g|x|x{130}){0,5}",
+            ping in "(ghp_sesame|ghp_|x){0,2}",
+            cuts in prop::collection::vec((0..12_usize, any::<bool>()), 0..6),
+        ) {
+            let masked = |text: &str| text.replace(SECRET, &"*".repeat(SECRET.len()));
+            let (result, passed) = passed(&message(&text, &cuts, &ping).repeat(2));
+            result?;
+            prop_assert_eq!(passed, message(&masked(&text), &cuts, &masked(&ping)).repeat(2));
+        }
+
+        #[test]
+        fn any_bytes_pass_as_they_are_until_they_make_no_frame(
+            sent in prop::collection::vec(prop::sample::select(&b"\x00\x01\x02\x7e\x7f\x80\x81\x88\x89\xffg"[..]), 0..30),
+        ) {
+            prop_assert!(sent.starts_with(&passed(&sent).1));
+        }
     }
 }
