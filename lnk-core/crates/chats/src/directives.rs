@@ -23,7 +23,8 @@ pub fn contents(answer: &str) -> Vec<Content> {
     for line in answer.split_inclusive('\n') {
         end += line.len();
         let is_directive = |_: &&str| {
-            files.len() < MAX_FILES && !code.iter().any(|block| block.contains(&(end - 1)))
+            let next = code.get(code.partition_point(|block| block.end < end));
+            files.len() < MAX_FILES && next.is_none_or(|block| block.start >= end)
         };
         match file_named_by(line).filter(is_directive) {
             // The service shows what is there.
@@ -31,7 +32,7 @@ pub fn contents(answer: &str) -> Vec<Content> {
                 text.extend([url, "\n"]);
             }
             Some(path) => {
-                let file = Content::File(path.trim_start_matches("file://").into());
+                let file = Content::File(path.into());
                 if !files.contains(&file) {
                     files.push(file);
                 }
@@ -68,7 +69,7 @@ fn file_named_by(line: &str) -> Option<&str> {
         rest.trim_start_matches(['*', '_', '`']).strip_prefix(':')
     })?;
     let path = rest.trim_matches(|c: char| c.is_whitespace() || "*`\"'".contains(c));
-    Some(path).filter(|path| !path.is_empty())
+    Some(path.trim_start_matches("file://")).filter(|path| !path.trim().is_empty())
 }
 
 #[cfg(test)]
@@ -112,6 +113,40 @@ mod tests {
             "```\nNO_REPLY\n```",
         ] {
             assert_eq!(without_silence(text), text);
+        }
+    }
+}
+
+#[cfg(test)]
+mod fuzz {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    const ANSWER: &str = r#"(SEND-FILE:|MEDIA:|NO_REPLY|file://|https://|a|猫| |    |- |> |\*\*|`|"|~~~|\n|\n|\r\n){0,20}"#;
+
+    proptest! {
+        #![proptest_config(lnk_agent::fuzz::config())]
+
+        #[test]
+        fn no_word_is_lost_and_nothing_is_empty(answer in ANSWER) {
+            let mut kept = String::new();
+            for content in contents(&answer) {
+                let text = match content {
+                    Content::Text(text) => text,
+                    Content::File(path) => path,
+                    other => panic!("{other:?}"),
+                };
+                prop_assert!(!text.trim().is_empty());
+                kept += &text;
+            }
+            prop_assert_eq!(kept.contains('猫'), answer.contains('猫'));
+        }
+
+        #[test]
+        fn a_block_of_code_names_no_file(code in ANSWER, closing in "(\n```)?\n?") {
+            let answer = format!("````\n{code}{closing}");
+            prop_assert_eq!(contents(&answer), [Content::Text(without_silence(&answer).into())]);
         }
     }
 }
