@@ -135,3 +135,37 @@ mod tests {
         }
     }
 }
+
+#[cfg(test)]
+mod fuzz {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    /// What people write after a key, YAML or not.
+    const VALUE: &str =
+        r##"(a|猫| |: |:|#|"|'|\[|\]|\{|\}|- |\||>|&a|\*a|!|@|`|%|,|\\|\t|\n  |\r\n  ){1,10}"##;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn a_mistake_costs_no_other_key_and_none_of_the_body(key in "summary|metadata", value in VALUE) {
+            let body = "---\nBody: as: is\n---\n";
+            let skill = format!("---\nname: tides\n{key}: {value}\ndescription: Sea\n{body}");
+            let read = FrontMatter::parse(&skill);
+            prop_assert_eq!([read.name, read.description], ["tides", "Sea"]);
+            prop_assert!(mend(&skill).ends_with(body));
+        }
+
+        #[test]
+        fn a_mended_description_is_yaml(start in "[a猫]", rest in VALUE) {
+            let mended = mend(&format!("---\nname: tides\ndescription: {start}{rest}\n---\n"));
+            let fields = split(&mended).and_then(|(_, block, _)| table(block));
+            prop_assert!(fields.is_some(), "{mended}");
+            prop_assert!(FrontMatter::parse(&mended).description.starts_with(&start));
+            prop_assert_eq!(&mend(&mended), &mended);
+        }
+    }
+}

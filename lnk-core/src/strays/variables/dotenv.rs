@@ -68,3 +68,46 @@ mod tests {
         );
     }
 }
+
+#[cfg(test)]
+mod fuzz {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    /// One of the ways to write a value, and that value.
+    fn written() -> impl Strategy<Value = (String, String)> {
+        let escaped = |value: &str| value.replace('\\', r"\\").replace('"', r#"\""#);
+        prop_oneof![
+            r##"[a$\\猫=]([an$\\猫='"#]| [a"']){0,6}"##.prop_map(|it| (it.clone(), it)),
+            r##"([n$\\"# \n]|B=){1,8}"##.prop_map(|it| (format!("'{it}'"), it)),
+            (r#"([n$\\"'# \n]|B=){1,8}"#, r"\n|\\n").prop_map(move |(it, line_end)| {
+                (format!("\"{}\"", escaped(&it).replace('\n', &line_end)), it)
+            }),
+        ]
+    }
+
+    proptest! {
+        #![proptest_config(lnk_agent::fuzz::config())]
+
+        #[test]
+        fn a_value_comes_back_however_it_is_written(
+            lines in prop::collection::vec(("[A-C]", "(export )?", " ?= ?", written(), r"( # it's| )?\n(# A='\n|\n)?"), 0..5),
+            is_crlf: bool,
+        ) {
+            let text = String::from_iter(lines.iter().map(|(name, export, sign, (written, _), end)| {
+                format!("{export}{name}{sign}{written}{end}")
+            }));
+            let text = if is_crlf { text.replace('\n', "\r\n") } else { text };
+            let expected = lines.into_iter().map(|(name, _, _, (_, value), _)| (name, value));
+            prop_assert_eq!(parse(&text), BTreeMap::from_iter(expected));
+        }
+
+        #[test]
+        fn any_text_gives_only_names_that_it_holds(text in r#"(A|猫|=|=|'|"|\\|#| |\r|\n|export ){0,20}"#) {
+            for (name, value) in parse(&text) {
+                prop_assert!(text.contains(&name) && !value.is_empty());
+            }
+        }
+    }
+}

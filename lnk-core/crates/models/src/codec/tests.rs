@@ -1,15 +1,14 @@
 //! What particular harnesses and providers send. `tests/translation.rs` tries every pair of APIs.
 
+mod fuzz;
+
 use link_plugin::manifest::Dialect::{
     self, AnthropicMessages as Messages, Ollama, OpenaiChat as Chat, OpenaiResponses as Responses,
 };
-use proptest::prelude::*;
 use serde_json::{Value, json};
 
 use super::json::{items, text};
 use super::{Ending, Translation, adapt};
-
-const DIALECTS: [Dialect; 4] = [Messages, Chat, Responses, Ollama];
 
 fn translated(mut body: Value, from: Dialect, to: Dialect) -> (Value, Translation) {
     let translation = adapt(&mut body, from, to, "model", 1000).unwrap().unwrap();
@@ -206,37 +205,4 @@ fn an_endless_tool_call_is_refused() {
     let event = format!("data: {}\n\n", json!({"choices": [{"delta": delta}]}));
     let mut translator = translation.translator();
     assert!((0..20).any(|_| translator.events(event.as_bytes()).is_err()));
-}
-
-/// JSON of any shape, in the words of the APIs.
-fn noise() -> impl Strategy<Value = Value> {
-    let key = "type|role|content|messages|input|tools|function|name|id|index|delta|choices|message|\
-               tool_calls|arguments|content_block|item|output|text|thinking|reasoning_details|source";
-    let word = "user|assistant|tool|text|tool_use|tool_result|thinking|reasoning|function_call|namespace|\
-                content_block_(start|delta|stop)|thinking_delta|response.output_item.done|猫|";
-    let leaf = prop_oneof![
-        word.prop_map(Value::from),
-        any::<i8>().prop_map(Value::from),
-        Just(Value::Null)
-    ];
-    leaf.prop_recursive(5, 96, 8, move |inner| {
-        prop_oneof![
-            prop::collection::vec(inner.clone(), 0..4).prop_map(Value::from),
-            prop::collection::vec((key, inner), 0..8).prop_map(Value::from_iter),
-        ]
-    })
-}
-
-proptest! {
-    #![proptest_config(lnk_agent::fuzz::config())]
-
-    #[test]
-    fn json_of_any_shape_is_translated(parts in prop::collection::vec(noise(), 0..4), from in 0..4usize, step in 1..4usize) {
-        let request = json!({"messages": parts, "input": parts, "tools": parts});
-        let (sent, translation) = translated(request, DIALECTS[from], DIALECTS[(from + step) % 4]);
-        prop_assert_eq!(&sent["model"], "model");
-        prop_assert!(!streamed(&translation, &parts).is_empty());
-        let reply = json!({"content": parts, "output": parts, "choices": parts, "message": parts.first()});
-        prop_assert!(translation.translator().whole(&reply, Ending::default()).is_object());
-    }
 }

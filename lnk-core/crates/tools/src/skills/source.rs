@@ -188,3 +188,27 @@ mod tests {
         }
     }
 }
+
+#[cfg(test)]
+mod fuzz {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(lnk_agent::fuzz::config())]
+
+        #[test]
+        fn a_source_reads_back_the_same_and_gives_git_no_option(
+            text in r"(https://a/b/c|https://|ssh://|git@a:|clawhub:)(a|B|-|/|/tree/|/-/blob/|\.\.|#|@|:|%| |\n|猫|SKILL\.md){0,8}",
+        ) {
+            if let Ok(source) = text.parse::<Source>() {
+                prop_assert_eq!(&String::from(source.clone()).parse::<Source>()?, &source);
+                if let Source::Git(Repository { url, revision, .. }) = source {
+                    prop_assert!(!url.starts_with('-') && !revision.starts_with('-'));
+                    prop_assert!(!(url + &revision).contains(char::is_whitespace));
+                }
+            }
+        }
+    }
+}

@@ -178,8 +178,6 @@ fn forms_of(secret: &str) -> Vec<String> {
 
 #[cfg(test)]
 mod tests {
-    use proptest::prelude::*;
-
     use super::*;
 
     fn mask(values: &[&str]) -> Arc<Mask> {
@@ -215,26 +213,42 @@ mod tests {
         assert_eq!(mask.header(b"/next"), None);
     }
 
-    proptest! {
-        #![proptest_config(lnk_agent::fuzz::config())]
+    mod fuzz {
+        use proptest::prelude::*;
 
-        #[test]
-        fn chunks_change_nothing_even_where_secrets_overlap(text in "(ab|abab|c|cd|x){0,30}", size in 1..20usize) {
-            let secrets = ["abababab", "ababababcd", "cdababcd"];
-            let mut expected = text.clone().into_bytes();
-            for start in 0..text.len() {
-                for secret in secrets.iter().filter(|it| text[start..].starts_with(**it)) {
-                    expected[start..start + secret.len()].fill(b'*');
+        use super::*;
+
+        proptest! {
+            #![proptest_config(lnk_agent::fuzz::config())]
+
+            #[test]
+            fn chunks_change_nothing_even_where_secrets_overlap(text in "(ab|abab|c|cd|x){0,30}", size in 1..20usize) {
+                let secrets = ["abababab", "ababababcd", "cdababcd"];
+                let mut expected = text.clone().into_bytes();
+                for start in 0..text.len() {
+                    for secret in secrets.iter().filter(|it| text[start..].starts_with(**it)) {
+                        expected[start..start + secret.len()].fill(b'*');
+                    }
+                }
+                prop_assert_eq!(in_chunks(&mask(&secrets), &text, size).into_bytes(), expected);
+            }
+
+            #[test]
+            fn basic_credentials_are_masked_whatever_the_user(user in "[a-z]{0,9}", secret in "[!-~]{8,40}") {
+                let encoded = BASE64.encode(format!("{user}:{secret}"));
+                let masked = in_chunks(&mask(&[&secret]), &encoded, 5);
+                prop_assert!(masked.matches('*').count() >= secret.len() * 4 / 3 - 1, "{masked}");
+            }
+
+            #[test]
+            fn a_secret_is_masked_as_it_is_in_json_and_in_an_address(secret in "[ -)+-~é猫]{8,30}", size in 1..20usize) {
+                let (mask, json) = (mask(&[&secret]), serde_json::json!(secret).to_string());
+                for form in [&secret, &json[1..json.len() - 1], &escaped(&secret)] {
+                    prop_assert_eq!(in_chunks(&mask, form, size), "*".repeat(form.len()));
+                    let header = mask.header(format!("/a?b={form}").as_bytes());
+                    prop_assert!(header.is_some_and(|it| !String::from_utf8_lossy(&it).contains(form)));
                 }
             }
-            prop_assert_eq!(in_chunks(&mask(&secrets), &text, size).into_bytes(), expected);
-        }
-
-        #[test]
-        fn basic_credentials_are_masked_whatever_the_user(user in "[a-z]{0,9}", secret in "[!-~]{8,40}") {
-            let encoded = BASE64.encode(format!("{user}:{secret}"));
-            let masked = in_chunks(&mask(&[&secret]), &encoded, 5);
-            prop_assert!(masked.matches('*').count() >= secret.len() * 4 / 3 - 1, "{masked}");
         }
     }
 }
