@@ -182,6 +182,30 @@ fn the_terminal_chat_undoes_only_with_a_yes() {
 }
 
 #[test]
+fn a_plan_names_every_file_and_each_later_change_and_the_activity_has_the_undo() {
+    let world = World::started();
+    write(world.path("Home/list"), "milk\n");
+    world
+        .send("!sh touch {1..30}; echo tea >> list; echo done")
+        .ok();
+    let turn = world.turns("cli:main")[0]["id"].to_string();
+    assert_eq!(
+        world.lnk("agent undo").fails().matches("remove ").count(),
+        30
+    );
+
+    let restore = || world.lnk("agent files restore list --turn").arg(&turn);
+    assert_lacks(&restore().fails(), "has changed since");
+    write(world.path("Home/list"), "milk\ntea\nmine\n");
+    restore().fails_with("has changed since that turn");
+
+    world.lnk("agent undo --yes").ok();
+    let activity = world.lnk("agent activity --last 1").ok();
+    assert_has(&activity, &format!("Undo turn {turn}"));
+    assert_has(&activity, "Deleted: 30");
+}
+
+#[test]
 fn a_group_is_shown_no_other_chats_turn_and_undoes_its_own() {
     let mut world = World::fake();
     let phone = Phone::connected(Service::Telegram, &mut world);

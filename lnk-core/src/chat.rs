@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use lnk_agent::journal::{Chat, Journal, Outcome, Turn};
 use lnk_agent::text::local_time;
-use lnk_agent::{Agent, ChatKey};
+use lnk_agent::{Agent, ChatKey, Report};
 use lnk_chats::files;
 use lnk_supervisor::Lock;
 use lnk_supervisor::client::{self, Client, ClientError, Subscription};
@@ -255,7 +255,14 @@ fn check_size(path: &Path, bytes: u64) -> Result<(), ChatError> {
 
 /// A file in Home that a message or an answer names, under a name that is safe to save.
 pub fn download(context: Context<'_>, path: &str) -> Result<Transfer, Cause> {
-    let file = files::read(&context.agent()?, path, files::MAX_LOCAL_BYTES)?;
+    let file = files::read(&context.agent()?, path, files::MAX_LOCAL_BYTES);
+    let file = file.map_err(|cause| Report {
+        message: format!(
+            "{path} cannot be read from the agent's Home: {}",
+            cause.message
+        ),
+        ..cause
+    })?;
     Ok(Transfer {
         name: file.name,
         bytes: file.bytes,

@@ -5,6 +5,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use lnk_agent::activity::record_undo;
 use lnk_agent::journal::Journal;
 use lnk_agent::sync::unblock;
 use lnk_agent::versions::{
@@ -15,6 +16,9 @@ use lnk_supervisor::Lock;
 use serde::Serialize;
 
 use crate::{Cause, Context};
+
+/// How many files a plan names before it asks.
+const PREVIEWED: usize = 1000;
 
 pub struct LogOptions {
     /// How many changes.
@@ -49,7 +53,7 @@ pub async fn undo(context: Context<'_>, turn: Option<i64>) -> Result<Applied, Ca
         // With a yes in advance, the result says the same.
         context.ui.note(&match context.ui.assumes_yes() {
             true => Plan::BEYOND_UNDO.into(),
-            false => plan.preview(),
+            false => plan.preview(PREVIEWED),
         });
         context.ui.confirm("Undo this?").await?;
     }
@@ -69,7 +73,7 @@ pub async fn restore(
         .run(move |it| it.recovered()?.plan_restore(&it.journal, &path, turn))
         .await?;
     if plan.overwrites() && !ui.assumes_yes() {
-        ui.note(&plan.preview());
+        ui.note(&plan.preview(PREVIEWED));
         ui.confirm("Replace what is there now?").await?;
     }
     files.apply(plan).await
@@ -153,7 +157,11 @@ impl Files {
 
     async fn apply(self: &Arc<Self>, plan: Plan) -> Result<Applied, Cause> {
         Ok(self
-            .run(|it| it.versions.apply(plan, &it.journal, None))
+            .run(|it| {
+                let applied = it.versions.apply(plan, &it.journal, None)?;
+                record_undo(&it.agent, &it.journal, &applied);
+                Ok(applied)
+            })
             .await?)
     }
 }

@@ -238,7 +238,7 @@ async function apply(operation, values, reload) {
 function fileLog(agent) {
   const search = h("input", {
     type: "search",
-    placeholder: "A file or folder in Home",
+    placeholder: "A path, as in notes/todo.md",
     ariaLabel: "Show only this file or folder",
   });
   let last = PAGE_CHANGES;

@@ -12,6 +12,7 @@ import { TurnView } from "./turn.js";
 
 const MAIN = "cli:main";
 const MAX_LISTED = 200;
+const POLL_MS = 10_000;
 
 /** @param {Visit} visit */
 export function chatPage(visit) {
@@ -35,6 +36,9 @@ export function chatPage(visit) {
     if (state) fill(notice, stateNotice(agent));
     if (!turn) showQuestions();
   }, signal);
+  // An undo in a terminal reaches the journal with no event.
+  const poll = setInterval(() => document.hidden || refresh(), POLL_MS);
+  signal.addEventListener("abort", () => clearInterval(poll));
   refresh();
   showQuestions();
   fill(notice, stateNotice(agent));

@@ -180,10 +180,12 @@ function personaCard(agent, file) {
   });
   /** @param {PersonaFile} now */
   const done = (now) => {
+    const isMerged = now.text.trim() !== field.input.value.trim();
     [saved, field.input.value] = [now.saved, now.text];
     unsaved.delete(key);
     showMark();
-    toast(`${name} is saved.`);
+    if (isMerged) toast(`${name} had changed since you opened it, so it now has both changes. Read it again.`, "warn");
+    else toast(`${name} is saved.`);
   };
   showMark();
   return card(

@@ -42,7 +42,7 @@ export default async function (user, key, home) {
   await opens("Spending");
   await page.getByRole("img", { name: /\$0\.\d+, 1 call$/ }).waitFor();
   await submits("Dollars a day", "a few");
-  await isRefusedAt("Dollars a day", /budget\.daily_usd/);
+  await isRefusedAt("Dollars a day", /a number of dollars/);
   await submits("Dollars a day", "2.5");
   await sees("of $2.50");
 

@@ -19,4 +19,5 @@ export default async function ({ page, sees, opens, presses, says }, file) {
   assert(!existsSync(file));
   await presses("Yes");
   await sees("Undid turn");
+  await page.getByRole("heading", { name: /^Undo turn/ }).waitFor();
 }

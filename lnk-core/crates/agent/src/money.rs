@@ -2,14 +2,14 @@
 
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de};
 
 const PARTS: f64 = 1e9;
 const MOST: f64 = 1e6;
 
 /// In billionths of a dollar, so that sums do not drift.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(try_from = "f64", into = "f64")]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[serde(into = "f64")]
 pub struct Usd(pub u64);
 
 #[derive(Debug, thiserror::Error)]
@@ -29,6 +29,14 @@ impl TryFrom<f64> for Usd {
     fn try_from(dollars: f64) -> Result<Self, BadAmount> {
         let in_range = (0.0..=MOST).contains(&dollars);
         in_range.then(|| Self::near(dollars)).ok_or(BadAmount)
+    }
+}
+
+/// The derived one would tell whoever typed `$5` of an `f64`.
+impl<'de> Deserialize<'de> for Usd {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let dollars = f64::deserialize(deserializer).map_err(|_| BadAmount);
+        dollars.and_then(Self::try_from).map_err(de::Error::custom)
     }
 }
 

@@ -11,6 +11,7 @@ mod recorder;
 #[cfg(test)]
 mod tests;
 mod text;
+mod undo;
 mod writer;
 
 pub use self::entry::{
@@ -20,6 +21,7 @@ pub use self::entry::{
 pub use self::read::{ActivityError, MAX_TURNS, page};
 pub use self::recorder::{Call, Recorder, Scope, TurnRecording};
 pub use self::text::Style;
+pub use self::undo::record_undo;
 pub use self::writer::Masker;
 use crate::database::{OnDamage, Schema};
 

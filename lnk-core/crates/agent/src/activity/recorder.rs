@@ -111,7 +111,13 @@ impl Recorder {
     /// Until the result is dropped, what happens in the turn's chat is the turn's.
     pub fn begin(&self, turn: &Turn) -> TurnRecording {
         let scope = Scope::new(&self.writer, turn.tag, Some(turn.chat.clone()));
-        let message = turn.message.as_deref().unwrap_or_default();
+        let mut message = turn.message.as_deref().unwrap_or_default();
+        if turn.quiet.is_some() {
+            // A schedule's text follows a paragraph of Link's own.
+            message = message
+                .split_once("]\n\n")
+                .map_or(message, |(_, text)| text);
+        }
         scope.add(What::Began {
             turn: turn.id,
             asked_by: match turn.chat.kind() {

@@ -123,6 +123,12 @@ impl<M: Masker> Store<M> {
     }
 }
 
+/// Stores an event whose text is Link's own, from outside the thread.
+pub fn write_unmasked(agent: &Agent, event: &Event) -> Result<(), DatabaseError> {
+    let text = |clip: &Clip| clip.masked(str::to_owned);
+    open(agent)?.transact(|connection| insert(connection, event, text))
+}
+
 fn open(agent: &Agent) -> Result<Database, DatabaseError> {
     let database = Database::open(agent, &SCHEMA)?;
     // A turn's end waits for a commit. This way that outlives a kill, but does not wait for the disk.

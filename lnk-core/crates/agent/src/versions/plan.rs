@@ -13,8 +13,6 @@ use super::version::{NotKept, Version};
 use crate::journal::Journal;
 use crate::text::excerpt;
 
-/// Of the steps, and of the files that are left, so many are listed.
-const LISTED: usize = 20;
 const QUOTED_CHARS: usize = 60;
 
 #[derive(Debug, Clone, Serialize)]
@@ -37,6 +35,8 @@ pub struct Step {
     pub is_shared: bool,
     /// Whether it replaces something that Link has no copy of. Only a restore does that.
     pub is_final: bool,
+    /// Whether it replaces a change that came after the turn. Only a restore does that.
+    pub is_overtaken: bool,
     #[serde(skip)]
     pub(super) from: Option<Version>,
     #[serde(skip)]
@@ -73,20 +73,23 @@ pub enum Obstacle {
 }
 
 impl Plan {
+    /// Of the steps, and of the files that are left, so many fit in a chat's message.
+    pub const LISTED: usize = 20;
+
     /// What no undo takes back.
     pub const BEYOND_UNDO: &str = "Undo covers only the files in Home. It cannot take back a change \
         in a shared folder, or anything that was sent, such as a message or a web request.";
 
     /// What it will do, as Markdown, for the user to agree to.
-    pub fn preview(&self) -> String {
+    pub fn preview(&self, listed: usize) -> String {
         let message = self.message.as_ref().map(|it| format!(" (`{it}`)"));
         match self.undoes {
             Some(turn) => format!(
-                "Undoing turn {turn}{} will:\n\n{self}\n{}",
+                "Undoing turn {turn}{} will:\n\n{self:.listed$}\n{}",
                 message.unwrap_or_default(),
                 Self::BEYOND_UNDO
             ),
-            None => format!("Restoring will:\n\n{self}"),
+            None => format!("Restoring will:\n\n{self:.listed$}"),
         }
     }
 
@@ -109,6 +112,7 @@ impl Plan {
                 .or(from.as_ref())
                 .is_some_and(Version::is_folder),
             is_shared: change.is_shared,
+            is_overtaken: from.is_some() && from != change.after,
             is_final: from.as_ref().and_then(Version::not_kept).is_some(),
             from,
             to,
@@ -177,7 +181,12 @@ impl Versions {
             steps: Vec::new(),
             left: Vec::new(),
         };
+        let mut of_turn = turn.map(|turn| self.transitions(turn)).transpose()?;
         for (path, mut change) in changes {
+            if let Some(of_turn) = &mut of_turn {
+                let left_by_turn = of_turn.remove(&path).map(|it| it.after);
+                change.after = left_by_turn.unwrap_or_else(|| change.before.clone());
+            }
             let now = self.indexed(&path)?.map(|it| it.version);
             // The owner named the file, so it does not matter who changed it.
             change.is_shared = false;
@@ -281,20 +290,29 @@ impl Step {
     }
 }
 
-/// One line for each file, indented so that Markdown takes them for a block of code.
+/// One line for each file, indented so that Markdown takes them for a block of code. A precision
+/// is the most lines.
 impl fmt::Display for Plan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut steps = Vec::from_iter(&self.steps);
         // What the owner most needs to see must not be among the lines that are cut.
-        steps.sort_by_key(|it| (!it.is_final, !it.is_shared, it.path.repository().is_some()));
+        steps.sort_by_key(|it| {
+            (
+                !it.is_final,
+                !it.is_overtaken,
+                !it.is_shared,
+                it.path.repository().is_some(),
+            )
+        });
         list(f, &steps)?;
         list(f, &self.left)
     }
 }
 
 fn list(f: &mut fmt::Formatter<'_>, lines: &[impl fmt::Display]) -> fmt::Result {
-    (lines.iter().take(LISTED)).try_for_each(|line| writeln!(f, "    {line}"))?;
-    match lines.len().saturating_sub(LISTED) {
+    let listed = f.precision().unwrap_or(Plan::LISTED);
+    (lines.iter().take(listed)).try_for_each(|line| writeln!(f, "    {line}"))?;
+    match lines.len().saturating_sub(listed) {
         0 => Ok(()),
         more => writeln!(f, "    and {more} more"),
     }
@@ -306,6 +324,8 @@ impl fmt::Display for Step {
         write!(f, "{:7} {}{slash}", self.action, self.path)?;
         if self.is_final {
             f.write_str(" (Link has no copy of what is there now, so that is lost for good)")?;
+        } else if self.is_overtaken {
+            f.write_str(" (it has changed since that turn, and that change goes too)")?;
         } else if self.is_shared {
             f.write_str(" (this turn may not be what changed it)")?;
         }

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use lnk_agent::activity::record_undo;
 use lnk_agent::journal::{Outcome, Turn, TurnState};
 use lnk_agent::sync::unblock;
-use lnk_agent::versions::VersionsError;
+use lnk_agent::versions::{Plan, VersionsError};
 use lnk_agent::{Code, Report};
 
 use super::Dispatcher;
@@ -48,7 +49,7 @@ impl Dispatcher {
         }
         if !plan.steps.is_empty() {
             let asked_in = turn.reply_to.as_ref().unwrap_or(&turn.chat);
-            let question = format!("{}\n\nUndo this?", plan.preview());
+            let question = format!("{}\n\nUndo this?", plan.preview(Plan::LISTED));
             let is_confirmed = tokio::select! {
                 biased;
                 () = ticket.cancel.cancelled() => false,
@@ -59,8 +60,12 @@ impl Dispatcher {
                 return Ok("Nothing was changed.".into());
             }
         }
-        let own = turn.id;
-        let applied = unblock(move || versions.apply(plan, &journal, Some(own))).await?;
+        let (own, agent) = (turn.id, self.agent.clone());
+        let applied = unblock(move || {
+            let applied = versions.apply(plan, &journal, Some(own));
+            applied.inspect(|applied| record_undo(&agent, &journal, applied))
+        })
+        .await?;
         let way_back = applied
             .turn
             .map(|id| format!("\n`/undo {id}` takes this back."));
