@@ -119,6 +119,8 @@ ways |= {
     "flags": flags,
     "attributes": attributes,
 }
+if checks and [int(part) for part in platform.release().split(".")[:2]] < [6, 6]:
+    del ways["fchmodat2"]  # New in Linux 6.6.
 if platform.machine() == "x86_64":
     ways |= {
         "utime": lambda: old_times(132, [], [1, 2], 2_000_000_000),

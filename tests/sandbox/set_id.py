@@ -46,6 +46,8 @@ ways: dict[str, Callable[[bytes], object]] = {
     "tmpfile": unnamed,
     "mknodat": lambda name: os.mknod(name, stat.S_IFREG | mode),
 }
+if [int(part) for part in platform.release().split(".")[:2]] < [6, 6]:
+    del ways["fchmodat2"]  # New in Linux 6.6.
 if platform.machine() == "x86_64":
     ways |= {
         "open": lambda name: syscall(2, name, CREATE, mode),
