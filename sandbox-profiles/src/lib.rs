@@ -48,7 +48,7 @@ pub use environment::environment_of;
 pub use error::{Error, Failure, Step};
 pub use launcher::launcher_main;
 pub use lifeline::Lifeline;
-pub use limits::Limits;
+pub use limits::{DELEGATION_VARIABLE, Limits};
 pub use platform::processes_under;
 pub use policy::Policy;
 pub use process::Process;

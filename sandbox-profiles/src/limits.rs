@@ -2,6 +2,10 @@
 
 use std::path::PathBuf;
 
+/// Set to `1`, it says that the caller's cgroup is delegated to it. A unit needs it beside
+/// `Delegate=yes`, because neither a user's systemd nor one before version 251 marks the cgroup.
+pub const DELEGATION_VARIABLE: &str = "LNK_CGROUP_DELEGATED";
+
 /// What everything in a sandbox may use together. A [`Watchdog`](crate::Watchdog) enforces it.
 #[derive(Debug, Clone)]
 pub struct Limits {

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use directories::BaseDirs;
 use link_plugin::files;
 use lnk_agent::Layout;
+use sandbox_profiles::DELEGATION_VARIABLE;
 
 use super::{Job, Manager, Service, ServiceError, run};
 
@@ -40,7 +41,8 @@ impl Manager for Systemd {
             .collect();
         format!(
             "[Unit]\nDescription=Link agent ({})\n{NO_START_LIMIT}\n\
-             [Service]\n{OOM_POLICY}Type=exec\nExecStart={}\n{env}Restart=on-failure\nRestartSec=30\nKillMode=mixed\nDelegate=yes\n\n\
+             [Service]\n{OOM_POLICY}Type=exec\nExecStart={}\n{env}Restart=on-failure\nRestartSec=30\nKillMode=mixed\n\
+             Delegate=yes\nEnvironment={DELEGATION_VARIABLE}=1\n\n\
              [Install]\nWantedBy=default.target\n",
             job.label,
             command.join(" "),

@@ -3,12 +3,12 @@
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::{fs, io, process};
+use std::{env, fs, io, process};
 
 use nix::NixPath;
 
 use super::processes_under;
-use crate::limits::Ceilings;
+use crate::limits::{Ceilings, DELEGATION_VARIABLE};
 
 const MOUNT: &str = "/sys/fs/cgroup";
 /// A cgroup whose children have limits may hold no process itself, so ours move here.
@@ -56,7 +56,8 @@ fn claim() -> io::Result<PathBuf> {
     let memberships = fs::read_to_string("/proc/self/cgroup")?;
     let own = memberships.lines().find_map(|it| it.strip_prefix("0::/"));
     let own = Some(Path::new(MOUNT).join(own.ok_or(io::ErrorKind::Unsupported)?));
-    let own = own.filter(|own| is_delegated(own));
+    let is_declared = env::var_os(DELEGATION_VARIABLE).is_some_and(|it| it == "1");
+    let own = own.filter(|own| is_declared || is_marked_delegated(own));
     let own = own.ok_or(io::ErrorKind::PermissionDenied)?;
 
     let members = fs::read_to_string(own.join("cgroup.procs"))?;
@@ -75,8 +76,8 @@ fn claim() -> io::Result<PathBuf> {
     Ok(own)
 }
 
-/// systemd marks a unit's cgroup so when the unit has `Delegate=yes`.
-fn is_delegated(cgroup: &Path) -> bool {
+/// The system's systemd marks a unit's cgroup so when the unit has `Delegate=yes`.
+fn is_marked_delegated(cgroup: &Path) -> bool {
     let mut value = [0_u8];
     let length = cgroup.with_nix_path(|path| {
         let (name, buffer) = (c"user.delegate".as_ptr(), value.as_mut_ptr().cast());
