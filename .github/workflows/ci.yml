@@ -27,7 +27,7 @@ jobs:
       - run: .ci/run
       - run: .ci/rehearse-release --from target/debug
 
-  # The tests need Linux, so this builds, lints and tries the sandbox.
+  # The tests need Linux, so this builds, lints, tries the sandbox and starts agents.
   macos:
     runs-on: macos-15
     timeout-minutes: 60
@@ -39,6 +39,17 @@ jobs:
       - run: .ci/lint
       - run: cargo build --locked
       - run: target/debug/lnk doctor
+      - name: Start an agent on each harness, and have it answer
+        run: |
+          agent() { target/debug/lnk agent "$@" --agent "$harness"; }
+          for harness in openclaw hermes; do
+            target/debug/lnk agent create "$harness" --harness "$harness" --model echo
+            agent config set network none
+            agent start || { agent logs; exit 1; }
+            answer=$(agent chat send "Is anyone there?")
+            grep "Is anyone there?" <<<"$answer"
+            agent stop
+          done
 
   release:
     if: github.ref_type == 'tag'
