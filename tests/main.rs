@@ -52,4 +52,5 @@ mod tools;
 mod translation;
 mod undo;
 mod updates;
+mod vm;
 mod web;

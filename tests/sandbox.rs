@@ -30,6 +30,9 @@ fn missing_cover() -> Vec<&'static str> {
     if World::empty().lnk("doctor").json()["tier"] != "full" {
         missing.push("the full tier, which needs user namespaces");
     }
+    if !Tier::Docker.is_possible() {
+        missing.push("the basic tier, which needs Linux 6.7");
+    }
     if !nix::unistd::getuid().is_root() {
         missing.push("Link run by root, which needs the tests to be run by root");
     }

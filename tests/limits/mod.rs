@@ -4,7 +4,11 @@ mod journey;
 
 use crate::support::{Invocation, Machine, Tier, World, assert_has, eventually, read, write};
 
-pub const TIERS: [Tier; 2] = [Tier::Native, Tier::Ubuntu];
+/// Both tiers, where the kernel has them.
+pub fn tiers() -> impl Iterator<Item = Tier> {
+    let both = [Tier::Native, Tier::Ubuntu];
+    both.into_iter().filter(|tier| tier.is_possible())
+}
 
 pub fn world_in(tier: Tier) -> World {
     let as_nobody = nix::unistd::getuid().is_root();
@@ -27,7 +31,7 @@ fn await_notice(world: &World, text: &str) {
 
 #[test]
 fn the_command_that_exceeds_a_limit_ends_and_nothing_else_does() {
-    for tier in TIERS {
+    for tier in tiers() {
         let world = world_in(tier);
         world.lnk("agent config set limits.memory 128MiB").ok();
         world.lnk("agent config set limits.processes 40").ok();

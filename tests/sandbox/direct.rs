@@ -6,7 +6,7 @@ use std::process::Stdio;
 use std::sync::mpsc;
 
 use super::{FAR, upstream_proxy};
-use crate::limits::{TIERS, world_in};
+use crate::limits::{tiers, world_in};
 use crate::support::{Tier, World, assert_has, eventually, read, write};
 
 /// A server that speaks first, and tells the test the first line of each client.
@@ -75,7 +75,7 @@ fn a_plain_socket_reaches_exactly_what_the_network_setting_allows() {
 #[test]
 #[ignore = "needs ssh and git; .ci/run runs it"]
 fn ssh_goes_through_the_proxy_in_both_tiers() {
-    for tier in TIERS {
+    for tier in tiers() {
         let world = world_in(tier);
         let (port, heard) = greeter("SSH-2.0-Test\r\n");
         let alias = format!("printf 'Host box\\nHostName host.link.internal\\nPort {port}\\n'");
@@ -92,7 +92,7 @@ fn ssh_goes_through_the_proxy_in_both_tiers() {
 #[test]
 #[ignore = "needs Python; .ci/run runs it"]
 fn the_owner_reaches_the_agents_server_while_its_port_is_open() {
-    for tier in TIERS {
+    for tier in tiers() {
         let world = world_in(tier);
         world.lnk("agent port open 8123").fails_with("not running");
         world.lnk("agent start").ok();

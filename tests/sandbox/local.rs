@@ -1,12 +1,12 @@
 //! `Local/`, and the time zone.
 
 use crate::chat::with_provider;
-use crate::limits::{TIERS, world_in};
+use crate::limits::{tiers, world_in};
 use crate::support::{World, assert_has, assert_lacks, read, write};
 
 #[test]
 fn settings_and_programs_outlive_a_harnesss_home_and_stay_out_of_an_archive() {
-    for tier in TIERS {
+    for tier in tiers() {
         let world = world_in(tier);
         let export = |name| {
             let output = world.lnk("agent export").arg(name).output();

@@ -1,12 +1,12 @@
 //! What the basic tier lacks, and who is told.
 
-use crate::limits::{TIERS, world_in};
+use crate::limits::{tiers, world_in};
 use crate::support::{Tier, assert_has, write};
 
 #[test]
 #[ignore = "needs Python and user namespaces; .ci/run runs it"]
 fn what_does_not_work_in_a_tier_is_in_the_agents_prompt() {
-    for tier in TIERS {
+    for tier in tiers() {
         let world = world_in(tier);
         world.lnk("agent start").ok();
         let prompt = world.lnk("agent context --full").ok();

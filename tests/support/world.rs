@@ -45,6 +45,15 @@ pub enum Tier {
     NoLandlock,
 }
 
+impl Tier {
+    /// Whether Link can run so on this kernel. The basic tier needs Linux 6.7.
+    pub fn is_possible(self) -> bool {
+        let release = super::read("/proc/sys/kernel/osrelease");
+        let numbers = release.split(|it: char| !it.is_ascii_digit()).take(2);
+        self == Self::Native || numbers.map(|it| it.parse::<u32>().unwrap()).ge([6, 7])
+    }
+}
+
 #[derive(Debug, Clone, Copy)]
 pub struct Machine {
     pub tier: Tier,
@@ -58,16 +67,21 @@ impl Machine {
         as_nobody: false,
     };
 
-    /// Each tier as the current user and, when that is root, also without privileges.
+    /// Each possible tier as the current user and, when that is root, also without privileges.
     pub fn all() -> Vec<Self> {
         let users: &[bool] = if getuid().is_root() {
             &[false, true]
         } else {
             &[false]
         };
-        let tiers = [Tier::Native, Tier::Docker, Tier::Ubuntu];
+        let mut tiers = vec![Tier::Native, Tier::Docker];
+        // An emulated machine is slow, and is there to try its own Landlock.
+        if env::var_os("LNK_TEST_EMULATED").is_none() {
+            tiers.push(Tier::Ubuntu);
+        }
         tiers
             .into_iter()
+            .filter(|tier| tier.is_possible())
             .flat_map(|tier| users.iter().map(move |&as_nobody| Self { tier, as_nobody }))
             .collect()
     }
