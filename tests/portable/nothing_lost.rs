@@ -45,10 +45,12 @@ fn delete_saves_all_that_the_archive_does_not_hold() {
     for (name, text) in others {
         assert_eq!(saved(&world, text), 1, "{name}");
     }
-    // Neither a cache, nor a second copy of what the archive has.
-    assert_eq!(
-        saved(&world, "A cached page") + saved(&world, "by train"),
-        0
+    assert_eq!(saved(&world, "A cached page"), 0);
+    // What the archive has is only among Home's versions, which also hold what it lacks.
+    let copies = files_holding(&world.home().join("Link/Saved"), "by train");
+    assert!(
+        matches!(&copies[..], [copy] if copy.to_string_lossy().contains(".lnk/versions.sqlite")),
+        "{copies:?}"
     );
     let left = fs::read_dir(world.home().join("Link/Agents")).unwrap();
     assert_eq!(left.count(), 0);
