@@ -11,7 +11,7 @@ pub enum RegistryError {
     #[error("{text:?} is not a reference to an artifact: {reason}")]
     #[diagnostic(
         code(invalid),
-        help("write it as REGISTRY/NAME:TAG, such as ghcr.io/acme/helper:v1")
+        help("write it as REGISTRY/NAME:TAG, such as registry.example.com/acme/helper:v1")
     )]
     BadReference { text: String, reason: &'static str },
     #[error("there is no {0}")]

@@ -157,7 +157,11 @@ mod tests {
     fn a_reference_is_completed_as_docker_completes_it() {
         let digest = Digest::of(b"");
         for (text, shown, url) in [
-            ("oci://GHCR.io/a/b", "ghcr.io/a/b:latest", "ghcr.io/v2/a/b"),
+            (
+                "oci://Registry.EXAMPLE.com/a/b",
+                "registry.example.com/a/b:latest",
+                "registry.example.com/v2/a/b",
+            ),
             ("[::1]:5000/a:V1", "[::1]:5000/a:V1", "[::1]:5000/v2/a"),
             (
                 "index.docker.io/a",
