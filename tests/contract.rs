@@ -71,6 +71,7 @@ fn the_fake() {
 }
 
 #[test]
+#[ignore = "takes a minute; .ci/run runs it"]
 fn journey_openclaw() {
     holds_for(
         World::real("openclaw", Tier::Native),

@@ -36,6 +36,7 @@ fn model_edits(world: &World, provider: &Provider, line: &str, first: Option<Ans
 }
 
 #[test]
+#[ignore = "takes minutes; .ci/run runs it"]
 fn an_agent_goes_from_openclaw_to_hermes_and_back_and_loses_nothing() {
     let mut world = World::real("openclaw", Tier::Native);
     world.install("hermes");

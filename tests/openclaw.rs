@@ -31,7 +31,7 @@ fn runs_a_shell_tool(world: &World, provider: &Provider) {
 }
 
 #[test]
-#[ignore = "takes a minute; .ci/run runs it"]
+#[ignore = "takes a minute; .ci/run --all runs it"]
 fn it_answers_as_the_agent_survives_failures_and_continues_its_chats() {
     let mut world = World::real("openclaw", Tier::Native);
     let provider = Provider::for_world(&mut world);
@@ -157,7 +157,7 @@ fn it_answers_as_the_agent_survives_failures_and_continues_its_chats() {
 }
 
 #[test]
-#[ignore = "takes a minute; .ci/run runs it"]
+#[ignore = "takes a minute; .ci/run --all runs it"]
 fn it_works_in_the_basic_tier_migrates_an_older_home_and_idles_for_free() {
     let mut world = World::real("openclaw", Tier::Ubuntu);
     let provider = Provider::for_world(&mut world);

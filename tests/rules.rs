@@ -148,7 +148,7 @@ mod openclaw {
     use crate::support::{Answer, Tier};
 
     #[test]
-    #[ignore = "takes a minute; .ci/run runs it"]
+    #[ignore = "takes a minute; .ci/run --all runs it"]
     fn on_ollama_it_keeps_the_contract_that_it_tried_to_delete_and_its_loop_is_stopped() {
         let mut world = World::real("openclaw", Tier::Native);
         let ollama = ollama::for_world(&mut world);

@@ -240,6 +240,7 @@ fn a_switch_that_cannot_work_leaves_the_old_harness_running() {
 }
 
 #[test]
+#[ignore = "takes half a minute; .ci/run runs it"]
 fn killed_at_any_step_the_next_start_finds_one_whole_agent() {
     for step in [
         "archived",

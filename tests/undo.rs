@@ -30,7 +30,7 @@ fn last_change(world: &World) -> Value {
 }
 
 #[test]
-#[ignore = "starts both real harnesses; .ci/run runs it"]
+#[ignore = "starts both real harnesses; .ci/run --all runs it"]
 fn a_deleted_file_comes_back_from_the_terminal_and_the_phone_on_openclaw_and_hermes() {
     for (harness, shell) in [("openclaw", "exec"), ("hermes", "terminal")] {
         let mut world = World::real(harness, Tier::Native);

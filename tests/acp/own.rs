@@ -22,7 +22,7 @@ pub fn add(world: &World, manifest: &str) -> Invocation {
     world.lnk_online("plugin add mine.toml")
 }
 
-fn failed_checks(world: &World, harness: &str) -> Vec<(String, String)> {
+pub fn failed_checks(world: &World, harness: &str) -> Vec<(String, String)> {
     let output = world
         .lnk("agent harness check --json --harness")
         .arg(harness)
@@ -44,6 +44,7 @@ fn failed_checks(world: &World, harness: &str) -> Vec<(String, String)> {
 }
 
 #[test]
+#[ignore = "takes half a minute; .ci/run runs it"]
 fn journey_the_tutorial_as_written() {
     let mut world = World::fake();
     let provider = Provider::for_world(&mut world);

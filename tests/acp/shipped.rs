@@ -209,6 +209,7 @@ impl Shipped {
 }
 
 #[test]
+#[ignore = "installs nanobot; .ci/run runs it"]
 fn journey_nanobot_keeps_the_contract() {
     contract::holds_for(
         World::real(NANOBOT.name, Tier::Native),

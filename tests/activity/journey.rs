@@ -41,7 +41,7 @@ fn a_deletion_is_seen(harness: &str, shell: &'static str) {
 }
 
 #[test]
-#[ignore = "starts a real harness; .ci/run runs it"]
+#[ignore = "starts a real harness; .ci/run --all runs it"]
 fn a_deletion_is_seen_on_openclaw() {
     a_deletion_is_seen("openclaw", "exec");
 }

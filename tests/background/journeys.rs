@@ -189,7 +189,7 @@ fn questions() -> Value {
 }
 
 #[test]
-#[ignore = "takes a minute; .ci/run runs it"]
+#[ignore = "takes a minute; .ci/run --all runs it"]
 fn on_openclaw() {
     let scene = Scene::real("openclaw", MODEL);
     let call = |id: &str, args: Value| Answer::Tool("tool_call", json!({"id": id, "args": args}));

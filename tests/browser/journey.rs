@@ -61,7 +61,7 @@ const CODEX: Stop = Stop {
 };
 
 #[test]
-#[ignore = "needs Chromium and real harnesses; .ci/run runs it"]
+#[ignore = "needs Chromium and real harnesses; .ci/run --all runs it"]
 fn an_errand_on_openclaw_and_hermes() {
     journey(&[OPENCLAW, HERMES], Tier::Native);
 }

@@ -43,7 +43,9 @@ fn probes_and_metrics_follow_the_agent() {
         start(&world, &settings).arg("--metrics").arg(&address),
     );
     let sample = |series| sample(&address, series);
-    assert_eq!(get(&address, "/readyz"), Some((200, "running\n".into())));
+    eventually("it is ready", || {
+        get(&address, "/readyz") == Some((200, "running\n".into()))
+    });
     assert_eq!(get(&address, "/").unwrap().0, 404);
 
     provider.will([Answer::Held("one".into()), Answer::Status(400, "no")]);
@@ -56,8 +58,11 @@ fn probes_and_metrics_follow_the_agent() {
     provider.release();
     first.ok();
     assert!(!second.output().status.success());
-    assert_eq!(sample(r#"lnk_turns_total{outcome="answered"}"#), 1.0);
-    assert_eq!(sample(r#"lnk_turns_total{outcome="failed"}"#), 1.0);
+    // A turn is counted just after it is stored.
+    eventually("both are counted", || {
+        sample(r#"lnk_turns_total{outcome="answered"}"#) == 1.0
+            && sample(r#"lnk_turns_total{outcome="failed"}"#) == 1.0
+    });
     assert_eq!(sample("lnk_turns_queued"), 0.0);
     assert_eq!(sample("lnk_daily_budget_dollars"), 3.0);
     eventually("the spending is the ledger's", || {

@@ -79,6 +79,7 @@ fn on_hermes() {
 }
 
 #[test]
+#[ignore = "installs nanobot; .ci/run runs it"]
 fn on_nanobot() {
     let world = reports_truly("nanobot", true);
     let offered = world.harness_path(".nanobot/workspace/skills/colon");

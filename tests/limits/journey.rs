@@ -112,7 +112,7 @@ fn in_the_full_tier() {
 }
 
 #[test]
-#[ignore = "takes a minute, and needs git and pip; .ci/run runs it"]
+#[ignore = "takes a minute, and needs git and pip; .ci/run --all runs it"]
 fn in_the_basic_tier() {
     journey(Tier::Ubuntu);
 }

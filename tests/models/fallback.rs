@@ -75,7 +75,7 @@ fn a_fallback_takes_over_in_the_middle_of_a_chat_and_hands_back() {
 }
 
 #[test]
-#[ignore = "starts a real harness; .ci/run runs it"]
+#[ignore = "starts a real harness; .ci/run --all runs it"]
 fn it_does_so_on_openclaw() {
     takes_over_and_hands_back(World::real("openclaw", Tier::Native));
 }

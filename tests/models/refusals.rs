@@ -51,6 +51,7 @@ fn a_model_that_does_not_fit_is_not_saved_and_nor_is_its_key() {
 }
 
 #[test]
+#[ignore = "takes half a minute; .ci/run runs it"]
 fn a_model_that_the_harness_does_not_start_on_is_taken_back() {
     let (world, provider) = (World::started(), Provider::start());
     write(

@@ -7,7 +7,7 @@ use super::one_thought::photos;
 use crate::support::{Answer, Provider, Tier, World, assert_has, eventually, write};
 
 #[test]
-#[ignore = "starts both real harnesses; .ci/run runs it"]
+#[ignore = "starts both real harnesses; .ci/run --all runs it"]
 fn albums_rich_text_replies_and_drafts_work_on_openclaw_and_hermes() {
     for harness in ["openclaw", "hermes"] {
         let mut world = World::real(harness, Tier::Native);

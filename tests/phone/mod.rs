@@ -35,6 +35,7 @@ macro_rules! conformance {
                 native::a_long_turn_shows_its_text_and_its_answer_comes_whole,
                 #[ignore = "waits out a file's retries; .ci/run runs it"]
                 native::media_go_as_such_and_no_file_holds_up_the_chat,
+                #[ignore = "takes half a minute; .ci/run runs it"]
                 kills::two_hundred_messages_survive_twenty_kills
             );
         }

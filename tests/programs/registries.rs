@@ -89,7 +89,7 @@ fn on_real_harnesses_in_the_full_tier() {
 }
 
 #[test]
-#[ignore = "downloads from conda-forge; .ci/run runs it"]
+#[ignore = "downloads from conda-forge; .ci/run --all runs it"]
 fn on_real_harnesses_in_the_basic_tier() {
     a_hidden_skill_is_offered_and_its_program_survives_a_switch(Tier::Ubuntu);
 }

@@ -58,7 +58,7 @@ fn on_a_real_harness(harness: &str) {
 
 mod openclaw {
     #[test]
-    #[ignore = "takes a minute; .ci/run runs it"]
+    #[ignore = "takes a minute; .ci/run --all runs it"]
     fn its_chat_is_cached() {
         super::on_a_real_harness("openclaw");
     }
@@ -107,7 +107,7 @@ fn a_fact_keeps_the_cache(world: &World, provider: &Provider, chat: &str) {
 }
 
 #[test]
-#[ignore = "takes a minute; .ci/run runs it"]
+#[ignore = "takes a minute; .ci/run --all runs it"]
 fn a_new_fact_keeps_the_cache_on_openclaw_and_hermes() {
     for harness in ["hermes", "openclaw"] {
         let mut world = World::real(harness, Tier::Native);

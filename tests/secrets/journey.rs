@@ -187,7 +187,7 @@ fn gh_git_curl_python_and_node_use_a_secret_in_the_full_tier() {
 }
 
 #[test]
-#[ignore = "needs git, curl and Python, and installs gh; .ci/run runs it"]
+#[ignore = "needs git, curl and Python, and installs gh; .ci/run --all runs it"]
 fn gh_git_curl_python_and_node_use_a_secret_in_the_basic_tier() {
     real_programs_use_a_secret(Tier::Docker);
 }

@@ -164,7 +164,7 @@ fn opencode_on_every_api() {
 }
 
 #[test]
-#[ignore = "starts a real harness four times; .ci/run runs it"]
+#[ignore = "starts a real harness four times; .ci/run --all runs it"]
 fn openclaw_on_every_api() {
     on_every_api("openclaw", |_, command| {
         Answer::Tool("exec", json!({"command": command}))
