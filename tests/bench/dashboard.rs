@@ -13,7 +13,7 @@ pub fn measure() -> Vec<Row> {
         let world = with_history(messages);
         world.lnk("agent memory add Rex").ok();
         for _ in 0..20 {
-            world.send("!sh date > today").ok();
+            world.send("!sh date | tee today").ok();
         }
         let dashboard = Dashboard::start(&world);
         let times = dashboard.browse(&world, "timing").arg(ROUNDS).ok();

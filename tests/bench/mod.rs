@@ -5,6 +5,7 @@ mod apis;
 mod bare;
 mod bill;
 mod browser;
+mod commands;
 mod dashboard;
 mod harnesses;
 mod own;
@@ -27,13 +28,14 @@ fn link_beside_the_bare_harnesses() {
         "run scripts/bench, so that no bare harness can call home"
     );
     let parts = std::env::var("BENCH").unwrap_or_else(|_| {
-        "own fleet undo secrets browser dashboard translation responsive hermes openclaw apis"
+        "own commands fleet undo secrets browser dashboard translation responsive hermes openclaw apis"
             .into()
     });
     let mut rows = Vec::new();
     for part in parts.split(' ') {
         rows.extend(match part {
             "own" => own::measure(),
+            "commands" => commands::measure(),
             "fleet" => own::fleet(),
             "undo" => undo::measure(),
             "secrets" => secrets::measure(),

@@ -18,6 +18,8 @@ pub fn measure() -> Vec<Row> {
             let path = format!("Home/{}/{number}.txt", number / per_folder);
             write(world.path(&path), format!("line {number}\n").repeat(50));
         }
+        // Otherwise the start's first `fsync` waits for the test's own files.
+        nix::unistd::sync();
         let home = format!("{files} files, {per_folder} to a folder");
         let [start, bare] = [&world, &World::fake()]
             .map(|world| Samples::one(seconds(|| drop(world.lnk("agent start").ok())) * 1e3));
