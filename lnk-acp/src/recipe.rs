@@ -107,6 +107,8 @@ pub struct Session {
     pub params: Map<String, Value>,
     /// A session keeps the system prompt that it began with, even when it is opened again.
     pub keeps_prompt: bool,
+    /// It replays a chat after its answer to `session/load`, where that would pass for new text.
+    pub avoid_load: bool,
     /// It does not tell the model of a background task that ends between turns.
     pub wake_for_tasks: bool,
     /// The folder to which a deleted session's files are only moved.

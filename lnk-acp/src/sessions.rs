@@ -275,7 +275,8 @@ impl Client<'_> {
     }
 
     async fn can_load(&self) -> Result<bool, Error> {
-        Ok(self.agent.capabilities(self.harness).await?["loadSession"] == true)
+        let is_offered = self.agent.capabilities(self.harness).await?["loadSession"] == true;
+        Ok(is_offered && !self.harness.recipe.session.avoid_load)
     }
 
     async fn params(&self, session: Option<&str>, briefing: &str) -> Result<Value, Error> {

@@ -1,5 +1,6 @@
 //! Harnesses that are described by a manifest.
 
+mod microclaw;
 mod own;
 mod program;
 pub mod shipped;
