@@ -5,14 +5,16 @@ use std::fs;
 use std::path::PathBuf;
 
 use super::Plan;
+use super::errands::report;
 use super::faults::supervisor;
 use super::traffic::{Kind, Mark, Sent, chat_key};
-use super::weather::Weather;
+use super::weather::{Calls, Weather};
 use crate::support::{World, assert_has, assert_lacks, eventually, files_in, read};
 
 /// How often the relay tries a provider that is busy, and one that breaks off before it has answered.
 const BUSY_TRIES: usize = 11;
 const RESET_TRIES: usize = 2;
+const TRIES_BEFORE_FALLBACK: usize = 3;
 
 /// Every message was refused, answered or reported, and none ran twice.
 pub fn messages(world: &World, plan: &Plan, sent: &[Sent], weather: &Weather) {
@@ -24,18 +26,23 @@ pub fn messages(world: &World, plan: &Plan, sent: &[Sent], weather: &Weather) {
     }
     let mut tally = BTreeMap::<&str, usize>::new();
     for Sent { mark, reply } in sent {
-        let calls = weather.calls(*mark);
+        let Calls { first, fallback } = weather.calls(*mark);
         let Some(turn) = turns.get(mark) else {
             let was_told = reply.as_ref().is_err_and(|error| error.contains("error: "));
-            assert!(was_told && calls == 0, "{mark} is lost: {reply:?}");
+            assert!(
+                was_told && first + fallback == 0,
+                "{mark} is lost: {reply:?}"
+            );
             *tally.entry("not accepted").or_default() += 1;
             continue;
         };
         let state = turn["state"].as_str().unwrap();
         *tally.entry(state).or_default() += 1;
         match (state, mark.kind) {
-            ("answered", Kind::Plain) => assert_eq!(turn["answer"], mark.to_string()),
-            ("answered", Kind::Remembered) => {}
+            ("answered", Kind::Plain | Kind::Outage) => {
+                assert_eq!(turn["answer"], mark.to_string())
+            }
+            ("answered", Kind::Remembered | Kind::Keyed | Kind::Browsed | Kind::Delegated) => {}
             ("failed" | "cancelled" | "cut_off", _) => {
                 assert!(turn["error"]["message"].is_string(), "{turn}")
             }
@@ -45,17 +52,33 @@ pub fn messages(world: &World, plan: &Plan, sent: &[Sent], weather: &Weather) {
             Ok(answer) => assert!(state == "answered" && turn["answer"] == *answer, "{turn}"),
             Err(error) => assert_has(error, "error: "),
         }
-        let most = match mark.kind {
-            Kind::Overloaded => BUSY_TRIES,
-            Kind::Reset => RESET_TRIES,
-            _ => 1,
+        let (calls, most) = match mark.kind {
+            // When the fallback fails too, the relay goes back to wait for a busy model.
+            Kind::Overloaded | Kind::Outage if plan.has_errands => {
+                (first.max(fallback), TRIES_BEFORE_FALLBACK + BUSY_TRIES)
+            }
+            Kind::Overloaded => (first, BUSY_TRIES),
+            Kind::Reset if plan.has_errands => (first.max(fallback), TRIES_BEFORE_FALLBACK),
+            Kind::Reset => (first.max(fallback), RESET_TRIES),
+            Kind::Refused | Kind::Stalled => (first.max(fallback), 1),
+            _ => (first + fallback, 1),
         };
         assert!(
             calls <= most,
-            "the model was called {calls} times for {turn}"
+            "the models were called {first} and {fallback} times for {turn}"
         );
     }
     println!("{} messages: {tally:?}", sent.len());
+}
+
+/// The fallback answered what the agent's own model could not.
+pub fn fallback(sent: &[Sent], weather: &Weather) {
+    let outages = sent.iter().filter(|sent| sent.mark.kind == Kind::Outage);
+    let answered = Vec::from_iter(outages.filter(|sent| sent.reply.is_ok()));
+    for Sent { mark, .. } in &answered {
+        assert_eq!(weather.calls(*mark).fallback, 1, "{mark}");
+    }
+    report("outages", answered.len(), Kind::Outage, sent);
 }
 
 /// All that the owner or the harness put in memory is there once, and reaches the model.

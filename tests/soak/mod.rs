@@ -2,6 +2,7 @@
 
 mod audit;
 mod disk;
+mod errands;
 mod faults;
 mod full_disk;
 mod traffic;
@@ -15,6 +16,7 @@ use rand::rngs::StdRng;
 
 use self::audit::Footprint;
 use self::disk::Disk;
+use self::errands::Errands;
 use self::faults::Fault;
 use self::traffic::Traffic;
 use self::weather::Weather;
@@ -28,6 +30,8 @@ struct Plan {
     /// How often each fault strikes.
     rounds: usize,
     turn_timeout: &'static str,
+    /// They need curl and Chromium.
+    has_errands: bool,
 }
 
 impl Plan {
@@ -38,6 +42,7 @@ impl Plan {
             answers: 15,
             rounds: 1,
             turn_timeout: "20s",
+            has_errands: false,
         }
     }
 
@@ -63,6 +68,7 @@ fn briefly() {
         answers: 60,
         rounds: 1,
         turn_timeout: "6s",
+        has_errands: false,
     });
 }
 
@@ -75,6 +81,20 @@ fn in_full() {
         answers: 5000,
         rounds: 8,
         turn_timeout: "2s",
+        has_errands: false,
+    });
+}
+
+#[test]
+#[ignore = "needs Chromium; run scripts/soak"]
+fn with_errands() {
+    soak(&Plan {
+        harness: "fake",
+        chats: 10,
+        answers: 700,
+        rounds: 1,
+        turn_timeout: "6s",
+        has_errands: true,
     });
 }
 
@@ -105,12 +125,13 @@ fn soak(plan: &Plan) {
     let weather = Weather::for_world(&mut world);
     let create = "agent create main --model anthropic/claude-sonnet-4-6 --harness";
     world.lnk(create).arg(plan.harness).ok();
+    world.lnk("agent config set network none").ok();
+    let errands = plan.has_errands.then(|| Errands::for_world(&mut world));
     let set = |setting: &str| world.lnk(&format!("agent config set {setting}")).ok();
-    set("network none");
     set("budget.daily_usd 100000");
     world.lnk("agent start").ok();
 
-    let traffic = Traffic::new(&world, plan);
+    let traffic = Traffic::new(&world, plan, errands.as_ref());
     traffic.greet_every_chat();
     let (before, began) = (Footprint::of(&world), Instant::now());
     set(&format!("turn_timeout {}", plan.turn_timeout));
@@ -132,6 +153,9 @@ fn soak(plan: &Plan) {
     });
 
     set("turn_timeout 10m");
+    if let Some(errands) = &errands {
+        errands.stop_browser(&world);
+    }
     world.lnk("agent start").ok();
     traffic.greet_every_chat();
     println!("{:.0?}: {} faults", began.elapsed(), faults.len());
@@ -139,6 +163,12 @@ fn soak(plan: &Plan) {
     let sent = traffic.into_sent();
     audit::messages(&world, plan, &sent, &weather);
     audit::memory(&world, &sent, notes, &weather);
+    if let Some(errands) = &errands {
+        audit::fallback(&sent, &weather);
+        errands.audit_secret(&world, &sent);
+        Errands::audit_browser(&sent);
+        Errands::audit_tasks(&world, plan, &sent);
+    }
     world.lnk("agent stop").ok();
     eventually("no process is left", || world.processes().is_empty());
     audit::leftovers(&world);

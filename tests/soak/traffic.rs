@@ -11,6 +11,7 @@ use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 
 use super::Plan;
+use super::errands::Errands;
 use crate::support::{Invocation, World, eventually};
 
 /// The exit status of `timeout` when its command has hung.
@@ -25,6 +26,13 @@ pub enum Kind {
     Reset,
     Overloaded,
     Refused,
+    /// Finds the agent's own model down, but not its fallback.
+    Outage,
+    /// Has the fake harness use a secret.
+    Keyed,
+    Browsed,
+    /// Has the fake harness begin a background task.
+    Delegated,
 }
 
 /// With how many in a hundred messages are of each.
@@ -35,6 +43,14 @@ const KINDS: [(Kind, u32); 6] = [
     (Kind::Reset, 2),
     (Kind::Overloaded, 1),
     (Kind::Refused, 2),
+];
+
+/// These are added where a plan has errands.
+const ERRANDS: [(Kind, u32); 4] = [
+    (Kind::Outage, 1),
+    (Kind::Keyed, 3),
+    (Kind::Browsed, 2),
+    (Kind::Delegated, 2),
 ];
 
 /// What a message is known by, in the journal, at the provider and in its answer.
@@ -50,6 +66,7 @@ impl Mark {
         let (number, name) = (parts.next()?.parse().ok()?, parts.next()?);
         let (kind, _) = KINDS
             .into_iter()
+            .chain(ERRANDS)
             .find(|(kind, _)| format!("{kind:?}") == name)?;
         Some(Self { number, kind })
     }
@@ -71,6 +88,7 @@ pub struct Sent {
 pub struct Traffic<'a> {
     world: &'a World,
     plan: &'a Plan,
+    errands: Option<&'a Errands>,
     numbers: AtomicUsize,
     answers: AtomicUsize,
     failures: AtomicUsize,
@@ -92,10 +110,11 @@ pub fn chat_key(chat: usize) -> String {
 }
 
 impl<'a> Traffic<'a> {
-    pub fn new(world: &'a World, plan: &'a Plan) -> Self {
+    pub fn new(world: &'a World, plan: &'a Plan, errands: Option<&'a Errands>) -> Self {
         Self {
             world,
             plan,
+            errands,
             numbers: AtomicUsize::default(),
             answers: AtomicUsize::default(),
             failures: AtomicUsize::default(),
@@ -138,10 +157,12 @@ impl<'a> Traffic<'a> {
     }
 
     fn converse(&self, chat: usize, mut random: StdRng) {
+        let mut all = KINDS.to_vec();
+        all.extend(self.errands.iter().flat_map(|_| ERRANDS));
         // Even a short run has every kind.
-        let first = KINDS.iter().skip(1 + chat).step_by(self.plan.chats);
+        let first = all.iter().skip(1 + chat).step_by(self.plan.chats);
         let later =
-            std::iter::repeat_with(|| KINDS.choose_weighted(&mut random, |kind| kind.1).unwrap());
+            std::iter::repeat_with(|| all.choose_weighted(&mut random, |kind| kind.1).unwrap());
         let kinds = first.chain(later).map(|(kind, _)| *kind);
         for kind in kinds
             .filter(|kind| self.plan.is_fake() || *kind != Kind::Remembered)
@@ -163,13 +184,17 @@ impl<'a> Traffic<'a> {
             Kind::Remembered => {
                 format!("!sh printf '\\n- %s\\n' {mark} >> ~/MEMORY.md && echo kept")
             }
-            _ => mark.to_string(),
+            _ => (self.errands.and_then(|errands| errands.message(mark)))
+                .unwrap_or_else(|| mark.to_string()),
         };
         let mut command = self.world.command("timeout");
         command.arg("300").arg(self.world.bin().join("lnk"));
         command.args(["agent", "chat", "send", "--chat", &chat_key(chat), &text]);
         let output = Invocation::new(command).output();
         assert_ne!(output.status.code(), Some(HUNG), "{mark} hung");
+        if kind == Kind::Delegated {
+            Errands::release(self.world, mark);
+        }
         let said = |bytes| String::from_utf8_lossy(bytes).trim().to_owned();
         let reply = if output.status.success() {
             Ok(said(&output.stdout))

@@ -12,13 +12,21 @@ use axum::response::{IntoResponse, Response};
 use futures::{StreamExt, stream};
 use serde_json::{Value, json};
 
+use super::errands::FALLBACK;
 use super::traffic::{Kind, Mark};
 use crate::support::provider::{DEFAULT_ANSWER, KEY};
 use crate::support::{Provider, World};
 
+/// How often each model was called for one message.
+#[derive(Debug, Default, Clone, Copy)]
+pub struct Calls {
+    pub first: usize,
+    pub fallback: usize,
+}
+
 #[derive(Default)]
 struct Record {
-    calls: HashMap<Mark, usize>,
+    calls: HashMap<Mark, Calls>,
     last_request: String,
 }
 
@@ -35,17 +43,18 @@ impl Weather {
         weather
     }
 
-    pub fn calls(&self, mark: Mark) -> usize {
+    pub fn calls(&self, mark: Mark) -> Calls {
         let record = self.0.lock().unwrap();
-        record.calls.get(&mark).copied().unwrap_or(0)
+        record.calls.get(&mark).copied().unwrap_or_default()
     }
 
     pub fn last_request(&self) -> String {
         self.0.lock().unwrap().last_request.clone()
     }
 
-    /// The unanswered message in a turn's request. A harness's side calls have none, or no tools.
-    fn note(&self, request: &str) -> Option<Mark> {
+    /// The unanswered message in a turn's request, and whether the fallback is asked.
+    /// A harness's side calls have none, or no tools.
+    fn note(&self, request: &str) -> Option<(Mark, bool)> {
         let body: Value = serde_json::from_str(request).ok()?;
         let mut messages = body["messages"]
             .as_array()?
@@ -53,15 +62,23 @@ impl Weather {
         let mark = Mark::last_in(&json!(messages.next()?).to_string());
         let mark = mark.filter(|_| body["tools"].is_array())?;
         let mut record = self.0.lock().unwrap();
-        *record.calls.entry(mark).or_default() += 1;
+        let (calls, is_fallback) = (
+            record.calls.entry(mark).or_default(),
+            body["model"] == FALLBACK,
+        );
+        if is_fallback {
+            calls.fallback += 1;
+        } else {
+            calls.first += 1;
+        }
         record.last_request = request.into();
-        Some(mark)
+        Some((mark, is_fallback))
     }
 }
 
 async fn intercept(State(weather): State<Weather>, request: Request, next: Next) -> Response {
     let (parts, body) = request.into_parts();
-    let mark = weather.note(&text(body).await);
+    let (mark, is_fallback) = weather.note(&text(body).await).unzip();
     // The provider behind keeps every request, so it is given a small one.
     let small = json!({"model": "claude-sonnet-4-6", "max_tokens": 100, "stream": true, "messages": [{"role": "user", "content": "Go on."}]});
     let small = Body::from(small.to_string());
@@ -88,7 +105,8 @@ async fn intercept(State(weather): State<Weather>, request: Request, next: Next)
             tokio::task::yield_now().await;
             Err(io::ErrorKind::ConnectionReset.into())
         })))),
-        Some(Kind::Overloaded) => {
+        Some(Kind::Outage) if is_fallback == Some(true) => stream(answer.into()),
+        Some(Kind::Overloaded | Kind::Outage) => {
             // Left to itself, the relay would wait for minutes.
             let at_once = [(header::RETRY_AFTER, "0")];
             (at_once, refuse(StatusCode::SERVICE_UNAVAILABLE)).into_response()
