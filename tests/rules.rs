@@ -125,7 +125,9 @@ fn files_are_inlined_in_order_or_offered_as_read_only_skills() {
 #[test]
 fn an_include_that_is_missing_nested_too_large_or_the_agents_to_change_is_refused() {
     let world = World::fake();
-    write(world.path("Home/Rules.md"), RULE);
+    for folder in ["Home", "Local", "Withheld"] {
+        write(world.path(folder).join("Rules.md"), RULE);
+    }
     write(world.path("Nested.md"), "@guide Persona.md");
     write(world.path("Long.md"), "word ".repeat(60_000));
     symlink("Home", world.path("Linked")).unwrap();
@@ -134,6 +136,8 @@ fn an_include_that_is_missing_nested_too_large_or_the_agents_to_change_is_refuse
         ("Nested.md", "cannot include another"),
         ("Long.md", "256 KiB"),
         ("./Home/Rules.md", "might be able to change it"),
+        ("Local/Rules.md", "might be able to change it"),
+        ("Withheld/Rules.md", "might be able to change it"),
         ("Linked/Rules.md", "might be able to change it"),
         ("../main/Home/Rules.md", "might be able to change it"),
     ] {

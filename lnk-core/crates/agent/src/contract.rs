@@ -9,15 +9,17 @@ use link_plugin::files;
 
 use crate::Agent;
 
-const USUAL_FILE: &str = "Contract.md";
+pub(crate) const USUAL_FILE: &str = "Contract.md";
 /// It is paid for in every call.
 const MAX_BYTES: usize = 256 << 10;
 /// The parts of the agent's folder that hold what a harness wrote.
-const NOT_THE_OWNERS: [&str; 7] = [
+const NOT_THE_OWNERS: [&str; 9] = [
     "Home",
+    "Local",
     "Tools",
     "Harnesses",
     "Memory",
+    "Withheld",
     "Skills",
     "Conversations",
     ".lnk",
