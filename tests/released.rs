@@ -155,6 +155,24 @@ fn assert_has_chats(world: &World, agent: &str) {
 }
 
 #[test]
+fn a_folder_of_the_users_named_local_stays_theirs() {
+    let Released { world, .. } = &Released::in_place();
+    write(world.path("Local/diary.txt"), "private");
+    let started = world.lnk("agent start").output();
+    assert!(started.status.success());
+    world
+        .lnk("agent exec -- touch")
+        .arg(world.path("Local/made"))
+        .ok();
+    world.lnk("agent restart").ok();
+
+    assert_eq!(read(world.path("Local-yours/diary.txt")), "private");
+    assert!(!world.path("Local/diary.txt").exists() && world.path("Local/made").exists());
+    let told = format!("{started:?} {:?}", world.turns("cli:main"));
+    assert_has(&told, "Your folder Local is now Local-yours");
+}
+
+#[test]
 fn its_records_are_all_there() {
     let Released { world, .. } = &Released::in_place();
     assert_eq!(

@@ -1,9 +1,7 @@
 //! Reading an archive, which may be anyone's.
 
-use std::io::{self, Read};
+use std::io::Read;
 use std::path::Path;
-
-use fs_err as fs;
 
 use super::{ArchiveError, FORMAT, LABEL, LIMITS, may_travel, stays_in_home};
 use crate::local;
@@ -34,28 +32,11 @@ pub fn extract(archive: impl Read, folder: &Path) -> Result<Vec<[String; 2]>, Ar
     let links = Links::Symbolic(stays_in_home);
     let unpacked = unpack::tree(archive, folder, LIMITS_WITH_LABEL, links, admit);
     match format {
-        Some(FORMAT) => unpacked.and_then(|_| Ok(rename_local(folder)?)),
+        // What is in `Local/` runs on every harness, so no archive may fill it.
+        Some(FORMAT) => unpacked.and_then(|_| Ok(local::set_aside(folder, "restored")?)),
         Some(other) => Err(ArchiveError::UnknownFormat(other)),
         None => Err(ArchiveError::NotAnAgent),
     }
-}
-
-/// What is in `Local/` runs on every harness, so no archive may fill it. But release 0.1.0 packed
-/// a user's own folder of that name. Some file systems ignore case.
-fn rename_local(folder: &Path) -> io::Result<Vec<[String; 2]>> {
-    let mut renamed = Vec::new();
-    for entry in fs::read_dir(folder)?.collect::<io::Result<Vec<_>>>()? {
-        let old = entry.file_name().to_string_lossy().into_owned();
-        if old.eq_ignore_ascii_case(local::NAME) {
-            let mut new = format!("{old}-restored");
-            while folder.join(&new).symlink_metadata().is_ok() {
-                new.push('_');
-            }
-            fs::rename(entry.path(), folder.join(&new))?;
-            renamed.push([old, new]);
-        }
-    }
-    Ok(renamed)
 }
 
 /// The format that an entry names, if it is the label.

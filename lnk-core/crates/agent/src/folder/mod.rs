@@ -12,8 +12,9 @@ use fs_err as fs;
 
 use crate::config::{Config, ConfigError, ConfigFile};
 use crate::model::ModelName;
-use crate::{Layout, Name, untrusted};
+use crate::{Layout, Name, local, untrusted};
 
+const PRIVATE: &str = ".lnk";
 /// What only a folder that has been an agent holds. One that a user prepared has none of these.
 const SIGNS_OF_USE: [&str; 3] = [".lnk/agent.last.toml", ".lnk/journal.sqlite", "Harnesses"];
 
@@ -144,6 +145,7 @@ impl Agent {
     /// Makes the folders that a sandbox is given, should the user have removed one.
     pub fn make_folders(&self) -> io::Result<()> {
         self.check_present()?;
+        local::claim(&self.homes, &self.homes.join(PRIVATE))?;
         [
             self.files(),
             self.local(),
@@ -243,6 +245,6 @@ impl Agent {
 
     /// Link's own records, which no sandbox is given.
     pub fn private(&self) -> PathBuf {
-        self.folder.join(".lnk")
+        self.folder.join(PRIVATE)
     }
 }

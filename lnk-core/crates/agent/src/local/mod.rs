@@ -2,6 +2,7 @@
 //!
 //! A sandbox can write there. So, like `untrusted`, this module follows no link.
 
+mod claim;
 mod dotfiles;
 mod skills;
 
@@ -13,6 +14,7 @@ use cap_fs_ext::DirExt;
 use cap_std::ambient_authority;
 use cap_std::fs::Dir;
 
+pub(crate) use self::claim::{claim, set_aside};
 pub use self::dotfiles::share_dotfiles;
 pub use self::skills::{copy_skills, skills_folder};
 use crate::Agent;
@@ -20,6 +22,8 @@ use crate::untrusted::{self, Node};
 
 /// Its name in the agent's folder.
 pub const NAME: &str = "Local";
+/// In the agent's private folder, from the time that `Local/` is the agent's.
+const LOCK: &str = "local.lock";
 
 /// Whether it holds a file that Link did not put there.
 pub fn is_used(agent: &Agent) -> bool {
@@ -43,7 +47,7 @@ pub fn is_used(agent: &Agent) -> bool {
 /// `Local/`, held against other `lnk` processes until the file is dropped.
 fn open(agent: &Agent) -> io::Result<(Dir, fs_err::File)> {
     agent.make_folders()?;
-    let lock = fs_err::File::create(agent.private().join("local.lock"))?;
+    let lock = fs_err::File::create(agent.private().join(LOCK))?;
     lock.lock()?;
     let local = Dir::open_ambient_dir(agent.local(), ambient_authority())?;
     Ok((local, lock))
