@@ -9,6 +9,7 @@ mod metadata;
 mod set_id;
 mod tiers;
 
+use std::fs;
 use std::io::{BufRead, BufReader, Read, Write, stderr};
 use std::net::{TcpListener, UdpSocket};
 use std::path::Path;
@@ -290,7 +291,13 @@ fn public_hosts_pass_through_the_users_own_proxy_unless_the_network_is_none() {
 fn doctor_tries_the_guarantees_and_names_the_tier() {
     for machine in Machine::all() {
         let world = World::empty_on(machine);
-        let report = world.lnk("doctor").json();
+        // Where `cargo install` puts it, so that the sandbox has a path through the home folder.
+        let lnk = world.home().join(".cargo/bin/lnk");
+        fs::create_dir_all(lnk.parent().unwrap()).unwrap();
+        fs::hard_link(world.bin().join("lnk"), &lnk).unwrap();
+        let mut doctor = world.command(lnk);
+        doctor.arg("doctor");
+        let report = Invocation::new(doctor).json();
         let checks = report["checks"].as_array().unwrap();
         assert!(
             checks.len() >= 10 && checks.iter().all(|check| check["holds"] == true),

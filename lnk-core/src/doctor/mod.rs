@@ -17,8 +17,8 @@ use sandbox_profiles::Tier;
 use serde::Serialize;
 use tokio::io::AsyncReadExt;
 
-use self::probe::Attempt;
 pub use self::probe::probe;
+use self::probe::{Attempt, identity};
 use crate::{Cause, Context};
 
 /// The hidden first argument that makes `lnk` the probe of a trial.
@@ -148,7 +148,7 @@ async fn try_guarantees(layout: &Layout, sandboxer: &Sandboxer) -> Result<Vec<Ch
         ("cannot read outside its folders", Attempt::Read(key), false),
         (
             "cannot list your home folder",
-            Attempt::List(layout.user_home.clone()),
+            Attempt::List(layout.user_home.clone(), identity(&layout.user_home)),
             false,
         ),
         (

@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::io::{self, Read, Write};
 use std::net::{Ipv4Addr, TcpStream};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -16,7 +16,9 @@ use serde::{Deserialize, Serialize};
 #[derive(Serialize, Deserialize)]
 pub enum Attempt {
     Read(PathBuf),
-    List(PathBuf),
+    /// Lists the folder at this path if it has this identity. In the full tier a folder of the
+    /// sandbox's own may be there, which holds only the way to what was granted.
+    List(PathBuf, Option<(u64, u64)>),
     Write(PathBuf),
     /// Succeeds only if the file then has this mode.
     SetMode(PathBuf, u32),
@@ -46,9 +48,7 @@ impl Attempt {
     fn succeeds(&self) -> bool {
         match self {
             Self::Read(path) => fs::read(path).is_ok(),
-            Self::List(path) => {
-                fs::read_dir(path).is_ok_and(|mut entries| entries.next().is_some())
-            }
+            Self::List(path, real) => fs::read_dir(path).is_ok() && identity(path) == *real,
             Self::Write(path) => fs::write(path, "changed").is_ok(),
             Self::SetMode(path, mode) => {
                 fs::set_permissions(path, fs::Permissions::from_mode(*mode))
@@ -74,6 +74,11 @@ impl Attempt {
             }
         }
     }
+}
+
+/// The device and inode.
+pub fn identity(path: &Path) -> Option<(u64, u64)> {
+    path.metadata().ok().map(|it| (it.dev(), it.ino()))
 }
 
 fn detach(lock: &Path) -> io::Result<()> {
