@@ -3,6 +3,8 @@
 use std::fs;
 
 use super::own::with_history;
+use super::responsive::write_notes;
+use super::undo::fill_home;
 use super::{Row, Samples, seconds};
 use crate::support::{World, write};
 use crate::switch::skill;
@@ -52,12 +54,8 @@ const COMMANDS: [&str; 36] = [
 /// With a thousand messages, a hundred notes and files, and two skills for each unit of `size`.
 fn agent(size: usize) -> World {
     let world = with_history(1000 * size);
-    let notes = (0..100 * size).map(|n| format!("- Note {n} is about something of its own.\n"));
-    write(world.path("Memory/notes.md"), String::from_iter(notes));
-    for n in 0..100 * size {
-        let path = format!("Home/{}/{n}.txt", n / 100);
-        write(world.path(&path), format!("line {n}\n").repeat(50));
-    }
+    write_notes(&world, 100 * size);
+    fill_home(&world, 100 * size, 100);
     for name in (0..2 * size).map(|n| format!("skill-{n}")) {
         let path = format!("Skills/{name}/SKILL.md");
         write(world.path(&path), skill(&name, "Use it."));

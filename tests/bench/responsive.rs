@@ -98,12 +98,14 @@ fn export() -> Vec<Row> {
     ]
 }
 
+pub fn write_notes(world: &World, entries: usize) {
+    let notes = (0..entries).map(|n| format!("- Note {n} is about something of its own.\n"));
+    write(world.path("Memory/notes.md"), String::from_iter(notes));
+}
+
 fn with_memory(entries: usize) -> World {
     let world = World::fake();
-    let notes: String = (0..entries)
-        .map(|n| format!("- Note {n} is about something of its own.\n"))
-        .collect();
-    write(world.path("Memory/notes.md"), notes);
+    write_notes(&world, entries);
     world.lnk("agent start").ok();
     world
 }

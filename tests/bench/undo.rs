@@ -9,15 +9,19 @@ use crate::support::{World, write};
 
 const TURNS: usize = 30;
 
+pub fn fill_home(world: &World, files: usize, per_folder: usize) {
+    for number in 0..files {
+        let path = format!("Home/{}/{number}.txt", number / per_folder);
+        write(world.path(&path), format!("line {number}\n").repeat(50));
+    }
+}
+
 pub fn measure() -> Vec<Row> {
     let empty = World::started();
     let mut rows = Vec::new();
     for (files, per_folder) in [(1_000, 100), (100_000, 100), (100_000, 100_000)] {
         let world = World::fake();
-        for number in 0..files {
-            let path = format!("Home/{}/{number}.txt", number / per_folder);
-            write(world.path(&path), format!("line {number}\n").repeat(50));
-        }
+        fill_home(&world, files, per_folder);
         // Otherwise the start's first `fsync` waits for the test's own files.
         nix::unistd::sync();
         let home = format!("{files} files, {per_folder} to a folder");

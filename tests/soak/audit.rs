@@ -5,7 +5,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use super::Plan;
-use super::errands::report;
+use super::errands::{of_kind, report};
 use super::faults::supervisor;
 use super::traffic::{Kind, Mark, Sent, chat_key};
 use super::weather::{Calls, Weather};
@@ -73,8 +73,7 @@ pub fn messages(world: &World, plan: &Plan, sent: &[Sent], weather: &Weather) {
 
 /// The fallback answered what the agent's own model could not.
 pub fn fallback(sent: &[Sent], weather: &Weather) {
-    let outages = sent.iter().filter(|sent| sent.mark.kind == Kind::Outage);
-    let answered = Vec::from_iter(outages.filter(|sent| sent.reply.is_ok()));
+    let answered = Vec::from_iter(of_kind(sent, Kind::Outage).filter(|sent| sent.reply.is_ok()));
     for Sent { mark, .. } in &answered {
         assert_eq!(weather.calls(*mark).fallback, 1, "{mark}");
     }
@@ -84,10 +83,7 @@ pub fn fallback(sent: &[Sent], weather: &Weather) {
 /// All that the owner or the harness put in memory is there once, and reaches the model.
 pub fn memory(world: &World, sent: &[Sent], mut facts: Vec<String>, weather: &Weather) {
     let (listed, request) = (world.lnk("agent memory list").ok(), weather.last_request());
-    for Sent { mark, reply } in sent
-        .iter()
-        .filter(|sent| sent.mark.kind == Kind::Remembered)
-    {
+    for Sent { mark, reply } in of_kind(sent, Kind::Remembered) {
         assert!(
             listed.matches(&mark.to_string()).count() <= 1,
             "{mark} ran twice"

@@ -120,7 +120,7 @@ impl Errands {
     }
 }
 
-fn of_kind(sent: &[Sent], kind: Kind) -> impl Iterator<Item = &Sent> {
+pub fn of_kind(sent: &[Sent], kind: Kind) -> impl Iterator<Item = &Sent> {
     sent.iter().filter(move |sent| sent.mark.kind == kind)
 }
 
