@@ -17,12 +17,16 @@ use sha2::{Digest, Sha256};
 use crate::{Cause, Context};
 
 /// What the supervisor needs of the user's environment, which a service does not get by itself.
-const KEPT_VARIABLES: [&str; 16] = [
+const KEPT_VARIABLES: [&str; 20] = [
     "PATH",
     "XDG_CONFIG_HOME",
     "TZ",
     "OLLAMA_HOST",
     "JAVA_HOME",
+    "LNK_BROWSER",
+    "LNK_CONDA_CHANNEL",
+    "HF_ENDPOINT",
+    "CLAWHUB_REGISTRY",
     "SSL_CERT_FILE",
     "SSL_CERT_DIR",
     "NODE_EXTRA_CA_CERTS",
