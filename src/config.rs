@@ -1,7 +1,7 @@
 //! `lnk agent config`.
 
 use lnk_core::settings;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{Invocation, Outcome};
 
@@ -11,6 +11,8 @@ pub enum Command {
     Get { key: Option<String> },
     /// Change a setting; a running agent takes it up between turns
     Set { key: String, value: String },
+    /// Return a setting to its default
+    Unset { key: String },
 }
 
 pub async fn run(call: &Invocation, command: Command) -> Outcome {
@@ -22,6 +24,10 @@ pub async fn run(call: &Invocation, command: Command) -> Outcome {
         Command::Set { key, value } => {
             let saved = settings::set(call.context(), &key, &value).await?;
             call.console.result(&saved, "")
+        }
+        Command::Unset { key } => {
+            settings::unset(call.context(), &key).await?;
+            call.console.result(&json!({"unset": key}), "")
         }
     }
 }

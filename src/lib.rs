@@ -129,6 +129,12 @@ async fn dispatch(call: &Invocation, command: Command) -> Outcome {
     };
     // Their stderr is another program's.
     let is_quiet = matches!(command, AgentCommand::Acp | AgentCommand::Exec(_));
+    if matches!(
+        command,
+        AgentCommand::Start(_) | AgentCommand::Status | AgentCommand::Context { .. }
+    ) {
+        lifecycle::warn_of_misnamed(call.context());
+    }
     let outcome = dispatch_to_agent(call, command).await;
     if !is_quiet {
         lifecycle::show_notices(call.context());

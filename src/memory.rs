@@ -12,15 +12,18 @@ const SHOWN_ENTRIES: usize = 10;
 pub enum Command {
     /// Give the agent a note, which it keeps on every harness
     Add {
-        #[arg(required = true, allow_hyphen_values = true)]
+        #[arg(allow_hyphen_values = true)]
         text: String,
+        /// More words of the note, if it is not in quotes
+        #[arg(hide = true)]
+        rest: Vec<String>,
     },
     /// Print all that the agent remembers, by source
     List {
         /// Only the entries that contain all of these
         words: Vec<String>,
     },
-    /// Reword the entry that says OLD, in every source; an empty NEW removes that entry alone
+    /// Replace the whole entry that contains OLD with NEW, in every source; an empty NEW removes that entry alone
     Edit {
         #[arg(allow_hyphen_values = true)]
         old: String,
@@ -28,6 +31,7 @@ pub enum Command {
         new: String,
     },
     /// Remove the entries that contain TEXT from every source, asking first if there are several
+    #[command(alias = "remove")]
     Forget {
         #[arg(required = true, allow_hyphen_values = true)]
         text: String,
@@ -73,10 +77,12 @@ pub async fn run(call: &Invocation, command: Command) -> Outcome {
             });
             console.result(&changes, String::from_iter(text))
         }
-        Command::Add { text } => match memory::add(context, &text).await? {
-            done if done.added => console.result(&done, "Noted."),
-            done => console.result(&done, "That is already noted."),
-        },
+        Command::Add { text, rest } => {
+            match memory::add(context, &[vec![text], rest].concat().join(" ")).await? {
+                done if done.added => console.result(&done, "Noted."),
+                done => console.result(&done, "That is already noted."),
+            }
+        }
         Command::Forget { text } => {
             let done = memory::forget(context, &text).await?;
             let lines = done.forgotten.iter();

@@ -25,6 +25,14 @@ pub async fn status(call: &Invocation) -> Outcome {
         ("network", or_dash(status.network)),
         ("folder", agent.folder.display().to_string()),
     ];
+    rows.extend(agent.spending.map(|(spent, budget)| {
+        let rest = if spent.0 < budget.0 {
+            ""
+        } else {
+            ", so hosted models are refused"
+        };
+        ("spent today", format!("{spent} of {budget}{rest}"))
+    }));
     if let Some(live) = &status.live {
         rows.push(("sandbox", sandbox));
         rows.extend(live.sandbox_gaps.iter().map(|gap| ("  gap", gap.clone())));

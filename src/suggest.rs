@@ -5,28 +5,66 @@ use std::process::ExitCode;
 
 use clap::error::{ContextKind, ErrorKind};
 use clap::{Command, CommandFactory, Parser};
+use lnk_agent::{Agent, Layout};
 
 use super::args::Args;
 use super::{USAGE_ERROR, console};
+
+const RESTORE: &str = "`lnk agent create NAME --from FILE` restores an archive";
+/// An agent's command, the word that it lacks, and what does that job.
+const HINTS: [(&str, &str, &str); 3] = [
+    ("restore", "restore", RESTORE),
+    ("import", "import", RESTORE),
+    (
+        "start",
+        "--harness",
+        "make an agent with `lnk agent create NAME --harness HARNESS`, or switch one with `lnk agent use --harness HARNESS`",
+    ),
+];
 
 /// The arguments, or else the exit code once the mistake has been explained.
 pub fn parse_args() -> Result<Args, ExitCode> {
     Args::try_parse().map_err(|error| {
         let words = env::args_os().skip(1);
         let words = Vec::from_iter(words.map(|word| word.to_string_lossy().into_owned()));
-        let unknown = error
-            .get(ContextKind::InvalidSubcommand)
-            .filter(|_| error.kind() == ErrorKind::InvalidSubcommand)
-            .map(ToString::to_string);
-        let found = unknown.and_then(|word| Some((meant(&words, &word)?, word)));
-        let Some((meant, word)) = found else {
+        let Some((problem, hint)) = explain(&error, &words) else {
             error.exit()
         };
-        console::print_aside(&format!(
-            "error: unrecognized subcommand '{word}'\nhint: did you mean `lnk {meant}`?"
-        ));
+        console::print_aside(&format!("error: {problem}\nhint: {hint}"));
         ExitCode::from(USAGE_ERROR)
     })
+}
+
+/// The problem and a hint, where Link has a better one than clap's.
+fn explain(error: &clap::Error, words: &[String]) -> Option<(String, String)> {
+    let (what, context) = match error.kind() {
+        ErrorKind::InvalidSubcommand => ("unrecognized subcommand", ContextKind::InvalidSubcommand),
+        ErrorKind::UnknownArgument => ("unexpected argument", ContextKind::InvalidArg),
+        _ => return None,
+    };
+    let word = error.get(context)?.to_string();
+    let known = HINTS.iter().find(|(command, unknown, _)| {
+        let mut pairs = words.windows(2);
+        *unknown == word && pairs.any(|pair| pair[0] == "agent" && pair[1] == *command)
+    });
+    let hint = match (known, context) {
+        (Some((.., hint)), _) => (*hint).to_owned(),
+        (None, ContextKind::InvalidArg) => did_you_mean(&with_agent_option(words, &word)?),
+        (None, _) => did_you_mean(&meant(words, &word)?),
+    };
+    Some((format!("{what} '{word}'"), hint))
+}
+
+fn did_you_mean(line: &str) -> String {
+    format!("did you mean `lnk {line}`?")
+}
+
+/// The same line with `--agent` before `word`, if there is such an agent.
+fn with_agent_option(words: &[String], word: &str) -> Option<String> {
+    Agent::open(&Layout::from_env().ok()?, &word.parse().ok()?).ok()?;
+    let mut line = words.to_vec();
+    line.insert(words.iter().rposition(|it| it == word)?, "--agent".into());
+    Some(shell_words::join(line))
 }
 
 /// The same line with the `unknown` word in its right place.

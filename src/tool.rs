@@ -32,7 +32,7 @@ pub enum Command {
     },
     /// List the tools
     List,
-    /// Remove a tool, with its secrets and its files
+    /// Remove a tool and its secrets; its files move to Saved/
     Remove { name: Name },
 }
 

@@ -62,6 +62,8 @@ fn chart(days: &[Group]) -> String {
     };
     let largest = days.iter().map(|day| size(&day.total));
     let largest = largest.fold(f64::MIN_POSITIVE, f64::max);
+    let first_used = days.iter().position(|day| day.total.calls > 0);
+    let days = &days[first_used.unwrap_or(days.len().saturating_sub(1))..];
     let rows = days.iter().map(|day @ Group { total, .. }| {
         let bar = "█".repeat((size(total) / largest * BAR_WIDTH).ceil() as usize);
         [day.name().into(), total.calls.to_string(), cost(total), bar]

@@ -25,6 +25,7 @@ mod local;
 mod long_life;
 mod media;
 mod memory;
+mod mistakes;
 mod models;
 mod oci;
 mod openclaw;

@@ -140,3 +140,22 @@ fn a_lost_end_that_lifts_no_limit_is_told_of_and_can_be_copied_back() {
     });
     assert_eq!(read(world.path(".lnk/agent.longer.toml")), whole);
 }
+
+#[test]
+fn unset_returns_a_setting_to_its_default_even_on_the_last_line() {
+    let (world, provider) = strict();
+    world.send("hello").fails_with("budget");
+    world.lnk("agent config unset budget.daily_usd").ok();
+    world.send("hello again").ok();
+    assert_has(&provider.last().text(), "hello again");
+
+    world.lnk("agent config set sleep_after 1h").ok();
+    let unset = |key| world.lnk("agent config unset").arg(key);
+    unset("sleep_after").ok();
+    unset("budget.daily_usd").ok();
+    unset("sleep_afte").fails_with("sleep_afte");
+    unset("harness").fails_with("lnk agent use --harness");
+    unset("format").fails_with("for Link to set");
+    assert!(!read(world.path("agent.toml")).contains("sleep_after"));
+    assert_eq!(world.lnk("agent config get network").json(), "none");
+}

@@ -17,6 +17,9 @@ pub enum SettingsError {
     #[error("another harness is a switch, which is checked before it is saved")]
     #[diagnostic(code(invalid), help("run `lnk agent use --harness {0}`"))]
     IsSwitch(String),
+    #[error("an agent cannot do without a {0}")]
+    #[diagnostic(code(invalid), help("choose another with `lnk agent use --{0} NAME`"))]
+    Needed(String),
     #[error("{0} is a secret, so env.{0} would be ignored")]
     #[diagnostic(code(conflict), help("run `lnk agent secret remove {0}` first"))]
     IsSecret(VariableName),
@@ -50,6 +53,7 @@ pub async fn set(context: Context<'_>, key: &str, value: &str) -> Result<Value, 
                 .await?
                 .to_string()
         }
+        "budget.daily_usd" => value.trim_start_matches('$').to_owned(),
         _ => value.to_owned(),
     };
     let new = file.preview(key, value)?;
@@ -67,6 +71,17 @@ pub async fn set(context: Context<'_>, key: &str, value: &str) -> Result<Value, 
         apply(context, &agent).await;
     }
     Ok(json!({key: file.get(Some(key))?}))
+}
+
+/// Returns the key to its default.
+pub async fn unset(context: Context<'_>, key: &str) -> Result<(), SettingsError> {
+    if matches!(key, "harness" | "model") {
+        return Err(SettingsError::Needed(key.into()));
+    }
+    let agent = context.agent()?;
+    agent.config_file().unset(key)?;
+    apply(context, &agent).await;
+    Ok(())
 }
 
 async fn check(context: Context<'_>, agent: &Agent, key: &str, new: &Config) -> Result<(), Cause> {

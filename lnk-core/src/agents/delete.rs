@@ -88,6 +88,8 @@ async fn archive_and_delete(context: Context<'_>, agent: &Agent) -> Result<Delet
     let time = jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S");
     let archive = unused(&layout.archives(), &format!("{}-{time}", agent.name()));
     let export = async {
+        let progress = context.ui.progress();
+        progress.step("making the archive");
         update::recover_all(agent)?;
         fs::create_dir_all(layout.archives())?;
         let exporter = Exporter::open(layout, sandboxer, agent).await?;

@@ -46,6 +46,12 @@ pub enum ExportError {
         help("try again when `lnk agent status` says running")
     )]
     Updating,
+    #[error("{} is a folder", .0.display())]
+    #[diagnostic(code(invalid), help("name a file in it, such as agent.tar.gz"))]
+    IsFolder(PathBuf),
+    #[error("there is no folder {}", .0.display())]
+    #[diagnostic(code(not_found))]
+    NoFolder(PathBuf),
     #[error(transparent)]
     #[diagnostic(transparent)]
     Below(Cause),
@@ -56,6 +62,18 @@ causes!(ExportError);
 /// Writes the whole agent to `file`, a `.tar.gz`, asking first if that exists.
 pub async fn export(context: Context<'_>, file: PathBuf) -> Result<Export, ExportError> {
     let (agent, Context { layout, ui, .. }) = (context.agent()?, context);
+    if file.is_dir() {
+        return Err(ExportError::IsFolder(file));
+    }
+    if let Some(folder) = file.parent().filter(|it| !Path::new(".").join(it).is_dir()) {
+        return Err(ExportError::NoFolder(folder.into()));
+    }
+    if file
+        .extension()
+        .is_some_and(|it| it.eq_ignore_ascii_case("zip"))
+    {
+        ui.warn("the archive is a .tar.gz, whatever its name");
+    }
     if file.symlink_metadata().is_ok() {
         ui.confirm(&format!("Replace {}?", file.display())).await?;
     }

@@ -55,7 +55,7 @@ pub(super) async fn restore(
         ui.note(&note);
         is_granted = ui.confirm("Grant all of that?").await.is_ok();
         if !is_granted {
-            ui.note("That was left out, and schedules are paused; --yes grants it.");
+            ui.note("That was left out, and schedules are paused. To grant it, delete the new agent and restore it again with --yes.");
         }
     }
 

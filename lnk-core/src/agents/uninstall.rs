@@ -28,10 +28,13 @@ pub async fn uninstall(context: Context<'_>) -> Result<Uninstalled, Cause> {
     );
     context.ui.confirm(&question).await?;
     let agents = Agent::all(layout)?;
+    let progress = context.ui.progress();
+    progress.step("stopping the agents");
     for agent in &agents {
         service::remove(context, agent).await?;
     }
     let has_other_agents = SecretStore::forget_all(layout, &agents)?;
+    progress.step("removing the harnesses");
     update::clear_store(layout)?;
     files::remove(&layout.plugins())?;
     files::remove(&layout.manifests())?;

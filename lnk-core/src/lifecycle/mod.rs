@@ -29,7 +29,7 @@ pub use self::logs::{Log, LogLine};
 pub use self::prepare::HeldBack;
 use self::prepare::{Prepared, prepare, resolve};
 pub use self::service::{ServiceState, install_service, offer_service, remove_service};
-pub use self::status::{AgentStatus, list, show_notices, status};
+pub use self::status::{AgentStatus, list, show_notices, status, warn_of_misnamed};
 pub use self::switch_report::switch_report;
 use crate::error::causes;
 use crate::settings::{SettingsError, or_restore};

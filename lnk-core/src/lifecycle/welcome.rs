@@ -38,7 +38,7 @@ pub(super) async fn choose_model(ui: &dyn Ui) -> Result<ModelName, Cause> {
 }
 
 async fn ask_for_name(ui: &dyn Ui) -> Result<ModelName, Cause> {
-    ui.note("`lnk provider list` shows the providers, and `lnk up list` your local models.");
+    ui.note("`lnk provider list` shows the providers, and `lnk up models` your local models.");
     loop {
         let name = ui.line("The model, as PROVIDER/ID or a local name").await?;
         match name.trim().parse() {

@@ -7,7 +7,7 @@ use lnk_agent::journal::{Journal, Turn};
 use lnk_agent::schedule::command::{self, Add, Author, Listed};
 use lnk_agent::sync::unblock;
 use lnk_agent::text::{excerpt, local_time};
-use lnk_agent::{Agent, Name, Report};
+use lnk_agent::{Agent, ChatKey, Name, Report};
 use lnk_tools::LinkRequest;
 
 use crate::media::MediaReader;
@@ -54,17 +54,14 @@ impl LinkCommand {
                 self.on_disk(move |it| it.send(&files, text)).await
             }
             LinkRequest::Read { path } => {
-                let chat = self.outbound.owner_chat();
+                let chat = Arc::clone(&self).on_disk(Self::calling_chat).await;
                 self.media.read_in_home(&chat, path).await
             }
             LinkRequest::Need(need) => {
                 let command = Arc::clone(&self.need);
-                let chat = |it: &Self| {
-                    it.origins
-                        .chat(LinkCall::Any)
-                        .unwrap_or_else(|| it.outbound.owner_chat())
-                };
-                command.run(self.on_disk(chat).await, need).await
+                command
+                    .run(self.on_disk(Self::calling_chat).await, need)
+                    .await
             }
             LinkRequest::Search { words } => self.on_disk(move |it| it.search(&words)).await,
             LinkRequest::Browser(step) => {
@@ -93,6 +90,12 @@ impl LinkCommand {
             work(&self)
         })
         .await
+    }
+
+    /// The owner's chat, if it is not known which one's turn ran the command.
+    fn calling_chat(&self) -> ChatKey {
+        let chat = self.origins.chat(LinkCall::Any);
+        chat.unwrap_or_else(|| self.outbound.owner_chat())
     }
 
     fn add_schedule(&self, add: Add) -> Result<String, Report> {

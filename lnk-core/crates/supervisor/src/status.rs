@@ -44,6 +44,7 @@ impl StatusReporter {
             ports: run.as_ref().map(|run| run.plugin.sandboxed.ports),
             restarts: self.harness.restarts(),
             model_calls: self.model_calls.load(Ordering::Relaxed),
+            daily_usd: Some(config.budget.daily_usd),
         };
         Status {
             state,

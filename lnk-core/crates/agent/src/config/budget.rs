@@ -8,7 +8,11 @@ use crate::config::Usd;
 
 /// `[budget]` in `agent.toml`.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(
+    default,
+    deny_unknown_fields,
+    expecting = "a table, with keys such as budget.daily_usd"
+)]
 pub struct Budget {
     pub daily_usd: Usd,
     /// For hosted models that have no price.

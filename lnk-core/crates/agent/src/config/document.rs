@@ -117,6 +117,11 @@ pub enum Network {
 }
 
 impl Config {
+    /// Whether `name` is a key at the top of the file.
+    pub(super) fn has_key(name: &str) -> bool {
+        Self::from_toml("").is_ok_and(|all| serde_json::json!(all).get(name).is_some())
+    }
+
     /// The zone of the shell, the prompt, schedules and the budget's day.
     pub fn zone(&self) -> TimeZone {
         let chosen = self.timezone.clone();

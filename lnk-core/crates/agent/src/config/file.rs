@@ -2,6 +2,7 @@
 
 mod apply;
 mod edit;
+mod wording;
 
 use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
@@ -232,7 +233,7 @@ impl ConfigFile {
         ConfigError::Mistake {
             path: self.path.clone(),
             line,
-            reason: reason.into(),
+            reason: wording::explain(reason, text.lines().nth(line - 1).unwrap_or_default()),
         }
     }
 }

@@ -8,7 +8,11 @@ use serde::{Deserialize, Serialize};
 
 /// What one sandbox may use of the machine.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(
+    default,
+    deny_unknown_fields,
+    expecting = "a table, with keys such as limits.memory"
+)]
 pub struct Limits {
     pub memory: MemoryLimit,
     pub processes: ProcessLimit,

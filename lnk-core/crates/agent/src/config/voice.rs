@@ -7,7 +7,10 @@ use serde::{Deserialize, Serialize};
 use crate::model::ModelName;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(
+    deny_unknown_fields,
+    expecting = "a table, with keys such as voice.model"
+)]
 pub struct Voice {
     /// `None` is the speech model of the agent's own provider, or else a local one.
     pub model: Option<VoiceModel>,

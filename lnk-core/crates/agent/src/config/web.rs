@@ -5,7 +5,11 @@ use serde::{Deserialize, Serialize};
 use crate::BaseUrl;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(
+    default,
+    deny_unknown_fields,
+    expecting = "a table, with keys such as web.search"
+)]
 pub struct Web {
     /// `None` is the provider's search, for as long as the agent may reach any public host.
     pub search: Option<SearchService>,

@@ -4,6 +4,7 @@ mod examples;
 mod unreadable;
 
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::SystemTime;
 
@@ -12,6 +13,7 @@ use link_plugin::asp::{Document, Kind, RelativeName};
 use link_plugin::files;
 
 use self::examples::STARTERS;
+use crate::contract::USUAL_FILE;
 use crate::{Agent, Name};
 
 pub(crate) const MAX_DOCUMENT_BYTES: u64 = 8 << 20;
@@ -104,6 +106,28 @@ impl Agent {
             ))),
             _ => Ok(()),
         }
+    }
+
+    /// Files that were probably meant for the model, such as Notepad's `Persona.md.txt`, each with
+    /// the name that it would need.
+    pub fn misnamed_documents(&self) -> Vec<(String, &'static str)> {
+        let inode = |name: &str| self.folder.join(name).metadata().map(|it| it.ino()).ok();
+        let meant_by = |found: &str| {
+            let lower = found.to_lowercase();
+            let stem = lower.trim_end_matches(".txt").trim_end_matches(".md");
+            let mut known = STARTERS.iter().map(|(name, _)| *name).chain([USUAL_FILE]);
+            known
+                .find(|name| stem != lower && name.to_lowercase() == format!("{stem}.md"))
+                // Some file systems ignore case.
+                .filter(|name| inode(name) != inode(found))
+        };
+        let entries = fs::read_dir(&self.folder).into_iter().flatten().flatten();
+        let names = entries.filter_map(|entry| entry.file_name().into_string().ok());
+        let contract = self.config_file().last_good().and_then(|it| it.contract);
+        names
+            .filter(|name| Some(name) != contract.as_ref())
+            .filter_map(|name| meant_by(&name).map(|meant| (name, meant)))
+            .collect()
     }
 
     /// Changes when the user saves one of the files that are most often edited.

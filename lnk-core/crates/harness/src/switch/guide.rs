@@ -29,7 +29,7 @@ pub fn guide(agent: &Agent, config: Option<&Config>) -> Document {
         format!(
             "The user may be writing from a phone. Files that they send are saved in `Inbox/` in \
          `{}`. To send them a file from that folder or beneath it, put a line of its own in your \
-         answer: `{SEND_FILE} path/to/file`. No other way of attaching a file reaches them.",
+         answer: `{SEND_FILE} path/to/file`. Your own tools for attaching files do not reach them.",
             agent.files().display()
         ),
     ];

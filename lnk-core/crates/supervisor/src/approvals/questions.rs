@@ -71,6 +71,14 @@ fn bare(text: &str) -> String {
     text.trim().trim_end_matches(['.', '!']).to_lowercase()
 }
 
+fn spelled_out(letter: &str) -> Option<&'static str> {
+    match &*bare(letter) {
+        "y" => Some("yes"),
+        "n" => Some("no"),
+        _ => None,
+    }
+}
+
 fn as_number(text: &str) -> Option<usize> {
     bare(text).parse().ok()
 }
@@ -84,7 +92,12 @@ impl Open {
             let by_number = place.filter(|it| *it < words.len()).map(|it| (it, true));
             let exact = words.iter().position(|it| it == text.trim());
             let by_word = exact.or_else(|| words.iter().position(|it| bare(it) == bare(text)));
-            by_number.or(by_word.map(|it| (it, false)))
+            let by_letter = || {
+                words
+                    .iter()
+                    .position(|it| Some(&*bare(it)) == spelled_out(text))
+            };
+            by_number.or(by_word.or_else(by_letter).map(|it| (it, false)))
         };
         let chosen = match one(text) {
             Some(chosen) => vec![chosen],
@@ -230,6 +243,16 @@ mod tests {
         assert_eq!(second.try_recv(), Ok(Reply::Chosen(vec![0, 1])));
         assert_eq!(first.try_recv(), Ok(Reply::Text("yes, but later".into())));
         assert_eq!(questions.answer(&chat, "yes, but later"), None);
+    }
+
+    #[test]
+    fn y_and_n_are_yes_and_no() {
+        let (mut questions, chat) = (Questions::default(), ChatKey::main());
+        for (typed, place) in [("y", 0), ("N", 1)] {
+            let (_, mut answered) = questions.open(&chat, yes_no());
+            questions.answer(&chat, typed);
+            assert_eq!(answered.try_recv(), Ok(Reply::Chosen(vec![place])));
+        }
     }
 
     #[test]

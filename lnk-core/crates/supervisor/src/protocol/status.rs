@@ -1,6 +1,6 @@
 //! How an agent is.
 
-use lnk_agent::config::{Config, Network};
+use lnk_agent::config::{Config, Network, Usd};
 use lnk_agent::model::ModelName;
 use lnk_agent::{Agent, Name, Report};
 use lnk_chats::{ConnectionStatus, Health};
@@ -58,6 +58,9 @@ pub struct Live {
     pub ports: Option<Ports>,
     pub restarts: u32,
     pub model_calls: u64,
+    /// The budget in force. Release 0.1.0 does not say.
+    #[serde(default)]
+    pub daily_usd: Option<Usd>,
 }
 
 impl Status {

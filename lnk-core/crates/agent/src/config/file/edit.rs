@@ -6,7 +6,7 @@ use link_plugin::files;
 use serde::Serialize;
 use toml_edit::{Array, DocumentMut, Item, Table, TableLike};
 
-use super::{ConfigError, ConfigFile};
+use super::{ConfigError, ConfigFile, wording};
 use crate::Name;
 use crate::config::Service;
 use crate::config::document::{Config, FIRST_FORMAT, FORMAT, Network};
@@ -40,6 +40,19 @@ impl ConfigFile {
         as_text_or_typed(value, |value| {
             Ok(self.edited(key, |document| put(document, key, value))?.1)
         })
+    }
+
+    /// Removes a dotted key, so that its default applies.
+    pub fn unset(&self, key: &str) -> Result<(), ConfigError> {
+        let mut was_written = false;
+        self.edit(key, |document| {
+            was_written = remove(document.as_table_mut(), key)
+        })?;
+        // Otherwise it may be a typo.
+        if !was_written {
+            self.get(Some(key))?;
+        }
+        Ok(())
     }
 
     /// Sets or removes `[<table>.<name>]`.
@@ -172,7 +185,7 @@ impl ConfigFile {
                 return Err(self
                     .parse(&before)
                     .err()
-                    .unwrap_or_else(|| bad(error.message())));
+                    .unwrap_or_else(|| bad(&wording::explain(error.message(), ""))));
             }
         };
         self.check_whole(&before, &config, Some(key))?;
@@ -199,14 +212,27 @@ fn section<'a>(document: &'a mut DocumentMut, name: &str) -> Option<&'a mut dyn 
         .as_table_like_mut()
 }
 
-/// Tries `value` as a string, and then as a number or other TOML value.
+/// Tries `value` as a string. If the key wants another type, tries it as a number or other TOML
+/// value, or else as a list with commas between.
 fn as_text_or_typed<T>(
     value: &str,
     attempt: impl Fn(toml_edit::Value) -> Result<T, ConfigError>,
 ) -> Result<T, ConfigError> {
-    match (attempt(value.into()), value.parse()) {
-        (Err(ConfigError::BadValue { .. }), Ok(typed)) => attempt(typed),
-        (outcome, _) => outcome,
+    let outcome = attempt(value.into());
+    let Err(ConfigError::BadValue { reason, .. }) = &outcome else {
+        return outcome;
+    };
+    let typed = value.parse::<toml_edit::Value>();
+    if reason.ends_with("expected a sequence") && !value.trim_start().starts_with('[') {
+        let items = value.split(',').map(str::trim).filter(|it| !it.is_empty());
+        return attempt(Array::from_iter(items).into());
+    }
+    match typed.map(attempt) {
+        Ok(Err(ConfigError::BadValue { reason, .. })) if reason.ends_with("expected a string") => {
+            outcome
+        }
+        Ok(typed) => typed,
+        Err(_) => outcome,
     }
 }
 
@@ -229,6 +255,15 @@ pub(super) fn put(table: &mut DocumentMut, key: &str, value: toml_edit::Value) {
         descend(table.as_table_mut(), "format", FORMAT.into());
     }
     descend(table.as_table_mut(), key, value);
+}
+
+/// Returns whether the dotted key was there.
+fn remove(table: &mut dyn TableLike, key: &str) -> bool {
+    let Some((first, rest)) = key.split_once('.') else {
+        return table.remove(key).is_some();
+    };
+    let inner = table.get_mut(first).and_then(Item::as_table_like_mut);
+    inner.is_some_and(|inner| remove(inner, rest))
 }
 
 /// Keeps the comments around the old value.

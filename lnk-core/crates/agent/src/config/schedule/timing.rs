@@ -89,15 +89,21 @@ impl Timing {
 
     /// Reads a time as someone would type it at `now`.
     pub fn moment(text: &str, zone: &TimeZone, now: Timestamp) -> Result<Timestamp, TimingError> {
-        let clock = |text: &str, days: i32| {
-            let day = now
-                .to_zoned_datetime(zone.clone())
-                .date()
-                .checked_add(jiff::Span::new().days(days))
-                .ok()?;
-            zone.to_timestamp(day.to_datetime(civil::Time::strptime("%H:%M", text.trim()).ok()?))
-                .ok()
-        };
+        let lower = text.to_lowercase();
+        let (day, time) = lower.split_at(lower.find(|it: char| it.is_ascii_digit()).unwrap_or(0));
+        let day = day.trim().trim_end_matches(" at");
+        let today = now.to_zoned_datetime(zone.clone()).date();
+        let week = today.series(jiff::Span::new().days(1)).take(8).enumerate();
+        let mut moments = week.filter_map(|(ahead, date)| {
+            let is_named = match day {
+                "" => true,
+                "today" => ahead == 0,
+                "tomorrow" => ahead == 1,
+                weekday => date.strftime("%A").to_string().to_lowercase() == weekday,
+            };
+            let time = time_of_day(time).filter(|_| is_named)?;
+            zone.to_timestamp(date.to_datetime(time)).ok()
+        });
         let relative = || {
             now.checked_add(
                 Span::try_from(text.trim_start_matches("in ").to_owned())
@@ -106,13 +112,8 @@ impl Timing {
             )
             .ok()
         };
-        let moment = match text.strip_prefix("tomorrow") {
-            Some(time) => clock(time, 1),
-            None => clock(text, 0)
-                .filter(|today| *today > now)
-                .or_else(|| clock(text, 1)),
-        };
-        moment
+        moments
+            .find(|moment| *moment > now)
             .or_else(|| absolute(text, zone))
             .or_else(relative)
             .ok_or_else(|| TimingError::Time(text.into()))
@@ -193,9 +194,47 @@ impl Timing {
     }
 }
 
+/// `19:00`, `7pm` or `7:30 pm`.
+fn time_of_day(text: &str) -> Option<civil::Time> {
+    let text = text.replace(' ', "");
+    let mut formats = ["%H:%M", "%I:%M%p", "%I%p"].into_iter();
+    formats.find_map(|format| civil::Time::strptime(format, &text).ok())
+}
+
 /// A date and time with its own offset, or else in `zone`.
 fn absolute(text: &str, zone: &TimeZone) -> Option<Timestamp> {
     text.parse()
         .ok()
         .or_else(|| zone.to_timestamp(text.parse().ok()?).ok())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_typed_time_is_the_next_that_fits() {
+        // A Saturday.
+        let now = "2027-01-02T12:00Z".parse().unwrap();
+        let moment = |text| Timing::moment(text, &TimeZone::UTC, now).ok();
+        for (text, meant) in [
+            ("09:00", "01-03T09:00"),
+            ("7:30 PM", "01-02T19:30"),
+            ("today 1pm", "01-02T13:00"),
+            ("Tomorrow at 7pm", "01-03T19:00"),
+            ("monday 09:00", "01-04T09:00"),
+            ("saturday 12am", "01-09T00:00"),
+            ("in 20m", "01-02T12:20"),
+            ("2027-01-31 09:00", "01-31T09:00"),
+        ] {
+            assert_eq!(
+                moment(text),
+                format!("2027-{meant}Z").parse().ok(),
+                "{text}"
+            );
+        }
+        for text in ["today 9am", "someday 09:00", "tomorrow", "13pm", ""] {
+            assert_eq!(moment(text), None, "{text}");
+        }
+    }
 }

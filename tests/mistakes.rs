@@ -1,0 +1,85 @@
+//! What newcomers type and save, and what Link makes of it.
+
+use serde_json::json;
+
+use crate::support::{World, assert_has, assert_lacks, read, write};
+
+#[test]
+fn config_set_takes_values_as_they_are_typed_or_says_what_it_wants() {
+    let world = World::fake();
+    let set = |key, value| world.lnk("agent config set").arg(key).arg(value);
+    for (key, typed, saved) in [
+        ("hosts", "example.com", json!(["example.com"])),
+        ("hosts", "a.test, b.test", json!(["a.test", "b.test"])),
+        ("hosts", r#"["c.test"]"#, json!(["c.test"])),
+        ("budget.daily_usd", "$5", json!(5.0)),
+    ] {
+        assert_eq!(set(key, typed).json()[key], saved);
+    }
+    set("netwrok", "none").fails_with("did you mean `network`?");
+    set("budget", "5").fails_with("such as budget.daily_usd");
+    set("sleep_after", "0").fails_with("such as 90s");
+}
+
+#[test]
+fn a_setting_in_curly_quotes_or_in_the_wrong_table_is_named() {
+    let world = World::fake();
+    let whole = read(world.path("agent.toml"));
+    for (added, cause) in [
+        ("timezone = “UTC”", "curly quotes"),
+        ("[env]\nCITY = 'Oslo'\nnetwork = 'none'", "is a setting"),
+    ] {
+        write(world.path("agent.toml"), format!("{whole}{added}\n"));
+        world.lnk("agent config get").fails_with(cause);
+    }
+}
+
+#[test]
+fn a_misnamed_persona_or_contract_is_pointed_out() {
+    let world = World::fake();
+    let warnings = |command| String::from_utf8(world.lnk(command).output().stderr).unwrap();
+    assert_lacks(&warnings("agent status"), "rename");
+    for name in ["Contract.md.txt", "persona.md", "Persona.other.md"] {
+        write(world.path(name), "Be brief.");
+    }
+    for command in ["agent start", "agent status", "agent context"] {
+        let warnings = warnings(command);
+        assert_has(
+            &warnings,
+            "Contract.md.txt; to change that, rename it to Contract.md",
+        );
+        assert_has(
+            &warnings,
+            "persona.md; to change that, rename it to Persona.md",
+        );
+        assert_lacks(&warnings, "Persona.other.md");
+    }
+}
+
+#[test]
+fn a_command_that_is_nearly_right_gets_the_right_one() {
+    let world = World::fake();
+    world.lnk("agent create work --from main").ok();
+    for (typed, hint) in [
+        ("agent stop work", "`lnk agent stop --agent work`"),
+        ("agent start --harness other", "lnk agent use --harness"),
+        ("agent restore a.tar.gz", "create NAME --from FILE"),
+        ("agent export Link", "Link is a folder"),
+        ("agent export absent/a.tar.gz", "there is no folder absent"),
+    ] {
+        world.lnk(typed).fails_with(hint);
+    }
+    world.lnk("agent memory add I like tea --agent work").ok();
+    let listed = || world.lnk("agent memory list --agent work").ok();
+    assert_has(&listed(), "I like tea");
+    world.lnk("agent memory remove tea --agent work").ok();
+    assert_lacks(&listed(), "I like tea");
+}
+
+#[test]
+fn status_says_that_the_budget_is_spent() {
+    let world = World::started();
+    assert_has(&world.lnk("agent status").ok(), "$0.00 of $10.00\n");
+    world.lnk("agent config set budget.daily_usd 0").ok();
+    assert_has(&world.lnk("agent status").ok(), "hosted models are refused");
+}
