@@ -8,8 +8,8 @@ use fs_err as fs;
 use link_plugin::files;
 
 use crate::Agent;
+use crate::folder::documents::CONTRACT;
 
-pub(crate) const USUAL_FILE: &str = "Contract.md";
 /// It is paid for in every call.
 const MAX_BYTES: usize = 256 << 10;
 /// The parts of the agent's folder that hold what a harness wrote.
@@ -71,9 +71,9 @@ type References = BTreeMap<String, String>;
 /// The text for the system prompt, if there is a contract. `configured` names one that must exist.
 /// Also brings the skills that its references are offered as up to date.
 pub fn load(agent: &Agent, configured: Option<&str>) -> Result<Option<String>, ContractError> {
-    let is_there = agent.folder().join(USUAL_FILE).symlink_metadata().is_ok();
+    let is_there = agent.folder().join(CONTRACT).symlink_metadata().is_ok();
     let mut references = References::new();
-    let name = configured.or(is_there.then_some(USUAL_FILE));
+    let name = configured.or(is_there.then_some(CONTRACT));
     let text = name.map(|name| compose(agent, name, &mut references));
     let text = text.transpose()?.filter(|text| !text.trim().is_empty());
     offer(agent, &references)?;

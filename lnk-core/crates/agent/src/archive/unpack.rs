@@ -4,7 +4,7 @@ use std::io::Read;
 use std::path::Path;
 
 use super::{ArchiveError, FORMAT, LABEL, LIMITS, may_travel, stays_in_home};
-use crate::local;
+use crate::folder::local_name;
 use crate::unpack::{self, Limits, Links};
 
 const MAX_LABEL_BYTES: u64 = 1 << 20;
@@ -33,7 +33,7 @@ pub fn extract(archive: impl Read, folder: &Path) -> Result<Vec<[String; 2]>, Ar
     let unpacked = unpack::tree(archive, folder, LIMITS_WITH_LABEL, links, admit);
     match format {
         // What is in `Local/` runs on every harness, so no archive may fill it.
-        Some(FORMAT) => unpacked.and_then(|_| Ok(local::set_aside(folder, "restored")?)),
+        Some(FORMAT) => unpacked.and_then(|_| Ok(local_name::set_aside(folder, "restored")?)),
         Some(other) => Err(ArchiveError::UnknownFormat(other)),
         None => Err(ArchiveError::NotAnAgent),
     }

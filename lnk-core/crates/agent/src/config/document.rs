@@ -5,7 +5,8 @@ use std::num::NonZeroU32;
 use std::time::Duration;
 
 use jiff::tz::TimeZone;
-use serde::{Deserialize, Serialize};
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::Name;
 use crate::chat_key::{ChatKey, Service};
@@ -53,7 +54,7 @@ pub struct Config {
     #[serde(default)]
     pub tools: BTreeMap<Name, Tool>,
     /// Plain variables for the agent's commands.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "without_settings")]
     pub env: BTreeMap<VariableName, String>,
     #[serde(default)]
     pub secrets: BTreeMap<VariableName, Secret>,
@@ -117,11 +118,6 @@ pub enum Network {
 }
 
 impl Config {
-    /// Whether `name` is a key at the top of the file.
-    pub(super) fn has_key(name: &str) -> bool {
-        Self::from_toml("").is_ok_and(|all| serde_json::json!(all).get(name).is_some())
-    }
-
     /// The zone of the shell, the prompt, schedules and the budget's day.
     pub fn zone(&self) -> TimeZone {
         let chosen = self.timezone.clone();
@@ -181,6 +177,20 @@ impl Config {
     pub fn has_variable(&self, name: &str) -> bool {
         let mut names = self.env.keys().chain(self.secrets.keys());
         names.any(|own| own.as_str() == name)
+    }
+}
+
+/// TOML puts a line that is added at the end of the file in the last table, which may be `[env]`.
+fn without_settings<'de, D: Deserializer<'de>>(
+    table: D,
+) -> Result<BTreeMap<VariableName, String>, D::Error> {
+    let env = BTreeMap::<VariableName, String>::deserialize(table)?;
+    let settings = serde_json::json!(Config::from_toml("").ok());
+    match env.keys().find(|it| settings.get(it.as_str()).is_some()) {
+        Some(name) => Err(D::Error::custom(format!(
+            "{name} is a setting, not a variable; in agent.toml it belongs above the first [table]"
+        ))),
+        None => Ok(env),
     }
 }
 

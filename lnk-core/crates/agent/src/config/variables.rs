@@ -48,9 +48,6 @@ pub enum VariableError {
     #[error("{0:?} is not a query parameter's name, such as api_key")]
     #[diagnostic(code(invalid))]
     BadParameter(String),
-    /// TOML puts a line that is added at the end of the file in the last table.
-    #[error("{0} is a setting, not a variable; in agent.toml it belongs above the first [table]")]
-    Setting(String),
 }
 
 /// The name of a variable that the owner may set.
@@ -84,8 +81,6 @@ impl FromStr for VariableName {
             Err(VariableError::BadName(name.into()))
         } else if upper.starts_with("LNK_") || RESERVED.contains(&upper.as_str()) {
             Err(VariableError::Reserved(name.into()))
-        } else if name != upper && super::Config::has_key(name) {
-            Err(VariableError::Setting(name.into()))
         } else {
             Ok(Self(name.into()))
         }

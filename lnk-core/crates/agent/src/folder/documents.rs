@@ -13,9 +13,10 @@ use link_plugin::asp::{Document, Kind, RelativeName};
 use link_plugin::files;
 
 use self::examples::STARTERS;
-use crate::contract::USUAL_FILE;
 use crate::{Agent, Name};
 
+/// Unless the settings name another file.
+pub(crate) const CONTRACT: &str = "Contract.md";
 pub(crate) const MAX_DOCUMENT_BYTES: u64 = 8 << 20;
 
 impl Agent {
@@ -115,7 +116,7 @@ impl Agent {
         let meant_by = |found: &str| {
             let lower = found.to_lowercase();
             let stem = lower.trim_end_matches(".txt").trim_end_matches(".md");
-            let mut known = STARTERS.iter().map(|(name, _)| *name).chain([USUAL_FILE]);
+            let mut known = STARTERS.iter().map(|(name, _)| *name).chain([CONTRACT]);
             known
                 .find(|name| stem != lower && name.to_lowercase() == format!("{stem}.md"))
                 // Some file systems ignore case.

@@ -1,6 +1,7 @@
 //! An agent's folder.
 
 pub(crate) mod documents;
+pub(crate) mod local_name;
 
 use std::fs::File;
 use std::io;
@@ -12,7 +13,7 @@ use fs_err as fs;
 
 use crate::config::{Config, ConfigError, ConfigFile};
 use crate::model::ModelName;
-use crate::{Layout, Name, local, untrusted};
+use crate::{Layout, Name, untrusted};
 
 const PRIVATE: &str = ".lnk";
 /// What only a folder that has been an agent holds. One that a user prepared has none of these.
@@ -145,7 +146,7 @@ impl Agent {
     /// Makes the folders that a sandbox is given, should the user have removed one.
     pub fn make_folders(&self) -> io::Result<()> {
         self.check_present()?;
-        local::claim(&self.homes, &self.homes.join(PRIVATE))?;
+        local_name::claim(&self.homes, &self.homes.join(PRIVATE))?;
         [
             self.files(),
             self.local(),
@@ -214,7 +215,7 @@ impl Agent {
 
     /// What the agent installs or logs into by itself. The harness can write here.
     pub fn local(&self) -> PathBuf {
-        self.homes.join("Local")
+        self.homes.join(local_name::NAME)
     }
 
     pub fn skills(&self) -> PathBuf {

@@ -2,7 +2,6 @@
 //!
 //! A sandbox can write there. So, like `untrusted`, this module follows no link.
 
-mod claim;
 mod dotfiles;
 mod skills;
 
@@ -14,16 +13,12 @@ use cap_fs_ext::DirExt;
 use cap_std::ambient_authority;
 use cap_std::fs::Dir;
 
-pub(crate) use self::claim::{claim, set_aside};
 pub use self::dotfiles::share_dotfiles;
 pub use self::skills::{copy_skills, skills_folder};
 use crate::Agent;
+use crate::folder::local_name::LOCK;
+pub use crate::folder::local_name::NAME;
 use crate::untrusted::{self, Node};
-
-/// Its name in the agent's folder.
-pub const NAME: &str = "Local";
-/// In the agent's private folder, from the time that `Local/` is the agent's.
-const LOCK: &str = "local.lock";
 
 /// Whether it holds a file that Link did not put there.
 pub fn is_used(agent: &Agent) -> bool {

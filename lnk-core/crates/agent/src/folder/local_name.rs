@@ -5,11 +5,15 @@ use std::path::Path;
 
 use fs_err as fs;
 
-use super::{LOCK, NAME};
 use crate::notices;
 
+/// Its name in the agent's folder.
+pub const NAME: &str = "Local";
+/// In the agent's private folder, from the time that `Local/` is the agent's.
+pub(crate) const LOCK: &str = "local.lock";
+
 /// Makes the name the agent's, once. `records` is the private folder in the agent's `folder`.
-pub(crate) fn claim(folder: &Path, records: &Path) -> io::Result<()> {
+pub(super) fn claim(folder: &Path, records: &Path) -> io::Result<()> {
     let mark = records.join(LOCK);
     if mark.exists() {
         return Ok(());
