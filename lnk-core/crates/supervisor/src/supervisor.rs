@@ -65,12 +65,8 @@ pub async fn supervise(
     let (supervisor, manager) = Supervisor::start(&layout, &agent, metrics)?;
     listening();
 
-    let (ended, end) = tokio::sync::oneshot::channel();
-    threads::spawn(async move {
-        manager.run(mode).await;
-        ended.send(()).ok();
-    });
-    let outcome = end.await.map_err(|_| SuperviseError::Panicked.into());
+    let outcome = manager.run(mode).await;
+    let outcome = outcome.map_err(|_| SuperviseError::Panicked.into());
     supervisor.wind_down().await;
     // Released by the exit itself, so that a free lock means that no process is left.
     std::mem::forget(lock);

@@ -4,6 +4,7 @@
 
 use std::thread;
 
+use futures::future::BoxFuture;
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
@@ -13,7 +14,11 @@ const STACK_BYTES: usize = 8 << 20;
 /// Runs `work` on a thread of its own, which ends with it. Not on the runtime's pool: that has a
 /// limit, and `work` may wait for something that needs the pool.
 pub fn spawn(work: impl Future<Output = ()> + Send + 'static) {
-    let (work, runtime) = (Box::pin(work), Handle::current());
+    spawn_boxed(Box::pin(work));
+}
+
+fn spawn_boxed(work: BoxFuture<'static, ()>) {
+    let runtime = Handle::current();
     let (give, take) = oneshot::channel();
     let builder = thread::Builder::new().stack_size(STACK_BYTES);
     match builder.spawn(move || take.blocking_recv().map(|work| runtime.block_on(work))) {
@@ -21,4 +26,15 @@ pub fn spawn(work: impl Future<Output = ()> + Send + 'static) {
         // Better slow than lost.
         Err(_) => drop(tokio::spawn(work)),
     }
+}
+
+pub struct Panicked;
+
+/// [`spawn`], with the result.
+pub fn run<T: Send + 'static>(
+    work: impl Future<Output = T> + Send + 'static,
+) -> impl Future<Output = Result<T, Panicked>> {
+    let (work, (done, result)) = (Box::pin(work), oneshot::channel());
+    spawn(async { drop(done.send(work.await)) });
+    async { result.await.map_err(|_| Panicked) }
 }

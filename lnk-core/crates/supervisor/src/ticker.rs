@@ -8,6 +8,7 @@ use lnk_agent::config::Config;
 use lnk_agent::sync::Shared;
 use lnk_agent::{Agent, Published, Report, Settings, notices};
 use lnk_tools::browser::Browser;
+use tokio::task::JoinHandle;
 use tokio::time::sleep;
 
 use crate::folder_watch::FolderWatch;
@@ -47,13 +48,14 @@ impl Ticker {
     async fn tick_from(self, mut seen: Published) {
         let (mut records, mut is_failing) = (self.scheduler.records(), false);
         let told = Arc::new(Shared::new(None));
+        let mut taking_up = None;
         while self.folder.may_go_on() {
             let (was_saved, new_fault) = observe(&mut seen, self.settings.published());
             if let Some(fault) = new_fault {
                 notify(&self.outbound, KEEPS_SETTINGS, &fault);
             }
             if was_saved {
-                self.take_up_settings(Arc::clone(&told));
+                taking_up = Some(self.take_up_settings(Arc::clone(&told)));
             }
             for notice in notices::take(&self.agent.private()) {
                 self.outbound.notify_owner(&notice);
@@ -67,13 +69,16 @@ impl Ticker {
             }
             is_failing = next.is_err();
             let is_needed_soon = next.unwrap_or_default().is_some_and(|next| next <= LEAD);
-            self.sleep_or_wake(&seen.config, is_needed_soon);
+            // An order to take up settings would wake a harness that had just been sent to sleep.
+            if taking_up.as_ref().is_none_or(JoinHandle::is_finished) {
+                self.sleep_or_wake(&seen.config, is_needed_soon);
+            }
             self.harness.stopping.run_until_cancelled(sleep(TICK)).await;
         }
     }
 
     /// `told` is why the last save was not taken up, which the owner already knows.
-    fn take_up_settings(&self, told: Arc<Shared<Option<Report>>>) {
+    fn take_up_settings(&self, told: Arc<Shared<Option<Report>>>) -> JoinHandle<()> {
         self.inbound.refresh_connections();
         let (harness, outbound) = (Arc::clone(&self.harness), Arc::clone(&self.outbound));
         tokio::spawn(async move {
@@ -89,7 +94,7 @@ impl Ticker {
                     notify(&outbound, KEEPS_SETTINGS, &fault);
                 }
             }
-        });
+        })
     }
 
     fn sleep_or_wake(&self, config: &Config, is_needed_soon: bool) {

@@ -23,6 +23,7 @@ use crate::outbound::Outbound;
 use crate::protocol::Target;
 use crate::queue::TurnQueue;
 use crate::run::Run;
+use crate::threads::{self, Panicked};
 
 /// A start that takes this long to fail is not tried again at once.
 const SLOW_START: Duration = Duration::from_secs(240);
@@ -95,16 +96,30 @@ impl HarnessManager {
         }
     }
 
-    /// Returns when the agent is stopped, and for no failure.
-    pub async fn run(mut self, mode: Mode) {
+    /// Returns when the agent is stopped, and for no failure but a panic.
+    pub async fn run(self, mode: Mode) -> Result<(), Panicked> {
+        let mut asleep = threads::run(self.begin(mode)).await?;
+        // On a new thread, so that a sleeping agent does not keep the stack that a start has used.
+        while let Some(manager) = asleep {
+            asleep = threads::run(manager.until_asleep(Next::Wait(None))).await?;
+        }
+        Ok(())
+    }
+
+    async fn begin(mut self, mode: Mode) -> Option<Self> {
         let first = match mode {
             Mode::ForSwitch => timeout(ORDER_TIME, self.orders.recv()).await.ok().flatten(),
             Mode::Detached | Mode::Foreground => None,
         };
-        let mut next = match first {
+        let next = match first {
             Some(order) => self.obey_while_down(order, Next::Exit).await,
             None => Next::Start(Cause::Command),
         };
+        self.until_asleep(next).await
+    }
+
+    /// `None` if the agent is stopped first.
+    async fn until_asleep(mut self, mut next: Next) -> Option<Self> {
         loop {
             next = match next {
                 Next::Start(cause) => self.start(cause).await,
@@ -112,8 +127,11 @@ impl HarnessManager {
                 Next::Retry(error) => self.retry(error).await,
                 Next::Fail(error) => self.fail(error),
                 Next::Wait(pause) => self.wait(pause).await,
-                Next::Exit => return,
+                Next::Exit => return None,
             };
+            if matches!(next, Next::Wait(None)) {
+                return Some(self);
+            }
         }
     }
 
