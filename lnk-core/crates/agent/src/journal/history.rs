@@ -11,6 +11,8 @@ use crate::ChatKey;
 
 /// A message and an answer at their limits, written out as JSON.
 const MAX_LINE_BYTES: u64 = 32 << 20;
+/// Few, since each may be that large.
+const TURNS_PER_READ: usize = 16;
 
 #[derive(Serialize, Deserialize)]
 struct Line {
@@ -31,34 +33,14 @@ impl Journal {
         // Read from the table itself, so that damage in it is met before any line is written.
         let sql =
             "SELECT id FROM turns NOT INDEXED WHERE state NOT IN ('queued', 'running') ORDER BY id";
-        for id in self.query(sql, [], |row| row.get::<_, i64>(0))? {
-            let Some(turn) = self
-                .query("SELECT * FROM turns WHERE id = ?", [id], Turn::from_row)?
-                .pop()
-            else {
-                continue;
-            };
-            let Turn {
-                chat,
-                at,
-                message,
-                harness,
-                outcome,
-                purpose,
-                ..
-            } = turn;
-            writeln!(
-                out,
-                "{}",
-                serde_json::json!(Line {
-                    chat,
-                    at,
-                    message,
-                    harness,
-                    new_thread: purpose == Purpose::NewThread,
-                    outcome
-                })
-            )?;
+        let ids = self.query(sql, [], |row| row.get::<_, i64>(0))?;
+        for batch in ids.chunks(TURNS_PER_READ) {
+            let sql = "SELECT * FROM turns WHERE id BETWEEN ? AND ? ORDER BY id";
+            let turns = self.query(sql, (batch.first(), batch.last()), Turn::from_row)?;
+            for turn in turns.into_iter().filter(|it| batch.contains(&it.id)) {
+                serde_json::to_writer(&mut out, &Line::from(turn)).map_err(io::Error::from)?;
+                writeln!(out)?;
+            }
         }
         Ok(out.flush()?)
     }
@@ -72,6 +54,9 @@ impl Journal {
                 _ => Ok(Some(serde_json::from_str::<Line>(&text)?)),
             }
         };
+        // Otherwise each row writes its pages to a temporary file, and the indexes' again and again.
+        let settings = "PRAGMA temp_store = MEMORY; PRAGMA cache_size = -32768";
+        self.database.run(|it| it.execute_batch(settings))?;
         Ok(self.database.transact(|connection| {
             loop {
                 match next() {
@@ -80,6 +65,19 @@ impl Journal {
                 }
             }
         })??)
+    }
+}
+
+impl From<Turn> for Line {
+    fn from(turn: Turn) -> Self {
+        Self {
+            chat: turn.chat,
+            at: turn.at,
+            message: turn.message,
+            harness: turn.harness,
+            new_thread: turn.purpose == Purpose::NewThread,
+            outcome: turn.outcome,
+        }
     }
 }
 
