@@ -53,13 +53,14 @@ impl Editor {
                 responder.respond(Ok::<_, Infallible>(json!({"outcome": {"outcome": "selected", "optionId": once.unwrap()["optionId"]}})));
             }
         };
-        let peer = RUNTIME
-            .block_on(Peer::connect(
+        let peer = {
+            let _runtime = RUNTIME.enter();
+            Peer::connect(
                 agent.stdout.take().unwrap(),
                 agent.stdin.take().unwrap(),
                 receive,
-            ))
-            .unwrap();
+            )
+        };
         Self {
             peer,
             updates,

@@ -169,8 +169,7 @@ impl Agent {
             } else {
                 pass_up(message, &link, &replays, &tasks);
             }
-        })
-        .await?;
+        });
         // No `fs` or `terminal`: Link would carry those out outside the sandbox.
         let mut greeting = json!(InitializeRequest::new(ProtocolVersion::V1));
         // Otherwise a harness puts its warnings into answers.

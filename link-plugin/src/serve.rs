@@ -24,7 +24,6 @@ pub(crate) async fn serve<H: Harness>(harness: H) -> Result<(), H::Error> {
     let link = Peer::connect(tokio::io::stdin(), tokio::io::stdout(), move |message| {
         sender.send(message).ok();
     });
-    let link = link.await.map_err(AgentError::from)?;
     let mut terminate = signal(SignalKind::terminate())?;
     let agent = Agent::new(link.clone(), H::APPROVES_ALL);
 

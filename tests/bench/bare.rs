@@ -86,13 +86,14 @@ impl Bare {
             .stdout(Stdio::piped())
             .spawn()
             .unwrap();
-        let peer = RUNTIME
-            .block_on(Peer::connect(
+        let peer = {
+            let _runtime = RUNTIME.enter();
+            Peer::connect(
                 server.stdout.take().unwrap(),
                 server.stdin.take().unwrap(),
                 drop,
-            ))
-            .unwrap();
+            )
+        };
         processes.push(server);
         let call = |method: &str, params| {
             RUNTIME

@@ -24,9 +24,7 @@ static IS_BROKEN: AtomicBool = AtomicBool::new(false);
 pub async fn main() -> ExitCode {
     let (sender, mut messages) = mpsc::unbounded_channel();
     let receive = move |message| drop(sender.send(message));
-    let peer = Peer::connect(tokio::io::stdin(), tokio::io::stdout(), receive)
-        .await
-        .unwrap();
+    let peer = Peer::connect(tokio::io::stdin(), tokio::io::stdout(), receive);
     let mut cancels = HashMap::<String, oneshot::Sender<()>>::new();
     while let Some(Incoming {
         method,

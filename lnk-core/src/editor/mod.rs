@@ -84,7 +84,7 @@ pub async fn serve(
     let server = Arc::new(Server {
         layout: context.layout.clone(),
         agent,
-        editor: editor.await.map_err(std::io::Error::other)?,
+        editor,
         sessions: Shared::default(),
         offers: Shared::default(),
     });

@@ -1,4 +1,4 @@
-//! The one reader of `.tar.gz` files, which may be anyone's.
+//! The one reader of tar files, which may be anyone's.
 //!
 //! It makes only new files, and symbolic links last of all, so it never writes through a link.
 
@@ -53,9 +53,11 @@ pub enum Links {
     Symbolic(fn(&Path, &Path) -> bool),
     /// Hard and symbolic ones that stay in the archive's top folder.
     Contained,
+    /// Hard ones that stay in the folder, and any symbolic ones.
+    Unchecked,
 }
 
-/// Unpacks into `folder`, which must be new or empty. `admit` sees each entry's name and contents
+/// Unpacks a `.tar.gz` into `folder`, which must be new or empty. `admit` sees each entry's name and contents
 /// first, and says whether to unpack it.
 ///
 /// Returns the top folder: the archive's only one, or else `folder`.
@@ -72,13 +74,26 @@ pub fn tree<E: From<UnpackError>>(
         links,
         symlinks: Vec::new(),
     };
-    for_each_entry::<E>(archive, &mut limits, |name, entry| {
+    for_each_entry::<E>(GzDecoder::new(archive), &mut limits, |name, entry| {
         if admit(name, entry)? {
             tree.add(name, entry)?;
         }
         Ok(())
     })?;
     Ok(tree.finish()?)
+}
+
+/// Unpacks a tar file that is not compressed into a new `folder`. Its symbolic links may lead
+/// anywhere, so read it only through a [`Dir`].
+pub fn tar(archive: impl Read, folder: &Path, mut limits: Limits) -> Result<(), UnpackError> {
+    fs::create_dir_all(folder)?;
+    let mut tree = Tree {
+        folder,
+        links: Links::Unchecked,
+        symlinks: Vec::new(),
+    };
+    for_each_entry(archive, &mut limits, |name, entry| tree.add(name, entry))?;
+    tree.finish().map(drop)
 }
 
 /// Adds plain files and folders to `folder`, which may hold others but no link, and takes their
@@ -94,9 +109,11 @@ pub fn plain(
         links: Links::Symbolic(|_, _| false),
         symlinks: Vec::new(),
     };
-    for_each_entry(archive, room, |name, entry| match belongs(name) {
-        true => tree.add(name, entry),
-        false => Err(UnpackError::Refused(name.into())),
+    for_each_entry(GzDecoder::new(archive), room, |name, entry| {
+        match belongs(name) {
+            true => tree.add(name, entry),
+            false => Err(UnpackError::Refused(name.into())),
+        }
     })
 }
 
@@ -109,7 +126,7 @@ pub fn program(archive: impl Read, program: &Path, max_bytes: u64) -> io::Result
         entries: usize::try_from(max_bytes / 512).unwrap_or(usize::MAX),
     };
     let mut is_found = false;
-    let read = for_each_entry(archive, &mut limits, |name, entry| {
+    let read = for_each_entry(GzDecoder::new(archive), &mut limits, |name, entry| {
         if !is_found && entry.header().entry_type().is_file() && name.file_name() == Some(wanted) {
             write_file(entry, program, 0o755)?.sync_all()?;
             is_found = true;
@@ -127,14 +144,13 @@ pub fn program(archive: impl Read, program: &Path, max_bytes: u64) -> io::Result
 type Entry<'a, 'b> = tar::Entry<'a, Metered<'b>>;
 
 fn for_each_entry<E: From<UnpackError>>(
-    archive: impl Read,
+    mut archive: impl Read,
     left: &mut Limits,
     mut visit: impl FnMut(&Path, &mut Entry) -> Result<(), E>,
 ) -> Result<(), E> {
     let allowance = Cell::new(MAX_HEADER_BYTES);
-    let mut inner = GzDecoder::new(archive);
     let mut tar = tar::Archive::new(Metered {
-        inner: &mut inner,
+        inner: &mut archive,
         allowance: &allowance,
     });
     for entry in tar.entries().map_err(UnpackError::Io)? {
@@ -180,7 +196,9 @@ impl Tree<'_> {
                 return refused();
             }
             (EntryType::Symlink, Some(target), _) => self.symlinks.push((target, path)),
-            (EntryType::Link, Some(target), Links::Contained) if descends(&target) => {
+            (EntryType::Link, Some(target), Links::Contained | Links::Unchecked)
+                if descends(&target) =>
+            {
                 fs::hard_link(self.folder.join(target), path)?
             }
             // `git archive` begins with one.

@@ -87,7 +87,7 @@ impl Connection {
         let (stdin, stdout, stderr) = sandboxed.process.take_pipes().map_err(SandboxError::Io)?;
         let (lines, last_line) = watch::channel(String::new());
         tokio::spawn(log_lines(stderr, harness.name().to_owned(), lines));
-        let peer = Peer::connect(stdout, stdin, receive).await?;
+        let peer = Peer::connect(stdout, stdin, receive);
         Ok(Self {
             harness: harness.clone(),
             repeatable: Shared::default(),

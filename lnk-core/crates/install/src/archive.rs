@@ -9,7 +9,7 @@ use super::InstallError;
 use super::download::{Downloader, parse_web_url};
 use super::staging::Staging;
 
-const LIMITS: Limits = Limits {
+pub(super) const LIMITS: Limits = Limits {
     bytes: 16 << 30,
     entries: 1_000_000,
 };

@@ -43,8 +43,9 @@ impl Declared {
         if table.contains_key("format") {
             return Err(DeclaredError::Invalid("`format` is for Link to set".into()));
         }
-        // Unlike the error of a parse, this one names the key.
-        let config = table.clone().try_into().map_err(|error: toml::de::Error| {
+        let config = toml::from_str(&table.to_string()).map_err(|mut error| {
+            // It then names the key, and not a line of a text that nobody wrote.
+            error.set_input(None);
             DeclaredError::Invalid(error.to_string().trim().replace('\n', " "))
         })?;
         Ok(Self { table, config })
