@@ -1,6 +1,7 @@
 //! `lnk agent memory`.
 
 use lnk_agent::text::local_time;
+use lnk_agent::{Code, Report};
 use lnk_core::memory::{self, describe, shorten};
 
 use super::{Invocation, Outcome};
@@ -76,6 +77,10 @@ pub async fn run(call: &Invocation, command: Command) -> Outcome {
                 format!("{}  {at}  {}\n{files}", change.id, change.cause)
             });
             console.result(&changes, String::from_iter(text))
+        }
+        Command::Add { text, rest } if text.starts_with("--") && !rest.is_empty() => {
+            let unknown = Report::new(format!("there is no option {text}; put a note in quotes"));
+            Err(unknown.with_code(Code::Invalid))
         }
         Command::Add { text, rest } => {
             match memory::add(context, &[vec![text], rest].concat().join(" ")).await? {

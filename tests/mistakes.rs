@@ -38,7 +38,7 @@ fn a_setting_in_curly_quotes_or_in_the_wrong_table_is_named() {
 fn a_misnamed_persona_or_contract_is_pointed_out() {
     let world = World::fake();
     let warnings = |command| String::from_utf8(world.lnk(command).output().stderr).unwrap();
-    assert_lacks(&warnings("agent status"), "rename");
+    assert_lacks(&warnings("agent status"), "belongs");
     for name in ["Contract.md.txt", "persona.md", "Persona.other.md"] {
         write(world.path(name), "Be brief.");
     }
@@ -46,12 +46,9 @@ fn a_misnamed_persona_or_contract_is_pointed_out() {
         let warnings = warnings(command);
         assert_has(
             &warnings,
-            "Contract.md.txt; to change that, rename it to Contract.md",
+            "Contract.md.txt; its text belongs in Contract.md",
         );
-        assert_has(
-            &warnings,
-            "persona.md; to change that, rename it to Persona.md",
-        );
+        assert_has(&warnings, "persona.md; its text belongs in Persona.md");
         assert_lacks(&warnings, "Persona.other.md");
     }
 }
@@ -64,6 +61,7 @@ fn a_command_that_is_nearly_right_gets_the_right_one() {
         ("agent stop work", "`lnk agent stop --agent work`"),
         ("agent start --harness other", "lnk agent use --harness"),
         ("agent restore a.tar.gz", "create NAME --from FILE"),
+        ("agent memory add --agnet work tea", "no option --agnet"),
         ("agent export Link", "Link is a folder"),
         ("agent export absent/a.tar.gz", "there is no folder absent"),
     ] {

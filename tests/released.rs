@@ -170,6 +170,12 @@ fn a_folder_of_the_users_named_local_stays_theirs() {
     assert!(!world.path("Local/diary.txt").exists() && world.path("Local/made").exists());
     let told = format!("{started:?} {:?}", world.turns("cli:main"));
     assert_has(&told, "Your folder Local is now Local-yours");
+
+    // From then on it stays the agent's, even in a copy without Link's records.
+    world.lnk("agent stop").ok();
+    fs::remove_dir_all(world.path(".lnk")).unwrap();
+    world.lnk("agent chat list").ok();
+    assert!(world.path("Local/made").exists());
 }
 
 #[test]

@@ -37,7 +37,8 @@ impl Message {
             // A caller must hear of a failure, whatever its shape.
             (None, _, Some(error)) => Err(Failure::deserialize(&error)
                 .unwrap_or_else(|_| Failure::internal(error.to_string()))),
-            (None, Some(result), None) => Ok(result),
+            // JavaScript leaves out a result that is `undefined`.
+            (None, result, None) if id.is_some() => Ok(result.unwrap_or_default()),
             _ => return Err(invalid()),
         };
         let id = id.unwrap_or_default();

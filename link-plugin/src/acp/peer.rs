@@ -16,7 +16,11 @@ use super::{Error, MAX_LINE_BYTES, Method};
 
 type Reader = Box<dyn AsyncRead + Send + Unpin>;
 type Writer = Box<dyn AsyncWrite + Send + Unpin>;
+type Outgoing = mpsc::UnboundedSender<Message>;
 type Receive = Box<dyn FnMut(Incoming) + Send>;
+
+/// Errors must not pile up for an end that prints something else and never reads.
+const MAX_BAD_LINES_ANSWERED: usize = 100;
 
 /// A message that the other end began. It stays JSON, so that unknown kinds survive forwarding.
 pub struct Incoming {
@@ -26,11 +30,12 @@ pub struct Incoming {
     pub responder: Option<Responder>,
 }
 
-/// Answers one request, with an error if it is dropped unused. An answer to a closed connection
-/// is dropped, as nobody waits for it.
+/// Answers one request, with an error if it is dropped unused. An answer that cannot be
+/// written is dropped, as nobody waits for it.
 pub struct Responder {
     id: Option<Value>,
-    peer: Peer,
+    /// Its own, so that it can still answer after the other end has stopped sending.
+    outgoing: Outgoing,
 }
 
 impl Responder {
@@ -47,7 +52,7 @@ impl Responder {
 
     fn send(&mut self, result: Result<Value, Failure>) {
         if let Some(id) = self.id.take() {
-            self.peer.send(Message::Response { id, result });
+            self.outgoing.send(Message::Response { id, result }).ok();
         }
     }
 }
@@ -62,16 +67,17 @@ impl Drop for Responder {
 pub struct Peer(Arc<Connection>);
 
 struct Connection {
-    outgoing: mpsc::UnboundedSender<Message>,
-    calls: Mutex<Calls>,
+    /// `None` once it is closed.
+    open: Mutex<Option<Open>>,
     closed: CancellationToken,
-    overlong: CancellationToken,
+    overflowed: CancellationToken,
+    flushed: CancellationToken,
 }
 
-/// The requests that wait for a reply.
-#[derive(Default)]
-struct Calls {
+struct Open {
+    outgoing: Outgoing,
     last_id: u64,
+    /// The requests that wait for a reply.
     waiting: HashMap<u64, oneshot::Sender<Result<Value, Failure>>>,
 }
 
@@ -93,14 +99,20 @@ impl Peer {
 
     fn spawn(reader: Reader, writer: Writer, receive: Receive) -> Self {
         let (outgoing, queue) = mpsc::unbounded_channel();
-        let peer = Self(Arc::new(Connection {
+        let open = Open {
             outgoing,
-            calls: Mutex::default(),
+            last_id: 0,
+            waiting: HashMap::new(),
+        };
+        let peer = Self(Arc::new(Connection {
+            open: Mutex::new(Some(open)),
             closed: CancellationToken::new(),
-            overlong: CancellationToken::new(),
+            overflowed: CancellationToken::new(),
+            flushed: CancellationToken::new(),
         }));
-        tokio::spawn(read(Closer(peer.clone()), reader, receive));
-        tokio::spawn(write(Closer(peer.clone()), writer, queue));
+        let closer = || Closer { peer: peer.clone() };
+        tokio::spawn(read(closer(), reader, receive));
+        tokio::spawn(write(closer(), writer, queue));
         peer
     }
 
@@ -120,13 +132,15 @@ impl Peer {
         params: Value,
     ) -> impl Future<Output = Result<Value, Error>> + Send + use<> {
         let (answer, reply) = oneshot::channel();
-        let mut calls = self.calls();
-        if !self.0.closed.is_cancelled() {
-            calls.last_id += 1;
-            let id = calls.last_id;
-            calls.waiting.insert(id, answer);
-            let id = Some(id.into());
-            self.send(Message::Call { id, method, params });
+        if let Some(open) = &mut *self.open() {
+            // Those that were given up on may never be answered.
+            open.waiting.retain(|_, answer| !answer.is_closed());
+            open.last_id += 1;
+            open.waiting.insert(open.last_id, answer);
+            let id = Some(open.last_id.into());
+            open.outgoing
+                .send(Message::Call { id, method, params })
+                .ok();
         }
         async move { Ok(reply.await.map_err(|_| Error::Closed)??) }
     }
@@ -141,81 +155,89 @@ impl Peer {
         self.0.closed.cancelled().await;
     }
 
+    /// Completes when the connection is closed and every answer has been written.
+    pub async fn flushed(&self) {
+        self.0.flushed.cancelled().await;
+    }
+
     /// Completes if the other end has passed [`MAX_LINE_BYTES`], which closes the connection.
     pub async fn overflowed(&self) -> Error {
-        self.0.overlong.cancelled().await;
+        self.0.overflowed.cancelled().await;
         Error::Overlong
     }
 
     fn send(&self, message: Message) {
-        self.0.outgoing.send(message).ok();
+        if let Some(open) = &*self.open() {
+            open.outgoing.send(message).ok();
+        }
     }
 
-    fn calls(&self) -> MutexGuard<'_, Calls> {
-        self.0.calls.lock().unwrap_or_else(PoisonError::into_inner)
+    fn open(&self) -> MutexGuard<'_, Option<Open>> {
+        self.0.open.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn dispatch(&self, line: &str, receive: &mut Receive) {
-        match Message::parse(line) {
+    /// Passes a reply to its caller, and returns what the other end began.
+    fn route(&self, message: Message) -> Option<Incoming> {
+        let mut open = self.open();
+        let open = open.as_mut()?;
+        match message {
             // Optional, and about this connection's own ids, so never to be passed along.
-            Ok(Message::Call {
+            Message::Call {
                 id: None, method, ..
-            }) if method.starts_with("$/") => {}
-            Ok(Message::Call { id, method, params }) => receive(Incoming {
+            } if method.starts_with("$/") => None,
+            Message::Call { id, method, params } => Some(Incoming {
                 method,
                 params,
                 responder: id.is_some().then(|| Responder {
                     id,
-                    peer: self.clone(),
+                    outgoing: open.outgoing.clone(),
                 }),
             }),
-            Ok(Message::Response { id, result }) => {
-                if let Some(answer) = id.as_u64().and_then(|id| self.calls().waiting.remove(&id)) {
-                    answer.send(result).ok();
-                }
+            Message::Response { id, result } => {
+                open.waiting.remove(&id.as_u64()?)?.send(result).ok();
+                None
             }
-            Err(failure) => self.send(Message::Response {
-                id: Value::Null,
-                result: Err(failure),
-            }),
         }
     }
 }
 
 /// Closes the connection when either of its tasks ends, even by a panic.
-struct Closer(Peer);
+struct Closer {
+    peer: Peer,
+}
 
 impl Drop for Closer {
     fn drop(&mut self) {
-        // Under the lock, so that no call begins to wait afterwards.
-        let mut calls = self.0.calls();
-        self.0.0.closed.cancel();
-        calls.waiting.clear();
+        self.peer.0.closed.cancel();
+        self.peer.open().take();
     }
 }
 
 async fn read(closer: Closer, reader: Reader, mut receive: Receive) {
-    let Closer(peer) = &closer;
+    let (peer, mut bad_lines) = (&closer.peer, 0);
     let mut lines = FramedRead::new(reader, LinesCodec::new_with_max_length(MAX_LINE_BYTES));
     while let Some(Some(line)) = peer.0.closed.run_until_cancelled(lines.next()).await {
-        match line {
-            Ok(line) if line.trim().is_empty() => {}
-            Ok(line) => peer.dispatch(&line, &mut receive),
-            Err(LinesCodecError::MaxLineLengthExceeded) => return peer.0.overlong.cancel(),
+        let parsed = match line {
+            Ok(line) if line.trim().is_empty() => continue,
+            Ok(line) => Message::parse(&line),
+            Err(LinesCodecError::MaxLineLengthExceeded) => return peer.0.overflowed.cancel(),
             Err(LinesCodecError::Io(_)) => return,
+        };
+        match parsed {
+            Ok(message) => peer.route(message).into_iter().for_each(&mut receive),
+            Err(failure) if bad_lines < MAX_BAD_LINES_ANSWERED => {
+                bad_lines += 1;
+                let (id, result) = (Value::Null, Err(failure));
+                peer.send(Message::Response { id, result });
+            }
+            Err(_) => {}
         }
     }
 }
 
 async fn write(closer: Closer, mut writer: Writer, mut queue: mpsc::UnboundedReceiver<Message>) {
-    let Closer(peer) = &closer;
-    loop {
-        let message = tokio::select! {
-            // What was sent before the end still goes out.
-            biased;
-            Some(message) = queue.recv() => message,
-            () = peer.closed() => break,
-        };
+    let _flushed = closer.peer.0.flushed.clone().drop_guard();
+    while let Some(message) = queue.recv().await {
         let written = writer.write_all(message.into_line().as_bytes()).await;
         if written.is_err() || writer.flush().await.is_err() {
             return;

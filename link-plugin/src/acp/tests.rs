@@ -46,7 +46,7 @@ async fn replies_find_their_calls_in_any_order_and_follow_what_came_before() {
     }
 
     other.say(json!({"id": 9, "result": "unasked"})).await;
-    other.say(json!({"id": 2, "result": null})).await;
+    other.say(json!({"id": 2})).await;
     other.say(json!({"method": "$/cancel_request"})).await;
     other.say(json!({"method": "update"})).await;
     other.say(json!({"id": 1, "result": "one"})).await;
@@ -114,4 +114,22 @@ async fn the_end_of_either_stream_fails_waiting_and_later_calls() {
         peer.closed().await;
         assert!(received.recv().await.is_none());
     }
+}
+
+#[tokio::test]
+async fn a_request_is_answered_after_the_input_has_ended_and_bad_lines_only_so_often() {
+    let (peer, mut received, mut other) = connect();
+    other.say("x\n".repeat(500)).await;
+    other.say(json!({"id": 1, "method": "m"})).await;
+    other.input.shutdown().await.unwrap();
+    peer.closed().await;
+    let responder = received.recv().await.unwrap().responder.unwrap();
+    responder.respond(Ok::<_, io::Error>("late"));
+    peer.flushed().await;
+
+    for _ in 0..100 {
+        assert_eq!(other.hear().await["error"]["code"], -32700);
+    }
+    assert_eq!(other.hear().await["result"], "late");
+    assert_eq!(other.output.next_line().await.unwrap(), None);
 }

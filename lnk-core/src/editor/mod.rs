@@ -7,6 +7,7 @@ mod tools;
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use link_plugin::acp::{Incoming, Peer, SESSION_CANCEL, SESSION_UPDATE};
 use lnk_agent::config::Share;
@@ -24,6 +25,8 @@ use tokio_util::sync::CancellationToken;
 use self::tools::Offer;
 use crate::error::causes;
 use crate::{Cause, Context, lifecycle};
+
+const FLUSH_TIME: Duration = Duration::from_secs(1);
 
 /// How many of a chat's latest turns a load shows.
 const REPLAYED_TURNS: u32 = 200;
@@ -128,6 +131,10 @@ pub async fn serve(
         // Only now: an editor ignores an update for a session that it does not know yet.
         tokio::spawn(Arc::clone(&server).announce_commands(opened));
     }
+    // A running turn is not waited for.
+    tokio::time::timeout(FLUSH_TIME, server.editor.flushed())
+        .await
+        .ok();
     Ok(())
 }
 

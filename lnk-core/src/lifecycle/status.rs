@@ -50,8 +50,7 @@ fn spent_today(agent: &Agent) -> Option<Usd> {
 pub fn warn_of_misnamed(context: Context<'_>) {
     let agent = Agent::named(context.layout, context.name);
     for (found, meant) in agent.misnamed_documents() {
-        let warning =
-            format!("the model is not given {found}; to change that, rename it to {meant}");
+        let warning = format!("the model is not given {found}; its text belongs in {meant}");
         context.ui.warn(&warning);
     }
 }

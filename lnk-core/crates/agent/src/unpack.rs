@@ -83,8 +83,8 @@ pub fn tree<E: From<UnpackError>>(
     Ok(tree.finish()?)
 }
 
-/// Unpacks a tar file that is not compressed into a new `folder`. Its symbolic links may lead
-/// anywhere, so read it only through a [`Dir`].
+/// Unpacks a tar file that is not compressed into a new `folder`. Of two files with one name, the
+/// later stays. Its symbolic links may lead anywhere, so read it only through a [`Dir`].
 pub fn tar(archive: impl Read, folder: &Path, mut limits: Limits) -> Result<(), UnpackError> {
     fs::create_dir_all(folder)?;
     let mut tree = Tree {
@@ -186,6 +186,9 @@ impl Tree<'_> {
             (EntryType::Directory, ..) => fs::create_dir_all(path)?,
             (EntryType::Regular | EntryType::GNUSparse, ..) => {
                 let (mode, seconds) = (entry.header().mode()?, entry.header().mtime()?);
+                if matches!(self.links, Links::Unchecked) {
+                    fs::remove_file(&path).ok();
+                }
                 let file = write_file(entry, &path, mode & 0o755 | 0o600)?;
                 let time = UNIX_EPOCH.checked_add(Duration::from_secs(seconds));
                 time.map(|time| file.file().set_modified(time));

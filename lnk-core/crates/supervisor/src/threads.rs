@@ -28,6 +28,7 @@ fn spawn_boxed(work: BoxFuture<'static, ()>) {
     }
 }
 
+#[derive(Debug)]
 pub struct Panicked;
 
 /// [`spawn`], with the result.

@@ -12,6 +12,7 @@ use std::path::Path;
 use futures::{StreamExt, TryStreamExt, stream};
 use link_plugin::manifest::CondaPackage;
 use lnk_agent::sync::unblock;
+use lnk_agent::unpack::UnpackError;
 use rattler_conda_types::{Channel, ChannelConfig, PackageRecord};
 use serde::Deserialize;
 
@@ -49,7 +50,8 @@ pub(super) async fn install(
         let final_path = final_path.to_str();
         let final_path =
             final_path.ok_or_else(|| io::Error::other("the Store's path is not UTF-8"))?;
-        let commands = prefix::assemble(&unpacked, &runtime, final_path).map_err(unpacking)?;
+        let commands = prefix::assemble(&unpacked, &runtime, final_path);
+        let commands = commands.map_err(|error| unpacking(error.into()))?;
         let listing = serde_json::to_vec(&commands).map_err(io::Error::from)?;
         Ok(fs_err::write(runtime.with_file_name(COMMANDS), listing)?)
     };
@@ -80,6 +82,7 @@ fn dependencies_first(packages: &[CondaPackage]) -> Result<Vec<&CondaPackage>, I
     }
 
     let listed = packages.iter().map(|package| {
+        // They appear in messages.
         for part in [&package.name, &package.version, &package.build] {
             plain_name(part)?;
         }
@@ -113,13 +116,17 @@ async fn fetch(
     fs_err::create_dir_all(folder)?;
     downloader.fetch(&url, &package.sha256, &archive).await?;
     let unpacked = unblock(move || Package::unpack(&archive, &unpacked)).await;
-    unpacked.map_err(unpacking)
+    let unpacked = unpacked.map_err(unpacking)?;
+    match unpacked.index.name.as_normalized() {
+        name if name.eq_ignore_ascii_case(&package.name) => Ok(unpacked),
+        other => Err(invalid(package, format!("it holds the package {other}"))),
+    }
 }
 
 fn invalid(package: &CondaPackage, reason: impl std::fmt::Display) -> InstallError {
     InstallError::InvalidPins(format!("{:?}: {reason}", package.file_name))
 }
 
-fn unpacking(error: lnk_agent::unpack::UnpackError) -> InstallError {
+fn unpacking(error: UnpackError) -> InstallError {
     InstallError::Unpack(error.into())
 }

@@ -5,12 +5,16 @@ use std::path::{Path, PathBuf};
 
 use bzip2::read::MultiBzDecoder;
 use lnk_agent::unpack::{self, UnpackError};
+use lnk_agent::untrusted;
 use rattler_conda_types::package::{
-    EntryPoint, IndexJson, LinkJson, NoArchLinks, PackageFile, PathsEntry, PathsJson,
+    EntryPoint, IndexJson, LinkJson, NoArchLinks, PackageFile, PathType, PathsEntry, PathsJson,
 };
 use zip::ZipArchive;
 
 use crate::archive::LIMITS;
+
+/// The list of a package with 300,000 files.
+const MAX_RECORD_BYTES: usize = 100_000_000;
 
 pub(super) struct Package {
     /// It may hold links that lead anywhere.
@@ -36,18 +40,37 @@ impl Package {
         };
         fs_err::remove_file(archive)?;
 
-        let entry_points = match LinkJson::from_package_directory(&about).map(|it| it.noarch) {
-            Ok(NoArchLinks::Python(python)) => python.entry_points,
-            Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error.into()),
+        let entry_points = match read::<LinkJson>(&about)?.map(|it| it.noarch) {
+            Some(NoArchLinks::Python(python)) => python.entry_points,
             _ => Vec::new(),
+        };
+        let paths = match read::<PathsJson>(&about)? {
+            Some(paths) => paths,
+            // Packages from before 2017. They list no folders, and a link is moved as a file is.
+            None => PathsJson::from_deprecated(needed(&about)?, read(&about)?, None, None, |_| {
+                io::Result::Ok(PathType::HardLink)
+            })?,
         };
         Ok(Self {
             folder,
-            index: IndexJson::from_package_directory(&about)?,
-            paths: PathsJson::from_package_directory_with_deprecated_fallback(&about)?.paths,
+            index: needed(&about)?,
+            paths: paths.paths,
             entry_points,
         })
     }
+}
+
+fn read<T: PackageFile>(folder: &Path) -> io::Result<Option<T>> {
+    let path = T::package_path();
+    if folder.join(path).symlink_metadata().is_err() {
+        return Ok(None);
+    }
+    T::from_slice(&untrusted::read_beneath(folder, path, MAX_RECORD_BYTES)?).map(Some)
+}
+
+fn needed<T: PackageFile>(folder: &Path) -> io::Result<T> {
+    let missing = || io::Error::other(format!("it has no {}", T::package_path().display()));
+    read(folder)?.ok_or_else(missing)
 }
 
 /// The tar file `<part>-….tar.zst`.

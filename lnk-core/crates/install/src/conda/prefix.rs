@@ -9,7 +9,6 @@ use std::process::Command;
 
 use cap_std::ambient_authority;
 use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt, PermissionsExt};
-use lnk_agent::unpack::UnpackError;
 use lnk_agent::untrusted::{self, Node};
 use rattler_conda_types::package::{EntryPoint, FileMode, PathType, PathsEntry};
 
@@ -25,7 +24,7 @@ pub(super) fn assemble(
     packages: &[Package],
     folder: &Path,
     final_path: &str,
-) -> Result<Commands, UnpackError> {
+) -> io::Result<Commands> {
     fs_err::create_dir_all(folder)?;
     let prefix = Prefix {
         dir: Dir::open_ambient_dir(folder, ambient_authority())?,
@@ -36,23 +35,23 @@ pub(super) fn assemble(
     let mut commands = Commands::new();
     for package in packages {
         let name = package.index.name.as_normalized();
-        let added = prefix.add(package);
-        let added =
-            added.map_err(|error| io::Error::new(error.kind(), format!("{name}: {error}")))?;
+        let added = prefix.add(package).map_err(|it| about(name, &it))?;
         let in_bin = added
             .iter()
             .filter_map(|it| it.strip_prefix("bin").ok()?.to_str());
         commands.insert(name.into(), in_bin.map(String::from).collect());
     }
     // Only now, since one package's link may lead through another's.
-    let mut escaping = None;
-    untrusted::walk(folder, &mut |path, node| {
-        if matches!(node, Node::Link(_)) && prefix.dir.try_exists(path).is_err() {
-            escaping = Some(path.into());
-        }
-        Ok(true)
+    untrusted::walk(folder, &mut |path, node| match node {
+        Node::Link(_) => prefix.dir.try_exists(path).map_err(|it| about(path, &it)),
+        Node::Unreadable => Err(untrusted::unreadable(path)),
+        _ => Ok(true),
     })?;
-    escaping.map_or(Ok(commands), |link| Err(UnpackError::Refused(link)))
+    Ok(commands)
+}
+
+fn about(path: impl AsRef<Path>, error: &io::Error) -> io::Error {
+    io::Error::new(error.kind(), format!("{:?}: {error}", path.as_ref()))
 }
 
 /// Where the packages go that are for any Python.
@@ -104,9 +103,8 @@ impl Prefix<'_> {
         for entry in &package.paths {
             let path = &entry.relative_path;
             let place = python.map_or_else(|| path.clone(), |it| it.place_of(path));
-            let named =
-                |error: io::Error| io::Error::new(error.kind(), format!("{path:?}: {error}"));
-            self.place(&source, entry, &place).map_err(named)?;
+            self.place(&source, entry, &place)
+                .map_err(|it| about(path, &it))?;
             added.push(place);
         }
         if let Some(python) = python {
@@ -139,6 +137,8 @@ impl Prefix<'_> {
                 self.write(place, &new, mode)?;
                 self.sign_again(place, &new)
             }
+            // Listed twice, or in two cases where the file system ignores case.
+            _ if source.symlink_metadata(path).is_err() && self.dir.exists(place) => Ok(()),
             _ => {
                 self.make_room(place)?;
                 source.rename(path, &self.dir, place)
@@ -156,9 +156,10 @@ impl Prefix<'_> {
 
     fn make_room(&self, place: &Path) -> io::Result<()> {
         self.dir.create_dir_all(place.parent().unwrap_or(place))?;
-        match self.dir.remove_file(place) {
-            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
-            _ => Ok(()),
+        match self.dir.symlink_metadata(place) {
+            Ok(old) if old.is_dir() => self.dir.remove_dir_all(place),
+            Ok(_) => self.dir.remove_file(place),
+            Err(_) => Ok(()),
         }
     }
 

@@ -4,7 +4,7 @@ use std::io;
 
 use memchr::memmem;
 
-/// Linux reads no more of a script's first line.
+/// Since 5.1, Linux reads no more of a script's first line.
 const MAX_SHEBANG_BYTES: usize = 255;
 
 /// Each string that holds `placeholder` keeps its length, since other bytes point past it.

@@ -1,9 +1,9 @@
-use std::io::{Read, Write};
+use std::io::{self, Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
+use bzip2::read::BzEncoder;
 use flate2::read::GzDecoder;
-use lnk_agent::unpack::UnpackError;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -79,7 +79,7 @@ impl Runtime {
         self
     }
 
-    fn assemble(&self) -> Result<Commands, UnpackError> {
+    fn assemble(&self) -> io::Result<Commands> {
         let folder = self.folder();
         assemble(&self.packages, &folder, folder.to_str().unwrap())
     }
@@ -94,7 +94,9 @@ fn packages_become_one_runtime_that_knows_its_own_path() {
             json!({}),
             &[
                 File("bin/python3.12", &python),
-                File("lib/old", "replaced"),
+                File("lib/old/inner", "replaced"),
+                File("lib/twice", "first"),
+                File("lib/twice", "second"),
                 Symlink("lib64", "lib"),
             ],
         )
@@ -119,6 +121,7 @@ fn packages_become_one_runtime_that_knows_its_own_path() {
     let read = |path| fs_err::read_to_string(folder.join(path)).unwrap();
     assert_eq!(read("lib/python3.12/site-packages/tool.py"), "code");
     assert_eq!(read("lib/old"), "new");
+    assert_eq!(read("lib/twice"), "second");
     assert!(folder.join("bin/alias").is_symlink());
     let mode = folder.join("lib/old").metadata().unwrap().permissions();
     assert_eq!(mode.mode() & 0o777, 0o755);
@@ -176,4 +179,31 @@ fn no_package_reaches_outside_the_runtime() {
         assert!(runtime.assemble().is_err(), "case {number}");
         assert_eq!(fs_err::read_to_string(outside).unwrap(), "untouched");
     }
+}
+
+#[test]
+fn an_old_package_installs_but_no_record_is_read_through_a_link() {
+    let index = r#"{"name": "old", "version": "1", "build": "0", "build_number": 0}"#;
+    let unpack = |runtime: &Runtime, record: Entry| {
+        let entries = [
+            record,
+            File("info/files", "bin/old\n"),
+            File("info/has_prefix", "/built text bin/old\n"),
+            File("bin/old", "/built"),
+        ];
+        let (archive, tar) = (runtime.dir.path().join("old.tar.bz2"), tar(&entries));
+        let mut packed = BzEncoder::new(&*tar, bzip2::Compression::fast());
+        io::copy(&mut packed, &mut fs_err::File::create(&archive).unwrap()).unwrap();
+        Package::unpack(&archive, &runtime.dir.path().join("old"))
+    };
+    let mut runtime = Runtime::new();
+    let package = unpack(&runtime, File("info/index.json", index));
+    runtime.packages.push(package.unwrap());
+    runtime.assemble().unwrap();
+    let installed = fs_err::read_to_string(runtime.folder().join("bin/old"));
+    assert_eq!(installed.unwrap(), runtime.folder().to_str().unwrap());
+
+    let runtime = Runtime::new();
+    fs_err::write(runtime.dir.path().join("outside"), index).unwrap();
+    assert!(unpack(&runtime, Symlink("info/index.json", "../../../outside")).is_err());
 }

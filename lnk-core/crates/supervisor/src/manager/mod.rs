@@ -101,7 +101,7 @@ impl HarnessManager {
         let mut asleep = threads::run(self.begin(mode)).await?;
         // On a new thread, so that a sleeping agent does not keep the stack that a start has used.
         while let Some(manager) = asleep {
-            asleep = threads::run(manager.until_asleep(Next::Wait(None))).await?;
+            asleep = threads::run(manager.until_next_sleep(Next::Wait(None))).await?;
         }
         Ok(())
     }
@@ -115,11 +115,11 @@ impl HarnessManager {
             Some(order) => self.obey_while_down(order, Next::Exit).await,
             None => Next::Start(Cause::Command),
         };
-        self.until_asleep(next).await
+        self.until_next_sleep(next).await
     }
 
     /// `None` if the agent is stopped first.
-    async fn until_asleep(mut self, mut next: Next) -> Option<Self> {
+    async fn until_next_sleep(mut self, mut next: Next) -> Option<Self> {
         loop {
             next = match next {
                 Next::Start(cause) => self.start(cause).await,

@@ -91,7 +91,7 @@ impl Timing {
     pub fn moment(text: &str, zone: &TimeZone, now: Timestamp) -> Result<Timestamp, TimingError> {
         let lower = text.to_lowercase();
         let (day, time) = lower.split_at(lower.find(|it: char| it.is_ascii_digit()).unwrap_or(0));
-        let day = day.trim().trim_end_matches(" at");
+        let day = day.trim().trim_end_matches("at").trim();
         let today = now.to_zoned_datetime(zone.clone()).date();
         let week = today.series(jiff::Span::new().days(1)).take(8).enumerate();
         let mut moments = week.filter_map(|(ahead, date)| {
@@ -219,7 +219,7 @@ mod tests {
         let moment = |text| Timing::moment(text, &TimeZone::UTC, now).ok();
         for (text, meant) in [
             ("09:00", "01-03T09:00"),
-            ("7:30 PM", "01-02T19:30"),
+            ("at 7:30 PM", "01-02T19:30"),
             ("today 1pm", "01-02T13:00"),
             ("Tomorrow at 7pm", "01-03T19:00"),
             ("monday 09:00", "01-04T09:00"),
