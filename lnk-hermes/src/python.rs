@@ -21,9 +21,10 @@ macro_rules! sources {
         [$(($name, include_str!(concat!("../python/lnk_hermes/", $name)))),*]
     };
 }
-const SOURCES: [(&str, &str); 8] = sources![
+const SOURCES: [(&str, &str); 9] = sources![
     "__init__.py",
     "background.py",
+    "clients.py",
     "compaction.py",
     "given.py",
     "scan.py",

@@ -15,7 +15,7 @@ from acp.schema import NewSessionResponse
 from acp_adapter import edit_approval, entry, server
 from acp_adapter.session import SessionManager, SessionState
 
-from . import background, compaction, given
+from . import background, clients, compaction, given
 from .threads import Message, Threads, chat_of, closing, session_of
 
 SCRATCH = "scratch"
@@ -115,6 +115,7 @@ class Sessions(SessionManager):  # type: ignore[misc]
             agent._use_prompt_caching = True
         # Each failed call would leave a copy of its whole request, for good.
         agent._dump_api_request_debug = lambda *_, **__: None
+        clients.skip_type_walk("anthropic" if agent.api_mode == "anthropic_messages" else "openai")
         compaction.fit(agent)
         Turns(agent, self.threads)
         return agent
@@ -194,6 +195,7 @@ def fit_hermes() -> None:
     # The sandbox decides what may be edited.
     edit_approval.make_acp_edit_approval_requester = lambda *_, **__: None
     fit_to_relay()
+    clients.share_tls_contexts()
     pass_variables()
     background.fit_hermes()
     users_own = skill_utils.get_external_skills_dirs
