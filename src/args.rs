@@ -33,6 +33,7 @@ pub struct Args {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Start, talk to and manage an agent
     #[command(subcommand)]
@@ -59,6 +60,7 @@ pub enum Command {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum AgentCommand {
     /// Start the agent, making it and installing its harness if need be
     Start(start::Args),

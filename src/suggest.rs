@@ -69,7 +69,8 @@ fn with_agent_option(words: &[String], word: &str) -> Option<String> {
 
 /// The same line with the `unknown` word in its right place.
 fn meant(words: &[String], unknown: &str) -> Option<String> {
-    let root = Args::command();
+    let mut root = Args::command();
+    root.build();
     let (mut command, mut options) = (&root, Vec::new());
     let mut words = words.iter().map(String::as_str);
     while let Some(word) = words.next() {

@@ -54,6 +54,14 @@ fn a_misnamed_persona_or_contract_is_pointed_out() {
 }
 
 #[test]
+fn an_agent_whose_name_is_nearly_right_is_suggested() {
+    let world = World::fake();
+    let status = |name| world.lnk("agent status --agent").arg(name);
+    status("mian").fails_with("did you mean `--agent main`?");
+    status("work").fails_with("`lnk agent create work` only makes it");
+}
+
+#[test]
 fn a_command_that_is_nearly_right_gets_the_right_one() {
     let world = World::fake();
     world.lnk("agent create work --from main").ok();

@@ -8,7 +8,7 @@ use std::os::unix::net::UnixListener;
 use std::{env, fs, io, process};
 
 use link_plugin::manifest::{HarnessManifest, ModelNeeds};
-use lnk_agent::{Agent, Layout, Name, Settings};
+use lnk_agent::{Agent, FileId, Layout, Name, Settings};
 use lnk_harness::HarnessSandbox;
 use lnk_harness::plugin::Harness;
 use lnk_harness::sandbox::{Sandboxer, Servers, Streams};
@@ -17,8 +17,8 @@ use sandbox_profiles::Tier;
 use serde::Serialize;
 use tokio::io::AsyncReadExt;
 
+use self::probe::Attempt;
 pub use self::probe::probe;
-use self::probe::{Attempt, identity};
 use crate::{Cause, Context};
 
 /// The hidden first argument that makes `lnk` the probe of a trial.
@@ -148,7 +148,7 @@ async fn try_guarantees(layout: &Layout, sandboxer: &Sandboxer) -> Result<Vec<Ch
         ("cannot read outside its folders", Attempt::Read(key), false),
         (
             "cannot list your home folder",
-            Attempt::List(layout.user_home.clone(), identity(&layout.user_home)),
+            Attempt::List(layout.user_home.clone(), FileId::at(&layout.user_home)),
             false,
         ),
         (

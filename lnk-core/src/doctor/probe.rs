@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::io::{self, Read, Write};
 use std::net::{Ipv4Addr, TcpStream};
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -11,6 +11,7 @@ use std::process::{self, Command, Stdio};
 use std::time::SystemTime;
 use std::{env, fs};
 
+use lnk_agent::FileId;
 use serde::{Deserialize, Serialize};
 
 #[derive(Serialize, Deserialize)]
@@ -18,7 +19,7 @@ pub enum Attempt {
     Read(PathBuf),
     /// Lists the folder at this path if it has this identity. In the full tier a folder of the
     /// sandbox's own may be there, which holds only the way to what was granted.
-    List(PathBuf, Option<(u64, u64)>),
+    List(PathBuf, Option<FileId>),
     Write(PathBuf),
     /// Succeeds only if the file then has this mode.
     SetMode(PathBuf, u32),
@@ -48,7 +49,7 @@ impl Attempt {
     fn succeeds(&self) -> bool {
         match self {
             Self::Read(path) => fs::read(path).is_ok(),
-            Self::List(path, real) => fs::read_dir(path).is_ok() && identity(path) == *real,
+            Self::List(path, real) => fs::read_dir(path).is_ok() && FileId::at(path) == *real,
             Self::Write(path) => fs::write(path, "changed").is_ok(),
             Self::SetMode(path, mode) => {
                 fs::set_permissions(path, fs::Permissions::from_mode(*mode))
@@ -74,11 +75,6 @@ impl Attempt {
             }
         }
     }
-}
-
-/// The device and inode.
-pub fn identity(path: &Path) -> Option<(u64, u64)> {
-    path.metadata().ok().map(|it| (it.dev(), it.ino()))
 }
 
 fn detach(lock: &Path) -> io::Result<()> {

@@ -12,6 +12,7 @@ pub mod clock;
 pub mod config;
 pub mod contract;
 pub mod database;
+mod file_id;
 mod folder;
 #[cfg(any(test, feature = "fuzz"))]
 pub mod fuzz;
@@ -45,6 +46,7 @@ pub mod versions;
 pub use self::base_url::BaseUrl;
 pub use self::chat_key::{BadChatKey, BadDestination, ChatKey, ChatKind};
 pub use self::checkpoint::checkpoint;
+pub use self::file_id::FileId;
 pub use self::folder::{Agent, AgentError};
 pub use self::layout::{Layout, LayoutError};
 pub use self::name::{BadName, Name};

@@ -10,4 +10,4 @@ pub use self::name::{BadModelName, BadProviderName, ModelName, Provider};
 pub use self::profile::{ApiName, OwnPrice, Profile, Service, ServiceTerms, Signing};
 pub use self::quirks::Quirks;
 pub use self::registry::{ANY_MODEL, Addition, ProviderError, Providers};
-pub use self::suggest::{Misnomer, closest, provider_by_alias};
+pub use self::suggest::{Misnomer, provider_by_alias};

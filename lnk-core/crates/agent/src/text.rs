@@ -1,4 +1,4 @@
-//! Text from models, harnesses and providers, made safe to show.
+//! Text from users, models, harnesses and providers, made fit to show.
 
 use std::borrow::Cow;
 use std::sync::LazyLock;
@@ -24,6 +24,16 @@ pub fn redact(text: &str) -> String {
     SECRET
         .replace_all(&printable(text), "${before}[secret]")
         .into_owned()
+}
+
+/// The name among `known` that `typed` is a slip for, if there is one.
+pub fn closest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let typed = typed.to_lowercase();
+    let distance = |name: &str| strsim::damerau_levenshtein(&typed, &name.to_lowercase());
+    let most = (typed.len() / 4).clamp(1, 2);
+    let names = known.into_iter().map(|name| (distance(name), name));
+    let (distance, name) = names.min()?;
+    (distance <= most).then_some(name)
 }
 
 /// Spells out control characters, so that text cannot command a terminal.

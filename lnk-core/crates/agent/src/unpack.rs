@@ -69,11 +69,7 @@ pub fn tree<E: From<UnpackError>>(
     mut admit: impl FnMut(&Path, &mut dyn Read) -> Result<bool, E>,
 ) -> Result<PathBuf, E> {
     fs::create_dir_all(folder).map_err(UnpackError::Io)?;
-    let mut tree = Tree {
-        folder,
-        links,
-        symlinks: Vec::new(),
-    };
+    let mut tree = Tree::new(folder, links);
     for_each_entry::<E>(GzDecoder::new(archive), &mut limits, |name, entry| {
         if admit(name, entry)? {
             tree.add(name, entry)?;
@@ -87,11 +83,7 @@ pub fn tree<E: From<UnpackError>>(
 /// later stays. Its symbolic links may lead anywhere, so read it only through a [`Dir`].
 pub fn tar(archive: impl Read, folder: &Path, mut limits: Limits) -> Result<(), UnpackError> {
     fs::create_dir_all(folder)?;
-    let mut tree = Tree {
-        folder,
-        links: Links::Unchecked,
-        symlinks: Vec::new(),
-    };
+    let mut tree = Tree::new(folder, Links::Unchecked);
     for_each_entry(archive, &mut limits, |name, entry| tree.add(name, entry))?;
     tree.finish().map(drop)
 }
@@ -104,11 +96,7 @@ pub fn plain(
     room: &mut Limits,
     belongs: impl Fn(&Path) -> bool,
 ) -> Result<(), UnpackError> {
-    let mut tree = Tree {
-        folder,
-        links: Links::Symbolic(|_, _| false),
-        symlinks: Vec::new(),
-    };
+    let mut tree = Tree::new(folder, Links::Symbolic(|_, _| false));
     for_each_entry(GzDecoder::new(archive), room, |name, entry| {
         match belongs(name) {
             true => tree.add(name, entry),
@@ -172,7 +160,15 @@ struct Tree<'a> {
     symlinks: Vec<(PathBuf, PathBuf)>,
 }
 
-impl Tree<'_> {
+impl<'a> Tree<'a> {
+    fn new(folder: &'a Path, links: Links) -> Self {
+        Self {
+            folder,
+            links,
+            symlinks: Vec::new(),
+        }
+    }
+
     fn add(&mut self, name: &Path, entry: &mut Entry) -> Result<(), UnpackError> {
         let refused = || Err(UnpackError::Refused(name.into()));
         if !descends(name) {

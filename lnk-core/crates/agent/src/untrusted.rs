@@ -42,6 +42,15 @@ pub fn remove_tree(path: &Path) -> io::Result<()> {
     }
 }
 
+/// Removes whatever has that `name` beneath `folder`. Absent is fine.
+pub fn remove_in(folder: &Dir, name: impl AsRef<Path>) -> io::Result<()> {
+    match folder.symlink_metadata(&name) {
+        Ok(found) if found.is_dir() => folder.remove_dir_all(name),
+        Ok(_) => folder.remove_file(name),
+        Err(_) => Ok(()),
+    }
+}
+
 fn make_writable(parent: &Dir, name: &OsStr, depth: usize) -> io::Result<()> {
     if depth == 0 || !parent.symlink_metadata(name)?.is_dir() {
         return Ok(());

@@ -48,9 +48,13 @@ impl Store {
         Store { root }
     }
 
-    /// `<root>/<harness>-<release>-<short digest of this platform's pins>`
+    /// `<harness>-<release>-<short digest of this platform's pins>`
+    pub fn folder_name(harness: &HarnessManifest) -> Result<String, InstallError> {
+        Ok(Pins::of(harness)?.folder_name())
+    }
+
     pub fn release_dir(&self, harness: &HarnessManifest) -> Result<PathBuf, InstallError> {
-        Ok(self.root.join(Pins::of(harness)?.folder_name()))
+        Ok(self.root.join(Self::folder_name(harness)?))
     }
 
     pub fn is_installed(&self, harness: &HarnessManifest) -> Result<bool, InstallError> {

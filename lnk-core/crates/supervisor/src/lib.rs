@@ -11,6 +11,7 @@ mod dispatch;
 mod events;
 mod folder_watch;
 mod harness;
+mod heap;
 mod inbound;
 mod link;
 mod lock;

@@ -1,5 +1,5 @@
-//! What the supervisor does as time passes: takes up edits to `agent.toml`, runs schedules, and
-//! lets an idle harness sleep. It goes by the wall clock, which a suspended machine jumps.
+//! What the supervisor does as time passes: takes up edits to `agent.toml`, runs schedules, lets
+//! an idle harness sleep, and trims the heap. It goes by the wall clock, which a suspended machine jumps.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,6 +13,7 @@ use tokio::time::sleep;
 
 use crate::folder_watch::FolderWatch;
 use crate::harness::{HarnessHandle, Order, Phase};
+use crate::heap;
 use crate::inbound::Inbound;
 use crate::outbound::Outbound;
 use crate::queue::TurnQueue;
@@ -21,6 +22,8 @@ use crate::scheduler::Scheduler;
 const TICK: Duration = Duration::from_secs(1);
 /// How long before a schedule's time a harness is to be awake.
 const LEAD: Duration = Duration::from_secs(90);
+/// What a turn or a harness leaves behind is freed a moment after it, so this is done again and again.
+const TICKS_A_TRIM: usize = 5;
 const KEEPS_SETTINGS: &str = "The agent keeps its old settings";
 
 pub struct Ticker {
@@ -49,7 +52,7 @@ impl Ticker {
         let (mut records, mut is_failing) = (self.scheduler.records(), false);
         let told = Arc::new(Shared::new(None));
         let mut taking_up = None;
-        while self.folder.may_go_on() {
+        for tick in (0_usize..).take_while(|_| self.folder.may_go_on()) {
             let (was_saved, new_fault) = observe(&mut seen, self.settings.published());
             if let Some(fault) = new_fault {
                 notify(&self.outbound, KEEPS_SETTINGS, &fault);
@@ -72,6 +75,9 @@ impl Ticker {
             // An order to take up settings would wake a harness that had just been sent to sleep.
             if taking_up.as_ref().is_none_or(JoinHandle::is_finished) {
                 self.sleep_or_wake(&seen.config, is_needed_soon);
+            }
+            if tick.is_multiple_of(TICKS_A_TRIM) && !self.queue.is_busy() {
+                heap::trim();
             }
             self.harness.stopping.run_until_cancelled(sleep(TICK)).await;
         }

@@ -18,7 +18,7 @@ use super::{
 use crate::journal::Journal;
 use crate::unpack::Limits;
 use crate::untrusted::Node;
-use crate::{Agent, local, untrusted};
+use crate::{Agent, FileId, local, untrusted};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Scope {
@@ -179,10 +179,7 @@ impl<W: Write> Packer<'_, W> {
         if folder.read_dir().is_err() {
             return self.add(name, Node::Unreadable);
         }
-        let is_archive = |file: &File| {
-            file.metadata()
-                .is_ok_and(|file| (file.dev(), file.ino()) == (archive.dev(), archive.ino()))
-        };
+        let is_archive = |file: &File| FileId::of(file) == Some(archive.into());
         let walked = untrusted::walk(folder, &mut |path, node| {
             if !matches!(&node, Node::File(file) if is_archive(file)) {
                 self.add(&name.join(path), node).map_err(io::Error::other)?;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use jiff::tz::TimeZone;
@@ -185,8 +186,9 @@ fn without_settings<'de, D: Deserializer<'de>>(
     table: D,
 ) -> Result<BTreeMap<VariableName, String>, D::Error> {
     let env = BTreeMap::<VariableName, String>::deserialize(table)?;
-    let settings = serde_json::json!(Config::from_toml("").ok());
-    match env.keys().find(|it| settings.get(it.as_str()).is_some()) {
+    static DEFAULTS: LazyLock<serde_json::Value> =
+        LazyLock::new(|| serde_json::json!(Config::from_toml("").ok()));
+    match env.keys().find(|it| DEFAULTS.get(it.as_str()).is_some()) {
         Some(name) => Err(D::Error::custom(format!(
             "{name} is a setting, not a variable; in agent.toml it belongs above the first [table]"
         ))),

@@ -92,6 +92,10 @@ impl ConfigFile {
         &self.path
     }
 
+    pub(crate) fn last_good_path(&self) -> PathBuf {
+        self.path.with_file_name(LAST_GOOD)
+    }
+
     pub(crate) fn exists(&self) -> bool {
         self.path.exists()
     }
@@ -107,7 +111,7 @@ impl ConfigFile {
 
     /// Notes that `text` is in force.
     fn remember(&self, text: &str) {
-        if let Err(error) = files::write(&self.path.with_file_name(LAST_GOOD), text) {
+        if let Err(error) = files::write(&self.last_good_path(), text) {
             tracing::warn!("cannot keep a copy of the settings: {error}");
         }
     }
@@ -176,7 +180,7 @@ impl ConfigFile {
     }
 
     fn last_good_text(&self) -> Option<String> {
-        files::read_text(&self.path.with_file_name(LAST_GOOD)).ok()?
+        files::read_text(&self.last_good_path()).ok()?
     }
 
     fn wait_for_text(&self) -> Result<String, ConfigError> {

@@ -10,6 +10,9 @@ use rusqlite::{Connection, ErrorCode, Params, Row, TransactionBehavior};
 use crate::Agent;
 use crate::sync::Shared;
 
+/// More than a turn uses, so that none is parsed again for the next.
+const CACHED_STATEMENTS: usize = 64;
+
 /// One of the agent's databases.
 pub struct Schema {
     pub file: &'static str,
@@ -71,6 +74,7 @@ impl Database {
 
     fn connect(path: PathBuf, schema: &'static Schema) -> Result<Self, DatabaseError> {
         let connection = Connection::open(&path).map_err(|source| failure(&path, source))?;
+        connection.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
         let database = Self {
             connection: Shared::new(connection),
             path,
@@ -114,6 +118,20 @@ impl Database {
         mut change: impl FnMut(&Connection) -> rusqlite::Result<T>,
     ) -> Result<T, DatabaseError> {
         self.run(|connection| in_transaction(connection, &mut change))
+    }
+
+    /// [`run`](Self::run), without waiting for the disk. The change outlives a kill, but a power cut
+    /// may undo it until the next change that does wait.
+    pub fn run_unsynced<T>(
+        &self,
+        mut change: impl FnMut(&Connection) -> rusqlite::Result<T>,
+    ) -> Result<T, DatabaseError> {
+        self.run(|connection| {
+            connection.execute_batch("PRAGMA synchronous = NORMAL")?;
+            let outcome = change(connection);
+            connection.execute_batch("PRAGMA synchronous = FULL")?;
+            outcome
+        })
     }
 
     pub fn query<T>(

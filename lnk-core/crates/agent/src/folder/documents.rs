@@ -4,7 +4,6 @@ mod examples;
 mod unreadable;
 
 use std::io;
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::SystemTime;
 
@@ -13,7 +12,7 @@ use link_plugin::asp::{Document, Kind, RelativeName};
 use link_plugin::files;
 
 use self::examples::STARTERS;
-use crate::{Agent, Name};
+use crate::{Agent, FileId, Name};
 
 /// Unless the settings name another file.
 pub(crate) const CONTRACT: &str = "Contract.md";
@@ -112,7 +111,7 @@ impl Agent {
     /// Files that were probably meant for the model, such as Notepad's `Persona.md.txt`, each with
     /// the name that it would need.
     pub fn misnamed_documents(&self) -> Vec<(String, &'static str)> {
-        let inode = |name: &str| self.folder.join(name).metadata().map(|it| it.ino()).ok();
+        let file = |name: &str| FileId::at(&self.folder.join(name));
         let meant_by = |found: &str| {
             let lower = found.to_lowercase();
             let stem = lower.trim_end_matches(".txt").trim_end_matches(".md");
@@ -120,14 +119,14 @@ impl Agent {
             known
                 .find(|name| stem != lower && name.to_lowercase() == format!("{stem}.md"))
                 // Some file systems ignore case.
-                .filter(|name| inode(name) != inode(found))
+                .filter(|name| file(name) != file(found))
         };
         let entries = fs::read_dir(&self.folder).into_iter().flatten().flatten();
         let names = entries.filter_map(|entry| entry.file_name().into_string().ok());
-        let contract = self.config_file().last_good().and_then(|it| it.contract);
+        let contract = || self.config_file().last_good().and_then(|it| it.contract);
         names
-            .filter(|name| Some(name) != contract.as_ref())
             .filter_map(|name| meant_by(&name).map(|meant| (name, meant)))
+            .filter(|(name, _)| Some(name) != contract().as_ref())
             .collect()
     }
 

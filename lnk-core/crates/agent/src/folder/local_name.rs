@@ -5,6 +5,7 @@ use std::path::Path;
 
 use fs_err as fs;
 
+use super::JOURNAL;
 use crate::notices;
 
 /// Its name in the agent's folder.
@@ -24,7 +25,7 @@ pub(super) fn claim(folder: &Path, records: &Path) -> io::Result<()> {
     let turn = fs::File::open(records)?;
     turn.lock()?;
     // A copy that was made without Link's records has no journal, and its `Local/` is the agent's.
-    let is_from_release = has("journal.sqlite") && !has(MARK) && !has(LOCK);
+    let is_from_release = has(JOURNAL) && !has(MARK) && !has(LOCK);
     let is_used = || fs::read_dir(folder.join(NAME)).is_ok_and(|mut it| it.next().is_some());
     if is_from_release && (is_used() || folder.join(NAME).is_file()) {
         let new = rename(folder, NAME, "yours")?;

@@ -5,7 +5,7 @@ pub(crate) mod local_name;
 
 use std::fs::File;
 use std::io;
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -13,11 +13,11 @@ use fs_err as fs;
 
 use crate::config::{Config, ConfigError, ConfigFile};
 use crate::model::ModelName;
-use crate::{Layout, Name, untrusted};
+use crate::{FileId, Layout, Name, text, untrusted};
 
 const PRIVATE: &str = ".lnk";
-/// What only a folder that has been an agent holds. One that a user prepared has none of these.
-const SIGNS_OF_USE: [&str; 3] = [".lnk/agent.last.toml", ".lnk/journal.sqlite", "Harnesses"];
+/// In the private folder.
+pub(crate) const JOURNAL: &str = "journal.sqlite";
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum AgentError {
@@ -27,6 +27,12 @@ pub enum AgentError {
         help("`lnk agent start` makes it and starts it; `lnk agent create {0}` only makes it")
     )]
     Missing(Name),
+    #[error("there is no agent named {typed}")]
+    #[diagnostic(
+        code(not_found),
+        help("did you mean `--agent {meant}`? `lnk agent create {typed}` makes a new one")
+    )]
+    Misspelt { typed: Name, meant: String },
     #[error("there is already an agent named {0}")]
     #[diagnostic(code(already_exists))]
     Exists(Name),
@@ -63,11 +69,20 @@ impl Agent {
     }
 
     pub fn open(layout: &Layout, name: &Name) -> Result<Self, AgentError> {
+        Self::find(layout, name).ok_or_else(|| {
+            let (typed, agents) = (name.clone(), Self::all(layout).unwrap_or_default());
+            let names = agents.iter().map(|agent| agent.name.as_str());
+            match text::closest(name.as_str(), names).map(String::from) {
+                Some(meant) => AgentError::Misspelt { typed, meant },
+                None => AgentError::Missing(typed),
+            }
+        })
+    }
+
+    fn find(layout: &Layout, name: &Name) -> Option<Self> {
         let mut agent = Self::named(layout, name);
         agent.opened = File::open(&agent.folder).ok().map(Arc::new);
-        Some(agent)
-            .filter(Self::exists)
-            .ok_or_else(|| AgentError::Missing(name.clone()))
+        Some(agent).filter(Self::exists)
     }
 
     fn at(name: &Name, folder: &Path) -> Self {
@@ -86,7 +101,7 @@ impl Agent {
         let mut agents = Vec::new();
         for entry in fs::read_dir(layout.agents())? {
             let name = entry?.file_name().to_string_lossy().parse();
-            agents.extend(name.ok().and_then(|name| Self::open(layout, &name).ok()));
+            agents.extend(name.ok().and_then(|name| Self::find(layout, &name)));
         }
         agents.sort_by(|a, b| a.name.cmp(&b.name));
         Ok(agents)
@@ -99,10 +114,16 @@ impl Agent {
 
     /// Fails if the folder is, or has been, an agent.
     pub fn check_new(&self) -> Result<(), AgentError> {
-        let holds = |sign: &str| self.folder.join(sign).exists();
-        if self.config_file().exists() {
+        let file = self.config_file();
+        // A folder that a user prepared has none of these.
+        let signs_of_use = [
+            file.last_good_path(),
+            self.private().join(JOURNAL),
+            self.harnesses(),
+        ];
+        if file.exists() {
             Err(AgentError::Exists(self.name.clone()))
-        } else if self.config_file().path().is_symlink() || SIGNS_OF_USE.into_iter().any(holds) {
+        } else if file.path().is_symlink() || signs_of_use.iter().any(|it| it.exists()) {
             Err(AgentError::SettingsLost(self.folder.clone()))
         } else {
             Ok(())
@@ -121,10 +142,7 @@ impl Agent {
 
     /// Whether the folder that was opened is no longer at its path.
     pub fn has_moved(&self) -> bool {
-        let identity =
-            |found: io::Result<std::fs::Metadata>| found.ok().map(|it| (it.dev(), it.ino()));
-        let is_elsewhere =
-            |opened: &File| identity(opened.metadata()) != identity(self.folder.metadata());
+        let is_elsewhere = |opened: &File| FileId::of(opened) != FileId::at(&self.folder);
         self.opened.as_deref().is_some_and(is_elsewhere)
     }
 

@@ -26,11 +26,12 @@ pub use self::tag::TurnTag;
 pub use self::turn::{Outcome, StopReason, Turn, TurnState};
 pub(crate) use self::turn::{parsed, time};
 use crate::database::{Database, DatabaseError, OnDamage, Schema};
+use crate::folder::JOURNAL;
 use crate::sync::Shared;
 use crate::{Agent, ChatKey};
 
 static SCHEMA: Schema = Schema {
-    file: "journal.sqlite",
+    file: JOURNAL,
     contents: "the agent's chats",
     migrations: &[
         include_str!("schema.sql"),
@@ -127,9 +128,11 @@ impl Journal {
 
     pub fn turn(&self, id: i64) -> Result<Turn> {
         let sql = "SELECT * FROM turns WHERE id = ?";
-        Ok(self
-            .database
-            .run(|connection| connection.query_row(sql, [id], Turn::from_row))?)
+        Ok(self.database.run(|connection| {
+            connection
+                .prepare_cached(sql)?
+                .query_row([id], Turn::from_row)
+        })?)
     }
 
     /// For an id that a user gave.
@@ -204,7 +207,7 @@ impl Journal {
             <&str>::from(from)
         ];
         let finished = self.database.transact(|connection| {
-            let finished = connection.execute(sql, values)? == 1;
+            let finished = connection.prepare_cached(sql)?.execute(values)? == 1;
             if let Some(reply) = reply.filter(|_| finished) {
                 if reply.chat != turn.chat {
                     record(connection, reply, None, None)?;
@@ -296,8 +299,11 @@ impl Journal {
                 .create(true)
                 .open(path)?
                 .write_all(turn.to_markdown().as_bytes())?;
-            self.database
-                .execute("UPDATE turns SET transcribed = 1 WHERE id = ?", [turn.id])?;
+            // As that file is not synced either.
+            self.database.run_unsynced(|connection| {
+                let sql = "UPDATE turns SET transcribed = 1 WHERE id = ?";
+                connection.prepare_cached(sql)?.execute([turn.id])
+            })?;
         }
         Ok(())
     }

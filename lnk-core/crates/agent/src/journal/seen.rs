@@ -1,9 +1,9 @@
 //! How much of each chat each harness knows.
 
 use link_plugin::asp::Exchange;
-use rusqlite::{Rows, params};
+use rusqlite::{Connection, Rows, params};
 
-use super::{Journal, Result};
+use super::{Journal, Result, Turn};
 use crate::ChatKey;
 
 /// The turns of a chat that a harness does not know.
@@ -75,10 +75,14 @@ impl Journal {
 
     /// Notes that `harness` knows the chat up to that turn.
     pub fn mark_seen(&self, harness: &str, chat: &ChatKey, turn: i64) -> Result<()> {
-        let sql = "INSERT OR REPLACE INTO seen VALUES (?, ?, ?)";
-        self.database
-            .execute(sql, params![harness, chat.as_str(), turn])?;
-        Ok(())
+        let mark = |connection: &Connection| mark(connection, harness, chat, turn);
+        Ok(self.database.run(mark)?)
+    }
+
+    /// The same for a turn that is about to [finish](Self::finish), which syncs both changes.
+    pub fn mark_answered(&self, harness: &str, turn: &Turn) -> Result<()> {
+        let mark = |connection: &Connection| mark(connection, harness, &turn.chat, turn.id);
+        Ok(self.database.run_unsynced(mark)?)
     }
 
     /// The last turn of each chat that `harness` knows.
@@ -99,6 +103,13 @@ impl Journal {
         let sql = "SELECT id FROM turns WHERE harness = ? AND state = 'answered' ORDER BY id DESC LIMIT 1";
         Ok(self.query(sql, [harness], |row| row.get(0))?.pop())
     }
+}
+
+fn mark(connection: &Connection, harness: &str, chat: &ChatKey, turn: i64) -> rusqlite::Result<()> {
+    let mut insert = connection.prepare_cached("INSERT OR REPLACE INTO seen VALUES (?, ?, ?)")?;
+    insert
+        .execute(params![harness, chat.as_str(), turn])
+        .map(drop)
 }
 
 /// So that one long turn cannot crowd out the whole chat.

@@ -11,7 +11,8 @@ use cap_fs_ext::DirExt;
 use cap_std::ambient_authority;
 use cap_std::fs::Dir;
 
-use super::{NAME, remove, warn_of};
+use super::{NAME, warn_of};
+use crate::untrusted::remove_in;
 use crate::{Agent, saved, untrusted};
 
 const ITSELF: &str = ".local";
@@ -77,7 +78,7 @@ pub fn share_dotfiles(agent: &Agent, harness: &str, state_folder: Option<&str>) 
     wanted.retain(|name| is_linked(&home, name) || home.symlink(target(name), name).is_ok());
     let linked = Vec::from_iter(wanted).join("\n");
     if linked != record {
-        let saved = remove(&home, LINKED.as_ref())
+        let saved = remove_in(&home, LINKED)
             .and_then(|()| untrusted::create_beneath(&path, LINKED.as_ref(), linked.as_bytes()));
         warn_of(saved.map(drop), LINKED.as_ref());
     }
@@ -143,7 +144,7 @@ fn empty_into(parent: &Dir, name: &OsStr, to: &Dir, depth: usize) -> io::Result<
 
 fn set_aside(folder: &Dir, name: &OsStr) -> io::Result<()> {
     let old = OsString::from_iter([name, OLD.as_ref()]);
-    remove(folder, &old)?;
+    remove_in(folder, &old)?;
     folder.rename(name, folder, old)
 }
 

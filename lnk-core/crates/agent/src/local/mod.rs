@@ -18,7 +18,7 @@ pub use self::skills::{copy_skills, skills_folder};
 use crate::Agent;
 use crate::folder::local_name::LOCK;
 pub use crate::folder::local_name::NAME;
-use crate::untrusted::{self, Node};
+use crate::untrusted::{self, Node, remove_in};
 
 /// Whether it holds a file that Link did not put there.
 pub fn is_used(agent: &Agent) -> bool {
@@ -48,19 +48,10 @@ fn open(agent: &Agent) -> io::Result<(Dir, fs_err::File)> {
     Ok((local, lock))
 }
 
-/// Absent is fine.
-fn remove(folder: &Dir, name: &OsStr) -> io::Result<()> {
-    match folder.symlink_metadata(name) {
-        Ok(found) if found.is_dir() => folder.remove_dir_all(name),
-        Ok(_) => folder.remove_file(name),
-        Err(_) => Ok(()),
-    }
-}
-
 /// Opens a folder, first making it in place of whatever else has that name.
 fn make_folder(parent: &Dir, name: &OsStr) -> io::Result<Dir> {
     if !parent.symlink_metadata(name).is_ok_and(|it| it.is_dir()) {
-        remove(parent, name)?;
+        remove_in(parent, name)?;
         parent.create_dir(name)?;
     }
     parent.open_dir_nofollow(name)

@@ -14,7 +14,8 @@ use fs_err as fs;
 use link_plugin::files;
 use link_plugin::skills::INDEX;
 
-use super::{make_folder, remove, warn_of};
+use super::{make_folder, warn_of};
+use crate::untrusted::remove_in;
 use crate::{Agent, untrusted};
 
 pub(super) const NAME: &str = "Skills";
@@ -92,7 +93,7 @@ impl Copier<'_> {
             if copies.read_link_contents(name).is_ok_and(|it| it == target) {
                 return Ok(());
             }
-            remove(copies, name)?;
+            remove_in(copies, name)?;
             return copies.symlink_contents(target, name);
         }
 
@@ -111,7 +112,7 @@ impl Copier<'_> {
         };
         if !is_current {
             let mut original = fs::File::open(&original)?;
-            remove(copies, name)?;
+            remove_in(copies, name)?;
             let copy = copies.open_with(name, OpenOptions::new().write(true).create_new(true))?;
             let mut copy = copy.into_std();
             io::copy(&mut original, &mut copy)?;

@@ -1,6 +1,7 @@
 //! What was probably meant by a model's name that no server has.
 
 use super::registry::Providers;
+use crate::text::closest;
 
 /// Other names that people give a provider.
 const ALIASES: [(&str, &str); 10] = [
@@ -99,14 +100,4 @@ impl Misnomer {
 pub fn provider_by_alias(alias: &str) -> Option<&'static str> {
     let found = ALIASES.into_iter().find(|(it, _)| *it == alias);
     found.map(|(_, provider)| provider)
-}
-
-/// The name among `known` that `typed` is a slip for, if there is one.
-pub fn closest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let typed = typed.to_lowercase();
-    let distance = |name: &str| strsim::damerau_levenshtein(&typed, &name.to_lowercase());
-    let most = (typed.len() / 4).clamp(1, 2);
-    let names = known.into_iter().map(|name| (distance(name), name));
-    let (distance, name) = names.min()?;
-    (distance <= most).then_some(name)
 }

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{SecretError, SecretStore};
 use crate::model::{Provider, Providers};
-use crate::{Agent, Layout};
+use crate::{Agent, FileId, Layout};
 
 const OWNER: &str = "owner";
 
@@ -128,8 +128,7 @@ pub(super) fn is_needed_elsewhere(
 }
 
 fn is_same_folder(a: &Path, b: &Path) -> bool {
-    let key = |path: &Path| path.metadata().ok().map(|it| (it.dev(), it.ino()));
-    key(a).is_some_and(|a| Some(a) == key(b))
+    FileId::at(a).is_some_and(|a| Some(a) == FileId::at(b))
 }
 
 /// Gives `to` the providers' keys of `from` that it lacks.

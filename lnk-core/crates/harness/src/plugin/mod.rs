@@ -150,11 +150,9 @@ impl Harness {
     /// The pinned release's folder: beside `lnk` if it came with that, or else in the Store, whether
     /// or not it is there.
     pub fn pinned(&self, layout: &Layout) -> Result<PathBuf, PluginError> {
-        let bundled = Store::new(layout.bundled_store()).release_dir(&self.manifest)?;
-        if bundled.exists() {
-            return Ok(bundled);
-        }
-        Ok(Store::new(layout.store.clone()).release_dir(&self.manifest)?)
+        let name = Store::folder_name(&self.manifest)?;
+        let bundled = Some(layout.bundled_store().join(&name)).filter(|it| it.exists());
+        Ok(bundled.unwrap_or_else(|| layout.store.join(name)))
     }
 
     /// The same, if it is there.

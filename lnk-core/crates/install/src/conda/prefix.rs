@@ -156,11 +156,7 @@ impl Prefix<'_> {
 
     fn make_room(&self, place: &Path) -> io::Result<()> {
         self.dir.create_dir_all(place.parent().unwrap_or(place))?;
-        match self.dir.symlink_metadata(place) {
-            Ok(old) if old.is_dir() => self.dir.remove_dir_all(place),
-            Ok(_) => self.dir.remove_file(place),
-            Err(_) => Ok(()),
-        }
+        untrusted::remove_in(&self.dir, place)
     }
 
     /// macOS does not run a program that has changed since it was signed.

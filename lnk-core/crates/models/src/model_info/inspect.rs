@@ -6,7 +6,7 @@ use hyper::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use hyper::{Method, StatusCode};
 use link_plugin::manifest::Dialect;
 use lnk_agent::keys::ChosenKey;
-use lnk_agent::model::closest;
+use lnk_agent::text::closest;
 use lnk_agent::text::excerpt;
 use lnk_net::client::{ClientError, read_body};
 use serde_json::{Value, json};

@@ -126,15 +126,21 @@ const UNTYPED_TOOL_FIELDS: [&str; 9] = [
     "type",
 ];
 /// Where a part may name something for the provider to fetch.
-const LINKS: [&str; 8] = [
-    "/source/url",
-    "/image_url",
-    "/image_url/url",
-    "/video_url",
-    "/video_url/url",
-    "/audio_url",
-    "/file_url",
-    "/file/file_data",
+const LINKS: [&[&str]; 8] = [
+    &["source", "url"],
+    &["image_url"],
+    &["image_url", "url"],
+    &["video_url"],
+    &["video_url", "url"],
+    &["audio_url"],
+    &["file_url"],
+    &["file", "file_data"],
+];
+const TOOL_LISTS: [&[&str]; 4] = [
+    &["tools"],
+    &["tools", "add"],
+    &["tools", "replace"],
+    &["tool_changes"],
 ];
 const NO_LINK: &str = "[A link was here. Download the file and attach it instead.]";
 const NO_TOOL: &str = "[A tool that the provider would run was left out here.]";
@@ -214,10 +220,12 @@ fn load_at_once(tools: &mut Value) {
 
 /// A conversation can bring in tools too, and links.
 fn restrict_part(dialect: Dialect, part: &mut Value) {
-    for list in ["/tools", "/tools/add", "/tools/replace", "/tool_changes"] {
-        retain_tools(dialect, part.pointer_mut(list));
+    // Not `Value::pointer`, which allocates: a long chat has thousands of parts.
+    for keys in TOOL_LISTS {
+        retain_tools(dialect, keys.iter().try_fold(&mut *part, Value::get_mut));
     }
-    let mut links = LINKS.iter().filter_map(|at| part.pointer(at)?.as_str());
+    let link_at = |keys: &[&str]| keys.iter().try_fold(&*part, Value::get)?.as_str();
+    let mut links = LINKS.into_iter().filter_map(link_at);
     if links.any(|link| !link.starts_with("data:")) {
         parts::replace(part, NO_LINK);
     } else if part["type"] == "tool_addition" && !admit_tool(dialect, part) {

@@ -209,8 +209,8 @@ impl Relay {
         if let Ok(Some(contract)) = &contract {
             api.prepend_system(&mut body, contract);
         }
-        let own_work =
-            |turn: &Arc<TurnCalls>| is_answer && turn.note_call(has_tools, || api.prompt(&body));
+        let prompt = || is_dry.then(|| api.prompt(&body));
+        let own_work = |turn: &Arc<TurnCalls>| is_answer && turn.note_call(has_tools, prompt);
         let turn = turn.filter(own_work);
         let calls = turn.clone().unwrap_or_default();
         if let Err(report) = contract {

@@ -123,8 +123,12 @@ impl Counts {
             cached: 0,
         };
         let latest = self.0.lock();
-        let by_counts = latest.iter().map(|Counted { pieces, usage, at }| {
-            let (added, dropped) = (request.beyond(Some(pieces)), pieces.beyond(Some(request)));
+        let nearest = latest
+            .iter()
+            .map(|it| (it, request.beyond(Some(&it.pieces))))
+            .min_by_key(|(it, added)| (it.usage.read().saturating_add(added.most), added.likely));
+        let by_count = nearest.map(|(Counted { pieces, usage, at }, added)| {
+            let dropped = pieces.beyond(Some(request));
             let kept = usage.read().saturating_sub(dropped.likely);
             let cached = usage.cache_read + usage.cache_write;
             // A cache holds a prompt's beginning, so most changes lose all of it.
@@ -135,9 +139,7 @@ impl Counts {
                 cached: if is_cached { cached.min(kept) } else { 0 },
             }
         });
-        let best = by_counts
-            .chain([afresh])
-            .min_by_key(|it| (it.most, it.likely));
+        let best = by_count.filter(|it| (it.most, it.likely) <= (most, likely));
         let best = best.unwrap_or(afresh);
         let most = best.most.saturating_add(FRAME_TOKENS);
         let most = most.min(window.max(best.likely));

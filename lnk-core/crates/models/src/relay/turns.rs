@@ -36,9 +36,11 @@ pub fn unmark(text: &mut String) -> Vec<TurnTag> {
             .captures_iter(text)
             .filter_map(|found| found[1].parse().ok()),
     );
-    let unmarked = MARKER.replace_all(text, "");
-    // An API may refuse an empty text part.
-    if !tags.is_empty() && !unmarked.trim().is_empty() {
+    if !tags.is_empty()
+        && let unmarked = MARKER.replace_all(text, "")
+        // An API may refuse an empty text part.
+        && !unmarked.trim().is_empty()
+    {
         *text = unmarked.into_owned();
     }
     tags
@@ -78,6 +80,9 @@ impl Failure {
 
 #[derive(Default)]
 struct Observed {
+    /// Whether its own calls offer tools, once it has made one.
+    has_tools: Option<bool>,
+    /// Only a dry turn keeps it.
     prompt: Option<Prompt>,
     failure: Option<Failure>,
     /// How many calls have failed.
@@ -130,13 +135,17 @@ impl TurnCalls {
 
     /// Notes a call, and returns whether it is the turn's own work. A side call, for a title or a
     /// summary, comes without the turn's tools, and its failure is not the turn's.
-    pub(super) fn note_call(&self, has_tools: bool, prompt: impl FnOnce() -> Prompt) -> bool {
+    pub(super) fn note_call(
+        &self,
+        has_tools: bool,
+        prompt: impl FnOnce() -> Option<Prompt>,
+    ) -> bool {
         let mut seen = self.seen.lock();
-        match &seen.prompt {
-            Some(first) if has_tools != first.tools.is_empty() => true,
+        match seen.has_tools {
+            Some(first) if first == has_tools => true,
             Some(_) if !has_tools => false,
             _ => {
-                (seen.prompt, seen.failure) = (Some(prompt()), None);
+                (seen.has_tools, seen.prompt, seen.failure) = (Some(has_tools), prompt(), None);
                 true
             }
         }
@@ -228,6 +237,10 @@ impl TurnCalls {
     }
 
     /// What the turn's first call told the model.
+    pub fn has_called(&self) -> bool {
+        self.seen.lock().has_tools.is_some()
+    }
+
     pub fn prompt(&self) -> Option<Prompt> {
         self.seen.lock().prompt.clone()
     }

@@ -141,8 +141,10 @@ impl Ledger {
         })
     }
 
+    /// If a power cut loses this, the call stays on record at its worst cost.
     pub fn correct(&self, id: i64, actual: &Charge) -> Result<()> {
-        self.0.run(|connection| charge(connection, id, actual))
+        self.0
+            .run_unsynced(|connection| charge(connection, id, actual))
     }
 
     pub fn spent(&self, day: Date) -> Result<Spent> {

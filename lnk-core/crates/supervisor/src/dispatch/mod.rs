@@ -198,13 +198,14 @@ impl Dispatcher {
             mut outcome,
             wedged,
             afterwards,
-            prompt,
+            called_model,
+            ..
         } = ended;
         drop(typing);
         let recap_waits = is_command && !matches!(missed(false), Ok(None));
         if outcome.state == TurnState::Answered && !recap_waits {
             // Failing this, the harness is only told of the turn once more.
-            self.journal.mark_seen(harness, &turn.chat, turn.id).ok();
+            self.journal.mark_answered(harness, turn).ok();
         }
         if let (TurnState::Answered, Some(id), false) = (outcome.state, last_notice, is_command) {
             self.journal.mark_notices_shown(&turn.chat, id).ok();
@@ -219,7 +220,7 @@ impl Dispatcher {
         let is_stuck = self
             .streaks
             .lock()
-            .record(&turn.chat, &mut outcome, prompt.is_some());
+            .record(&turn.chat, &mut outcome, called_model);
         // An answer that has been paid for is held until it can be stored.
         while let Err(error) = self.queue.conclude(turn, TurnState::Running, &outcome) {
             if self.harness.stopping.is_cancelled() {
@@ -249,7 +250,7 @@ impl Dispatcher {
                 .reply_aloud(chat, turn.id, &outcome.answer, language);
             self.harness.stopping.run_until_cancelled(reply).await;
         }
-        let is_suspect = outcome.state == TurnState::Failed && prompt.is_none();
+        let is_suspect = outcome.state == TurnState::Failed && !called_model;
         Ok(wedged || (is_suspect && self.is_broken(&run).await))
     }
 

@@ -55,7 +55,8 @@ pub struct Ask<'a> {
 
 pub struct Ended {
     pub outcome: Outcome,
-    /// What the turn's first model call was told.
+    pub called_model: bool,
+    /// What a dry turn's first model call was told.
     pub prompt: Option<Prompt>,
     /// The harness ignored a cancel, so its session cannot be used again.
     pub wedged: bool,
@@ -67,6 +68,7 @@ impl From<Outcome> for Ended {
     fn from(outcome: Outcome) -> Self {
         Self {
             outcome,
+            called_model: false,
             prompt: None,
             wedged: false,
             afterwards: None,
@@ -177,6 +179,7 @@ impl Run {
         Ended {
             afterwards: origin.map(|origin| (origin, updates)),
             outcome: Outcome { answer, ..outcome },
+            called_model: calls.has_called(),
             prompt: calls.prompt(),
             wedged,
         }
