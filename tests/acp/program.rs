@@ -52,6 +52,21 @@ fn the_agent_runs_the_bytes_that_were_shown_until_the_manifest_is_added_again() 
 }
 
 #[test]
+fn a_session_is_loaded_after_a_restart_unless_the_manifest_avoids_that() {
+    for (avoid_load, answer) in [(false, "one, loaded\n"), (true, "one\n")] {
+        let world = World::empty();
+        write_program(&world.home().join("mine"), "one");
+        let rest = format!("\nenv.LOADS = 'true'\nsession.avoid_load = {avoid_load}");
+        add(&world, &(manifest("./mine") + &rest)).arg("--yes").ok();
+        world.lnk("agent create main --harness mine").ok();
+        world.lnk("agent start --model echo").ok();
+        assert_eq!(world.send("Hello.").ok(), "one\n");
+        world.lnk("agent restart").ok();
+        assert_eq!(world.send("Again.").ok(), answer);
+    }
+}
+
+#[test]
 fn a_lost_copy_is_made_again_only_from_the_same_bytes() {
     let world = World::empty();
     let (original, store) = (world.home().join("mine"), world.home().join("Link/Store"));

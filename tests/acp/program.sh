@@ -19,11 +19,12 @@ while read -r line; do
     [[ $line =~ $id_pattern ]] || continue
     id=${BASH_REMATCH[1]}
     case $line in
-    *'"initialize"'*) result='{"protocolVersion":1}' ;;
+    *'"initialize"'*) result='{"protocolVersion":1,"agentCapabilities":{"loadSession":'"${LOADS:-false}"'}}' ;;
+    *'"session/load"'*) result='{}' loaded=', loaded' ;;
     *'"session/new"'*) result='{"sessionId":"s"}' ;;
     *)
         [[ $line =~ $text_pattern ]] && ask_model "${BASH_REMATCH[1]}"
-        update='{"sessionUpdate":"agent_message_chunk","content":{"type":"text","text":"VERSION"}}'
+        update='{"sessionUpdate":"agent_message_chunk","content":{"type":"text","text":"VERSION'"$loaded"'"}}'
         echo '{"jsonrpc":"2.0","method":"session/update","params":{"sessionId":"s","update":'"$update"'}}'
         result='{"stopReason":"end_turn"}'
         ;;
