@@ -52,6 +52,45 @@ fn goes_on(world: &World, provider: &Provider, chat: &str) {
 }
 
 #[test]
+fn its_memory_tool_corrects_and_removes_the_notes_that_link_gave_it() {
+    let mut world = World::real("hermes", Tier::Native);
+    let provider = Provider::for_world(&mut world);
+    let notes = "- Lives in Oslo.\n- The bike is red.\n- The cat is Miso.\n- The dog is Rex.\n";
+    write(world.path("Memory/notes.md"), notes);
+    world
+        .lnk("agent start --model anthropic/claude-sonnet-4-6")
+        .ok();
+    let edit = |mut arguments: serde_json::Value| {
+        arguments["target"] = "memory".into();
+        provider.will([Answer::Tool("memory", arguments)]);
+        world.send("That has changed.").ok();
+        world.send("/new").ok();
+        world.send("What do you know?").ok();
+        provider.last().text()
+    };
+    let remove = |old| json!({"action": "remove", "old_text": old});
+    let replace = |old, new| json!({"action": "replace", "old_text": old, "content": new});
+
+    // One names two entries, and the other is part of a batch that fails.
+    edit(remove("The "));
+    edit(json!({"operations": [remove("Miso"), remove("absent")]}));
+    assert_eq!(read(world.path("Memory/notes.md")), notes);
+
+    edit(replace("Oslo", "Lives in Bergen."));
+    edit(remove("bike is red"));
+    let known =
+        edit(json!({"operations": [replace("Miso", "The cat is Mochi."), remove("Bergen")]}));
+    for gone in ["Oslo", "Bergen", "bike is red", "Miso"] {
+        assert_lacks(&known, gone);
+    }
+    assert_has(&known, "The cat is Mochi.");
+    assert_eq!(read(world.path("Memory/notes.md")), "- The dog is Rex.\n");
+
+    world.lnk("agent memory add").arg("Lives in Oslo.").ok();
+    assert_has(&edit(remove("Mochi")), "Lives in Oslo.");
+}
+
+#[test]
 fn it_answers_as_the_agent_survives_failures_and_continues_its_chats() {
     let mut world = World::real("hermes", Tier::Native);
     let provider = Provider::for_world(&mut world);

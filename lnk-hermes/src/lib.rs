@@ -8,6 +8,7 @@ mod settings;
 mod soul;
 mod state;
 mod stray;
+mod struck;
 
 use std::ffi::OsString;
 use std::io;

@@ -21,11 +21,12 @@ macro_rules! sources {
         [$(($name, include_str!(concat!("../python/lnk_hermes/", $name)))),*]
     };
 }
-const SOURCES: [(&str, &str); 9] = sources![
+const SOURCES: [(&str, &str); 10] = sources![
     "__init__.py",
     "background.py",
     "clients.py",
     "compaction.py",
+    "corrections.py",
     "given.py",
     "scan.py",
     "server.py",

@@ -14,7 +14,10 @@ use serde::Deserialize;
 use serde_json::json;
 
 use crate::manifest::{MIN_WINDOW, NAME};
-use crate::{Error, layout, memory, python, settings, soul};
+use crate::{Error, layout, memory, python, settings, soul, struck};
+
+/// In the given folder: the owner's notes and the other harnesses' memory.
+const NOTES: &str = "memory.md";
 
 pub async fn export(place: &Place, kinds: &[Kind]) -> State {
     carry::export(kinds, async |kind, state| give(place, kind, state).await).await
@@ -22,10 +25,14 @@ pub async fn export(place: &Place, kinds: &[Kind]) -> State {
 
 /// Covers what an export reads of texts and skills, and what an import writes.
 pub fn revision(place: &Place) -> Option<String> {
-    let given = ["persona.md", "instructions.md", "memory.md"];
+    let given = ["persona.md", "instructions.md", NOTES];
     let given = given.map(|name| layout::given(place).join(name));
     let Shelf { own, links } = shelf(place);
-    files::revision(own_files(place).chain(given).chain([own, links]))
+    files::revision(
+        own_files(place)
+            .chain(given)
+            .chain([own, links, struck::folder(place)]),
+    )
 }
 
 fn own_files(place: &Place) -> impl Iterator<Item = PathBuf> {
@@ -61,6 +68,8 @@ async fn give(place: &Place, kind: Kind, state: &mut State) -> Result<(), Error>
                 own.notes
                     .extend(document(name, memory::read(place, name)?)?);
             }
+            let given = files::read_text(&layout::given(place).join(NOTES))?;
+            own.forget = struck::corrections(place, &given.unwrap_or_default())?;
             state.memory = Some(own);
         }
         Kind::Tools => state.tools = Some(settings::tools(place)?),
@@ -103,7 +112,8 @@ pub async fn import(place: &Place, state: State) -> Result<Imported, Error> {
     }
     if let Some(remembered) = &state.memory {
         let (text, left_out) = carry::render(remembered, NAME, room);
-        show("memory.md", text)?;
+        struck::settle(place, &text)?;
+        show(NOTES, text)?;
         imported.not_taken.extend(left_out);
         let write = |name: &str, text: &str| memory::write(place, name, text);
         take(

@@ -6,14 +6,15 @@ from pathlib import Path
 STATE = Path(os.environ["HERMES_HOME"])
 FOLDER = Path(os.environ["HERMES_MANAGED_DIR"])
 SKILLS = FOLDER / "skills"
+STRUCK = FOLDER / "struck"
 
 PARTS = {
     "persona.md": "# Who you are\n\nThis comes before the general description of you above.",
     "instructions.md": "# Your standing instructions",
     "memory.md": (
         "# What you also remember\n\n"
-        "Link keeps these notes for you, so do not copy them into your own memory. The memory "
-        "tool cannot change them: if one is out of date, save the correction, which then counts."
+        "Link keeps these notes for you, so do not copy them into your own memory. If one turns "
+        "out to be wrong, replace or remove it with the memory tool."
     ),
 }
 OWN_FILES = ("SOUL.md", "memories/MEMORY.md", "memories/USER.md")
@@ -26,6 +27,10 @@ def prompt() -> str:
     if _skills():
         parts.append(f"The skills in {SKILLS} are read-only. Save a better one under a new name.")
     return "\n\n".join(parts)
+
+
+def notes() -> str:
+    return _read(FOLDER / "memory.md")
 
 
 def fingerprint() -> object:

@@ -15,7 +15,7 @@ from acp.schema import NewSessionResponse
 from acp_adapter import edit_approval, entry, server
 from acp_adapter.session import SessionManager, SessionState
 
-from . import background, clients, compaction, given
+from . import background, clients, compaction, corrections, given
 from .threads import Message, Threads, chat_of, closing, session_of
 
 SCRATCH = "scratch"
@@ -198,6 +198,7 @@ def fit_hermes() -> None:
     clients.share_tls_contexts()
     pass_variables()
     background.fit_hermes()
+    corrections.fit_hermes()
     users_own = skill_utils.get_external_skills_dirs
     skill_utils.get_external_skills_dirs = lambda: [*users_own(), given.SKILLS]
 
