@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use lnk_agent::journal::{self, Turn};
+use lnk_agent::text::closest;
 use lnk_agent::text::local_time;
 use lnk_agent::ui::Ui;
 use lnk_agent::{ChatKey, Report};
@@ -35,6 +36,9 @@ enum InputError {
         help("to send that, run `lnk agent chat send {0}`; to talk, run `lnk agent chat`")
     )]
     WithoutSend(String),
+    #[error("unrecognized subcommand '{typed}'")]
+    #[diagnostic(code(invalid), help("did you mean `lnk agent chat {meant}`?"))]
+    Misspelt { typed: String, meant: &'static str },
     #[error(transparent)]
     #[diagnostic(code(io))]
     Terminal(ReadlineError),
@@ -100,7 +104,11 @@ pub async fn run(call: &Invocation, args: Args) -> Outcome {
             call.console.result(&turns, text)
         }
         Some(Command::Unknown(words)) => {
-            let error = InputError::WithoutSend(shell_words::join(words));
+            let typed = words.first().cloned().unwrap_or_default();
+            let error = match closest(&typed, ["send", "list", "show"]) {
+                Some(meant) if words.len() == 1 => InputError::Misspelt { typed, meant },
+                _ => InputError::WithoutSend(shell_words::join(words)),
+            };
             call.console.error(&error.into());
             Ok(USAGE_ERROR.into())
         }

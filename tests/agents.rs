@@ -133,7 +133,7 @@ fn a_bad_setting_is_named_and_changes_nothing() {
     );
     assert_has(
         &world.lnk("agent config set netwrok none").fails(),
-        "unknown field `netwrok`",
+        "there is no setting netwrok",
     );
     assert_has(
         &world.lnk("agent config set turn_timeout soon").fails(),

@@ -17,6 +17,15 @@ fn config_set_takes_values_as_they_are_typed_or_says_what_it_wants() {
         assert_eq!(set(key, typed).json()[key], saved);
     }
     set("netwrok", "none").fails_with("did you mean `network`?");
+    set("daily_usd", "5").fails_with("did you mean `budget.daily_usd`?");
+    for (line, meant) in [
+        ("get netwrok", "network"),
+        ("unset budget.daily_us", "budget.daily_usd"),
+    ] {
+        let typed = world.lnk(&format!("agent config {line}"));
+        typed.fails_with(&format!("did you mean `{meant}`?"));
+    }
+    world.lnk("agent config unset sleep_after").ok();
     set("budget", "5").fails_with("such as budget.daily_usd");
     set("sleep_after", "0").fails_with("such as 90s");
 }
@@ -59,6 +68,11 @@ fn an_agent_whose_name_is_nearly_right_is_suggested() {
     let status = |name| world.lnk("agent status --agent").arg(name);
     status("mian").fails_with("did you mean `--agent main`?");
     status("work").fails_with("`lnk agent create work` only makes it");
+    let start = world.lnk("agent start --agent mian --model openai/gpt-5.5");
+    start.fails_with("mian will be a new agent; did you mean `--agent main`?");
+    world
+        .lnk("agent chat lst")
+        .fails_with("did you mean `lnk agent chat list`?");
 }
 
 #[test]

@@ -162,6 +162,9 @@ fn a_second_supervisor_and_mistaken_settings_change_nothing() {
         (owned_by(42.into()), "connections.telegram.owner"),
         (owned_by("@me".into()), "is not the id of a user"),
         (json!({"harness": "absent"}), "absent"),
+        (json!({"model": "openai/gpt-5.5"}), "no key"),
+        (json!({"contract": "absent.md"}), "absent.md"),
+        (json!({"sleep_aftr": "1m"}), "did you mean `sleep_after`?"),
         (json!({"format": 1}), "for Link to set"),
         (json!({"model": null}), "values.json"),
     ] {

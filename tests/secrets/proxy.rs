@@ -225,8 +225,8 @@ fn a_change_reaches_a_running_agent_and_a_removed_secret_stops_at_once() {
         .spawn();
     crate::support::eventually("the turn has begun", || world.path("Home/began").exists());
     let removal = world.lnk("agent secret remove API_KEY").spawn();
-    crate::support::eventually("it is removed", || {
-        !read(world.path("agent.toml")).contains("API_KEY")
+    crate::support::eventually("the removal is in force", || {
+        !read(world.path(".lnk/agent.last.toml")).contains("API_KEY")
     });
     with_key(client.get(&url));
     assert_eq!(sent(), format!("Bearer {PLACEHOLDER}"));

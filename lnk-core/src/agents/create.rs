@@ -38,7 +38,10 @@ pub struct Created {
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum CreateError {
     #[error("there is no agent or file named {0}")]
-    #[diagnostic(code(not_found), help("`lnk agent list` shows the agents"))]
+    #[diagnostic(
+        code(not_found),
+        help("`lnk agent list` shows the agents; a registry's reference begins with oci://")
+    )]
     NoSource(String),
     #[error(transparent)]
     #[diagnostic(transparent)]

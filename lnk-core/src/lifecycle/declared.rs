@@ -3,25 +3,34 @@
 use lnk_agent::config::{Config, Declared};
 use lnk_agent::secrets::{self, SecretValue, SecretValues};
 use lnk_agent::{Agent, notices};
+use lnk_supervisor::Mode;
 
+use super::prepare::{Prepared, make, prepare};
 use crate::{Cause, Context, connections, models};
 
-/// Makes the agent if need be. The caller holds its lock.
+/// Makes the agent if need be, and prepares its start. If that fails, it keeps its old settings.
+/// The caller holds its lock.
 pub(super) async fn apply(
     context: Context<'_>,
     agent: &Agent,
     declared: &Declared,
-) -> Result<(), Cause> {
+) -> Result<Prepared, Cause> {
     let wanted = declared.config();
     connections::check_ids(wanted).map_err(Cause::of)?;
     if declared.has("harness") {
         context.harness(Some(&wanted.harness)).await?;
     }
     if !agent.exists() {
-        agent.create(&wanted.harness, None)?;
+        make(context, agent, &wanted.harness, None)?;
         models::equip(context, agent, None)?;
     }
-    let applied = agent.config_file().apply(declared)?;
+    let file = agent.config_file();
+    let applied = file.apply(declared)?;
+    let prepared = take_up(context, agent, wanted).await;
+    if prepared.is_err() {
+        file.revert(&applied)?;
+        return prepared;
+    }
     if !applied.changed.is_empty() {
         let keys = applied.changed.join(", ");
         context.ui.note(&format!("Applied the settings: {keys}"));
@@ -33,14 +42,18 @@ pub(super) async fn apply(
         );
         notices::leave(&agent.private(), &notice)?;
     }
+    prepared
+}
 
+async fn take_up(context: Context<'_>, agent: &Agent, wanted: &Config) -> Result<Prepared, Cause> {
     // The store of secrets may be in memory, and so empty at each start.
     take_secrets(context, agent, wanted)?;
     models::check_voice(context, agent, &wanted.voice)?;
     lnk_tools::web::search::save_key(context.layout, agent, wanted, context.ui).await?;
     let config = agent.config()?;
     let connected = connections::take_tokens(context, agent, &config).await;
-    connected.map_err(Cause::of)
+    connected.map_err(Cause::of)?;
+    prepare(context, Mode::Foreground, None, None).await
 }
 
 /// Only for declared secrets, so that an edit of `agent.toml` cannot send a value elsewhere.

@@ -27,7 +27,7 @@ use self::launch::launch;
 pub(crate) use self::launch::{bring_up, ensure_supervisor};
 pub use self::logs::{Log, LogLine};
 pub use self::prepare::HeldBack;
-use self::prepare::{Prepared, prepare, resolve};
+use self::prepare::{Prepared, prepare, resolve, warn_if_misspelt};
 pub use self::service::{ServiceState, install_service, offer_service, remove_service};
 pub use self::status::{AgentStatus, list, show_notices, status, warn_of_misnamed};
 pub use self::switch_report::switch_report;
@@ -56,7 +56,7 @@ pub struct StartOptions {
 
 /// What only a supervisor in the foreground takes.
 pub struct ServerOptions {
-    /// Files with settings to apply first.
+    /// Files with settings to apply first. With any, the model is theirs to name.
     pub settings: Vec<PathBuf>,
     /// Where to serve probes and metrics.
     pub metrics: Option<SocketAddr>,
@@ -80,6 +80,7 @@ pub enum Used {
 
 /// Makes the agent and installs its harness if need be, and returns when it can answer.
 pub async fn start(context: Context<'_>, options: StartOptions) -> Result<Started, StartError> {
+    warn_if_misspelt(context);
     let mut model = options.model;
     let is_welcomed = model.is_none() && welcome::is_wanted(context)?;
     let agent = Agent::named(context.layout, context.name);
@@ -101,16 +102,17 @@ pub async fn run_in_foreground(
     options: StartOptions,
     server: ServerOptions,
 ) -> Result<(), StartError> {
-    let mut lock = None;
-    if !server.settings.is_empty() {
+    warn_if_misspelt(context);
+    let (mode, mut lock) = (Mode::Foreground, None);
+    let Prepared { agent, replaced } = if server.settings.is_empty() {
+        prepare(context, mode, resolve(context, options.model).await?, None).await?
+    } else {
         let declared = Declared::read(&server.settings)?;
         let agent = Agent::named(context.layout, context.name);
         // First, so that a second supervisor on the same volume changes nothing there.
         lock = Some(Lock::claim(&agent).await?);
-        declared::apply(context, &agent, &declared).await?;
-    }
-    let (mode, model) = (Mode::Foreground, resolve(context, options.model).await?);
-    let Prepared { agent, replaced } = prepare(context, mode, model, None).await?;
+        declared::apply(context, &agent, &declared).await?
+    };
     strays::mention(context, Some(&agent)).await;
     let run = async {
         let lock = match lock {

@@ -1,7 +1,7 @@
 //! The part of a start that may need the user or the network: model, key, folder and install.
 
 use lnk_agent::model::ModelName;
-use lnk_agent::{Agent, Layout, Name, contract};
+use lnk_agent::{Agent, AgentError, Layout, Name, contract};
 use lnk_harness::plugin::Harness;
 use lnk_harness::sandbox::Sandboxer;
 use lnk_harness::update::{self, Releases};
@@ -113,13 +113,31 @@ pub(super) async fn prepare(
             replaced = kept;
         }
     } else {
-        agent.create(&harness, Some(&model))?;
-        let folder = agent.folder().display();
-        ui.note(&format!("Made the agent {name} in {folder}"));
+        make(context, &agent, &harness, Some(&model))?;
         models::equip(context, &agent, Some(&selection))?;
     }
     crate::programs::install_missing(context, &sandboxer, &agent).await?;
     Ok(Prepared { agent, replaced })
+}
+
+pub(super) fn make(
+    Context { name, ui, .. }: Context<'_>,
+    agent: &Agent,
+    harness: &Name,
+    model: Option<&ModelName>,
+) -> Result<(), AgentError> {
+    agent.create(harness, model)?;
+    let folder = agent.folder().display();
+    ui.note(&format!("Made the agent {name} in {folder}"));
+    Ok(())
+}
+
+/// A start makes the agent that it does not find, even if another was meant.
+pub(super) fn warn_if_misspelt(context: Context<'_>) {
+    if let Err(AgentError::Misspelt { typed, meant }) = context.agent() {
+        let warning = format!("{typed} will be a new agent; did you mean `--agent {meant}`?");
+        context.ui.warn(&warning);
+    }
 }
 
 /// An agent that has a working release starts on that, if the pinned one cannot be had.

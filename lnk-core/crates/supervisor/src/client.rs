@@ -33,7 +33,9 @@ pub enum ClientError {
     #[error("the agent's supervisor went away before it answered")]
     #[diagnostic(
         code(unavailable),
-        help("`lnk agent start` brings it back, and `lnk agent logs` may say why")
+        help(
+            "`lnk agent start` brings it back, and runs the messages that were still waiting; `lnk agent logs` may say why"
+        )
     )]
     Gone,
     #[error("the agent is locked, but no supervisor takes a connection")]

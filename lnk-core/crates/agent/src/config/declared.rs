@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use link_plugin::files;
 use toml::{Table, Value};
 
-use super::Config;
+use super::{Config, wording};
 
 /// The keys of a connection or a schedule that pairing and the owner's commands write.
 const OWNERS_KEYS: [&str; 4] = ["owner", "groups", "paused", "since"];
@@ -46,7 +46,9 @@ impl Declared {
         let config = toml::from_str(&table.to_string()).map_err(|mut error| {
             // It then names the key, and not a line of a text that nobody wrote.
             error.set_input(None);
-            DeclaredError::Invalid(error.to_string().trim().replace('\n', " "))
+            let (whole, reason) = (error.to_string(), error.message());
+            let explained = whole.replace(reason, &wording::explain(reason, ""));
+            DeclaredError::Invalid(explained.trim().replace('\n', " "))
         })?;
         Ok(Self { table, config })
     }

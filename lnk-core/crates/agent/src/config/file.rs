@@ -2,7 +2,6 @@
 
 mod apply;
 mod edit;
-mod wording;
 
 use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
@@ -11,10 +10,12 @@ use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use link_plugin::files;
+use serde_json::Value;
 use toml_edit::{DocumentMut, Item};
 
 use super::document::{Config, FIRST_FORMAT, FORMAT};
 use super::truncation::{lifted_limits, lost_tail};
+use super::wording;
 use crate::notices;
 
 /// An editor saves in several steps, so a file counts once it has been left alone for this long.
@@ -62,6 +63,9 @@ pub enum ConfigError {
     #[error("{0} is not set")]
     #[diagnostic(code(not_found), help("`lnk agent config get` shows every setting"))]
     NotSet(String),
+    #[error("there is no setting {typed}")]
+    #[diagnostic(code(not_found), help("did you mean `{meant}`?"))]
+    Misspelt { typed: String, meant: String },
     #[error(transparent)]
     #[diagnostic(code(io))]
     Io(#[from] io::Error),
@@ -170,12 +174,12 @@ impl ConfigFile {
     }
 
     /// The value in force under a dotted key, or all of them.
-    pub fn get(&self, key: Option<&str>) -> Result<serde_json::Value, ConfigError> {
+    pub fn get(&self, key: Option<&str>) -> Result<Value, ConfigError> {
         let all = serde_json::json!(self.read()?);
         let Some(key) = key else { return Ok(all) };
-        let value = key.split('.').fold(&all, |table, part| &table[part]);
-        Some(value.clone())
-            .filter(|value| !value.is_null())
+        let value = lookup(&all, key)?.filter(|value| !value.is_null());
+        value
+            .cloned()
             .ok_or_else(|| ConfigError::NotSet(key.into()))
     }
 
@@ -239,5 +243,22 @@ impl ConfigFile {
             line,
             reason: wording::explain(reason, text.lines().nth(line - 1).unwrap_or_default()),
         }
+    }
+}
+
+/// The value under a dotted key in `all` settings: null for a setting that has none, and `None`
+/// for a key that is not among them.
+fn lookup<'a>(all: &'a Value, key: &str) -> Result<Option<&'a Value>, ConfigError> {
+    let value = key.split('.').try_fold(all, Value::get);
+    match value
+        .is_none()
+        .then(|| wording::meant_key(all, key))
+        .flatten()
+    {
+        Some(meant) => Err(ConfigError::Misspelt {
+            typed: key.into(),
+            meant,
+        }),
+        None => Ok(value),
     }
 }

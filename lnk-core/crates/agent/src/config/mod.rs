@@ -15,6 +15,7 @@ mod truncation;
 mod variables;
 mod voice;
 mod web;
+mod wording;
 mod zone;
 
 pub use self::budget::Budget;

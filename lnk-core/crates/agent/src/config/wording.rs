@@ -1,5 +1,9 @@
 //! The parser's complaints, with what would mend them.
 
+use serde_json::Value;
+
+use crate::text::closest;
+
 const CURLY_QUOTES: [char; 4] = ['“', '”', '‘', '’'];
 const MAX_TYPOS: usize = 2;
 
@@ -20,4 +24,22 @@ fn with_nearest(reason: &str) -> Option<String> {
     let by_distance = known.map(|name| (strsim::damerau_levenshtein(typed, name), name));
     let (_, nearest) = by_distance.min().filter(|(it, _)| *it <= MAX_TYPOS)?;
     Some(format!("{unknown}; did you mean `{nearest}`?"))
+}
+
+/// The dotted key among `all` settings that `typed` is a slip for, or is the last part of.
+pub(super) fn meant_key(all: &Value, typed: &str) -> Option<String> {
+    let keys_of = |table: &Value| {
+        table
+            .as_object()
+            .map(|it| Vec::from_iter(it.keys().cloned()))
+    };
+    let mut keys = keys_of(all)?;
+    for outer in keys.clone() {
+        let inner = keys_of(&all[&outer]).into_iter().flatten();
+        keys.extend(inner.map(|inner| format!("{outer}.{inner}")));
+    }
+    let mut keys = keys.iter().map(String::as_str);
+    let near = closest(typed, keys.clone());
+    let without_table = || keys.find(|key| key.split_once('.').is_some_and(|it| it.1 == typed));
+    near.or_else(without_table).map(String::from)
 }

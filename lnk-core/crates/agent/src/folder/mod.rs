@@ -24,7 +24,9 @@ pub enum AgentError {
     #[error("there is no agent named {0}")]
     #[diagnostic(
         code(not_found),
-        help("`lnk agent start` makes it and starts it; `lnk agent create {0}` only makes it")
+        help(
+            "`lnk agent start` makes it and starts it; `lnk agent create {0}` only makes it; `lnk agent list` shows the agents"
+        )
     )]
     Missing(Name),
     #[error("there is no agent named {typed}")]

@@ -27,6 +27,9 @@ pub enum SecretError {
     #[error("{} is damaged", .0.display())]
     #[diagnostic(code(damaged), help("delete it, and give the key or token again"))]
     Damaged(PathBuf),
+    #[error("cannot read the file that {variable} names")]
+    #[diagnostic(code(io))]
+    File { variable: String, source: io::Error },
     #[error("cannot read or save a secret")]
     #[diagnostic(code(io))]
     Io(#[from] io::Error),
@@ -128,9 +131,14 @@ impl SecretStore {
 
 /// A variable's value, or else what is in the file that `<name>_FILE` names.
 pub fn from_env(name: &str) -> Result<Option<String>, SecretError> {
-    match (variable(name), variable(&format!("{name}_FILE"))) {
+    let of_file = format!("{name}_FILE");
+    match (variable(name), variable(&of_file)) {
         (None, Some(file)) => {
-            let text = files::decode(fs_err::read(&file)?, file.as_ref())?;
+            let text = fs_err::read(&file).and_then(|bytes| files::decode(bytes, file.as_ref()));
+            let text = text.map_err(|source| SecretError::File {
+                variable: of_file,
+                source,
+            })?;
             Ok(Some(text.trim().to_owned()))
         }
         (value, _) => Ok(value),

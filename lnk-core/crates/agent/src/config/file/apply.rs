@@ -13,22 +13,25 @@ use crate::config::declared::{Declared, differences, merge};
 /// What was last declared, by its path in the agent's folder.
 const LAST_DECLARED: &str = ".lnk/agent.declared.json";
 
-/// Dotted keys.
 #[derive(Default)]
 pub struct Applied {
+    /// Dotted keys.
     pub changed: Vec<String>,
     /// Declared ones that had been given another value since.
     pub overridden: Vec<String>,
+    /// The file's text before, and what had been declared.
+    before: (String, Table),
 }
 
 impl ConfigFile {
     pub fn apply(&self, declared: &Declared) -> Result<Applied, ConfigError> {
-        let record = self.path.with_file_name(LAST_DECLARED);
-        let before: Table = files::read_json(&record)?;
+        let before: Table = files::read_json(&self.path.with_file_name(LAST_DECLARED))?;
         let mut applied = Applied::default();
         self.edit("the declared settings", |document| {
+            let text = document.to_string();
             // It has just been parsed as TOML.
-            let current: Table = document.to_string().parse().unwrap_or_default();
+            let current: Table = text.parse().unwrap_or_default();
+            applied.before = (text, before.clone());
             let merged = merge(&current, &before, &declared.table);
             applied.changed = differences(&current, &merged);
             applied.overridden = differences(&current, &merge(&current, &before, &before));
@@ -39,9 +42,20 @@ impl ConfigFile {
                 put(document, "model", model.into());
             }
         })?;
-        let json = serde_json::to_vec(&declared.table).map_err(io::Error::from)?;
-        files::write(&record, json)?;
+        self.record_declared(&declared.table)?;
         Ok(applied)
+    }
+
+    /// Takes back settings on which the agent cannot start.
+    pub fn revert(&self, applied: &Applied) -> io::Result<()> {
+        let (text, declared) = &applied.before;
+        self.save(text)?;
+        self.record_declared(declared)
+    }
+
+    fn record_declared(&self, table: &Table) -> io::Result<()> {
+        let record = self.path.with_file_name(LAST_DECLARED);
+        files::write(&record, serde_json::to_vec(table)?).map(drop)
     }
 }
 

@@ -6,10 +6,10 @@ use link_plugin::files;
 use serde::Serialize;
 use toml_edit::{Array, DocumentMut, Item, Table, TableLike};
 
-use super::{ConfigError, ConfigFile, wording};
+use super::{ConfigError, ConfigFile, lookup};
 use crate::Name;
-use crate::config::Service;
 use crate::config::document::{Config, FIRST_FORMAT, FORMAT, Network};
+use crate::config::{Service, wording};
 use crate::model::ModelName;
 
 impl ConfigFile {
@@ -49,8 +49,8 @@ impl ConfigFile {
             was_written = remove(document.as_table_mut(), key)
         })?;
         // Otherwise it may be a typo.
-        if !was_written {
-            self.get(Some(key))?;
+        if !was_written && lookup(&serde_json::json!(self.read()?), key)?.is_none() {
+            return Err(ConfigError::NotSet(key.into()));
         }
         Ok(())
     }
@@ -182,10 +182,12 @@ impl ConfigFile {
             Ok(config) if key != "format" => config,
             Ok(_) => return Err(bad("it is for Link to set")),
             Err(error) => {
-                return Err(self
-                    .parse(&before)
-                    .err()
-                    .unwrap_or_else(|| bad(&wording::explain(error.message(), ""))));
+                let all = serde_json::json!(self.parse(&before)?);
+                // Within a table, a new name may well be near an old one.
+                if !key.contains('.') {
+                    lookup(&all, key)?;
+                }
+                return Err(bad(&wording::explain(error.message(), "")));
             }
         };
         self.check_whole(&before, &config, Some(key))?;
@@ -195,7 +197,7 @@ impl ConfigFile {
         Ok((text, config))
     }
 
-    fn save(&self, text: &str) -> io::Result<()> {
+    pub(super) fn save(&self, text: &str) -> io::Result<()> {
         files::write(&self.path, text)?;
         self.remember(text);
         Ok(())
