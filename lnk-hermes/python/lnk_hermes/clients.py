@@ -29,7 +29,7 @@ def share_tls_contexts() -> None:
 
 @functools.cache
 def skip_type_walk(sdk: str) -> None:
-    """An SDK walks a request along its types, to encode dates and files. Hermes gives plain JSON."""
+    """An SDK walks a whole request to encode its dates and files. Hermes gives plain JSON."""
     module: Any = importlib.import_module(f"{sdk}._utils._transform")
     walk = module.transform
 
