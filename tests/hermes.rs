@@ -56,7 +56,9 @@ fn its_memory_tool_corrects_and_removes_the_notes_that_link_gave_it() {
     let mut world = World::real("hermes", Tier::Native);
     let provider = Provider::for_world(&mut world);
     let notes = "- Lives in Oslo.\n- The bike is red.\n- The cat is Miso.\n- The dog is Rex.\n";
-    write(world.path("Memory/notes.md"), notes);
+    let twins = "# Ann\n- Eats no nuts.\n# Bo\n- Eats no nuts.\n";
+    let notes = format!("{notes}{twins}");
+    write(world.path("Memory/notes.md"), &notes);
     world
         .lnk("agent start --model anthropic/claude-sonnet-4-6")
         .ok();
@@ -71,23 +73,28 @@ fn its_memory_tool_corrects_and_removes_the_notes_that_link_gave_it() {
     let remove = |old| json!({"action": "remove", "old_text": old});
     let replace = |old, new| json!({"action": "replace", "old_text": old, "content": new});
 
-    // One names two entries, and the other is part of a batch that fails.
-    edit(remove("The "));
-    edit(json!({"operations": [remove("Miso"), remove("absent")]}));
+    // Part of a line, a line that two entries have, and part of a batch that fails.
+    edit(remove("Oslo"));
+    edit(remove("Eats no nuts."));
+    edit(json!({"operations": [remove("The cat is Miso."), remove("absent")]}));
     assert_eq!(read(world.path("Memory/notes.md")), notes);
 
-    edit(replace("Oslo", "Lives in Bergen."));
-    edit(remove("bike is red"));
-    let known =
-        edit(json!({"operations": [replace("Miso", "The cat is Mochi."), remove("Bergen")]}));
+    edit(replace("Lives in Oslo.", "Lives in Bergen."));
+    edit(remove("- The bike is red."));
+    let batch = [
+        replace("The cat is Miso.", "The cat is Mochi."),
+        remove("Bergen"),
+    ];
+    let known = edit(json!({"operations": batch}));
     for gone in ["Oslo", "Bergen", "bike is red", "Miso"] {
         assert_lacks(&known, gone);
     }
     assert_has(&known, "The cat is Mochi.");
-    assert_eq!(read(world.path("Memory/notes.md")), "- The dog is Rex.\n");
+    let left = format!("- The dog is Rex.\n{twins}");
+    assert_eq!(read(world.path("Memory/notes.md")), left);
 
     world.lnk("agent memory add").arg("Lives in Oslo.").ok();
-    assert_has(&edit(remove("Mochi")), "Lives in Oslo.");
+    assert_has(&edit(remove("The dog is Rex.")), "Lives in Oslo.");
 }
 
 #[test]

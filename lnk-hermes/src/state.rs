@@ -112,7 +112,8 @@ pub async fn import(place: &Place, state: State) -> Result<Imported, Error> {
     }
     if let Some(remembered) = &state.memory {
         let (text, left_out) = carry::render(remembered, NAME, room);
-        struck::settle(place, &text)?;
+        // An export has just told Link of these, and the owner may since have restored one.
+        files::remove(&struck::folder(place))?;
         show(NOTES, text)?;
         imported.not_taken.extend(left_out);
         let write = |name: &str, text: &str| memory::write(place, name, text);

@@ -11,6 +11,7 @@ BULKY = ("messages", "input", "tools")
 
 def share_tls_contexts() -> None:
     """Each call makes a client, which would read every root certificate again for each proxy."""
+    from agent import ssl_verify
     from httpx._transports import default
 
     create = default.create_ssl_context
@@ -25,6 +26,8 @@ def share_tls_contexts() -> None:
         return shared(tuple(map(os.environ.get, ("SSL_CERT_FILE", "SSL_CERT_DIR"))), trust_env)
 
     default.create_ssl_context = create_once
+    # Hermes makes a context itself where a variable names the roots, as with secrets and on macOS.
+    ssl_verify.resolve_httpx_verify = functools.cache(ssl_verify.resolve_httpx_verify)
 
 
 @functools.cache

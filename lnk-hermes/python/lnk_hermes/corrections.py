@@ -3,12 +3,19 @@
 A replacement becomes Hermes's own entry. The old one's line is left for the plugin to export.
 """
 
+import re
 import uuid
 from typing import Any
 
 from . import given
 
 Operation = dict[str, Any]
+
+LIST_MARKER = re.compile(r"^([-*+]|\d+[.)])\s+")
+
+
+class UnclearError(Exception):
+    """The operation is about Link's notes, but does not name one entry of them."""
 
 
 def fit_hermes() -> None:
@@ -19,7 +26,10 @@ def fit_hermes() -> None:
     def correct(store: Any, target: str, operations: list[Operation]) -> Any:
         """`None` if no operation is about a given note."""
         own = store._read_file(store._path_for(target))
-        lines = [_given_line(operation or {}, own) for operation in operations]
+        try:
+            lines = [_given_line(operation or {}, own) for operation in operations]
+        except UnclearError as error:
+            return {"success": False, "error": f"Nothing was changed. {error}"}
         if not any(lines):
             return None
         rest = [
@@ -50,13 +60,23 @@ def fit_hermes() -> None:
 
 
 def _given_line(operation: Operation, own: list[str]) -> str | None:
-    """The line of the one given entry that the operation changes. Hermes's own entries go first."""
-    old, notes = (operation.get("old_text") or "").strip(), given.notes()
-    is_change = operation.get("action") in ("replace", "remove")
-    if not (is_change and old and old in notes) or any(old in entry for entry in own):
+    """The line of the given entry that the operation changes. Hermes's own entries go first."""
+    old = _bare(operation.get("old_text") or "")
+    is_change = old and operation.get("action") in ("replace", "remove")
+    if not is_change or any(old in entry for entry in own):
         return None
-    start = old.split("\n")[0]
-    lines = [line for line in notes.split("\n") if start in line and not line.startswith("#")]
-    # Two notes may hold one entry, but two entries may also share an indented line.
-    is_one = len(lines) == 1 or (len(set(lines)) == 1 and not lines[0][0].isspace())
-    return lines[0].strip() if is_one else None
+    start = old.split("\n")[0].strip()
+    found = [line for line in given.note_lines() if start in line and not line.startswith("#")]
+    # A few words, which are enough for Hermes, could have been meant for an entry that has gone.
+    match [line for line in found if _bare(line) == old]:
+        case [line]:
+            return line
+        case [_, _, *_]:
+            raise UnclearError("Several of Link's notes say that, so ask the user to remove one.")
+        case _ if found:
+            raise UnclearError(f"For one of Link's notes, old_text is one whole line: {found[:5]}")
+    return None
+
+
+def _bare(line: str) -> str:
+    return LIST_MARKER.sub("", line.strip())

@@ -14,7 +14,7 @@ PARTS = {
     "memory.md": (
         "# What you also remember\n\n"
         "Link keeps these notes for you, so do not copy them into your own memory. If one turns "
-        "out to be wrong, replace or remove it with the memory tool."
+        "out to be wrong, replace or remove it with the memory tool, giving its whole line."
     ),
 }
 OWN_FILES = ("SOUL.md", "memories/MEMORY.md", "memories/USER.md")
@@ -29,8 +29,11 @@ def prompt() -> str:
     return "\n\n".join(parts)
 
 
-def notes() -> str:
-    return _read(FOLDER / "memory.md")
+def note_lines() -> list[str]:
+    """The lines of the notes, but for those that the agent has struck out since the import."""
+    struck = {_read(file) for file in STRUCK.glob("*")}
+    lines = map(str.strip, _read(FOLDER / "memory.md").split("\n"))
+    return [line for line in lines if line not in struck]
 
 
 def fingerprint() -> object:

@@ -13,25 +13,22 @@ use crate::config::declared::{Declared, differences, merge};
 /// What was last declared, by its path in the agent's folder.
 const LAST_DECLARED: &str = ".lnk/agent.declared.json";
 
+/// Dotted keys.
 #[derive(Default)]
 pub struct Applied {
-    /// Dotted keys.
     pub changed: Vec<String>,
     /// Declared ones that had been given another value since.
     pub overridden: Vec<String>,
-    /// The file's text before, and what had been declared.
-    before: (String, Table),
 }
 
 impl ConfigFile {
     pub fn apply(&self, declared: &Declared) -> Result<Applied, ConfigError> {
-        let before: Table = files::read_json(&self.path.with_file_name(LAST_DECLARED))?;
+        let record = self.path.with_file_name(LAST_DECLARED);
+        let before: Table = files::read_json(&record)?;
         let mut applied = Applied::default();
         self.edit("the declared settings", |document| {
-            let text = document.to_string();
             // It has just been parsed as TOML.
-            let current: Table = text.parse().unwrap_or_default();
-            applied.before = (text, before.clone());
+            let current: Table = document.to_string().parse().unwrap_or_default();
             let merged = merge(&current, &before, &declared.table);
             applied.changed = differences(&current, &merged);
             applied.overridden = differences(&current, &merge(&current, &before, &before));
@@ -42,20 +39,9 @@ impl ConfigFile {
                 put(document, "model", model.into());
             }
         })?;
-        self.record_declared(&declared.table)?;
+        let json = serde_json::to_vec(&declared.table).map_err(io::Error::from)?;
+        files::write(&record, json)?;
         Ok(applied)
-    }
-
-    /// Takes back settings on which the agent cannot start.
-    pub fn revert(&self, applied: &Applied) -> io::Result<()> {
-        let (text, declared) = &applied.before;
-        self.save(text)?;
-        self.record_declared(declared)
-    }
-
-    fn record_declared(&self, table: &Table) -> io::Result<()> {
-        let record = self.path.with_file_name(LAST_DECLARED);
-        files::write(&record, serde_json::to_vec(table)?).map(drop)
     }
 }
 
