@@ -5,11 +5,11 @@ use lnk_agent::secrets::{self, SecretValue, SecretValues};
 use lnk_agent::{Agent, notices};
 use lnk_supervisor::Mode;
 
-use super::prepare::{Prepared, make, prepare};
+use super::prepare::{Checked, Prepared, make};
 use crate::{Cause, Context, connections, models};
 
-/// Makes the agent if need be, and prepares its start. If that fails, it keeps its old settings.
-/// The caller holds its lock.
+/// Makes the agent if need be, and prepares its start. The settings are saved only once they have
+/// been checked. The caller holds the agent's lock.
 pub(super) async fn apply(
     context: Context<'_>,
     agent: &Agent,
@@ -24,13 +24,14 @@ pub(super) async fn apply(
         make(context, agent, &wanted.harness, None)?;
         models::equip(context, agent, None)?;
     }
-    let file = agent.config_file();
-    let applied = file.apply(declared)?;
-    let prepared = take_up(context, agent, wanted).await;
-    if prepared.is_err() {
-        file.revert(&applied)?;
-        return prepared;
-    }
+    let config = agent.config_file().preview_declared(declared)?;
+    // The store of secrets may be in memory, and so empty at each start.
+    take_secrets(context, agent, wanted)?;
+    models::check_voice(context, agent, &wanted.voice)?;
+    lnk_tools::web::search::save_key(context.layout, agent, wanted, context.ui).await?;
+    let checked = Checked::new(context, Mode::Foreground, Some(config), None, None).await?;
+
+    let applied = agent.config_file().apply(declared)?;
     if !applied.changed.is_empty() {
         let keys = applied.changed.join(", ");
         context.ui.note(&format!("Applied the settings: {keys}"));
@@ -42,18 +43,9 @@ pub(super) async fn apply(
         );
         notices::leave(&agent.private(), &notice)?;
     }
-    prepared
-}
-
-async fn take_up(context: Context<'_>, agent: &Agent, wanted: &Config) -> Result<Prepared, Cause> {
-    // The store of secrets may be in memory, and so empty at each start.
-    take_secrets(context, agent, wanted)?;
-    models::check_voice(context, agent, &wanted.voice)?;
-    lnk_tools::web::search::save_key(context.layout, agent, wanted, context.ui).await?;
-    let config = agent.config()?;
-    let connected = connections::take_tokens(context, agent, &config).await;
+    let connected = connections::take_tokens(context, agent, &agent.config()?).await;
     connected.map_err(Cause::of)?;
-    prepare(context, Mode::Foreground, None, None).await
+    checked.carry_out(context).await
 }
 
 /// Only for declared secrets, so that an edit of `agent.toml` cannot send a value elsewhere.

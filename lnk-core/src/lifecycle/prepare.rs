@@ -1,5 +1,6 @@
 //! The part of a start that may need the user or the network: model, key, folder and install.
 
+use lnk_agent::config::Config;
 use lnk_agent::model::ModelName;
 use lnk_agent::{Agent, AgentError, Layout, Name, contract};
 use lnk_harness::plugin::Harness;
@@ -59,65 +60,110 @@ pub(super) async fn prepare(
     chosen: Option<ModelName>,
     next: Option<&Name>,
 ) -> Result<Prepared, Cause> {
-    let Context { layout, name, ui } = context;
-    let sandboxer = Sandboxer::probe(layout)?;
-    let agent = Agent::named(layout, name);
+    let agent = Agent::named(context.layout, context.name);
     let config = agent.exists().then(|| agent.config()).transpose()?;
-    if let Some(config) = &config {
-        contract::load(&agent, config.contract.as_deref())?;
-    }
-    let limits = config.as_ref().map(Limits::from).unwrap_or_default();
-    let (harness, kept) = config
-        .clone()
-        .map_or((Name::default_harness(), None), |config| {
-            (config.harness, config.model)
-        });
+    let checked = Checked::new(context, mode, config, chosen, next).await?;
+    checked.carry_out(context).await
+}
 
-    let model = match chosen.or_else(|| kept.clone()) {
-        Some(model) => model,
-        None => selection::default_model(layout, &agent)?.unwrap_or_else(selection::usual_model),
-    };
-    let is_kept = kept.as_ref() == Some(&model);
-    let next = next.unwrap_or(&harness);
-    let offered = Harness::find(layout, &sandboxer, next).await?;
-    let selector = Selector {
-        layout,
-        agent: &agent,
-        harness: &offered.manifest,
-        limits,
-    };
-    let selection = match models::select(context, &selector, &model).await {
-        // Nobody is there to start it again, and the supervisor waits for the server.
-        Err(ModelError::Local(error))
-            if mode == Mode::Foreground && (is_kept || error.is_transient()) =>
-        {
-            ui.warn(&format!("{error}; the agent keeps trying"));
-            Selection::unchecked(&model)
-        }
-        selection => selection?,
-    };
-    let further = match &config {
-        Some(config) => models::select_stored(context, &selector, config, mode).await?,
-        None => Vec::new(),
-    };
-    install(context, &sandboxer, &agent, &offered).await?;
+/// A start whose contract, harness, models and keys are in order. Nothing has been changed yet.
+pub(super) struct Checked {
+    sandboxer: Sandboxer,
+    /// The agent's own harness and model.
+    harness: Name,
+    kept: Option<ModelName>,
+    /// Those that it is to run on.
+    offered: Harness,
+    model: ModelName,
+    selection: Selection,
+    /// The other models that its settings name.
+    further: Vec<Selection>,
+}
 
-    let mut replaced = None;
-    if agent.exists() {
-        for selection in further.iter().chain([&selection]) {
-            models::save(context, &agent, selection)?;
+impl Checked {
+    /// `config` is `None` for an agent that has yet to be made.
+    pub async fn new(
+        context: Context<'_>,
+        mode: Mode,
+        config: Option<Config>,
+        chosen: Option<ModelName>,
+        next: Option<&Name>,
+    ) -> Result<Self, Cause> {
+        let Context { layout, name, ui } = context;
+        let sandboxer = Sandboxer::probe(layout)?;
+        let agent = Agent::named(layout, name);
+        if let Some(config) = &config {
+            contract::load(&agent, config.contract.as_deref())?;
         }
-        // A switch changes the model only if it succeeds.
-        if !is_kept && (kept.is_none() || *next == harness) {
-            agent.config_file().set("model", &model.to_string())?;
-            replaced = kept;
-        }
-    } else {
-        make(context, &agent, &harness, Some(&model))?;
-        models::equip(context, &agent, Some(&selection))?;
+        let limits = config.as_ref().map(Limits::from).unwrap_or_default();
+        let (harness, kept) = config
+            .clone()
+            .map_or((Name::default_harness(), None), |config| {
+                (config.harness, config.model)
+            });
+
+        let model = match chosen.or_else(|| kept.clone()) {
+            Some(model) => model,
+            None => {
+                selection::default_model(layout, &agent)?.unwrap_or_else(selection::usual_model)
+            }
+        };
+        let is_kept = kept.as_ref() == Some(&model);
+        let offered = Harness::find(layout, &sandboxer, next.unwrap_or(&harness)).await?;
+        let selector = Selector {
+            layout,
+            agent: &agent,
+            harness: &offered.manifest,
+            limits,
+        };
+        let selection = match models::select(context, &selector, &model).await {
+            // Nobody is there to start it again, and the supervisor waits for the server.
+            Err(ModelError::Local(error))
+                if mode == Mode::Foreground && (is_kept || error.is_transient()) =>
+            {
+                ui.warn(&format!("{error}; the agent keeps trying"));
+                Selection::unchecked(&model)
+            }
+            selection => selection?,
+        };
+        let further = match &config {
+            Some(config) => models::select_stored(context, &selector, config, mode).await?,
+            None => Vec::new(),
+        };
+        Ok(Self {
+            sandboxer,
+            harness,
+            kept,
+            offered,
+            model,
+            selection,
+            further,
+        })
     }
-    crate::programs::install_missing(context, &sandboxer, &agent).await?;
-    Ok(Prepared { agent, replaced })
+
+    /// Installs the harness and the programs, and saves the model and its key.
+    pub async fn carry_out(self, context: Context<'_>) -> Result<Prepared, Cause> {
+        let agent = Agent::named(context.layout, context.name);
+        install(context, &self.sandboxer, &agent, &self.offered).await?;
+
+        let mut replaced = None;
+        if agent.exists() {
+            for selection in self.further.iter().chain([&self.selection]) {
+                models::save(context, &agent, selection)?;
+            }
+            // A switch changes the model only if it succeeds.
+            let is_switch = self.offered.name() != self.harness.as_str();
+            if (self.kept.as_ref()).is_none_or(|kept| *kept != self.model && !is_switch) {
+                agent.config_file().set("model", &self.model.to_string())?;
+                replaced = self.kept;
+            }
+        } else {
+            make(context, &agent, &self.harness, Some(&self.model))?;
+            models::equip(context, &agent, Some(&self.selection))?;
+        }
+        crate::programs::install_missing(context, &self.sandboxer, &agent).await?;
+        Ok(Prepared { agent, replaced })
+    }
 }
 
 pub(super) fn make(

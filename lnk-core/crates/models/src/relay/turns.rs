@@ -236,11 +236,11 @@ impl TurnCalls {
         self.seen.lock().stop_reason
     }
 
-    /// What the turn's first call told the model.
     pub fn has_called(&self) -> bool {
         self.seen.lock().has_tools.is_some()
     }
 
+    /// What a dry turn's first call told the model.
     pub fn prompt(&self) -> Option<Prompt> {
         self.seen.lock().prompt.clone()
     }

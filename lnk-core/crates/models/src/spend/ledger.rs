@@ -141,10 +141,17 @@ impl Ledger {
         })
     }
 
-    /// If a power cut loses this, the call stays on record at its worst cost.
-    pub fn correct(&self, id: i64, actual: &Charge) -> Result<()> {
-        self.0
-            .run_unsynced(|connection| charge(connection, id, actual))
+    /// Replaces the charge of the call `id`, for which `held` was set aside.
+    pub fn correct(&self, id: i64, held: Spent, actual: &Charge) -> Result<()> {
+        let change = |connection: &Connection| charge(connection, id, actual);
+        let tokens = actual.usage.read() + actual.usage.output;
+        let has_more_tokens = held.unpriced_tokens > 0 && tokens > held.unpriced_tokens;
+        if actual.cost.0 > held.usd.0 || has_more_tokens {
+            self.0.run(change)
+        } else {
+            // If a power cut loses this, the budget only counts more than was spent.
+            self.0.run_unsynced(change)
+        }
     }
 
     pub fn spent(&self, day: Date) -> Result<Spent> {

@@ -351,7 +351,7 @@ impl Drop for OpenCall {
             estimated: self.exact.is_none(),
             latency: Some(took),
         };
-        if let Err(error) = state.ledger.correct(self.id, &actual) {
+        if let Err(error) = state.ledger.correct(self.id, self.held, &actual) {
             tracing::error!("{}", link_plugin::describe(&error));
         }
         self.scope.spent(Cost {

@@ -4,14 +4,18 @@ use std::io;
 
 use link_plugin::files;
 use toml::{Table, Value};
-use toml_edit::TableLike;
+use toml_edit::{DocumentMut, TableLike};
 
 use super::edit::{assign, put};
 use super::{ConfigError, ConfigFile};
+use crate::config::Config;
 use crate::config::declared::{Declared, differences, merge};
 
 /// What was last declared, by its path in the agent's folder.
 const LAST_DECLARED: &str = ".lnk/agent.declared.json";
+
+/// Stands for a key in an error.
+const KEY: &str = "the declared settings";
 
 /// Dotted keys.
 #[derive(Default)]
@@ -23,25 +27,42 @@ pub struct Applied {
 
 impl ConfigFile {
     pub fn apply(&self, declared: &Declared) -> Result<Applied, ConfigError> {
-        let record = self.path.with_file_name(LAST_DECLARED);
-        let before: Table = files::read_json(&record)?;
-        let mut applied = Applied::default();
-        self.edit("the declared settings", |document| {
-            // It has just been parsed as TOML.
-            let current: Table = document.to_string().parse().unwrap_or_default();
-            let merged = merge(&current, &before, &declared.table);
-            applied.changed = differences(&current, &merged);
-            applied.overridden = differences(&current, &merge(&current, &before, &before));
-            applied.overridden.retain(|it| applied.changed.contains(it));
-            rewrite(document.as_table_mut(), &current, &merged);
-            // A model's name may need a later format.
-            if let Some(model) = declared.table.get("model").and_then(Value::as_str) {
-                put(document, "model", model.into());
-            }
+        let (before, mut applied) = (self.last_declared()?, Applied::default());
+        self.edit(KEY, |document| {
+            applied = declare(document, &before, declared)
         })?;
         let json = serde_json::to_vec(&declared.table).map_err(io::Error::from)?;
-        files::write(&record, json)?;
+        files::write(&self.path.with_file_name(LAST_DECLARED), json)?;
         Ok(applied)
+    }
+
+    /// The settings that [`Self::apply`] would save.
+    pub fn preview_declared(&self, declared: &Declared) -> Result<Config, ConfigError> {
+        let before = self.last_declared()?;
+        let change = |document: &mut DocumentMut| drop(declare(document, &before, declared));
+        Ok(self.edited(KEY, change)?.1)
+    }
+
+    fn last_declared(&self) -> io::Result<Table> {
+        files::read_json(&self.path.with_file_name(LAST_DECLARED))
+    }
+}
+
+fn declare(document: &mut DocumentMut, before: &Table, declared: &Declared) -> Applied {
+    // It has just been parsed as TOML.
+    let current: Table = document.to_string().parse().unwrap_or_default();
+    let merged = merge(&current, before, &declared.table);
+    let changed = differences(&current, &merged);
+    let mut overridden = differences(&current, &merge(&current, before, before));
+    overridden.retain(|it| changed.contains(it));
+    rewrite(document.as_table_mut(), &current, &merged);
+    // A model's name may need a later format.
+    if let Some(model) = declared.table.get("model").and_then(Value::as_str) {
+        put(document, "model", model.into());
+    }
+    Applied {
+        changed,
+        overridden,
     }
 }
 

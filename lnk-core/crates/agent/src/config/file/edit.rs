@@ -165,7 +165,7 @@ impl ConfigFile {
     }
 
     /// The file's text after `change`, and the settings that it holds.
-    fn edited(
+    pub(super) fn edited(
         &self,
         key: &str,
         change: impl FnOnce(&mut DocumentMut),
@@ -197,7 +197,7 @@ impl ConfigFile {
         Ok((text, config))
     }
 
-    pub(super) fn save(&self, text: &str) -> io::Result<()> {
+    fn save(&self, text: &str) -> io::Result<()> {
         files::write(&self.path, text)?;
         self.remember(text);
         Ok(())
