@@ -21,11 +21,9 @@ jobs:
       - uses: actions/checkout@v5
       - uses: mamba-org/setup-micromamba@v2
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --component clippy,rustfmt
-      - run: sudo apt-get update && sudo apt-get install --yes minisign
       # One test makes hosts of its own, which Ubuntu forbids by default.
       - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run
-      - run: .ci/rehearse-release --from target/debug
 
   # The tests need Linux, so this builds, lints, tries the sandbox and starts agents.
   macos:

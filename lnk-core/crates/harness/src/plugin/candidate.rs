@@ -4,6 +4,7 @@ use std::io;
 use std::path::PathBuf;
 
 use link_plugin::manifest::{HarnessManifest, Manifest, Runtime};
+use link_plugin::runtime;
 use lnk_agent::text::excerpt;
 use lnk_agent::{Layout, Name, unpack};
 use lnk_install::Store;
@@ -60,7 +61,7 @@ pub enum AddError {
         code(denied),
         help(
             "a package manager runs outside the sandbox, so its maker must pin the very runtime \
-         of a plugin beside lnk, or bring the packages inside its own runtime archive"
+         that Link pins, or bring the packages inside its own runtime archive"
         )
     )]
     UnknownRuntime(String),
@@ -232,9 +233,10 @@ pub(super) fn has_local_runtime(harness: &HarnessManifest) -> bool {
     runtimes.any(|runtime| matches!(runtime, Runtime::Executable { .. }))
 }
 
-/// The runtimes that the plugins beside `lnk` pin for this machine.
+/// Link's own Node and Python for this machine, and what the plugins beside `lnk` pin.
 async fn known_runtimes(layout: &Layout, sandboxer: &Sandboxer) -> io::Result<Vec<Runtime>> {
-    let mut known = Vec::new();
+    let own = [runtime::node(), runtime::python()].into_iter();
+    let mut known = Vec::from_iter(own.filter_map(|mut pins| pins.remove(&platform())));
     for plugin in Plugin::beside(layout)? {
         for mut harness in plugin.harnesses(sandboxer).await.unwrap_or_default() {
             known.extend(harness.manifest.install.runtime.remove(&platform()));
