@@ -3,6 +3,7 @@
 use std::os::unix::fs::MetadataExt;
 
 use nix::sys::signal::{Signal, kill};
+use rusqlite::{Connection, OpenFlags};
 use serde_json::json;
 
 use crate::journeys::skills;
@@ -13,6 +14,14 @@ use crate::support::{
 
 const SOUL: &str = ".openclaw/workspace/SOUL.md";
 const SETTINGS: &str = ".openclaw/openclaw.json";
+
+/// When OpenClaw last ran the migrations that it runs whenever its settings are new to it.
+fn last_migration(world: &World) -> i64 {
+    let path = world.harness_path(".openclaw/state/openclaw.sqlite");
+    let state = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY).unwrap();
+    let sql = "SELECT updated_at FROM schema_meta WHERE meta_key = 'startup-migrations'";
+    state.query_row(sql, [], |row| row.get(0)).unwrap()
+}
 
 fn runs_a_shell_tool(world: &World, provider: &Provider) {
     write(world.home().join("private"), "the user's secret");
@@ -113,6 +122,7 @@ fn it_answers_as_the_agent_survives_failures_and_continues_its_chats() {
 
     // The gateway dies in a turn, which OpenClaw takes up again by itself at its next start.
     let settings = world.harness_path(SETTINGS).metadata().unwrap();
+    let migrated = last_migration(&world);
     let soul = read(world.harness_path(SOUL)) + "\r\nIts own line.";
     write(world.harness_path(SOUL), &soul);
     provider.will([Answer::Held("Paying".into())]);
@@ -144,6 +154,7 @@ fn it_answers_as_the_agent_survives_failures_and_continues_its_chats() {
         (settings.ino(), settings.mtime()),
         "an unchanged start rewrites nothing"
     );
+    assert_eq!(last_migration(&world), migrated);
 
     assert_has(&world.logs(), "[heartbeat] disabled");
     world.lnk("agent stop").ok();

@@ -8,13 +8,14 @@ mod retries;
 
 use std::fs;
 use std::io::{BufRead, BufReader};
+use std::net::TcpListener;
 use std::path::Path;
 use std::process::Stdio;
 
 use serde_json::{Value, json};
 
 use crate::chat::with_provider;
-use crate::support::{Provider, World, assert_has, eventually, read, write};
+use crate::support::{Machine, Provider, Tier, World, assert_has, eventually, read, write};
 
 /// A model in each hosted API.
 pub const MODELS: [&str; 3] = [
@@ -111,6 +112,28 @@ pub fn call(world: &World, request: &str, token: &str, body: &Value) -> String {
 
 fn asking(text: &str) -> Value {
     json!({"model": "claude-test", "stream": true, "max_tokens": 100, "tools": [{"name": "shell", "input_schema": {"type": "object"}}], "messages": [{"role": "user", "content": text}]})
+}
+
+#[test]
+fn the_relay_keeps_its_port_across_starts_unless_it_is_taken() {
+    for tier in [Tier::Native, Tier::Docker] {
+        let as_nobody = false;
+        let world = World::fake_on(Machine { tier, as_nobody });
+        let port_after = |command| {
+            world.lnk(command).ok();
+            u16::try_from(world.status()["ports"]["relay"].as_u64().unwrap()).unwrap()
+        };
+        let mut port = port_after("agent start");
+        // Another test may happen to take it in between.
+        eventually("a restart keeps the port", || {
+            std::mem::replace(&mut port, port_after("agent restart")) == port
+        });
+
+        world.lnk("agent stop").ok();
+        let _taken = TcpListener::bind(("127.0.0.1", port));
+        assert_ne!(port_after("agent start"), port);
+        assert_has(&world.send("hello").ok(), "hello");
+    }
 }
 
 #[test]

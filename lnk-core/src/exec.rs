@@ -1,6 +1,7 @@
 //! Running the user's command in the agent's sandbox.
 
 use std::ffi::OsString;
+use std::process::Stdio;
 
 use lnk_agent::activity::Recorder;
 use lnk_agent::{Agent, Report, Settings};
@@ -63,6 +64,7 @@ async fn spawn_in(
     ExecOptions { program, args }: &ExecOptions,
 ) -> Result<Result<Running, SandboxError>, Cause> {
     let agent = context.agent()?;
+    let launcher = sandboxer.launcher(Stdio::inherit)?;
     let config = agent.config()?;
     let scanned = agent.clone();
     let kept = tokio::task::spawn_blocking(move || files::keep(&scanned));
@@ -86,7 +88,7 @@ async fn spawn_in(
             "what this changes in Home cannot be undone: {cause}"
         ));
     }
-    let started = sandbox.start_command(program.clone(), args.clone(), servers);
+    let started = sandbox.start_command(launcher, program.clone(), args.clone(), servers);
     Ok(started.map(|sandboxed| Running {
         sandboxed,
         activity,

@@ -1,6 +1,7 @@
 // OpenClaw's ACP server, with what it leaves out: background work, questions and attachments.
 // Usage: bridge.mjs SERVER_MODULE
 
+import { once } from "node:events";
 import { registerHooks } from "node:module";
 import { pathToFileURL } from "node:url";
 import { Session } from "./session.mjs";
@@ -93,4 +94,6 @@ function extend(agent) {
 
 const { AcpGatewayAgent, serveAcpGateway } = await load(process.argv[2]);
 extend(AcpGatewayAgent.prototype);
+// The server gives up on a closed port. The plugin sends its first input once the port is open.
+await once(process.stdin, "readable");
 await serveAcpGateway({ prefixCwd: false });

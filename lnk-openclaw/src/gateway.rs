@@ -18,6 +18,8 @@ const PATIENCE: Duration = Duration::from_secs(300);
 const POLL: Duration = Duration::from_millis(50);
 /// Printed once the gateway holds its port. Unlike any answer on the port, no stranger can say it.
 const LISTENING: &str = "http server listening";
+/// The bridge connects once it has input. ACP ignores an empty line.
+const PORT_IS_OPEN: &[u8] = b"\n";
 const MAX_LINE_BYTES: u64 = 8 << 10;
 
 #[derive(Default)]
@@ -51,11 +53,15 @@ impl Gateway {
             self.spawn(gateway)?;
         }
         let ready = async {
+            // The bridge takes seconds to load, in which the gateway leaves a core idle.
+            let mut bridge = bridge.spawn()?;
             while self.connect().await.is_err() {
                 sleep(POLL).await;
             }
-            // The bridge takes seconds to load, which the gateway spends getting ready.
-            let bridge = bridge.spawn()?;
+            if let Some(input) = &mut bridge.stdin {
+                // A bridge that has ended is noticed when it is greeted.
+                input.write_all(PORT_IS_OPEN).await.ok();
+            }
             self.output
                 .subscribe()
                 .wait_for(|output| output.listening)

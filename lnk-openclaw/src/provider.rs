@@ -7,7 +7,7 @@ use link_plugin::setup::{Model, var};
 use serde_json::{Value, json};
 
 use crate::release;
-use crate::settings::{literal, variable};
+use crate::settings::{literal, secret, variable};
 
 /// OpenClaw compacts a chat once fewer tokens than these are left of `contextTokens`.
 const RESERVE: u32 = 20_000;
@@ -17,7 +17,7 @@ const TIMEOUT_SECONDS: u32 = 3600;
 pub fn entry(model: &Model, release: &Path) -> Value {
     let mut provider = json!({
         "baseUrl": variable(var::MODEL_URL),
-        "apiKey": variable(var::TOKEN),
+        "apiKey": secret(var::TOKEN),
         "api": match model.dialect {
             Dialect::AnthropicMessages => "anthropic-messages",
             Dialect::OpenaiChat => "openai-completions",

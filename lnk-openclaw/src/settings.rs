@@ -188,7 +188,7 @@ fn required(model: &Model) -> Value {
         "gateway": {
             "mode": "local",
             "bind": "loopback",
-            "auth": {"mode": "token", "token": variable("OPENCLAW_GATEWAY_TOKEN")},
+            "auth": {"mode": "token", "token": secret("OPENCLAW_GATEWAY_TOKEN")},
             "controlUi": {"enabled": false},
             "reload": {"mode": "off"},
         },
@@ -248,6 +248,12 @@ fn provider_path(id: &str) -> [&str; 3] {
 
 pub fn variable(name: &str) -> String {
     format!("${{{name}}}")
+}
+
+/// A reference that OpenClaw resolves only when it needs the value. The value of a [`variable`]
+/// counts as part of the settings, so a new one makes OpenClaw run its migrations again.
+pub fn secret(name: &str) -> String {
+    format!("${name}")
 }
 
 /// OpenClaw expands `${NAME}` in every string.

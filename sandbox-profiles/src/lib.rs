@@ -1,9 +1,8 @@
 //! Runs a command so that it can reach only what a [`Policy`] grants.
 //!
-//! [`Sandbox::probe`] finds the best [`Tier`] that this machine can enforce, and
-//! [`Sandbox::spawn`] starts commands in it. Confining a process takes steps that are not sound
-//! between `fork` and `exec` in a threaded program, so they run in a *launcher*: a fresh process
-//! that calls [`launcher_main`] and takes its orders over a private socket.
+//! [`Sandbox::probe`] finds the best [`Tier`] that this machine can enforce. Confining a process takes
+//! steps that are not sound between `fork` and `exec` in a threaded program, so they run in a
+//! [`Launcher`]: a fresh process that calls [`launcher_main`] and takes its orders over a private socket.
 //!
 //! ```text
 //! caller ──socket── launcher ── (full tier: pid 1 of new namespaces) ── command
@@ -35,6 +34,7 @@ mod route;
 mod sandbox;
 #[cfg(any(target_os = "macos", test))]
 mod seatbelt;
+mod spawn;
 mod tier;
 mod watchdog;
 mod wire;
@@ -53,6 +53,7 @@ pub use platform::processes_under;
 pub use policy::Policy;
 pub use process::Process;
 pub use proxy::Proxy;
-pub use sandbox::{Command, Confined, Sandbox};
+pub use sandbox::Sandbox;
+pub use spawn::{Command, Confined, Launcher};
 pub use tier::Tier;
 pub use watchdog::{Breach, Resource, Watchdog};

@@ -11,7 +11,7 @@ use link_plugin::manifest::{HarnessManifest, ModelNeeds};
 use lnk_agent::{Agent, FileId, Layout, Name, Settings};
 use lnk_harness::HarnessSandbox;
 use lnk_harness::plugin::Harness;
-use lnk_harness::sandbox::{Sandboxer, Servers, Streams};
+use lnk_harness::sandbox::{Sandboxer, Servers};
 use lnk_net::egress::Rules;
 use sandbox_profiles::Tier;
 use serde::Serialize;
@@ -179,7 +179,6 @@ async fn try_guarantees(layout: &Layout, sandboxer: &Sandboxer) -> Result<Vec<Ch
     let mut sandboxed = sandbox.start(
         harness.plugin.clone().into(),
         vec![PROBE.into(), attempts.into()],
-        Streams::Piped,
         Servers::proxy(rules),
     )?;
     let mut printed = Vec::new();

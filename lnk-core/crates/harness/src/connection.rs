@@ -18,7 +18,7 @@ use tokio::time::timeout;
 
 use crate::HarnessSandbox;
 use crate::plugin::Harness;
-use crate::sandbox::{SandboxError, SandboxedProcess, Sandboxer, Servers, Streams};
+use crate::sandbox::{SandboxError, SandboxedProcess, Sandboxer, Servers};
 
 /// How long a harness has to end by itself.
 const GRACE: Duration = Duration::from_secs(8);
@@ -65,7 +65,7 @@ impl Connection {
         let harness = sandbox.harness;
         let args = vec!["serve".into(), harness.name().into()];
         let program = harness.plugin.clone().into();
-        let sandboxed = sandbox.start(program, args, Streams::Piped, servers)?;
+        let sandboxed = sandbox.start(program, args, servers)?;
         Self::connect(harness, sandboxed, receive).await
     }
 

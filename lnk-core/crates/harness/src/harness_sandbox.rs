@@ -3,15 +3,16 @@
 use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::process::Stdio;
 
 use link_plugin::setup::var;
 use lnk_agent::config::{ProgramFolder, Share};
 use lnk_agent::{Agent, untrusted};
-use sandbox_profiles::Policy;
+use sandbox_profiles::{Launcher, Policy};
 
 use crate::plugin::Harness;
 use crate::sandbox::{
-    Launch, SandboxError, SandboxedProcess, Sandboxer, Servers, Streams, TMP, listen, port,
+    Launch, SandboxError, SandboxedProcess, Sandboxer, Servers, TMP, listen, port,
 };
 use crate::{link_script, programs, shell};
 
@@ -50,11 +51,22 @@ impl<'a> HarnessSandbox<'a> {
         self
     }
 
+    /// Starts a program whose streams are pipes.
     pub fn start(
         &self,
         program: OsString,
         args: Vec<OsString>,
-        streams: Streams,
+        servers: Servers,
+    ) -> Result<SandboxedProcess, SandboxError> {
+        let launcher = self.sandboxer.launcher(Stdio::piped)?;
+        self.launch(launcher, program, args, servers)
+    }
+
+    fn launch(
+        &self,
+        launcher: Launcher,
+        program: OsString,
+        args: Vec<OsString>,
         servers: Servers,
     ) -> Result<SandboxedProcess, SandboxError> {
         self.agent.make_folders()?;
@@ -97,13 +109,13 @@ impl<'a> HarnessSandbox<'a> {
             env.push((var::COMMANDS.into(), shell::joined(&path)));
         }
         let launch = Launch {
+            launcher,
             program,
             args,
             env,
             path,
             home: self.home(),
             cwd: self.agent.files(),
-            streams,
             policy,
         };
         self.sandboxer.launch(launch, servers)
@@ -112,6 +124,7 @@ impl<'a> HarnessSandbox<'a> {
     /// Runs the user's command with what the agent's shell has, some of which only the plugin knows.
     pub fn start_command(
         &self,
+        launcher: Launcher,
         program: OsString,
         args: Vec<OsString>,
         servers: Servers,
@@ -127,7 +140,7 @@ impl<'a> HarnessSandbox<'a> {
         } else {
             (program, args)
         };
-        self.start(program, args, Streams::Inherited, servers)
+        self.launch(launcher, program, args, servers)
     }
 
     /// Empties the temporary folder, where it is not a fresh one each time anyway.

@@ -45,11 +45,9 @@ impl Sandboxer {
                 .map(|(name, value)| (name.into(), value))
                 .collect(),
             cwd: "/".into(),
-            stdin: Stdio::piped(),
-            stdout: Stdio::piped(),
-            stderr: Stdio::piped(),
             services: Vec::new(),
         };
-        Ok(SandboxedProcess::unserved(self.spawn(policy, command)?.0))
+        let (process, _) = self.spawn(self.launcher(Stdio::piped)?, policy, command)?;
+        Ok(SandboxedProcess::unserved(process))
     }
 }

@@ -3,12 +3,13 @@
 
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::process::Stdio;
 use std::sync::Arc;
 
 use lnk_agent::activity::Recorder;
 use lnk_agent::config::Share;
 use lnk_agent::{Agent, Name, Settings};
-use lnk_harness::sandbox::{Launch, SandboxError, SandboxedProcess, Sandboxer, Servers, Streams};
+use lnk_harness::sandbox::{Launch, SandboxError, SandboxedProcess, Sandboxer, Servers};
 use lnk_net::egress::{Asker, Rules};
 use sandbox_profiles::Policy;
 
@@ -47,7 +48,7 @@ impl ToolSandbox {
             env: Vec::from_iter(env.map(|(name, value)| (name.into(), value.into()))),
             cwd: home.clone(),
             home,
-            streams: Streams::Piped,
+            launcher: self.sandboxer.launcher(Stdio::piped)?,
             policy: Policy {
                 read: granted.into_iter().map(|share| share.path).collect(),
                 ..Policy::default()

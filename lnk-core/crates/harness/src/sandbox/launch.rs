@@ -2,31 +2,25 @@
 
 use std::ffi::OsString;
 use std::io;
-use std::net::{Ipv4Addr, TcpListener};
+use std::net::TcpListener;
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
 
 use lnk_agent::scratch::Scratch;
 use lnk_agent::untrusted;
 use lnk_net::egress::{self, Rules};
 use lnk_net::http::{Server, Token};
-use sandbox_profiles::{Command, Policy};
-use serde::{Deserialize, Serialize};
+use sandbox_profiles::{Command, Launcher, Policy};
 use tokio::task::JoinSet;
 
+use super::ports::{Ports, listen, port};
 use super::variables::Variables;
 use super::{Process, SYSTEM_PATH, SandboxError, Sandboxer};
 
 /// In the home, where the tier has no private `/tmp`.
 pub const TMP: &str = ".tmp";
 
-#[derive(Clone, Copy)]
-pub enum Streams {
-    Piped,
-    Inherited,
-}
-
 pub struct Launch {
+    pub launcher: Launcher,
     pub program: OsString,
     pub args: Vec<OsString>,
     /// Beside what every sandbox has. Nothing comes from Link's own environment.
@@ -35,7 +29,6 @@ pub struct Launch {
     pub path: Vec<PathBuf>,
     pub home: PathBuf,
     pub cwd: PathBuf,
-    pub streams: Streams,
     /// Beside its home.
     pub policy: Policy,
 }
@@ -43,7 +36,7 @@ pub struct Launch {
 /// All that a sandbox can reach over the network.
 pub struct Servers {
     pub proxy: Rules,
-    pub relay: Option<Box<dyn Server>>,
+    pub relay: Option<(Box<dyn Server>, TcpListener)>,
     pub gateway: Option<Box<dyn Server>>,
     /// The owner's variables, with the secrets that the proxy puts in.
     pub variables: Variables,
@@ -59,15 +52,6 @@ impl Servers {
             variables: Variables::default(),
         }
     }
-}
-
-/// The loopback ports of one start. In the full tier they exist only inside the sandbox.
-#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
-pub struct Ports {
-    pub proxy: u16,
-    pub relay: Option<u16>,
-    pub tools: Option<u16>,
-    pub harness: Option<u16>,
 }
 
 pub struct SandboxedProcess {
@@ -102,17 +86,17 @@ impl Sandboxer {
             variables,
         } = servers;
         let Launch {
+            launcher,
             program,
             args,
             env: own_env,
             path,
             home,
             cwd,
-            streams,
             mut policy,
         } = launch;
         let proxy_listener = listen()?;
-        let relay_listener = relay.as_ref().map(|_| listen()).transpose()?;
+        let (relay, relay_listener) = relay.unzip();
         let gateway_listener = gateway.as_ref().map(|_| listen()).transpose()?;
         let ports = Ports {
             proxy: port(&proxy_listener)?,
@@ -142,10 +126,6 @@ impl Sandboxer {
                     .map(|(name, value)| (name, value.into())),
             );
         }
-        let stream = || match streams {
-            Streams::Piped => Stdio::piped(),
-            Streams::Inherited => Stdio::inherit(),
-        };
         let command = Command {
             program,
             args,
@@ -156,9 +136,6 @@ impl Sandboxer {
                 .chain(own_env)
                 .collect(),
             cwd,
-            stdin: stream(),
-            stdout: stream(),
-            stderr: stream(),
             services: [proxy_listener]
                 .into_iter()
                 .chain(relay_listener)
@@ -167,7 +144,7 @@ impl Sandboxer {
         };
         policy.write.push(home);
         policy.proxy = super::proxy_at(&proxy_url);
-        let (process, listeners) = self.spawn(policy, command)?;
+        let (process, listeners) = self.spawn(launcher, policy, command)?;
 
         let (mut listeners, mut servers) = (listeners.into_iter(), JoinSet::new());
         listeners.next().map(|listener| {
@@ -239,12 +216,4 @@ impl Sandboxer {
         env.extend(["NO_PROXY", "no_proxy"].map(|name| (name, "127.0.0.1,localhost,::1".into())));
         Ok(env)
     }
-}
-
-pub(crate) fn listen() -> io::Result<TcpListener> {
-    TcpListener::bind((Ipv4Addr::LOCALHOST, 0))
-}
-
-pub(crate) fn port(listener: &TcpListener) -> io::Result<u16> {
-    Ok(listener.local_addr()?.port())
 }

@@ -1,6 +1,7 @@
 //! Running things in the sandbox, from async code.
 
 mod launch;
+mod ports;
 mod process;
 mod variables;
 mod watch;
@@ -13,11 +14,13 @@ use std::time::Duration;
 
 use lnk_agent::Layout;
 use lnk_agent::text::excerpt;
-use sandbox_profiles::{Command, Policy, Proxy, Sandbox};
+use sandbox_profiles::{Command, Launcher, Policy, Proxy, Sandbox};
 use tokio::io::{AsyncRead, AsyncReadExt};
 
-pub use self::launch::{Launch, Ports, SandboxedProcess, Servers, Streams};
-pub(crate) use self::launch::{TMP, listen, port};
+pub(crate) use self::launch::TMP;
+pub use self::launch::{Launch, SandboxedProcess, Servers};
+pub use self::ports::{Ports, listen_again};
+pub(crate) use self::ports::{listen, port};
 pub use self::process::Process;
 pub use self::variables::Variables;
 use self::watch::{Terms, Told};
@@ -92,8 +95,14 @@ impl Sandboxer {
         })
     }
 
+    /// For a command whose stdin, stdout and stderr are each a `stream`.
+    pub fn launcher(&self, stream: fn() -> Stdio) -> Result<Launcher, SandboxError> {
+        Ok(self.sandbox.launcher([stream(), stream(), stream()])?)
+    }
+
     pub(crate) fn spawn(
         &self,
+        launcher: Launcher,
         policy: Policy,
         command: Command,
     ) -> Result<(Process, Vec<tokio::net::TcpListener>), SandboxError> {
@@ -108,7 +117,7 @@ impl Sandboxer {
             limits: self.terms.as_ref().map(Terms::limits),
             ..policy
         };
-        let confined = self.sandbox.spawn(&policy, command)?;
+        let confined = launcher.spawn(&policy, command)?;
         Ok(Process::adopt(confined, self.terms.clone())?)
     }
 
@@ -130,12 +139,10 @@ impl Sandboxer {
                 ("TMPDIR".into(), home.into()),
             ],
             cwd: home.into(),
-            stdin: Stdio::null(),
-            stdout: Stdio::piped(),
-            stderr: Stdio::piped(),
             services: Vec::new(),
         };
-        let (mut process, _) = self.spawn(policy, command)?;
+        let streams = [Stdio::null(), Stdio::piped(), Stdio::piped()];
+        let (mut process, _) = self.spawn(self.sandbox.launcher(streams)?, policy, command)?;
         let (stdout, stderr) = (
             read_capped(process.stdout.take()),
             read_capped(process.stderr.take()),

@@ -3,6 +3,7 @@
 use std::fs::{File, TryLockError};
 use std::io;
 use std::path::{Path, PathBuf};
+use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,7 +14,7 @@ use lnk_agent::sync::unblock;
 use lnk_agent::text::{excerpt, redact};
 use lnk_agent::ui::Ui;
 use lnk_agent::{Agent, Settings};
-use lnk_harness::sandbox::{Launch, SandboxedProcess, Sandboxer, Servers, Streams};
+use lnk_harness::sandbox::{Launch, SandboxedProcess, Sandboxer, Servers};
 use lnk_net::egress::{Asker, Rules};
 use sandbox_profiles::Policy;
 use serde::de::DeserializeOwned;
@@ -96,7 +97,7 @@ impl BrowserSandbox {
             path: Vec::new(),
             home: home.into(),
             cwd: home.into(),
-            streams: Streams::Piped,
+            launcher: self.sandboxer.launcher(Stdio::piped)?,
             policy: Policy {
                 read: installations.chain([bundle.into(), scripts]).collect(),
                 write: vec![transfers.folder().into()],

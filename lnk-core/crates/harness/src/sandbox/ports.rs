@@ -1,0 +1,38 @@
+//! The loopback ports on which a sandbox is served.
+
+use std::io;
+use std::net::{Ipv4Addr, TcpListener};
+use std::path::Path;
+
+use link_plugin::files;
+use serde::{Deserialize, Serialize};
+
+/// The ports of one start. In the full tier they exist only inside the sandbox.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Ports {
+    pub proxy: u16,
+    pub relay: Option<u16>,
+    pub tools: Option<u16>,
+    pub harness: Option<u16>,
+}
+
+pub(crate) fn listen() -> io::Result<TcpListener> {
+    TcpListener::bind((Ipv4Addr::LOCALHOST, 0))
+}
+
+/// Listens on the port that the file `record` names if that is free, and otherwise records another.
+pub fn listen_again(record: &Path) -> io::Result<TcpListener> {
+    if let Ok(Some(port)) = files::read_json::<Option<u16>>(record)
+        && let Ok(listener) = TcpListener::bind((Ipv4Addr::LOCALHOST, port))
+    {
+        return Ok(listener);
+    }
+    let listener = listen()?;
+    // It only saves time, so a full disk is no reason not to start.
+    files::write(record, port(&listener)?.to_string()).ok();
+    Ok(listener)
+}
+
+pub(crate) fn port(listener: &TcpListener) -> io::Result<u16> {
+    Ok(listener.local_addr()?.port())
+}
