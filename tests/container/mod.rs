@@ -176,6 +176,21 @@ fn a_second_supervisor_and_mistaken_settings_change_nothing() {
 }
 
 #[test]
+fn a_refused_start_saves_no_secret() {
+    let mut world = World::empty();
+    end(&world, run(&world, start(&world, &json!({}))));
+    mount(&mut world, "SHOP_TOKEN", "made-up-secret");
+    mount(&mut world, "BRAVE_API_KEY", "made-up-key");
+    let secrets = json!({"SHOP_TOKEN": {"hosts": ["shop.example"]}});
+    for (model, search) in [("openai/gpt-5.5", "brave"), ("echo", "tavily")] {
+        let settings = json!({"model": model, "secrets": secrets, "web": {"search": search}});
+        start(&world, &settings).fails_with("key");
+        let saved = files_holding(&world.home().join(".config"), "made-up-");
+        assert!(saved.is_empty(), "{saved:?}");
+    }
+}
+
+#[test]
 fn a_release_beside_lnk_is_run_from_there() {
     let world = World::fake();
     let install = world.lnk("agent harness install");

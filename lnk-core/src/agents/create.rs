@@ -144,7 +144,7 @@ impl<'a> Source<'a> {
             return Ok(Self::Registry(Box::new(source.parse()?)));
         }
         let name = source.parse().ok();
-        let agent = name.and_then(|name| Agent::open(layout, &name).ok());
+        let agent = name.and_then(|name| Agent::find(layout, &name));
         match (agent, Path::new(source)) {
             (Some(agent), _) => Ok(Self::Agent(agent)),
             (None, path) if path.is_dir() => Ok(Self::Workspace(path)),

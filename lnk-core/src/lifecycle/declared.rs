@@ -1,6 +1,6 @@
 //! Giving a stopped agent the settings that a deployment declares, and the secrets that they need.
 
-use lnk_agent::config::{Config, Declared};
+use lnk_agent::config::{Config, Declared, VariableName};
 use lnk_agent::secrets::{self, SecretValue, SecretValues};
 use lnk_agent::{Agent, notices};
 use lnk_supervisor::Mode;
@@ -17,19 +17,18 @@ pub(super) async fn apply(
 ) -> Result<Prepared, Cause> {
     let wanted = declared.config();
     connections::check_ids(wanted).map_err(Cause::of)?;
-    if declared.has("harness") {
-        context.harness(Some(&wanted.harness)).await?;
-    }
     if !agent.exists() {
+        context.harness(Some(&wanted.harness)).await?;
         make(context, agent, &wanted.harness, None)?;
         models::equip(context, agent, None)?;
     }
     let config = agent.config_file().preview_declared(declared)?;
+    let checked = Checked::new(context, Mode::Foreground, Some(config), None, None).await?;
     // The store of secrets may be in memory, and so empty at each start.
-    take_secrets(context, agent, wanted)?;
+    let secrets = read_secrets(wanted)?;
     models::check_voice(context, agent, &wanted.voice)?;
     lnk_tools::web::search::save_key(context.layout, agent, wanted, context.ui).await?;
-    let checked = Checked::new(context, Mode::Foreground, Some(config), None, None).await?;
+    save_secrets(context, agent, secrets)?;
 
     let applied = agent.config_file().apply(declared)?;
     if !applied.changed.is_empty() {
@@ -48,12 +47,25 @@ pub(super) async fn apply(
     checked.carry_out(context).await
 }
 
+/// Each with its value, if the environment has one.
+type Secrets<'a> = Vec<(&'a VariableName, Option<SecretValue>)>;
+
 /// Only for declared secrets, so that an edit of `agent.toml` cannot send a value elsewhere.
-fn take_secrets(context: Context<'_>, agent: &Agent, wanted: &Config) -> Result<(), Cause> {
-    let values = SecretValues::of(context.layout, agent)?;
+fn read_secrets(wanted: &Config) -> Result<Secrets<'_>, Cause> {
+    let mut all = Vec::new();
     for (name, secret) in &wanted.secrets {
-        match secrets::from_env(name.as_str())? {
-            Some(value) => values.save(name, &SecretValue::new(name, secret.clone(), &value)?)?,
+        let value = secrets::from_env(name.as_str())?;
+        let value = value.map(|value| SecretValue::new(name, secret.clone(), &value));
+        all.push((name, value.transpose()?));
+    }
+    Ok(all)
+}
+
+fn save_secrets(context: Context<'_>, agent: &Agent, secrets: Secrets<'_>) -> Result<(), Cause> {
+    let values = SecretValues::of(context.layout, agent)?;
+    for (name, value) in secrets {
+        match value {
+            Some(value) => values.save(name, &value)?,
             None if values.has(name) => {}
             None => {
                 let warning = format!("the secret {name} has no value; set {name} or {name}_FILE");

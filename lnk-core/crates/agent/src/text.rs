@@ -30,7 +30,7 @@ pub fn redact(text: &str) -> String {
 pub fn closest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let typed = typed.to_lowercase();
     let distance = |name: &str| strsim::damerau_levenshtein(&typed, &name.to_lowercase());
-    let most = (typed.len() / 4).clamp(1, 2);
+    let most = if typed.len() < 6 { 1 } else { 2 };
     let names = known.into_iter().map(|name| (distance(name), name));
     let (distance, name) = names.min()?;
     (distance <= most).then_some(name)

@@ -23,11 +23,13 @@ pub use self::recorder::{Call, Recorder, Scope, TurnRecording};
 pub use self::text::Style;
 pub use self::undo::record_undo;
 pub use self::writer::Masker;
-use crate::database::{OnDamage, Schema};
+use crate::database::{Durability, OnDamage, Schema};
 
 static SCHEMA: Schema = Schema {
     file: "activity.sqlite",
     contents: "the agent's activity",
     migrations: &[include_str!("schema.sql")],
+    // A turn's end waits for a commit.
+    durability: Durability::Kill,
     on_damage: OnDamage::Salvage(include_str!("salvaged.sql")),
 };

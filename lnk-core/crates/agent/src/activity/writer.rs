@@ -108,7 +108,7 @@ impl<M: Masker> Store<M> {
     fn store(&mut self, events: &[Event]) -> Result<(), DatabaseError> {
         let database = match &mut self.database {
             Some(database) => database,
-            none => none.insert(open(&self.agent)?),
+            none => none.insert(Database::open(&self.agent, &SCHEMA)?),
         };
         if events.iter().any(|it| has_text(&it.what)) {
             self.masker.refresh();
@@ -126,14 +126,7 @@ impl<M: Masker> Store<M> {
 /// Stores an event whose text is Link's own, from outside the thread.
 pub fn write_unmasked(agent: &Agent, event: &Event) -> Result<(), DatabaseError> {
     let text = |clip: &Clip| clip.masked(str::to_owned);
-    open(agent)?.transact(|connection| insert(connection, event, text))
-}
-
-fn open(agent: &Agent) -> Result<Database, DatabaseError> {
-    let database = Database::open(agent, &SCHEMA)?;
-    // A turn's end waits for a commit. This way that outlives a kill, but does not wait for the disk.
-    database.run(|connection| connection.pragma_update(None, "synchronous", "NORMAL"))?;
-    Ok(database)
+    Database::open(agent, &SCHEMA)?.transact(|connection| insert(connection, event, text))
 }
 
 fn has_text(what: &What) -> bool {

@@ -57,10 +57,6 @@ impl Declared {
     pub fn config(&self) -> &Config {
         &self.config
     }
-
-    pub fn has(&self, key: &str) -> bool {
-        self.table.contains_key(key)
-    }
 }
 
 fn read_table(path: &Path) -> Result<Table, DeclaredError> {

@@ -249,16 +249,14 @@ impl ConfigFile {
 /// The value under a dotted key in `all` settings: null for a setting that has none, and `None`
 /// for a key that is not among them.
 fn lookup<'a>(all: &'a Value, key: &str) -> Result<Option<&'a Value>, ConfigError> {
-    let value = key.split('.').try_fold(all, Value::get);
-    match value
-        .is_none()
-        .then(|| wording::meant_key(all, key))
-        .flatten()
-    {
+    if let Some(value) = key.split('.').try_fold(all, Value::get) {
+        return Ok(Some(value));
+    }
+    match wording::meant_key(all, key) {
         Some(meant) => Err(ConfigError::Misspelt {
             typed: key.into(),
             meant,
         }),
-        None => Ok(value),
+        None => Ok(None),
     }
 }

@@ -5,7 +5,6 @@ use serde_json::Value;
 use crate::text::closest;
 
 const CURLY_QUOTES: [char; 4] = ['“', '”', '‘', '’'];
-const MAX_TYPOS: usize = 2;
 
 /// `line` is the one that `reason` is about, if that is known.
 pub(super) fn explain(reason: &str, line: &str) -> String {
@@ -20,9 +19,7 @@ pub(super) fn explain(reason: &str, line: &str) -> String {
 fn with_nearest(reason: &str) -> Option<String> {
     let (unknown, known) = reason.split_once(", expected")?;
     let typed = unknown.strip_prefix("unknown field `")?.strip_suffix('`')?;
-    let known = known.split('`').skip(1).step_by(2);
-    let by_distance = known.map(|name| (strsim::damerau_levenshtein(typed, name), name));
-    let (_, nearest) = by_distance.min().filter(|(it, _)| *it <= MAX_TYPOS)?;
+    let nearest = closest(typed, known.split('`').skip(1).step_by(2))?;
     Some(format!("{unknown}; did you mean `{nearest}`?"))
 }
 

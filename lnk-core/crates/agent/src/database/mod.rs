@@ -20,7 +20,26 @@ pub struct Schema {
     pub contents: &'static str,
     /// Each takes the file from one format to the next; `user_version` counts those taken.
     pub migrations: &'static [&'static str],
+    pub durability: Durability,
     pub on_damage: OnDamage,
+}
+
+/// What a change outlives once it is committed.
+#[derive(Clone, Copy)]
+pub enum Durability {
+    /// It waits for the disk.
+    PowerCut,
+    /// A power cut may undo it, until the next change that does wait.
+    Kill,
+}
+
+impl Durability {
+    fn set(self, connection: &Connection) -> rusqlite::Result<()> {
+        connection.execute_batch(match self {
+            Self::PowerCut => "PRAGMA synchronous = FULL",
+            Self::Kill => "PRAGMA synchronous = NORMAL",
+        })
+    }
 }
 
 pub enum OnDamage {
@@ -120,16 +139,15 @@ impl Database {
         self.run(|connection| in_transaction(connection, &mut change))
     }
 
-    /// [`run`](Self::run), without waiting for the disk. The change outlives a kill, but a power cut
-    /// may undo it until the next change that does wait.
+    /// [`run`](Self::run), with [`Durability::Kill`].
     pub fn run_unsynced<T>(
         &self,
         mut change: impl FnMut(&Connection) -> rusqlite::Result<T>,
     ) -> Result<T, DatabaseError> {
         self.run(|connection| {
-            connection.execute_batch("PRAGMA synchronous = NORMAL")?;
+            Durability::Kill.set(connection)?;
             let outcome = change(connection);
-            connection.execute_batch("PRAGMA synchronous = FULL")?;
+            self.schema.durability.set(connection)?;
             outcome
         })
     }
@@ -186,6 +204,7 @@ fn format_of(connection: &Connection) -> rusqlite::Result<u32> {
 
 /// Returns the format that the file then has.
 fn migrate(connection: &Connection, schema: &Schema) -> rusqlite::Result<u32> {
+    schema.durability.set(connection)?;
     let found = format_of(connection)?;
     if found as usize >= schema.migrations.len() {
         return Ok(found);

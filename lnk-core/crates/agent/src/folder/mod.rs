@@ -81,7 +81,7 @@ impl Agent {
         })
     }
 
-    fn find(layout: &Layout, name: &Name) -> Option<Self> {
+    pub fn find(layout: &Layout, name: &Name) -> Option<Self> {
         let mut agent = Self::named(layout, name);
         agent.opened = File::open(&agent.folder).ok().map(Arc::new);
         Some(agent).filter(Self::exists)

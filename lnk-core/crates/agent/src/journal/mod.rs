@@ -25,7 +25,7 @@ pub use self::parts::Edited;
 pub use self::tag::TurnTag;
 pub use self::turn::{Outcome, StopReason, Turn, TurnState};
 pub(crate) use self::turn::{parsed, time};
-use crate::database::{Database, DatabaseError, OnDamage, Schema};
+use crate::database::{Database, DatabaseError, Durability, OnDamage, Schema};
 use crate::folder::JOURNAL;
 use crate::sync::Shared;
 use crate::{Agent, ChatKey};
@@ -38,6 +38,7 @@ static SCHEMA: Schema = Schema {
         include_str!("phone.sql"),
         include_str!("undo.sql"),
     ],
+    durability: Durability::PowerCut,
     on_damage: OnDamage::Salvage(include_str!("salvaged.sql")),
 };
 

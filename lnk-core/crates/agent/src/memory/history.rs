@@ -12,13 +12,14 @@ use super::change::{Change, Snapshot, diff};
 use super::listing::{Listing, is_copy};
 use super::{MemoryError, legacy};
 use crate::Agent;
-use crate::database::{Database, OnDamage, Schema};
+use crate::database::{Database, Durability, OnDamage, Schema};
 
 const KEPT_CHANGES: i64 = 1000;
 static SCHEMA: Schema = Schema {
     file: "history.sqlite",
     contents: "the earlier versions of the agent's memory and persona",
     migrations: &MIGRATIONS,
+    durability: Durability::PowerCut,
     // Every file is read again, since its latest version may be among what was lost.
     on_damage: OnDamage::Salvage(
         "INSERT OR REPLACE INTO files SELECT path, NULL FROM versions UNION SELECT path, NULL FROM files;

@@ -5,13 +5,15 @@ use std::io;
 use rusqlite::Params;
 
 use crate::Agent;
-use crate::database::{Database, DatabaseError, OnDamage, Schema};
+use crate::database::{Database, DatabaseError, Durability, OnDamage, Schema};
 use crate::journal::JournalError;
 
 static SCHEMA: Schema = Schema {
     file: "versions.sqlite",
     contents: "earlier versions of Home's files",
     migrations: &[include_str!("schema.sql")],
+    // No turn waits for the disk, except where `Scanned::begin_turn` has new copies to save.
+    durability: Durability::Kill,
     // Half an index would show files as new, so the next scan starts afresh.
     on_damage: OnDamage::Salvage("DELETE FROM folders; DELETE FROM entries"),
 };
@@ -89,9 +91,8 @@ pub struct Versions {
 impl Versions {
     pub fn open(agent: &Agent) -> Result<Self> {
         let database = Database::open(agent, &SCHEMA)?;
-        // No turn waits for the disk, except where `Scanned::begin_turn` has new copies to save.
-        let settings = "PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 4194304";
-        database.run(|connection| connection.execute_batch(settings))?;
+        database
+            .run(|connection| connection.execute_batch("PRAGMA journal_size_limit = 4194304"))?;
         Ok(Self {
             agent: agent.clone(),
             database,

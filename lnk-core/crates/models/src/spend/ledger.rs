@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use lnk_agent::config::Usd;
-use lnk_agent::database::{Database, DatabaseError, OnDamage, Schema};
+use lnk_agent::database::{Database, DatabaseError, Durability, OnDamage, Schema};
 use lnk_agent::{Agent, Settings};
 use rusqlite::{Connection, OptionalExtension, Row, params};
 use serde::Serialize;
@@ -22,6 +22,7 @@ static SCHEMA: Schema = Schema {
         include_str!("schema-2.sql"),
         include_str!("schema-3.sql"),
     ],
+    durability: Durability::PowerCut,
     on_damage: OnDamage::Refuse(
         "without it Link cannot keep the budget: stop the agent, move the file away, and start the agent again, which counts today's spending from zero",
     ),
