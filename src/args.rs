@@ -54,9 +54,15 @@ pub enum Command {
     #[command(subcommand)]
     Provider(super::provider::Command),
     /// Print a script that completes lnk's commands in a shell
-    Completions { shell: clap_complete::Shell },
+    Completions {
+        /// The shell that will read it
+        shell: clap_complete::Shell,
+    },
     /// Write lnk's man pages into a folder
-    Man { folder: std::path::PathBuf },
+    Man {
+        /// Such as ~/.local/share/man/man1
+        folder: std::path::PathBuf,
+    },
 }
 
 #[derive(Subcommand)]
@@ -80,6 +86,7 @@ pub enum AgentCommand {
     Connect(connect::Args),
     /// End a connection, and forget its token
     Disconnect {
+        /// The chat service
         #[arg(value_parser = connect::service_parser())]
         service: Service,
     },
@@ -151,4 +158,26 @@ pub enum AgentCommand {
     /// Manage the programs that run agents
     #[command(subcommand)]
     Harness(harness::Command),
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    use super::*;
+
+    fn unexplained(command: &clap::Command) -> Vec<String> {
+        let arguments = command.get_arguments();
+        let own = arguments.filter(|it| it.get_help().is_none() && !it.is_hide_set());
+        let own = own.map(|it| format!("{} {}", command.get_name(), it.get_id()));
+        own.chain(command.get_subcommands().flat_map(unexplained))
+            .collect()
+    }
+
+    #[test]
+    fn every_argument_has_help() {
+        let mut root = Args::command();
+        root.build();
+        assert_eq!(unexplained(&root), [""; 0]);
+    }
 }

@@ -8,9 +8,11 @@ use lnk_core::browser::{self, LoginOptions};
 use super::{Invocation, Outcome};
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Sign in to a site by hand, in the agent's browser, so that the model never gets the password
     Login {
+        /// The site's sign-in page
         url: String,
         /// Show the browser on this loopback port, such as one that SSH forwards
         #[arg(long)]

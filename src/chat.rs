@@ -9,6 +9,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use clap::Subcommand;
 use lnk_agent::journal::{self, Turn};
 use lnk_agent::text::closest;
 use lnk_agent::text::local_time;
@@ -38,7 +39,7 @@ enum InputError {
     WithoutSend(String),
     #[error("unrecognized subcommand '{typed}'")]
     #[diagnostic(code(invalid), help("did you mean `lnk agent chat {meant}`?"))]
-    Misspelt { typed: String, meant: &'static str },
+    Misspelt { typed: String, meant: String },
     #[error(transparent)]
     #[diagnostic(code(io))]
     Terminal(ReadlineError),
@@ -53,7 +54,7 @@ pub struct Args {
     command: Option<Command>,
 }
 
-#[derive(clap::Subcommand)]
+#[derive(Subcommand)]
 enum Command {
     /// Send one message, and print the answer
     Send {
@@ -71,6 +72,7 @@ enum Command {
     List,
     /// Print a chat's latest turns
     Show {
+        /// Which chat [default: that of --chat]
         key: Option<ChatKey>,
         /// How many turns
         #[arg(long, default_value_t = 100)]
@@ -105,7 +107,9 @@ pub async fn run(call: &Invocation, args: Args) -> Outcome {
         }
         Some(Command::Unknown(words)) => {
             let typed = words.first().cloned().unwrap_or_default();
-            let error = match closest(&typed, ["send", "list", "show"]) {
+            let chat = Command::augment_subcommands(clap::Command::default());
+            let known = chat.get_subcommands().map(clap::Command::get_name);
+            let error = match closest(&typed, known).map(String::from) {
                 Some(meant) if words.len() == 1 => InputError::Misspelt { typed, meant },
                 _ => InputError::WithoutSend(shell_words::join(words)),
             };

@@ -6,13 +6,25 @@ use serde_json::{Value, json};
 use super::{Invocation, Outcome};
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Print a setting, or all of them
-    Get { key: Option<String> },
+    Get {
+        /// A setting, such as network or budget.daily_usd
+        key: Option<String>,
+    },
     /// Change a setting; a running agent takes it up between turns
-    Set { key: String, value: String },
+    Set {
+        /// A setting, such as network or budget.daily_usd
+        key: String,
+        /// Its new value; commas separate the items of a list
+        value: String,
+    },
     /// Return a setting to its default
-    Unset { key: String },
+    Unset {
+        /// A setting, such as network or budget.daily_usd
+        key: String,
+    },
 }
 
 pub async fn run(call: &Invocation, command: Command) -> Outcome {

@@ -9,6 +9,7 @@ use super::{Invocation, Outcome};
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// The chat service
     #[arg(value_parser = service_parser())]
     service: Service,
     /// Your user id there, instead of pairing with a code

@@ -9,6 +9,7 @@ use super::{Invocation, Outcome};
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// The new agent's name
     name: Name,
     /// The program that runs it [default: openclaw]
     #[arg(long)]

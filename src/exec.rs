@@ -27,7 +27,9 @@ const NOT_FOUND: u8 = 127;
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// A path, or a name on the agent's PATH
     program: OsString,
+    /// Its arguments
     #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
     args: Vec<OsString>,
 }

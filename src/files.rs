@@ -14,6 +14,7 @@ use super::{Invocation, Outcome};
 const SHOWN_UNKEPT: usize = 20;
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Show what changed in Home, newest first, and what Link has no copy of
     Log {

@@ -9,6 +9,7 @@ use lnk_core::text::table;
 use super::{Invocation, Outcome, adopt, check, strays};
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// List the harnesses, and whether each is installed
     List,

@@ -10,9 +10,11 @@ use super::{Invocation, Outcome};
 const SHOWN_ENTRIES: usize = 10;
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Give the agent a note, which it keeps on every harness
     Add {
+        /// What to remember
         #[arg(allow_hyphen_values = true)]
         text: String,
         /// More words of the note, if it is not in quotes
@@ -26,14 +28,17 @@ pub enum Command {
     },
     /// Replace the whole entry that contains OLD with NEW, in every source; an empty NEW removes that entry alone
     Edit {
+        /// Some words of the entry
         #[arg(allow_hyphen_values = true)]
         old: String,
+        /// The whole new entry
         #[arg(allow_hyphen_values = true)]
         new: String,
     },
     /// Remove the entries that contain TEXT from every source, asking first if there are several
     #[command(alias = "remove")]
     Forget {
+        /// Some words of the entries
         #[arg(required = true, allow_hyphen_values = true)]
         text: String,
     },
@@ -44,9 +49,15 @@ pub enum Command {
         last: u32,
     },
     /// Take back change ID alone, and keep the later ones
-    Undo { id: i64 },
+    Undo {
+        /// The change's number in `memory log`
+        id: i64,
+    },
     /// Put memory and persona back as change ID left them, asking first if that undoes several
-    Restore { id: i64 },
+    Restore {
+        /// The change's number in `memory log`
+        id: i64,
+    },
     /// Read the notes that a harness withholds from the model, and release them
     Review,
 }

@@ -5,6 +5,7 @@ use lnk_tools::Need;
 use lnk_tools::skills::Source;
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Ask for programs, and wait until the owner has answered and they are installed
     Program {

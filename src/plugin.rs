@@ -8,6 +8,7 @@ use lnk_harness::plugin::Source;
 use super::{Invocation, Outcome};
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Add or update a signed plugin or a harness's manifest, after showing what it asks for
     Add {
@@ -20,7 +21,10 @@ pub enum Command {
     /// List the plugins, and the harnesses that they offer
     List,
     /// Remove a plugin that was added. Agents keep their files
-    Remove { name: Name },
+    Remove {
+        /// As `plugin list` shows it
+        name: Name,
+    },
 }
 
 pub async fn run(call: &Invocation, command: Command) -> Outcome {

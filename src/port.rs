@@ -11,9 +11,11 @@ use lnk_core::ports::{self, OpenOptions};
 use super::{Invocation, Outcome};
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Reach the agent's own server from this machine, until Ctrl-C
     Open {
+        /// The port that it listens on in the sandbox
         port: NonZeroU16,
         /// The port to use on this machine, if not the same
         #[arg(long = "as", value_name = "PORT")]

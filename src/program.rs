@@ -12,6 +12,7 @@ use super::{Invocation, Outcome};
 const COMMANDS_WIDTH: usize = 70;
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Install programs for the agent, or move them to their newest versions
     Add {
@@ -25,7 +26,10 @@ pub enum Command {
     /// List the agent's programs, and the commands of each
     List,
     /// Take a program, or a folder of them, from the agent
-    Remove { name: String },
+    Remove {
+        /// As `program list` shows it
+        name: String,
+    },
 }
 
 pub async fn run(call: &Invocation, command: Command) -> Outcome {

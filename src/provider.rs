@@ -8,13 +8,17 @@ use lnk_core::text::table;
 use super::{Invocation, Outcome};
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Add or change a provider; for a built-in one, save its key or your own prices
     Add(AddArgs),
     /// List the providers, and whether each has a key
     List,
     /// Remove a provider that was added, with its keys
-    Remove { name: Provider },
+    Remove {
+        /// As `provider list` shows it
+        name: Provider,
+    },
 }
 
 #[derive(clap::Args)]

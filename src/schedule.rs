@@ -11,24 +11,38 @@ use lnk_core::text::table;
 use super::{Invocation, Outcome};
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Have the agent told something at set times
     Add(Box<AddArgs>),
     /// List the schedules, with their next and last runs
     List,
     /// Keep a schedule from running
-    Pause { name: Name },
+    Pause {
+        /// As `schedule list` shows it
+        name: Name,
+    },
     /// Let a paused schedule run again
-    Resume { name: Name },
+    Resume {
+        /// As `schedule list` shows it
+        name: Name,
+    },
     /// Remove a schedule
-    Remove { name: Name },
+    Remove {
+        /// As `schedule list` shows it
+        name: Name,
+    },
     /// Run a schedule now, and print its answer
-    Run { name: Name },
+    Run {
+        /// As `schedule list` shows it
+        name: Name,
+    },
 }
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("when").required(true))]
 pub struct AddArgs {
+    /// A name of your choice
     name: Name,
     /// Five fields, as in "0 9 * * 1-5"
     #[arg(long, value_name = "EXPR", group = "when")]

@@ -8,6 +8,7 @@ use super::{Invocation, Outcome};
 
 // Names are parsed later than clap would, since it repeats a wrong one, which may be NAME=VALUE.
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Let the agent use a secret at some hosts; its value comes from NAME, NAME_FILE or a prompt
     Add {
@@ -26,7 +27,10 @@ pub enum Command {
     /// List the secrets, without their values
     List,
     /// Forget a secret, which stops working at once
-    Remove { name: String },
+    Remove {
+        /// As `secret list` shows it
+        name: String,
+    },
 }
 
 pub async fn run(call: &Invocation, command: Command) -> Outcome {

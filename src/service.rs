@@ -5,6 +5,7 @@ use lnk_core::lifecycle;
 use super::{Invocation, Outcome};
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Run the agent as a service, which brings it back after a reboot
     Install,

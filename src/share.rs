@@ -9,17 +9,23 @@ use lnk_core::text::table;
 use super::{Invocation, Outcome};
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Let the agent into one of your folders
     Add {
+        /// The folder, which has the same path in the sandbox
         path: PathBuf,
+        /// Let the agent read it, but not change it
         #[arg(long)]
         read_only: bool,
     },
     /// List the shared folders
     List,
     /// Stop sharing a folder
-    Remove { path: PathBuf },
+    Remove {
+        /// As `share list` shows it
+        path: PathBuf,
+    },
 }
 
 pub async fn run(call: &Invocation, command: Command) -> Outcome {

@@ -6,6 +6,7 @@ use lnk_core::text::table;
 use super::{Invocation, Outcome};
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Copy a skill to the agent, and offer to install the programs that it needs
     Add {
@@ -20,7 +21,10 @@ pub enum Command {
         name: Option<String>,
     },
     /// Move a skill from the agent to Saved/
-    Remove { name: String },
+    Remove {
+        /// As `skill list` shows it
+        name: String,
+    },
 }
 
 pub async fn run(call: &Invocation, command: Command) -> Outcome {

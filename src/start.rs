@@ -1,6 +1,7 @@
 //! `lnk agent start`, `stop` and `restart`.
 
-use std::net::SocketAddr;
+use std::io;
+use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -26,8 +27,14 @@ pub struct Args {
     )]
     settings: Vec<PathBuf>,
     /// Serve /metrics, /livez and /readyz here, such as 127.0.0.1:9464
-    #[arg(long, value_name = "ADDRESS", requires = "foreground")]
+    #[arg(long, value_name = "ADDRESS", requires = "foreground", value_parser = address)]
     metrics: Option<SocketAddr>,
+}
+
+/// Of a name's addresses, such as those of `localhost`, the one that most clients reach: IPv4.
+fn address(typed: &str) -> io::Result<SocketAddr> {
+    let first = typed.to_socket_addrs()?.min_by_key(SocketAddr::is_ipv6);
+    first.ok_or_else(|| io::ErrorKind::AddrNotAvailable.into())
 }
 
 pub async fn start(call: &Invocation, args: Args) -> Outcome {

@@ -11,10 +11,18 @@ use super::args::Args;
 use super::{USAGE_ERROR, console};
 
 const RESTORE: &str = "`lnk agent create NAME --from FILE` restores an archive";
+const ALL_SETTINGS: &str = "`lnk agent config get` prints every setting";
 /// An agent's command, the word that it lacks, and what does that job.
-const HINTS: [(&str, &str, &str); 3] = [
+const HINTS: [(&str, &str, &str); 6] = [
     ("restore", "restore", RESTORE),
     ("import", "import", RESTORE),
+    (
+        "pull",
+        "pull",
+        "`lnk agent create NAME --from oci://REFERENCE` pulls an agent from a registry",
+    ),
+    ("config", "list", ALL_SETTINGS),
+    ("config", "show", ALL_SETTINGS),
     (
         "start",
         "--harness",
@@ -43,13 +51,12 @@ fn explain(error: &clap::Error, words: &[String]) -> Option<(String, String)> {
         _ => return None,
     };
     let word = error.get(context)?.to_string();
-    let known = HINTS.iter().find(|(command, unknown, _)| {
-        let mut pairs = words.windows(2);
-        *unknown == word && pairs.any(|pair| pair[0] == "agent" && pair[1] == *command)
-    });
+    let known = HINTS
+        .iter()
+        .find(|(command, unknown, _)| *unknown == word && is_command(words, command));
     let hint = match (known, context) {
         (Some((.., hint)), _) => (*hint).to_owned(),
-        (None, ContextKind::InvalidArg) => did_you_mean(&with_agent_option(words, &word)?),
+        (None, ContextKind::InvalidArg) => did_you_mean(&with_option(words, &word)?),
         (None, _) => did_you_mean(&meant(words, &word)?),
     };
     Some((format!("{what} '{word}'"), hint))
@@ -59,12 +66,20 @@ fn did_you_mean(line: &str) -> String {
     format!("did you mean `lnk {line}`?")
 }
 
-/// The same line with `--agent` before `word`, if there is such an agent.
-fn with_agent_option(words: &[String], word: &str) -> Option<String> {
-    Agent::open(&Layout::from_env().ok()?, &word.parse().ok()?).ok()?;
+/// The same line with `word` as the value of `--agent`, if there is such an agent, or of `use --harness`.
+fn with_option(words: &[String], word: &str) -> Option<String> {
+    let option = match Agent::find(&Layout::from_env().ok()?, &word.parse().ok()?) {
+        Some(_) => "--agent",
+        None if is_command(words, "use") && !word.starts_with('-') => "--harness",
+        None => return None,
+    };
     let mut line = words.to_vec();
-    line.insert(words.iter().rposition(|it| it == word)?, "--agent".into());
+    line.insert(words.iter().rposition(|it| it == word)?, option.into());
     Some(shell_words::join(line))
+}
+
+fn is_command(words: &[String], command: &str) -> bool {
+    words.windows(2).any(|pair| pair == ["agent", command])
 }
 
 /// The same line with the `unknown` word in its right place.

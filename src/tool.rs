@@ -11,11 +11,13 @@ use url::Url;
 use super::{Invocation, Outcome};
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Give the agent an MCP server, on every harness
     Add(Box<Add>),
     /// Sign in with OAuth to a tool that was added by --url
     Login {
+        /// As `tool list` shows it
         name: Name,
         /// An app that you have registered, for a server that does not let Link register itself
         #[arg(long, value_name = "ID")]
@@ -33,11 +35,15 @@ pub enum Command {
     /// List the tools
     List,
     /// Remove a tool and its secrets; its files move to Saved/
-    Remove { name: Name },
+    Remove {
+        /// As `tool list` shows it
+        name: Name,
+    },
 }
 
 #[derive(clap::Args)]
 pub struct Add {
+    /// A name of your choice
     name: Name,
     /// A server that speaks MCP over HTTP
     #[arg(long, required_unless_present = "command", conflicts_with_all = ["command", "env", "read"])]

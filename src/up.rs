@@ -7,6 +7,7 @@ use lnk_models::local::{self, Address, HOW_TO_GET_ONE};
 use super::{Invocation, Outcome};
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// List the models of your own servers: Ollama, LM Studio, llama.cpp, vLLM and Jan
     Models {

@@ -82,6 +82,9 @@ fn a_command_that_is_nearly_right_gets_the_right_one() {
     for (typed, hint) in [
         ("agent stop work", "`lnk agent stop --agent work`"),
         ("agent start --harness other", "lnk agent use --harness"),
+        ("agent use other", "`lnk agent use --harness other`"),
+        ("agent pull example.com/a", "create NAME --from oci://"),
+        ("agent config list", "`lnk agent config get`"),
         ("agent restore a.tar.gz", "create NAME --from FILE"),
         ("agent memory add --agnet work tea", "no option --agnet"),
         ("agent export Link", "Link is a folder"),

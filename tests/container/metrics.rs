@@ -90,8 +90,8 @@ fn an_address_that_is_taken_is_named() {
     let taken = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = taken.local_addr().unwrap().to_string();
     let world = World::fake();
-    let start = world
-        .lnk("agent start --foreground --metrics")
-        .arg(&address);
-    start.fails_with(&format!("cannot listen on {address}"));
+    for typed in [address.clone(), address.replace("127.0.0.1", "localhost")] {
+        let start = world.lnk("agent start --foreground --metrics").arg(typed);
+        start.fails_with(&format!("cannot listen on {address}"));
+    }
 }
