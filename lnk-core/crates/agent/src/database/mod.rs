@@ -152,6 +152,22 @@ impl Database {
         })
     }
 
+    /// [`transact`](Self::transact), with [`Durability::Kill`].
+    pub fn transact_unsynced<T>(
+        &self,
+        mut change: impl FnMut(&Connection) -> rusqlite::Result<T>,
+    ) -> Result<T, DatabaseError> {
+        self.run_unsynced(|connection| in_transaction(connection, &mut change))
+    }
+
+    /// Gives the unsynced changes so far the schema's own durability.
+    pub fn sync(&self) -> Result<(), DatabaseError> {
+        // A commit waits for the disk only if it has written something.
+        self.transact(|connection| {
+            connection.pragma_update(None, "user_version", format_of(connection)?)
+        })
+    }
+
     pub fn query<T>(
         &self,
         sql: &str,

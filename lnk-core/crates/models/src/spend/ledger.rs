@@ -130,16 +130,20 @@ impl Ledger {
         })
     }
 
-    /// Records a call before it is made, and returns its id.
+    /// Records a call before it is made, and returns its id. A power cut may lose it until [`Self::sync`].
     pub fn begin(&self, day: Date, call: Label<'_>, at_worst: &Charge) -> Result<i64> {
         let sql = "INSERT INTO calls (at_ms, day, chat, model, unpriced) VALUES (?, ?, ?, ?, ?)";
         let now = Timestamp::now().as_millisecond();
-        self.0.transact(|connection| {
+        self.0.transact_unsynced(|connection| {
             let values = params![now, day.to_string(), call.chat, call.model, call.unpriced];
             let id = connection.prepare_cached(sql)?.insert(values)?;
             charge(connection, id, at_worst)?;
             Ok(id)
         })
+    }
+
+    pub fn sync(&self) -> Result<()> {
+        self.0.sync()
     }
 
     /// Replaces the charge of the call `id`, for which `held` was set aside.

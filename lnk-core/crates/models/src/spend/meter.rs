@@ -150,10 +150,21 @@ impl Meter {
                 if let Some(call) = &mut reservation.call {
                     call.exact = None;
                 }
+                self.sync_in_background();
                 return Ok(reservation);
             }
             timeout_at(deadline, a_call_settled).await.ok();
         }
+    }
+
+    /// The disk is waited for while the model is. A kill loses nothing meanwhile.
+    fn sync_in_background(self: &Arc<Self>) {
+        let meter = Arc::clone(self);
+        tokio::task::spawn_blocking(move || {
+            if let Err(error) = meter.state.lock().ledger.sync() {
+                tracing::warn!("spending: {}", Report::from(error).message);
+            }
+        });
     }
 
     /// `None` if the answer may be better once a running call has ended.
