@@ -66,11 +66,13 @@ fn did_you_mean(line: &str) -> String {
     format!("did you mean `lnk {line}`?")
 }
 
-/// The same line with `word` as the value of `--agent`, if there is such an agent, or of `use --harness`.
+/// The same line with `word` as the value of `use --harness`, or else of `--agent` if there is such an agent.
 fn with_option(words: &[String], word: &str) -> Option<String> {
+    let lacks_harness =
+        is_command(words, "use") && !words.iter().any(|it| it.starts_with("--harness"));
     let option = match Agent::find(&Layout::from_env().ok()?, &word.parse().ok()?) {
+        _ if lacks_harness => "--harness",
         Some(_) => "--agent",
-        None if is_command(words, "use") && !word.starts_with('-') => "--harness",
         None => return None,
     };
     let mut line = words.to_vec();

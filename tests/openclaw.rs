@@ -175,7 +175,8 @@ fn it_works_in_the_basic_tier_migrates_an_older_home_and_idles_for_free() {
     skills::write_skills(&world);
     write(
         world.harness_path(SETTINGS),
-        "{agents: {defaults: {heartbeat: {every: '1s'}}}, messages: {ackReaction: 'x'}}",
+        "{agents: {defaults: {heartbeat: {every: '1s'}}}, messages: {ackReaction: 'x'},
+          secrets: {defaults: {env: 'own'}, providers: {own: {source: 'env', allowlist: ['MY_KEY']}}}}",
     );
     assert_has(
         &world.lnk("agent start --model openai/gpt-6-sol").ok(),

@@ -1,7 +1,7 @@
 //! Reading and changing `agent.toml`, and having a running agent take a change up.
 
 use lnk_agent::config::{Config, Share, VariableName};
-use lnk_agent::keys::KeyError;
+use lnk_agent::keys::{KeyError, Keys};
 use lnk_agent::model::ModelName;
 use lnk_agent::{Agent, Report, contract};
 use lnk_models::selection::{Limits, ModelError, Selection, Selector, resolve};
@@ -88,7 +88,11 @@ async fn check(context: Context<'_>, agent: &Agent, key: &str, new: &Config) -> 
     let layout = context.layout;
     match (key.split('.').next().unwrap_or(key), &new.model) {
         ("contract", _) => drop(contract::load(agent, new.contract.as_deref())?),
-        ("voice", _) => models::check_voice(context, agent, &new.voice)?,
+        ("voice", _) => {
+            if let Some(key) = models::check_voice(context, agent, &new.voice)? {
+                Keys::of(layout, agent).save(&key)?;
+            }
+        }
         ("web", _) => lnk_tools::web::search::save_key(layout, agent, new, context.ui).await?,
         ("shares" | "tools", _) => {
             Share::granted(layout, &new.shares)?;

@@ -25,6 +25,7 @@ const SWITCHES: [(&str, &str); 10] = [
     ("OPENCLAW_PACKAGED_COMPILE_CACHE_RESPAWNED", "1"),
     ("OPENCLAW_SKIP_CHANNELS", "1"),
 ];
+pub const GATEWAY_TOKEN: &str = "OPENCLAW_GATEWAY_TOKEN";
 pub const READ_ONLY_SETTINGS: &str = "OPENCLAW_CONFIG_READONLY";
 
 /// V8 sizes a young generation by the machine's memory, for each of OpenClaw's many threads. These
@@ -144,7 +145,7 @@ impl Program {
             // Not the agent's Home, where a project's `.env` would configure OpenClaw.
             .current_dir(&self.place.home)
             .env("NODE_COMPILE_CACHE", self.place.home.join(".cache/node"))
-            .env("OPENCLAW_GATEWAY_TOKEN", &self.gateway_token)
+            .env(GATEWAY_TOKEN, &self.gateway_token)
             .envs(
                 self.place
                     .port

@@ -86,6 +86,7 @@ impl Settings {
             &[],
         );
 
+        allow_secrets(&settings);
         crate::unusable::remove_tools(&settings);
 
         let id = model.provider();
@@ -181,6 +182,16 @@ impl Settings {
     }
 }
 
+/// The user may have limited which variables a [`secret`] can name.
+fn allow_secrets(settings: &Jsonc) {
+    let source = settings.get(&["secrets", "defaults", "env"]);
+    let source = source.as_ref().and_then(Value::as_str).unwrap_or("default");
+    let allowed = ["secrets", "providers", source, "allowlist"];
+    if settings.get(&allowed).is_some() {
+        settings.update_list(&allowed, &[program::GATEWAY_TOKEN, var::TOKEN], &[]);
+    }
+}
+
 /// What must hold for Link to run OpenClaw, and for an idle agent to spend and send nothing.
 fn required(model: &Model) -> Value {
     let file_cap = file_cap(model);
@@ -188,7 +199,7 @@ fn required(model: &Model) -> Value {
         "gateway": {
             "mode": "local",
             "bind": "loopback",
-            "auth": {"mode": "token", "token": secret("OPENCLAW_GATEWAY_TOKEN")},
+            "auth": {"mode": "token", "token": secret(program::GATEWAY_TOKEN)},
             "controlUi": {"enabled": false},
             "reload": {"mode": "off"},
         },
@@ -250,8 +261,8 @@ pub fn variable(name: &str) -> String {
     format!("${{{name}}}")
 }
 
-/// A reference that OpenClaw resolves only when it needs the value. The value of a [`variable`]
-/// counts as part of the settings, so a new one makes OpenClaw run its migrations again.
+/// A reference to a variable, for the keys that take a secret. Unlike that of a [`variable`], its
+/// value is no part of the settings, so a new one does not make OpenClaw run its migrations again.
 pub fn secret(name: &str) -> String {
     format!("${name}")
 }

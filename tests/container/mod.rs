@@ -181,10 +181,18 @@ fn a_refused_start_saves_no_secret() {
     end(&world, run(&world, start(&world, &json!({}))));
     mount(&mut world, "SHOP_TOKEN", "made-up-secret");
     mount(&mut world, "BRAVE_API_KEY", "made-up-key");
-    let secrets = json!({"SHOP_TOKEN": {"hosts": ["shop.example"]}});
-    for (model, search) in [("openai/gpt-5.5", "brave"), ("echo", "tavily")] {
-        let settings = json!({"model": model, "secrets": secrets, "web": {"search": search}});
-        start(&world, &settings).fails_with("key");
+    mount(&mut world, "GROQ_API_KEY", "made-up-voice-key");
+    for (model, search, lacking) in [
+        ("openai/gpt-5.5", "brave", "OPENAI_API_KEY"),
+        ("echo", "tavily", "TAVILY_API_KEY"),
+    ] {
+        let settings = json!({
+            "model": model,
+            "secrets": {"SHOP_TOKEN": {"hosts": ["shop.example"]}},
+            "voice": {"model": "groq/whisper-large-v3-turbo"},
+            "web": {"search": search},
+        });
+        start(&world, &settings).fails_with(lacking);
         let saved = files_holding(&world.home().join(".config"), "made-up-");
         assert!(saved.is_empty(), "{saved:?}");
     }

@@ -1,6 +1,7 @@
 //! Giving a stopped agent the settings that a deployment declares, and the secrets that they need.
 
 use lnk_agent::config::{Config, Declared, VariableName};
+use lnk_agent::keys::Keys;
 use lnk_agent::secrets::{self, SecretValue, SecretValues};
 use lnk_agent::{Agent, notices};
 use lnk_supervisor::Mode;
@@ -26,8 +27,12 @@ pub(super) async fn apply(
     let checked = Checked::new(context, Mode::Foreground, Some(config), None, None).await?;
     // The store of secrets may be in memory, and so empty at each start.
     let secrets = read_secrets(wanted)?;
-    models::check_voice(context, agent, &wanted.voice)?;
+    let voice_key = models::check_voice(context, agent, &wanted.voice)?;
+    // The last that can refuse, and so the first to be saved.
     lnk_tools::web::search::save_key(context.layout, agent, wanted, context.ui).await?;
+    if let Some(key) = voice_key {
+        Keys::of(context.layout, agent).save(&key)?;
+    }
     save_secrets(context, agent, secrets)?;
 
     let applied = agent.config_file().apply(declared)?;

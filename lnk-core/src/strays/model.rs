@@ -120,7 +120,7 @@ fn key_of(stray: &StrayModel, profile: Arc<Profile>) -> Result<Option<ChosenKey>
     }))
 }
 
-/// What the settings state, which may be `${VARIABLE}`, or else the first of the usual variables.
+/// What the settings state, which may be `$NAME` or `${NAME}`, or else the first of the usual variables.
 fn setting<'a>(
     stated: Option<&'a str>,
     usual: &[String],
@@ -128,17 +128,34 @@ fn setting<'a>(
 ) -> Option<&'a str> {
     let lookup = |name: &str| variables.get(name).map(String::as_str);
     let stated = stated.map(str::trim).filter(|it| !it.is_empty());
-    match stated.map(|it| {
-        (
-            it,
-            it.strip_prefix("${").and_then(|it| it.strip_suffix('}')),
-        )
-    }) {
-        Some((_, Some(name))) => lookup(name),
-        Some((text, None)) => Some(text),
-        None => usual
-            .iter()
-            .filter_map(|it| lookup(it))
-            .find(|it| !it.is_empty()),
+    let Some(stated) = stated else {
+        let mut values = usual.iter().filter_map(|it| lookup(it));
+        return values.find(|it| !it.is_empty());
+    };
+    match stated.strip_prefix('$') {
+        Some(name) => lookup(name.trim_matches(['{', '}'])),
+        None => Some(stated),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_setting_is_a_value_or_names_a_variable() {
+        let variables = [("OWN", "own"), ("USUAL", "usual")];
+        let variables = variables
+            .map(|(name, value)| (name.into(), value.into()))
+            .into();
+        for (stated, found) in [
+            ("plain", Some("plain")),
+            ("${OWN}", Some("own")),
+            ("$OWN", Some("own")),
+            ("$UNSET", None),
+            (" ", Some("usual")),
+        ] {
+            assert_eq!(setting(Some(stated), &["USUAL".into()], &variables), found);
+        }
     }
 }

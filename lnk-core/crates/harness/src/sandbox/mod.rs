@@ -19,7 +19,7 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 
 pub(crate) use self::launch::TMP;
 pub use self::launch::{Launch, SandboxedProcess, Servers};
-pub use self::ports::{Ports, listen_again};
+pub use self::ports::{Ports, listen_for_relay};
 pub(crate) use self::ports::{listen, port};
 pub use self::process::Process;
 pub use self::variables::Variables;

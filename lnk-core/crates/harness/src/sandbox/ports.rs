@@ -2,10 +2,13 @@
 
 use std::io;
 use std::net::{Ipv4Addr, TcpListener};
-use std::path::Path;
 
 use link_plugin::files;
+use lnk_agent::Agent;
 use serde::{Deserialize, Serialize};
+
+/// In the agent's private folder.
+const RELAY_PORT: &str = "relay-port";
 
 /// The ports of one start. In the full tier they exist only inside the sandbox.
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
@@ -20,8 +23,10 @@ pub(crate) fn listen() -> io::Result<TcpListener> {
     TcpListener::bind((Ipv4Addr::LOCALHOST, 0))
 }
 
-/// Listens on the port that the file `record` names if that is free, and otherwise records another.
-pub fn listen_again(record: &Path) -> io::Result<TcpListener> {
+/// On the last start's port, if that is free. A harness may take a new address for new settings,
+/// which OpenClaw spends seconds checking.
+pub fn listen_for_relay(agent: &Agent) -> io::Result<TcpListener> {
+    let record = &agent.private().join(RELAY_PORT);
     if let Ok(Some(port)) = files::read_json::<Option<u16>>(record)
         && let Ok(listener) = TcpListener::bind((Ipv4Addr::LOCALHOST, port))
     {
@@ -29,7 +34,7 @@ pub fn listen_again(record: &Path) -> io::Result<TcpListener> {
     }
     let listener = listen()?;
     // It only saves time, so a full disk is no reason not to start.
-    files::write(record, port(&listener)?.to_string()).ok();
+    agent.write(record, port(&listener)?.to_string()).ok();
     Ok(listener)
 }
 

@@ -60,6 +60,18 @@ struct MeterState {
     held: Spent,
     /// By model.
     paces: HashMap<String, Pace>,
+    /// Whether the last reservation may not be on the disk yet.
+    is_unsynced: bool,
+}
+
+impl MeterState {
+    fn sync(&mut self) -> Result<(), DatabaseError> {
+        if self.is_unsynced {
+            self.ledger.sync()?;
+            self.is_unsynced = false;
+        }
+        Ok(())
+    }
 }
 
 /// Its state is locked only off the event loop, since the lock is held during commits.
@@ -84,6 +96,7 @@ impl Meter {
                 ledger: Ledger::open(agent)?,
                 held: Spent::default(),
                 paces: HashMap::new(),
+                is_unsynced: false,
             }),
             settings: settings.clone(),
             settled: Notify::new(),
@@ -157,14 +170,10 @@ impl Meter {
         }
     }
 
-    /// The disk is waited for while the model is. A kill loses nothing meanwhile.
+    /// The disk is waited for while the model is. If that fails, the next call tries again and is refused.
     fn sync_in_background(self: &Arc<Self>) {
         let meter = Arc::clone(self);
-        tokio::task::spawn_blocking(move || {
-            if let Err(error) = meter.state.lock().ledger.sync() {
-                tracing::warn!("spending: {}", Report::from(error).message);
-            }
-        });
+        tokio::task::spawn_blocking(move || meter.state.lock().sync());
     }
 
     /// `None` if the answer may be better once a running call has ended.
@@ -174,6 +183,7 @@ impl Meter {
         deadline: Instant,
     ) -> Result<Option<Reservation>, Report> {
         let (budget, mut state) = (self.budget(), self.state.lock());
+        state.sync()?;
         let day = state.ledger.open_day()?;
         let spent = state.ledger.spent(day.date)?;
         let certain = spent.without(state.held);
@@ -215,6 +225,7 @@ impl Meter {
             unpriced: matches!(demand.tariff, Tariff::Unknown),
         };
         let id = state.ledger.begin(day.date, label, &at_worst)?;
+        state.is_unsynced = true;
         let held = Spent {
             usd: at_worst.cost,
             unpriced_tokens: u64::from(label.unpriced) * (usage.input + output),

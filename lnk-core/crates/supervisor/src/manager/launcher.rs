@@ -7,7 +7,7 @@ use lnk_agent::activity::Recorder;
 use lnk_agent::config::Config;
 use lnk_agent::journal::Journal;
 use lnk_agent::{Agent, Report, Settings};
-use lnk_harness::sandbox::{Sandboxer, Servers, Variables, listen_again};
+use lnk_harness::sandbox::{Sandboxer, Servers, Variables, listen_for_relay};
 use lnk_models::relay::{CallPolicy, Delegations, Outages, Relay, Routes, RunningTurns};
 use lnk_models::selection;
 use lnk_models::spend::Meter;
@@ -18,9 +18,6 @@ use lnk_tools::ToolGateway;
 use crate::approvals::Approvals;
 use crate::link::LinkCommand;
 use crate::run::{Plan, Run};
-
-/// In the agent's private folder.
-const RELAY_PORT: &str = "relay-port";
 
 pub struct Launcher {
     pub agent: Agent,
@@ -73,8 +70,7 @@ impl Launcher {
         let gateway = ToolGateway::for_link(move |request| Arc::clone(&link).run(request));
         let gateway =
             gateway.with_tools(sandboxer, agent, &plan.config, settings, &asker, activity)?;
-        // A harness may take a new address for new settings, which OpenClaw spends seconds checking.
-        let relay_listener = listen_again(&agent.private().join(RELAY_PORT)).map_err(Report::io)?;
+        let relay_listener = listen_for_relay(agent).map_err(Report::io)?;
         let servers = Servers {
             proxy: Rules::new(&sandboxer.layout, Some(settings.clone()), Some(asker))
                 .recorded_in(activity),
