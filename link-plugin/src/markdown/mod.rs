@@ -5,6 +5,7 @@
 
 mod outline;
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 
 pub use self::outline::{Difference, compare, merge, newest, remove, subtract, without};
@@ -23,10 +24,13 @@ struct Piece<'a> {
     role: Role,
 }
 
-impl Piece<'_> {
+impl<'a> Piece<'a> {
     /// The same whatever the line endings.
-    fn key(&self) -> String {
-        self.raw.trim().replace("\r\n", "\n")
+    fn key(&self) -> Cow<'a, str> {
+        match self.raw.trim() {
+            text if text.contains('\r') => text.replace("\r\n", "\n").into(),
+            text => text.into(),
+        }
     }
 }
 
@@ -35,7 +39,7 @@ pub fn entries(text: &str) -> Vec<String> {
     pieces(text)
         .iter()
         .filter(|piece| piece.role == Role::Entry)
-        .map(Piece::key)
+        .map(|piece| piece.key().into())
         .collect()
 }
 

@@ -1,6 +1,7 @@
 //! Changing Markdown by its outline. An entry means what it does only under its heading and its
 //! parent item, so it is compared there, and never ends up under another.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 
 use super::{Piece, Role, append, pieces, size};
@@ -30,17 +31,19 @@ pub fn compare(old: &str, new: &str) -> Difference {
         let end = from_the_end.take_while(|(a, b)| a == b).count();
         let (old, new) = (&old[..old.len() - end], &new[..new.len() - end]);
 
-        let (in_old, in_new) = (index(old), index(new));
+        let in_old = index(old);
+        // Only the old entries are looked up in it.
+        let in_new = index(if old.is_empty() { &[] } else { new });
         for (key, node) in keyed(old).filter(|(key, _)| !in_new.contains_key(key)) {
             found
                 .removed
-                .extend((node.piece.role == Role::Entry).then_some(key.0));
+                .extend((node.piece.role == Role::Entry).then(|| key.0.into()));
             find(&node.children, &[], found);
         }
         for (key, node) in keyed(new) {
             let before = in_old.get(&key).copied();
             let is_new = before.is_none() && node.piece.role == Role::Entry;
-            found.added.extend(is_new.then_some(key.0));
+            found.added.extend(is_new.then(|| key.0.into()));
             find(before.unwrap_or_default(), &node.children, found);
         }
     }
@@ -82,7 +85,7 @@ pub fn remove(text: &str, unwanted: impl Fn(&str) -> bool) -> (String, Vec<Strin
         for Node { piece, children } in nodes {
             let is_picked = piece.role != Role::Filler && unwanted(&piece.key());
             let takes_all = is_picked && piece.role == Role::Entry;
-            removed.extend(takes_all.then(|| piece.key()));
+            removed.extend(takes_all.then(|| piece.key().into()));
             let inner = if takes_all {
                 keep(children, &|_| true, removed)
             } else {
@@ -91,7 +94,7 @@ pub fn remove(text: &str, unwanted: impl Fn(&str) -> bool) -> (String, Vec<Strin
             if !is_picked || has_content(&inner) {
                 kept.extend([piece.raw, &inner]);
             } else if !takes_all {
-                removed.push(piece.key());
+                removed.push(piece.key().into());
             }
         }
         kept
@@ -189,17 +192,20 @@ fn has_content(text: &str) -> bool {
     text.lines().any(|line| !super::is_filler(line))
 }
 
-/// Each node's text, and how many before it here have the same.
-fn keyed<'a, 'b>(nodes: &'b [Node<'a>]) -> impl Iterator<Item = ((String, usize), &'b Node<'a>)> {
-    let mut counts = HashMap::<String, usize>::new();
+/// A node's text, and how many before it here have the same.
+type Key<'a> = (Cow<'a, str>, usize);
+
+fn keyed<'a, 'b>(nodes: &'b [Node<'a>]) -> impl Iterator<Item = (Key<'a>, &'b Node<'a>)> {
+    let mut counts = HashMap::<_, usize>::with_capacity(nodes.len());
     nodes.iter().map(move |node| {
-        let count = counts.entry(node.piece.key()).or_default();
+        let text = node.piece.key();
+        let count = counts.entry(text.clone()).or_default();
         *count += 1;
-        ((node.piece.key(), *count), node)
+        ((text, *count), node)
     })
 }
 
-fn index<'a, 'b>(nodes: &'b [Node<'a>]) -> HashMap<(String, usize), &'b [Node<'a>]> {
+fn index<'a, 'b>(nodes: &'b [Node<'a>]) -> HashMap<Key<'a>, &'b [Node<'a>]> {
     keyed(nodes)
         .map(|(key, node)| (key, node.children.as_slice()))
         .collect()
