@@ -1,6 +1,5 @@
 //! `lnk agent start`, `stop` and `restart`.
 
-use std::io;
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -32,9 +31,10 @@ pub struct Args {
 }
 
 /// Of a name's addresses, such as those of `localhost`, the one that most clients reach: IPv4.
-fn address(typed: &str) -> io::Result<SocketAddr> {
-    let first = typed.to_socket_addrs()?.min_by_key(SocketAddr::is_ipv6);
-    first.ok_or_else(|| io::ErrorKind::AddrNotAvailable.into())
+fn address(typed: &str) -> Result<SocketAddr, &'static str> {
+    let found = typed.to_socket_addrs().into_iter().flatten();
+    let first = found.min_by_key(SocketAddr::is_ipv6);
+    first.ok_or("give a host of this machine and a port, such as 127.0.0.1:9464")
 }
 
 pub async fn start(call: &Invocation, args: Args) -> Outcome {

@@ -81,7 +81,8 @@ fn with_option(words: &[String], word: &str) -> Option<String> {
 }
 
 fn is_command(words: &[String], command: &str) -> bool {
-    words.windows(2).any(|pair| pair == ["agent", command])
+    let mut after_agent = words.iter().skip_while(|word| *word != "agent");
+    after_agent.any(|word| word == command)
 }
 
 /// The same line with the `unknown` word in its right place.

@@ -29,7 +29,10 @@ pub fn run(call: &Invocation, args: &Args) -> Outcome {
     let summary = usage::summary(call.context(), args.days)?;
     let mut closing = format!(
         "The agent has spent {} since {}. {}\nPrices are those of {}.",
-        summary.total.usd, summary.since, summary.budget_in_words, summary.prices_date,
+        cost(&summary.total),
+        summary.since,
+        summary.budget_in_words,
+        summary.prices_date,
     );
     closing.extend((summary.total.estimated > 0).then_some(" A ~ marks an estimate."));
     if summary.total.cache_read_tokens + summary.total.cache_write_tokens > 0 {

@@ -31,6 +31,32 @@ fn config_set_takes_values_as_they_are_typed_or_says_what_it_wants() {
 }
 
 #[test]
+fn a_key_among_the_settings_is_pointed_out_and_never_quoted() {
+    const KEY: &str = "ghp_madeupmadeupmadeup";
+    let world = World::fake();
+    let set = |key, value| world.lnk("agent config set").arg(key).arg(value);
+    let warnings = |value| String::from_utf8(set("env.A", value).output().stderr).unwrap();
+    assert_has(&warnings(KEY), "looks like a key");
+    assert_eq!(warnings("Oslo"), "");
+    set("GH_TOKEN", KEY).fails_with("secret add GH_TOKEN");
+
+    let whole = read(world.path("agent.toml"));
+    for (mistake, cause) in [
+        ("[secrets]\nGH_TOKEN = 'madeup'".to_owned(), "NAME_FILE"),
+        ("[secrets]\nGH_TOKEN = madeup".to_owned(), "line "),
+        (format!("secrets = '{KEY}'"), "[secret]"),
+    ] {
+        write(world.home().join("declared.toml"), &mistake);
+        write(world.path("agent.toml"), format!("{whole}{mistake}\n"));
+        for command in ["config get", "start --foreground --settings declared.toml"] {
+            let error = world.lnk(&format!("agent {command}")).fails();
+            assert_has(&error, cause);
+            assert_lacks(&error, "madeup");
+        }
+    }
+}
+
+#[test]
 fn a_setting_in_curly_quotes_or_in_the_wrong_table_is_named() {
     let world = World::fake();
     let whole = read(world.path("agent.toml"));
@@ -84,7 +110,7 @@ fn a_command_that_is_nearly_right_gets_the_right_one() {
         ("agent start --harness other", "lnk agent use --harness"),
         ("agent use other", "`lnk agent use --harness other`"),
         ("agent pull example.com/a", "create NAME --from oci://"),
-        ("agent config list", "`lnk agent config get`"),
+        ("agent --agent work config list", "`lnk agent config get`"),
         ("agent restore a.tar.gz", "create NAME --from FILE"),
         ("agent memory add --agnet work tea", "no option --agnet"),
         ("agent export Link", "Link is a folder"),

@@ -3,7 +3,7 @@
 use lnk_agent::config::{Config, Share, VariableName};
 use lnk_agent::keys::{KeyError, Keys};
 use lnk_agent::model::ModelName;
-use lnk_agent::{Agent, Report, contract};
+use lnk_agent::{Agent, Report, contract, text};
 use lnk_models::selection::{Limits, ModelError, Selection, Selector, resolve};
 use lnk_supervisor::client::{self, Client};
 use lnk_supervisor::protocol::{Request, State};
@@ -11,6 +11,9 @@ use serde_json::{Value, json};
 
 use crate::error::causes;
 use crate::{Cause, Context, models};
+
+const KEY_IN_VARIABLE: &str = "that looks like a key, which the agent can now read and an export carries; \
+    to hide it, unset it and use `lnk agent secret add`";
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum SettingsError {
@@ -23,6 +26,14 @@ pub enum SettingsError {
     #[error("{0} is a secret, so env.{0} would be ignored")]
     #[diagnostic(code(conflict), help("run `lnk agent secret remove {0}` first"))]
     IsSecret(VariableName),
+    #[error("{0} is no setting")]
+    #[diagnostic(
+        code(invalid),
+        help(
+            "`lnk agent start` asks for a model's key, `lnk agent secret add {0} --host HOST` takes another key, and `lnk agent config set env.{0} VALUE` sets a variable that the agent can read"
+        )
+    )]
+    IsVariable(String),
     #[error("{cause}; the agent keeps the model {model}")]
     #[diagnostic(forward(cause))]
     ModelKept { cause: Cause, model: ModelName },
@@ -43,6 +54,9 @@ pub async fn set(context: Context<'_>, key: &str, value: &str) -> Result<Value, 
     let agent = context.agent()?;
     if key == "harness" {
         return Err(SettingsError::IsSwitch(value.into()));
+    }
+    if key.contains('_') && !key.contains(char::is_lowercase) {
+        return Err(SettingsError::IsVariable(key.into()));
     }
     let file = agent.config_file();
     let value = &match key {
@@ -68,6 +82,9 @@ pub async fn set(context: Context<'_>, key: &str, value: &str) -> Result<Value, 
     } else {
         check(context, &agent, key, &new).await?;
         file.set(key, value)?;
+        if key.split('.').next() == Some("env") && text::has_key(value) {
+            context.ui.warn(KEY_IN_VARIABLE);
+        }
         apply(context, &agent).await;
     }
     Ok(json!({key: file.get(Some(key))?}))

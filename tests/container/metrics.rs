@@ -94,4 +94,11 @@ fn an_address_that_is_taken_is_named() {
         let start = world.lnk("agent start --foreground --metrics").arg(typed);
         start.fails_with(&format!("cannot listen on {address}"));
     }
+    let before = world.lnk("agent config get").json();
+    let declared = start(&world, &json!({"sleep_after": "1h"}));
+    declared
+        .arg("--metrics")
+        .arg(&address)
+        .fails_with("cannot listen");
+    assert_eq!(world.lnk("agent config get").json(), before);
 }

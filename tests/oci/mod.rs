@@ -200,6 +200,7 @@ fn the_markdown_of_a_folder_with_no_known_layout_is_the_persona() {
 fn a_push_that_cannot_work_is_refused_before_it_asks() {
     let world = World::fake();
     let refusal = |reference: &str| world.lnk("agent push").arg(reference).fails();
+    assert_has(&refusal("https://registry.test/a"), "leave out its http");
     assert_has(&refusal("acme/pilot"), "does not begin with a registry");
     let pinned = format!("registry.invalid/pilot@sha256:{}", "0".repeat(64));
     assert_has(&refusal(&pinned), "takes a tag");

@@ -14,13 +14,14 @@ use std::path::PathBuf;
 
 use lnk_agent::config::Declared;
 use lnk_agent::model::ModelName;
-use lnk_agent::{Agent, Name};
+use lnk_agent::{Agent, Name, Report};
 use lnk_harness::switch::Switched;
 use lnk_models::selection;
 use lnk_supervisor::client::{self, Client, ClientError};
 use lnk_supervisor::protocol::{Reply, Request, State, Target};
 use lnk_supervisor::{Lock, Mode, metrics, supervise};
 use serde::Serialize;
+use tokio::net::TcpListener;
 
 pub use self::launch::Started;
 use self::launch::launch;
@@ -103,25 +104,21 @@ pub async fn run_in_foreground(
     server: ServerOptions,
 ) -> Result<(), StartError> {
     warn_if_misspelt(context);
-    let (mode, mut lock) = (Mode::Foreground, None);
+    let (mode, mut claimed) = (Mode::Foreground, None);
     let Prepared { agent, replaced } = if server.settings.is_empty() {
         prepare(context, mode, resolve(context, options.model).await?, None).await?
     } else {
         let declared = Declared::read(&server.settings)?;
         let agent = Agent::named(context.layout, context.name);
-        // First, so that a second supervisor on the same volume changes nothing there.
-        lock = Some(Lock::claim(&agent).await?);
+        // First, so that a supervisor that cannot run changes nothing on the volume.
+        claimed = Some(claim(&agent, server.metrics).await?);
         declared::apply(context, &agent, &declared).await?
     };
     strays::mention(context, Some(&agent)).await;
     let run = async {
-        let lock = match lock {
-            Some(lock) => lock,
-            None => Lock::claim(&agent).await?,
-        };
-        let metrics = match server.metrics {
-            Some(address) => Some(metrics::listen(address).await?),
-            None => None,
+        let (lock, metrics) = match claimed {
+            Some(claimed) => claimed,
+            None => claim(&agent, server.metrics).await?,
         };
         supervise(
             context.layout.clone(),
@@ -134,6 +131,19 @@ pub async fn run_in_foreground(
         .await
     };
     Ok(or_restore(context, &agent, replaced, run.await.map_err(Cause::of)).await?)
+}
+
+/// Takes what only one supervisor can have: the agent's lock, and the address for its metrics.
+async fn claim(
+    agent: &Agent,
+    metrics: Option<SocketAddr>,
+) -> Result<(Lock, Option<TcpListener>), Report> {
+    let lock = Lock::claim(agent).await?;
+    let listener = match metrics {
+        Some(address) => Some(metrics::listen(address).await?),
+        None => None,
+    };
+    Ok((lock, listener))
 }
 
 pub async fn stop(context: Context<'_>) -> Result<Stopped, Cause> {

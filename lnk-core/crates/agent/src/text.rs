@@ -19,6 +19,11 @@ static SECRET: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(pattern).expect("the pattern is valid")
 });
 
+/// Whether `text` holds a key of a well-known shape.
+pub fn has_key(text: &str) -> bool {
+    SECRET.is_match(text)
+}
+
 /// What a harness printed, fit for the log or another record.
 pub fn redact(text: &str) -> String {
     SECRET

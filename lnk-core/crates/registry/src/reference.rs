@@ -68,6 +68,9 @@ impl Reference {
     fn parse(text: &str) -> Result<Self, &'static str> {
         const NO_REGISTRY: &str = "it does not begin with a registry's host";
         let text = text.strip_prefix(Self::SCHEME).unwrap_or(text);
+        if text.contains("://") {
+            return Err("it is a URL; leave out its http:// or https://");
+        }
         let (host, rest) = text.split_once('/').ok_or(NO_REGISTRY)?;
         let host = host.to_ascii_lowercase();
         // Docker takes any other word for a name on Docker Hub, where a slip would publish.

@@ -46,9 +46,12 @@ impl Declared {
         let config = toml::from_str(&table.to_string()).map_err(|mut error| {
             // It then names the key, and not a line of a text that nobody wrote.
             error.set_input(None);
-            let (whole, reason) = (error.to_string(), error.message());
-            let explained = whole.replace(reason, &wording::explain(reason, ""));
-            DeclaredError::Invalid(explained.trim().replace('\n', " "))
+            let (place, reason) = (error.to_string(), error.message());
+            let (place, reason) = (place.replace(reason, ""), wording::explain(reason, ""));
+            DeclaredError::Invalid(match place.trim() {
+                "" => reason,
+                place => format!("{place}, {reason}"),
+            })
         })?;
         Ok(Self { table, config })
     }
@@ -65,7 +68,11 @@ fn read_table(path: &Path) -> Result<Table, DeclaredError> {
     let parsed = if text.trim_start().starts_with('{') {
         serde_json::from_str(&text).map_err(|error| error.to_string())
     } else {
-        toml::from_str(&text).map_err(|error| error.to_string())
+        // The parser would quote the line, in which there may be a secret.
+        toml::from_str(&text).map_err(|error: toml::de::Error| {
+            let (line, reason) = wording::explain_at(&text, error.span(), error.message());
+            format!("line {line}: {reason}")
+        })
     };
     parsed.map_err(|reason| DeclaredError::Unreadable {
         path: path.into(),

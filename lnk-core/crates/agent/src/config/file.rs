@@ -236,12 +236,11 @@ impl ConfigFile {
         span: Option<std::ops::Range<usize>>,
         reason: &str,
     ) -> ConfigError {
-        let before = text.bytes().take(span.map_or(0, |span| span.start));
-        let line = 1 + before.filter(|byte| *byte == b'\n').count();
+        let (line, reason) = wording::explain_at(text, span, reason);
         ConfigError::Mistake {
             path: self.path.clone(),
             line,
-            reason: wording::explain(reason, text.lines().nth(line - 1).unwrap_or_default()),
+            reason,
         }
     }
 }

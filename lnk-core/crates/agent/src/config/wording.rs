@@ -1,10 +1,22 @@
 //! The parser's complaints, with what would mend them.
 
+use std::ops::Range;
+
 use serde_json::Value;
 
-use crate::text::closest;
+use crate::text::{closest, redact};
 
 const CURLY_QUOTES: [char; 4] = ['“', '”', '‘', '’'];
+
+/// The number of the line of `text` in which `span` begins, and what is wrong there.
+pub(super) fn explain_at(text: &str, span: Option<Range<usize>>, reason: &str) -> (usize, String) {
+    let before = text.bytes().take(span.map_or(0, |span| span.start));
+    let index = before.filter(|byte| *byte == b'\n').count();
+    (
+        index + 1,
+        explain(reason, text.lines().nth(index).unwrap_or_default()),
+    )
+}
 
 /// `line` is the one that `reason` is about, if that is known.
 pub(super) fn explain(reason: &str, line: &str) -> String {
@@ -12,7 +24,13 @@ pub(super) fn explain(reason: &str, line: &str) -> String {
     if value.trim_start().starts_with(CURLY_QUOTES) {
         return "curly quotes are not quotes in this file; write \"straight ones\"".into();
     }
-    with_nearest(reason).unwrap_or_else(|| reason.into())
+    // Serde quotes the value, which here is the secret itself.
+    if reason.ends_with("expected struct Secret") {
+        return "a secret's value is never among the settings, only the `hosts` that may get it; \
+                give the value in the variable of its name, or in the file that NAME_FILE names"
+            .into();
+    }
+    with_nearest(reason).unwrap_or_else(|| redact(reason))
 }
 
 /// Serde lists every name that it knows, in backticks, after the unknown one.

@@ -81,6 +81,7 @@ impl Agent {
         })
     }
 
+    /// [`open`](Self::open), for a caller that needs no explanation.
     pub fn find(layout: &Layout, name: &Name) -> Option<Self> {
         let mut agent = Self::named(layout, name);
         agent.opened = File::open(&agent.folder).ok().map(Arc::new);

@@ -170,7 +170,7 @@ impl Meter {
         }
     }
 
-    /// The disk is waited for while the model is. If that fails, the next call tries again and is refused.
+    /// The disk is waited for while the model is. After a failure, no call is admitted until a sync succeeds.
     fn sync_in_background(self: &Arc<Self>) {
         let meter = Arc::clone(self);
         tokio::task::spawn_blocking(move || meter.state.lock().sync());
