@@ -44,7 +44,7 @@ fn a_key_among_the_settings_is_pointed_out_and_never_quoted() {
     for (mistake, cause) in [
         ("[secrets]\nGH_TOKEN = 'madeup'".to_owned(), "NAME_FILE"),
         ("[secrets]\nGH_TOKEN = madeup".to_owned(), "line "),
-        (format!("secrets = '{KEY}'"), "[secret]"),
+        (format!("[secrets.A]\nhosts = '{KEY}'"), "[secret]"),
     ] {
         write(world.home().join("declared.toml"), &mistake);
         write(world.path("agent.toml"), format!("{whole}{mistake}\n"));
