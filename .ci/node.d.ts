@@ -4,6 +4,7 @@ declare const process: {
   argv: string[];
   env: Record<string, string | undefined>;
   platform: string;
+  stdin: object;
   execve(file: string, args: string[], env: Record<string, string | undefined>): never;
 };
 declare const console: { error(error: unknown): void };
@@ -14,6 +15,9 @@ interface ImportMeta {
   resolve(specifier: string): string;
 }
 
+declare module "node:events" {
+  function once(emitter: object, name: string): Promise<unknown[]>;
+}
 declare module "node:fs" {
   function existsSync(path: string): boolean;
   function mkdirSync(path: string, options: { recursive: true }): void;
