@@ -70,10 +70,12 @@ fn did_you_mean(line: &str) -> String {
 fn with_option(words: &[String], word: &str) -> Option<String> {
     let lacks_harness =
         is_command(words, "use") && !words.iter().any(|it| it.starts_with("--harness"));
-    let option = match Agent::find(&Layout::from_env().ok()?, &word.parse().ok()?) {
-        _ if lacks_harness => "--harness",
-        Some(_) => "--agent",
-        None => return None,
+    let name = word.parse().ok()?;
+    let option = if lacks_harness {
+        "--harness"
+    } else {
+        Agent::find(&Layout::from_env().ok()?, &name)?;
+        "--agent"
     };
     let mut line = words.to_vec();
     line.insert(words.iter().rposition(|it| it == word)?, option.into());
