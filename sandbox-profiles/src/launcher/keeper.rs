@@ -2,7 +2,7 @@
 //! calls, and ends what is left.
 
 use std::io::Read;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::net::UnixStream;
 
 use nix::errno::Errno;
@@ -93,10 +93,16 @@ fn await_event(lifeline: &UnixStream, broker: Option<&Broker>) -> nix::Result<bo
     let mut blocked = SigSet::all();
     blocked.remove(Signal::SIGCHLD);
     let mut readable = FdSet::new();
-    readable.insert(lifeline.as_fd());
-    if let Some(broker) = broker {
-        readable.insert(broker.as_fd());
+    // Left to itself, `pselect` searches the whole set for this, at every call that is brokered.
+    let mut end = 0;
+    for descriptor in broker
+        .map(AsFd::as_fd)
+        .into_iter()
+        .chain([lifeline.as_fd()])
+    {
+        readable.insert(descriptor);
+        end = end.max(descriptor.as_raw_fd() + 1);
     }
-    pselect(None, &mut readable, None, None, None, &blocked)?;
+    pselect(end, &mut readable, None, None, None, &blocked)?;
     Ok(readable.contains(lifeline.as_fd()))
 }
