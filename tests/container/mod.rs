@@ -165,6 +165,7 @@ fn a_second_supervisor_and_mistaken_settings_change_nothing() {
         (json!({"model": "openai/gpt-5.5"}), "no key"),
         (json!({"contract": "absent.md"}), "absent.md"),
         (json!({"sleep_aftr": "1m"}), "did you mean `sleep_after`?"),
+        (json!({"network": "some"}), "image.toml and values.json"),
         (json!({"format": 1}), "for Link to set"),
         (json!({"model": null}), "values.json"),
     ] {
@@ -196,6 +197,24 @@ fn a_refused_start_saves_no_secret() {
         let saved = files_holding(&world.home().join(".config"), "made-up-");
         assert!(saved.is_empty(), "{saved:?}");
     }
+}
+
+#[test]
+fn a_bot_token_that_is_refused_changes_no_setting() {
+    let mut world = World::empty();
+    end(&world, run(&world, start(&world, &json!({}))));
+    let before = read(world.path("agent.toml"));
+    let phone = mounted_phone(Service::Discord, &mut world);
+    mount(&mut world, phone.facts.tokens[0].0, "made-up-token");
+    mount(&mut world, "SHOP_TOKEN", "made-up-secret");
+    let settings = json!({
+        "secrets": {"SHOP_TOKEN": {"hosts": ["shop.example"]}},
+        "connections": {"discord": {"owner": phone.facts.owner}},
+    });
+    start(&world, &settings).fails_with("token");
+    assert_eq!(read(world.path("agent.toml")), before);
+    let saved = files_holding(&world.home().join(".config"), "made-up-");
+    assert!(saved.is_empty(), "{saved:?}");
 }
 
 #[test]

@@ -16,7 +16,7 @@ use lnk_supervisor::protocol::Request;
 use serde::Serialize;
 use tokio::time::{Instant, sleep};
 
-pub(crate) use self::unattended::take_tokens;
+pub(crate) use self::unattended::GivenBots;
 use crate::error::causes;
 use crate::{Cause, Context, steps};
 

@@ -27,39 +27,61 @@ struct KnownBot {
     tokens_digest: String,
 }
 
-/// Saves the credential of each connection whose tokens are set.
-pub(crate) async fn take_tokens(
-    context: Context<'_>,
-    agent: &Agent,
-    config: &Config,
-) -> Result<(), ConnectError> {
-    let path = agent.private().join(KNOWN_BOTS);
-    // A damaged file is replaced.
-    let mut known: BTreeMap<Service, KnownBot> = files::read_json(&path).unwrap_or_default();
-    known.retain(|service, _| config.connections.contains_key(service));
-    for (&service, connection) in &config.connections {
-        let vault = Vault::open(context.layout, agent, service)?;
-        let Some(given) = given(&vault, service)? else {
-            continue;
-        };
-        let credential = recognise(service, given, known.get(&service)).await?;
-        vault.save(&credential)?;
-        let bot = KnownBot {
-            tokens_digest: tokens_digest(&credential),
-            address: credential.address,
-            bot: credential.bot,
-            since: credential.since,
-        };
-        known.insert(service, bot);
-        if connection.owner.is_none() {
+/// The credential of each connection whose tokens are set, checked but not yet saved.
+pub(crate) struct GivenBots {
+    known: BTreeMap<Service, KnownBot>,
+    credentials: Vec<(Vault, Credential)>,
+    unpaired: Vec<Service>,
+}
+
+impl GivenBots {
+    pub async fn check(
+        context: Context<'_>,
+        agent: &Agent,
+        config: &Config,
+    ) -> Result<Self, ConnectError> {
+        // A damaged file is replaced.
+        let mut known: BTreeMap<Service, KnownBot> =
+            files::read_json(&agent.private().join(KNOWN_BOTS)).unwrap_or_default();
+        known.retain(|service, _| config.connections.contains_key(service));
+        let (mut credentials, mut unpaired) = (Vec::new(), Vec::new());
+        for (&service, connection) in &config.connections {
+            let vault = Vault::open(context.layout, agent, service)?;
+            let Some(given) = given(&vault, service)? else {
+                continue;
+            };
+            let credential = recognise(service, given, known.get(&service)).await?;
+            let bot = KnownBot {
+                tokens_digest: tokens_digest(&credential),
+                address: credential.address.clone(),
+                bot: credential.bot.clone(),
+                since: credential.since,
+            };
+            known.insert(service, bot);
+            credentials.push((vault, credential));
+            unpaired.extend(connection.owner.is_none().then_some(service));
+        }
+        Ok(Self {
+            known,
+            credentials,
+            unpaired,
+        })
+    }
+
+    pub fn save(self, context: Context<'_>, agent: &Agent) -> Result<(), ConnectError> {
+        for (vault, credential) in &self.credentials {
+            vault.save(credential)?;
+        }
+        for service in self.unpaired {
             // A code in the log would be a code for whoever reads logs.
             context.ui.warn(&format!(
                 "nobody has paired on {service}; `lnk agent connect {service}` shows a code"
             ));
         }
+        let known = serde_json::to_vec(&self.known).map_err(io::Error::from)?;
+        agent.write(&agent.private().join(KNOWN_BOTS), known)?;
+        Ok(())
     }
-    agent.write(&path, serde_json::to_vec(&known).map_err(io::Error::from)?)?;
-    Ok(())
 }
 
 /// `None` unless a token is set.

@@ -7,7 +7,8 @@ use lnk_agent::{Agent, notices};
 use lnk_supervisor::Mode;
 
 use super::prepare::{Checked, Prepared, make};
-use crate::{Cause, Context, connections, models};
+use crate::connections::{self, GivenBots};
+use crate::{Cause, Context, models};
 
 /// Makes the agent if need be, and prepares its start. The settings are saved only once they have
 /// been checked. The caller holds the agent's lock.
@@ -24,16 +25,19 @@ pub(super) async fn apply(
         models::equip(context, agent, None)?;
     }
     let config = agent.config_file().preview_declared(declared)?;
-    let checked = Checked::new(context, Mode::Foreground, Some(config), None, None).await?;
+    let checked = Checked::new(context, Mode::Foreground, Some(config.clone()), None, None).await?;
     // The store of secrets may be in memory, and so empty at each start.
     let secrets = read_secrets(wanted)?;
     let voice_key = models::check_voice(context, agent, &wanted.voice)?;
+    let bots = GivenBots::check(context, agent, &config).await;
+    let bots = bots.map_err(Cause::of)?;
     // The last that can refuse, and so the first to be saved.
     lnk_tools::web::search::save_key(context.layout, agent, wanted, context.ui).await?;
     if let Some(key) = voice_key {
         Keys::of(context.layout, agent).save(&key)?;
     }
     save_secrets(context, agent, secrets)?;
+    bots.save(context, agent).map_err(Cause::of)?;
 
     let applied = agent.config_file().apply(declared)?;
     if !applied.changed.is_empty() {
@@ -47,8 +51,6 @@ pub(super) async fn apply(
         );
         notices::leave(&agent.private(), &notice)?;
     }
-    let connected = connections::take_tokens(context, agent, &agent.config()?).await;
-    connected.map_err(Cause::of)?;
     checked.carry_out(context).await
 }
 

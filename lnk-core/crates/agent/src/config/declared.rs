@@ -19,9 +19,9 @@ pub enum DeclaredError {
     #[error("cannot read the settings in {}: {reason}", path.display())]
     #[diagnostic(code(invalid), help("write them as TOML, or as a JSON object"))]
     Unreadable { path: PathBuf, reason: String },
-    #[error("the declared settings are not valid: {0}")]
+    #[error("the settings in {files} are not valid: {reason}")]
     #[diagnostic(code(invalid), help("docs/commands.md lists the keys of agent.toml"))]
-    Invalid(String),
+    Invalid { files: String, reason: String },
     #[error(transparent)]
     #[diagnostic(code(io))]
     Io(#[from] io::Error),
@@ -40,15 +40,20 @@ impl Declared {
         for path in paths {
             overlay(&mut table, read_table(path)?);
         }
+        // A key may be wrong only beside another file's, so all are named.
+        let invalid = |reason| DeclaredError::Invalid {
+            files: Vec::from_iter(paths.iter().map(|path| path.to_string_lossy())).join(" and "),
+            reason,
+        };
         if table.contains_key("format") {
-            return Err(DeclaredError::Invalid("`format` is for Link to set".into()));
+            return Err(invalid("`format` is for Link to set".into()));
         }
         let config = toml::from_str(&table.to_string()).map_err(|mut error| {
             // It then names the key, and not a line of a text that nobody wrote.
             error.set_input(None);
             let (place, reason) = (error.to_string(), error.message());
             let (place, reason) = (place.replace(reason, ""), wording::explain(reason, ""));
-            DeclaredError::Invalid(match place.trim() {
+            invalid(match place.trim() {
                 "" => reason,
                 place => format!("{place}, {reason}"),
             })
