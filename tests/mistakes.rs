@@ -102,6 +102,14 @@ fn an_agent_whose_name_is_nearly_right_is_suggested() {
 }
 
 #[test]
+fn the_only_agent_is_suggested_when_none_is_named() {
+    let world = World::empty();
+    world.lnk("agent create work --harness fake").ok();
+    let unnamed = world.lnk("agent chat send hello");
+    unnamed.fails_with("did you mean `--agent work`?");
+}
+
+#[test]
 fn a_command_that_is_nearly_right_gets_the_right_one() {
     let world = World::fake();
     world.lnk("agent create work --from main").ok();

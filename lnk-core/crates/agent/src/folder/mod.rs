@@ -65,6 +65,9 @@ pub struct Agent {
 }
 
 impl Agent {
+    /// Of the agent that a command is for, unless it names another.
+    pub const DEFAULT_NAME: &str = "main";
+
     /// The agent of that name, which may not exist yet.
     pub fn named(layout: &Layout, name: &Name) -> Self {
         Self::at(name, &layout.agents().join(name.as_str()))
@@ -74,7 +77,12 @@ impl Agent {
         Self::find(layout, name).ok_or_else(|| {
             let (typed, agents) = (name.clone(), Self::all(layout).unwrap_or_default());
             let names = agents.iter().map(|agent| agent.name.as_str());
-            match text::closest(name.as_str(), names).map(String::from) {
+            let meant = match agents.as_slice() {
+                // Its owner has probably left out `--agent`.
+                [only] if name.as_str() == Self::DEFAULT_NAME => Some(only.name.as_str()),
+                _ => text::closest(name.as_str(), names),
+            };
+            match meant.map(String::from) {
                 Some(meant) => AgentError::Misspelt { typed, meant },
                 None => AgentError::Missing(typed),
             }
