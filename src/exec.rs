@@ -22,7 +22,8 @@ const FORWARDED: [Signal; 5] = [
     Signal::SIGQUIT,
     Signal::SIGWINCH,
 ];
-/// As a shell has it.
+// As a shell has them.
+const NOT_EXECUTABLE: u8 = 126;
 const NOT_FOUND: u8 = 127;
 
 #[derive(clap::Args)]
@@ -43,11 +44,16 @@ pub async fn run(call: &Invocation, Args { program, args }: Args) -> Outcome {
         );
     }
     let running = match exec::spawn(call.context(), ExecOptions { program, args }).await {
-        Err(error @ ExecError::NoSuchProgram(_)) => {
+        Ok(running) => running,
+        Err(error) => {
+            let code = match error {
+                ExecError::NoSuchProgram(_) => NOT_FOUND,
+                ExecError::NotExecutable(_) => NOT_EXECUTABLE,
+                ExecError::Below(_) => return Err(error.into()),
+            };
             call.console.error(&error.into());
-            return Ok(NOT_FOUND.into());
+            return Ok(code.into());
         }
-        running => running?,
     };
     let sandboxed = &running.sandboxed;
     let status = loop {

@@ -360,14 +360,11 @@ fn exec_runs_in_home_with_its_arguments_streams_signals_and_status() {
     );
     assert_eq!(world.lnk("agent exec -- cat").stdin("in").ok(), "in");
     assert_eq!(world.exec("exit 42").output().status.code(), Some(42));
-    assert_eq!(
-        world
-            .lnk("agent exec -- no-such-program")
-            .output()
-            .status
-            .code(),
-        Some(127)
-    );
+    write(world.path("Home/notes.txt"), "Not a program.");
+    for (program, code) in [("no-such-program", 127), ("./notes.txt", 126)] {
+        let ended = world.lnk("agent exec --").arg(program).output();
+        assert_eq!(ended.status.code(), Some(code));
+    }
 
     let sleeper = world.exec("echo > begun; exec sleep 999").spawn();
     eventually("it has begun", || world.path("Home/begun").exists());

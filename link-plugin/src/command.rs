@@ -15,7 +15,8 @@ use crate::manifest::{Manifest, PROTOCOL};
 use crate::serve::serve;
 use crate::setup::Place;
 
-/// As a shell has it.
+// As a shell has them.
+const NOT_EXECUTABLE: u8 = 126;
 const NOT_FOUND: u8 = 127;
 
 /// A harness plugin for Link. `lnk` runs it, inside the sandbox.
@@ -52,7 +53,8 @@ pub fn run<H: Harness>(version: &str) -> ExitCode {
             eprintln!("error: {}", crate::describe(&*error));
             match error.downcast_ref::<ExecError>() {
                 Some(error) if error.source.kind() == io::ErrorKind::NotFound => NOT_FOUND.into(),
-                _ => ExitCode::FAILURE,
+                Some(_) => NOT_EXECUTABLE.into(),
+                None => ExitCode::FAILURE,
             }
         }
     }

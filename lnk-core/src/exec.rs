@@ -1,6 +1,7 @@
 //! Running the user's command in the agent's sandbox.
 
 use std::ffi::OsString;
+use std::io::ErrorKind;
 use std::process::Stdio;
 
 use lnk_agent::activity::Recorder;
@@ -21,6 +22,9 @@ pub enum ExecError {
     #[error(transparent)]
     #[diagnostic(code(not_found))]
     NoSuchProgram(sandbox_profiles::Error),
+    #[error(transparent)]
+    #[diagnostic(code(failed))]
+    NotExecutable(sandbox_profiles::Error),
     #[error(transparent)]
     #[diagnostic(transparent)]
     Below(Cause),
@@ -52,7 +56,11 @@ pub async fn spawn(context: Context<'_>, options: ExecOptions) -> Result<Running
         _ => spawn_in(context, &Sandboxer::probe(context.layout)?, &options).await?,
     };
     spawned.map_err(|error| match error {
-        SandboxError::Sandbox(error) if error.is_not_found() => ExecError::NoSuchProgram(error),
+        SandboxError::Sandbox(error) => match error.execution_failure() {
+            Some(ErrorKind::NotFound) => ExecError::NoSuchProgram(error),
+            Some(_) => ExecError::NotExecutable(error),
+            None => SandboxError::Sandbox(error).into(),
+        },
         error => error.into(),
     })
 }

@@ -62,16 +62,16 @@ impl Error {
         matches!(self, Self::Setup(failure) if !matches!(failure.step, Step::Execute(_)))
     }
 
-    /// Whether the sandbox was set up, but the command's program does not exist in it.
-    pub fn is_not_found(&self) -> bool {
-        matches!(
-            self,
+    /// If the sandbox was set up, why the command's program did not run in it.
+    pub fn execution_failure(&self) -> Option<io::ErrorKind> {
+        match self {
             Self::Setup(Failure {
                 step: Step::Execute(_),
-                errno: Some(libc::ENOENT),
+                errno: Some(errno),
                 ..
-            })
-        )
+            }) => Some(io::Error::from_raw_os_error(*errno).kind()),
+            _ => None,
+        }
     }
 }
 

@@ -40,6 +40,16 @@ fn on_hermes_it_has_the_harnesss_variables() {
 }
 
 #[test]
+fn through_a_plugin_it_exits_as_a_shell_does_for_what_cannot_run() {
+    let world = World::real("hermes", Tier::Native);
+    world.exec("echo text > notes.txt").ok();
+    for (program, code) in [("no-such-program", 127), ("./notes.txt", 126)] {
+        let ended = world.lnk("agent exec --").arg(program).output();
+        assert_eq!(ended.status.code(), Some(code));
+    }
+}
+
+#[test]
 #[ignore = "installs 600 MB; .ci/run runs it"]
 fn on_a_harness_from_a_manifest_it_has_the_manifests_variables() {
     let world = World::real("codex", Tier::Native);

@@ -152,10 +152,8 @@ pub(crate) fn confine(
     invocation: &Invocation,
     _broker: &UnixStream,
 ) -> Result<Command, Failure> {
-    // `sandbox-exec` would report a missing program only as an exit status.
-    let program = find_program(invocation).ok_or_else(|| {
-        Step::Execute(invocation.program.display().to_string()).failed(Errno::ENOENT)
-    })?;
+    let program = find_program(invocation)
+        .map_err(|errno| Step::Execute(invocation.program.display().to_string()).failed(errno))?;
     Ok(sandbox_exec(request, &program))
 }
 
@@ -177,14 +175,22 @@ fn sandbox_exec(request: &Request, program: &Path) -> Command {
     command
 }
 
-fn find_program(invocation: &Invocation) -> Option<PathBuf> {
+/// Fails as `execvp` would, since `sandbox-exec` has an exit status of its own for that.
+fn find_program(invocation: &Invocation) -> Result<PathBuf, Errno> {
     let program = Path::new(&invocation.program);
-    if invocation.program.as_encoded_bytes().contains(&b'/') {
-        return program.exists().then(|| program.to_owned());
+    let candidates = if invocation.program.as_encoded_bytes().contains(&b'/') {
+        vec![program.to_owned()]
+    } else {
+        let path = invocation.env.iter().rfind(|(name, _)| name == "PATH");
+        let path = path.map_or("/usr/bin:/bin".as_ref(), |(_, value)| value.as_os_str());
+        Vec::from_iter(env::split_paths(path).map(|folder| folder.join(program)))
+    };
+    let mut failure = Errno::ENOENT;
+    for candidate in candidates.into_iter().filter(|it| it.exists()) {
+        if candidate.is_file() && access(&candidate, AccessFlags::X_OK).is_ok() {
+            return Ok(candidate);
+        }
+        failure = Errno::EACCES;
     }
-    let path = invocation.env.iter().rfind(|(name, _)| name == "PATH");
-    let path = path.map_or("/usr/bin:/bin".as_ref(), |(_, value)| value.as_os_str());
-    env::split_paths(path)
-        .map(|folder| folder.join(program))
-        .find(|candidate| candidate.is_file() && access(candidate, AccessFlags::X_OK).is_ok())
+    Err(failure)
 }
