@@ -1,8 +1,8 @@
 //! The command line's grammar.
 
 use clap::{Parser, Subcommand};
+use lnk_agent::Name;
 use lnk_agent::config::Service;
-use lnk_agent::{Agent, Name};
 
 use super::{
     chat, config, connect, create, delete, exec, export, harness, logs, memory, schedule, secret,
@@ -18,7 +18,7 @@ pub struct Args {
         long,
         global = true,
         value_name = "NAME",
-        default_value = Agent::DEFAULT_NAME,
+        default_value = "main",
         help_heading = "Global options"
     )]
     pub agent: Name,

@@ -65,9 +65,6 @@ pub struct Agent {
 }
 
 impl Agent {
-    /// Of the agent that a command is for, unless it names another.
-    pub const DEFAULT_NAME: &str = "main";
-
     /// The agent of that name, which may not exist yet.
     pub fn named(layout: &Layout, name: &Name) -> Self {
         Self::at(name, &layout.agents().join(name.as_str()))
@@ -79,7 +76,7 @@ impl Agent {
             let names = agents.iter().map(|agent| agent.name.as_str());
             let meant = match agents.as_slice() {
                 // Its owner has probably left out `--agent`.
-                [only] if name.as_str() == Self::DEFAULT_NAME => Some(only.name.as_str()),
+                [only] if *name == Name::default_agent() => Some(only.name.as_str()),
                 _ => text::closest(name.as_str(), names),
             };
             match meant.map(String::from) {
